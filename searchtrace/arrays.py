@@ -1,0 +1,45 @@
+"""Small NumPy helpers and type names that several layers share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def previous(values: Array, first: Any) -> Array:
+    """Each element's predecessor, with `first` in front."""
+    shifted = np.empty_like(values)
+    shifted[:1] = first
+    shifted[1:] = values[:-1]
+    return shifted
+
+
+def run_starts(values: Array) -> Array:
+    """True where a run of equal values begins."""
+    starts = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def first_true(mask: Array) -> int | None:
+    return int(mask.argmax()) if mask.any() else None
+
+
+def median(values: Array) -> float:
+    """The upper median. np.median would import numpy.ma, which costs more than the rest of a small run."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def commonest(values: Array) -> int:
+    distinct, counts = np.unique(values, return_counts=True)
+    return int(distinct[counts.argmax()])
+
+
+def stir(values: Array) -> Array:
+    """Spread 64-bit values for use in a hash (the SplitMix64 finalizer)."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    stirred: Array = values ^ (values >> np.uint64(31))
+    return stirred

@@ -1,0 +1,1 @@
+"""Bytes to batches of packet-header columns: containers, link layers, tunnels, IP and TCP."""

@@ -1,0 +1,86 @@
+"""Streaming decompression that tells a cut stream from a damaged one.
+
+The standard library's file classes will not do: they drop data on a cut, and take a damaged second
+stream for the end of the file.
+"""
+
+import bz2
+import lzma
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from searchtrace import limits
+
+PIECE_BYTES = 1 << 18
+
+
+class DamagedStreamError(Exception):
+    """The compressed bytes do not decode."""
+
+
+def _zstd() -> Any:
+    import zstandard
+
+    return zstandard.ZstdDecompressor(max_window_size=limits.DECOMPRESSOR_BYTES).decompressobj()
+
+
+def _drain_zlib(decoder: Any, data: bytes) -> Iterator[bytes]:
+    while piece := decoder.decompress(data, PIECE_BYTES):
+        yield piece
+        if decoder.eof:
+            return
+        data = decoder.unconsumed_tail
+
+
+def _drain_buffered(decoder: Any, data: bytes) -> Iterator[bytes]:
+    yield decoder.decompress(data, PIECE_BYTES)
+    while not (decoder.eof or decoder.needs_input):
+        yield decoder.decompress(b"", PIECE_BYTES)
+
+
+def _drain_zstd(decoder: Any, data: bytes) -> Iterator[bytes]:
+    yield decoder.decompress(data)
+
+
+Codec = tuple[Callable[[], Any], Callable[[Any, bytes], Iterator[bytes]], int]
+
+# magic -> (new decoder, how to drain it, bytes fed at once). zstandard cannot cap its output, so it is
+# fed so little that even its best ratio, 32768 to 1, stays small.
+CODECS: dict[bytes, Codec] = {
+    b"\x1f\x8b": (lambda: zlib.decompressobj(31), _drain_zlib, 1 << 16),
+    b"BZh": (bz2.BZ2Decompressor, _drain_buffered, 1 << 16),
+    b"\xfd7zXZ\0": (
+        lambda: lzma.LZMADecompressor(memlimit=limits.DECOMPRESSOR_BYTES),
+        _drain_buffered,
+        1 << 16,
+    ),
+    b"\x28\xb5\x2f\xfd": (_zstd, _drain_zstd, 512),
+    b"\x50\x2a\x4d\x18": (_zstd, _drain_zstd, 512),  # pzstd starts with a skippable frame
+}
+
+
+def codec_for(head: bytes) -> Codec | None:
+    return next((codec for magic, codec in CODECS.items() if head.startswith(magic)), None)
+
+
+def decompress(file: IO[bytes], codec: Codec) -> Iterator[bytes]:
+    """Yield the content in bounded pieces. Raises EOFError after the last piece of a cut stream."""
+    new_decoder, drain, feed_bytes = codec
+    decoder = None
+    while data := file.read(feed_bytes):
+        while data:
+            if decoder is None:
+                data = data.lstrip(b"\0")  # Padding may follow a stream.
+                if not data:
+                    break
+                decoder = new_decoder()
+            try:
+                yield from drain(decoder, data)
+            except Exception as error:  # Each library has its own type; bz2's is OSError.
+                raise DamagedStreamError(str(error)) from error
+            data = b""
+            if decoder.eof:
+                data, decoder = decoder.unused_data, None
+    if decoder is not None:
+        raise EOFError

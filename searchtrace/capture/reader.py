@@ -1,0 +1,127 @@
+"""One capture file as a series of batches, read in chunks and resumable at any of them."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from searchtrace import limits
+from searchtrace.capture import pcap, pcapng
+from searchtrace.capture.frames import PADDING_BYTES, Container, DamageError
+from searchtrace.capture.layers import TOO_DEEP
+from searchtrace.capture.segments import Segments
+from searchtrace.capture.source import Source, Stream
+from searchtrace.errors import InputError, UnknownFormatError
+
+CHUNK_BYTES = 2 << 20
+STRAY_DEEP_PACKETS = 100  # A few damaged packets can look endlessly nested; more than this is the file.
+
+_CONVERT = "Convert it with 'editcap -F pcap'."
+OTHER_FORMATS = {
+    b"\x04\x22\x4d\x18": "compressed with lz4. Unpack it with 'lz4 -d'.",
+    b"snoop\0": f"a snoop capture. {_CONVERT}",
+    b"GMBU": f"a Network Monitor capture. {_CONVERT}",
+    b"\x34\xcd\xb2\xa1": f"a modified pcap. {_CONVERT}",
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the log as CSV.",
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a batch begins, with all that is needed to read on from there."""
+
+    offset: int
+    frames_before: int
+    container: Container
+
+
+@dataclass
+class Tally:
+    """What a reading met besides TCP packets."""
+
+    frames: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    dropped_packets: int = 0
+    truncated: bool = False
+    file_bytes: int = 0  # Read so far, as stored
+
+
+def is_capture(head: bytes) -> bool:
+    return head[:4] in pcap.MAGICS or head[:4] == pcapng.MAGIC
+
+
+def unknown_format(name: str, head: bytes) -> UnknownFormatError:
+    if not head:
+        return UnknownFormatError(f"{name} is empty. Capture again with 'tcpdump -s 128 -w FILE'.")
+    what = next((text for magic, text in OTHER_FORMATS.items() if head.startswith(magic)), None)
+    if head[257:262] == b"ustar":
+        what = "a tar archive. Unpack it first."
+    elif b" > " in head[:300] and b"IP" in head[:300]:
+        what = "tcpdump's text output. Capture again with 'tcpdump -w FILE'."
+    what = what or (
+        "not a pcap, a pcapng or an ACK log. Convert other captures with 'editcap -F pcap' "
+        "(ETL files with etl2pcapng), or capture with 'tcpdump -w FILE'."
+    )
+    return UnknownFormatError(f"{name} is {what}")
+
+
+def first_place(source: Source, frames_before: int = 0) -> Place:
+    with source.open() as stream:
+        head = stream.read(pcap.FILE_HEADER_BYTES)
+    if len(head) < pcap.FILE_HEADER_BYTES:
+        raise InputError(f"{source.name} ends inside its file header. Copy or capture it again.")
+    if head[:4] == pcapng.MAGIC:
+        return Place(0, frames_before, pcapng.Pcapng())
+    return Place(pcap.FILE_HEADER_BYTES, frames_before, pcap.Pcap(head))
+
+
+def read_batches(source: Source, start: Place, tally: Tally) -> Iterator[tuple[Place, Segments]]:
+    """The batches from `start` to the end of the file."""
+    with source.open() as stream:
+        stream.skip_to(start.offset)
+        try:
+            yield from _batches(stream, start, tally)
+        except InputError as error:
+            raise InputError(f"{source.name}: {error}") from None
+
+
+def _batches(stream: Stream, place: Place, tally: Tally) -> Iterator[tuple[Place, Segments]]:
+    container, frames_at_start = copy.copy(place.container), place.frames_before
+    data, size, starved = np.zeros(PADDING_BYTES, np.uint8), 0, True
+    try:
+        while True:
+            added = 0
+            if starved or size < CHUNK_BYTES // 2:
+                room = max(CHUNK_BYTES, size)  # Grows with bytes really read, never with a claimed length
+                tail, data = data[:size], np.empty(size + room + PADDING_BYTES, np.uint8)
+                data[:size] = tail
+                added = stream.read_into(data[size : size + room].data)
+                size += added
+                data[size : size + PADDING_BYTES] = 0
+            frames, used = container.parse(data, size)
+            if not used and starved and not added:
+                break
+            if len(frames.start):
+                tally.frames += len(frames.start)
+                tally.file_bytes = stream.file.tell()
+                yield place, Segments(frames, place.frames_before, tally.skipped)
+                if tally.skipped[TOO_DEEP] > STRAY_DEEP_PACKETS:
+                    raise InputError(f"its packets are {TOO_DEEP}. Capture inside the tunnels.")
+            if used:
+                place = Place(
+                    place.offset + used, place.frames_before + len(frames.start), copy.copy(container)
+                )
+            data, size, starved = data[used:], size - used, not used
+        if stream.damage:
+            raise DamageError(stream.damage)
+        container.check_tail(data[:size].tobytes())
+    except DamageError as damage:
+        offset, frame = place.offset + damage.at, place.frames_before - frames_at_start + damage.frames + 1
+        remedy = f", or keep the sound part with 'editcap -r IN OUT 1-{frame - 1}'" if frame > 1 else ""
+        raise InputError(
+            f"damaged at byte {offset:,}, frame {frame:,}: {damage}. Copy or capture it again{remedy}."
+        ) from None
+    tally.dropped_packets += container.dropped_packets
+    tally.truncated |= size > 0 or stream.cut

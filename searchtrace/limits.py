@@ -1,0 +1,12 @@
+"""The stated limits. Each is far above what real input needs; docs/inputs.md lists them."""
+
+RECORD_BYTES = 16 << 20  # One pcap record or pcapng block
+PAYLOAD_BYTES = 1 << 20  # One TCP packet; BIG TCP stops at 512 kB
+HEADER_DEPTH = 24  # Link, tag, tunnel and IP headers in front of TCP
+INTERFACES = 4096  # In one pcapng section
+CONNECTIONS = 200_000  # Tracked at once; short ones are forgotten first
+REPLAY_PACKETS = 1_000_000  # Of one flow, or rows of one log, rebuilt ACK by ACK
+REPLAY_SEGMENTS = 2_000_000  # The same, once offload bursts are split
+LOG_LINE_BYTES = 65_536
+DECOMPRESSOR_BYTES = 256 << 20  # An xz dictionary or a zstd window
+GRID_POINTS = 10_000

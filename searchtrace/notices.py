@@ -1,0 +1,114 @@
+"""Warnings. Each code is declared here once; the reference page is generated from this table."""
+
+from dataclasses import dataclass
+
+# code -> (what it means, the remedy)
+CODES = {
+    "not-sender-side": (
+        "The capture was taken at the receiver, so its RTTs are not the sender's.",
+        "Capture on the machine that sends the data; --force replays it anyway.",
+    ),
+    "mid-path": (
+        "Part of the path lies between the sender and the capture point, so RTTs are too short.",
+        "Capture at the sender, and put any emulated delay on another machine.",
+    ),
+    "no-handshake": (
+        "The connection's start is missing, so the start of slow start is unknown.",
+        "Start tcpdump before the transfer, and give all the parts of a rotated capture together.",
+    ),
+    "one-direction": (
+        "Only one direction of the connection was captured.",
+        "Use a filter that keeps both, such as 'tcp port 5201', on an interface that carries both.",
+    ),
+    "too-little-data": (
+        "The flow carries too little data for any rule to act.",
+        "Capture a longer download, or choose another flow with --flow.",
+    ),
+    "sender-left-slow-start": (
+        "The recorded sender stopped doubling by itself. Nothing is reported after that.",
+        "On Linux use CUBIC with HyStart off (echo 0 > /sys/module/tcp_cubic/parameters/hystart), "
+        "set net.ipv4.tcp_no_metrics_save=1, and raise net.ipv4.tcp_wmem.",
+    ),
+    "receive-window-limited": (
+        "The receiver's window held growth back. The plateau is not the path's capacity.",
+        "Raise the receiver's buffer (Linux: net.ipv4.tcp_rmem) to several bandwidth-delay products.",
+    ),
+    "sender-limited": (
+        "The application or the send buffer held growth back. The plateau is not the path's capacity.",
+        "Send without pauses, and raise the send buffer (Linux: net.ipv4.tcp_wmem).",
+    ),
+    "slow-growth": (
+        "The sender grows its window by ACKs, not by segments, so it does not double each round.",
+        "SEARCH assumes doubling and may fire early; record a Linux sender to compare the rules.",
+    ),
+    "needless-resend": (
+        "Data was resent although it had arrived. That is not counted as a loss.",
+        "The sender may have slowed for a moment; look for reordering or delay spikes on the path.",
+    ),
+    "shared-path": (
+        "Other bulk flows ran at the same time, so capacity is this flow's share at most.",
+        "Run one transfer at a time, or give the link's rate with --capacity.",
+    ),
+    "mptcp": (
+        "This is one subflow of a Multipath TCP connection, whose scheduler also shapes its growth.",
+        "Use --flow all for the other subflows, or record plain TCP.",
+    ),
+    "loss-before-chokepoint": (
+        "A loss ended slow start before the path was full. No exit rule could have prevented it.",
+        "Leave this run out when comparing rules, or look for random loss or a small queue.",
+    ),
+    "capture-gaps": (
+        "The capture missed packets. They are not counted as loss, and give no RTT sample.",
+        "Capture headers only, with a larger buffer: tcpdump -s 128 -B 65536.",
+    ),
+    "truncated-file": (
+        "The file ends inside a record. Every whole record was used.",
+        "Stop tcpdump with Ctrl-C or SIGTERM, and check the disk and the copy.",
+    ),
+    "options-cut": (
+        "The snap length cut off TCP options, so SACK blocks or the window scale are hidden.",
+        "Capture with tcpdump -s 128, or more inside tunnels.",
+    ),
+    "duplicates-dropped": (
+        "Some packets were captured more than once. The copies were dropped and are not loss.",
+        "Capture on one interface rather than with -i any.",
+    ),
+    "packets-skipped": (
+        "Some packets were damaged, fragmented or cut short, and could not be used.",
+        "'searchtrace flows' counts them by reason.",
+    ),
+    "connections-forgotten": (
+        "The capture holds more connections than are tracked at once, so short ones are not listed.",
+        "Filter the capture by port or host to list them.",
+    ),
+    "clock-jump": (
+        "The capture's clock jumped. Nothing is reported after that.",
+        "Keep NTP from stepping the clock while capturing.",
+    ),
+    "coarse-clock": (
+        "The capture's clock ticks too slowly for this RTT, so samples and exits are rough.",
+        "Capture on a system with microsecond timestamps.",
+    ),
+    "replay-limit": (
+        "The flow is longer than the part that is rebuilt ACK by ACK, and slow start outlasts that part.",
+        "Exits within it hold; a later one is not seen.",
+    ),
+    "fragile-exit": (
+        "Under --jitter-us an exit moved by over half an RTT, or did not always happen.",
+        "Quote the range from exit_low_s to exit_high_s, not the single time.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Notice:
+    """One warning: its code, and what was seen in this input."""
+
+    code: str
+    detail: str = ""
+
+    @property
+    def message(self) -> str:
+        """The cause, then the remedy."""
+        meaning, remedy = CODES[self.code]
+        return " ".join(part for part in (meaning, self.detail, remedy) if part)

@@ -1,0 +1,162 @@
+"""Builds one flow's Trace from its packets as they stream past, in bounded memory.
+
+The first part of the flow is rebuilt ACK by ACK. The rest only adds to the record of the whole transfer.
+"""
+
+import numpy as np
+
+from searchtrace import limits
+from searchtrace.arrays import Array, first_true
+from searchtrace.notices import Notice
+from searchtrace.tcp import fitness
+from searchtrace.tcp.connections import endpoints_of, sender_of
+from searchtrace.tcp.exchange import Exchange, Sequencer
+from searchtrace.tcp.handshake import Handshake, read_handshake
+from searchtrace.tcp.loss import Resends
+from searchtrace.tcp.rebuild import rebuild
+from searchtrace.tcp.scoreboard import take_samples
+from searchtrace.tcp.tidy import drop_copies, time_order
+from searchtrace.tcp.transfer import AFTER_LOSS_US, extend_progress
+from searchtrace.trace import Trace
+
+LATER_PART_PACKETS = 250_000
+
+
+class TraceBuilder:
+    def __init__(self, connection: Array) -> None:
+        self.trace = Trace(endpoints_of(connection), resent_packets=0, resent_after_loss=0)
+        self.sender = bool(sender_of(connection))
+        self._waiting: list[Array] = []
+        self._waiting_packets = 0
+        self._sequencer: Sequencer | None = None
+        self._copies = 0
+        self._min_rtt_us = 0
+        self._can_tell_loss = True
+
+    def add(self, packets: Array, last: bool) -> None:
+        self._waiting.append(packets)
+        self._waiting_packets += len(packets)
+        while self._waiting:
+            wanted = LATER_PART_PACKETS if self._sequencer else limits.REPLAY_PACKETS
+            if self._waiting_packets <= wanted and not last:
+                return
+            self._process(self._take(wanted))
+        if self._copies:
+            self.trace.notices.append(Notice("duplicates-dropped", f"Copies: {self._copies:,}."))
+
+    def _take(self, wanted: int) -> Array:
+        """Exactly so many packets, so that the reader's chunks do not show. Frees each piece as it goes."""
+        part, filled = np.empty(min(wanted, self._waiting_packets), self._waiting[0].dtype), 0
+        while filled < len(part):
+            piece, rest = np.split(self._waiting.pop(0), [len(part) - filled])
+            part[filled : filled + len(piece)].view(np.uint8)[:] = piece.view(np.uint8)
+            filled += len(piece)
+            if len(rest):
+                self._waiting.insert(0, rest)
+        self._waiting_packets -= filled
+        return part
+
+    def _process(self, packets: Array) -> None:
+        keep = drop_copies(packets, packets["forward"] == self.sender)
+        if not keep.all():
+            self._copies += int(np.count_nonzero(~keep))
+            packets = packets.compress(keep)
+        order, jump = time_order(packets, packets["forward"] == self.sender)
+        if order is not None:
+            packets = packets.take(order)
+        from_sender = packets["forward"] == self.sender
+        self.trace.payload_bytes += int(packets["payload"][from_sender].sum())
+        if self._sequencer:
+            self._later_part(self._sequencer.exchange(packets, from_sender))
+        else:
+            self._first_part(packets, from_sender, jump)
+
+    def _first_part(self, packets: Array, from_sender: Array, jump: int | None) -> None:
+        trace, shake = self.trace, read_handshake(packets, from_sender)
+        zero_ns = int(packets["time_ns"][first_true(from_sender & (packets["payload"] > 0)) or 0])
+        trace.clock_origin_us, trace.mss_bytes = zero_ns // 1000, shake.mss_bytes
+        trace.opened_us = (int(packets["time_ns"][0]) - zero_ns) // 1000
+        self._sequencer = Sequencer(shake, zero_ns)
+        exchange = self._sequencer.exchange(packets, from_sender)
+        trace.unfit = fitness.missing_parts(packets, from_sender, shake, self._sequencer.highest)
+        if not len(exchange.sends.end) or not len(exchange.acks.acked):
+            trace.unfit = trace.unfit or Notice("too-little-data", "None of it was acknowledged.")
+            self._count(exchange)
+            return
+
+        stop, cause = self._end_of_trust(packets, exchange, jump, shake)
+        if stop == len(packets):
+            self._replayable(packets, from_sender, exchange, shake, cause)
+            return
+        self._sequencer = Sequencer(shake, zero_ns)
+        exchange = self._sequencer.exchange(packets[:stop], from_sender[:stop])
+        self._replayable(packets[:stop], from_sender[:stop], exchange, shake, cause)
+        self._later_part(self._sequencer.exchange(packets[stop:], from_sender[stop:]))
+
+    def _end_of_trust(
+        self, packets: Array, exchange: Exchange, jump: int | None, shake: Handshake
+    ) -> tuple[int, Notice | None]:
+        """How many packets can be rebuilt, and why not more."""
+        sends = exchange.sends
+        too_long = Notice("replay-limit", f"The limit is {limits.REPLAY_PACKETS:,} packets.")
+        stops = [(len(packets), too_long if self._waiting else None)]
+        if (many := first_true(sends.end > limits.REPLAY_SEGMENTS * shake.mss_bytes)) is not None:
+            too_long = Notice("replay-limit", f"The limit is {limits.REPLAY_SEGMENTS:,} segments.")
+            stops.append((int(sends.position[many]), too_long))
+        if (after := fitness.first_blackout(exchange, shake.mss_bytes)) is not None:
+            hole = Notice("capture-gaps", f"So many are missing before frame {sends.frame[after]} that the replay ends there.")
+            stops.append((int(sends.position[after - 1]) + 1 if after else 0, hole))
+        if jump is not None:
+            stops.append((jump, Notice("clock-jump", f"That was at frame {packets['frame'][jump]}.")))
+        return min(stops, key=lambda stop: stop[0])
+
+    def _replayable(
+        self, packets: Array, from_sender: Array, exchange: Exchange, shake: Handshake, cut: Notice | None
+    ) -> None:
+        trace = self.trace
+        self._can_tell_loss = cut is None or cut.code == "replay-limit"
+        enough = len(exchange.sends.end) and len(exchange.acks.acked)
+        samples = take_samples(exchange, shake.mss_bytes) if enough else None
+        if samples is None or samples.rtt_us.max() < 0:
+            trace.unfit = trace.unfit or cut or Notice("too-little-data", "No ACK gives an RTT sample.")
+            self._count(exchange)
+            return
+        rtts_us = samples.rtt_us[samples.rtt_us > 0]
+        timed_us = samples.rtt_us[(samples.rtt_us > 0) & (samples.timed_bytes > 0)]
+        self._min_rtt_us = int((timed_us if len(timed_us) else rtts_us).min())
+        resends = Resends(exchange, self._min_rtt_us)
+        trace.loss, trace.resent_us = resends.first_loss(), exchange.sends.time_us[resends.resent]
+        rebuild(trace, exchange, samples, shake)
+        self._count(exchange)
+
+        place = fitness.capture_point(packets, from_sender, shake, rtts_us)
+        if place and place.code == "not-sender-side":
+            trace.unfit, place = trace.unfit or place, None
+        missed = fitness.unseen_bytes(exchange, trace.valid_until_us)
+        gaps = Notice("capture-gaps", f"{missed:,} bytes of slow start are missing.") if missed else None
+        rough = [n for n in (place, gaps, fitness.coarse_clock(packets["time_ns"], self._min_rtt_us)) if n]
+        trace.notices += rough
+        hidden = packets["options_cut"] & (packets["option_bytes"] > 0)
+        if hidden.any():
+            trace.notices.append(Notice("options-cut", f"Packets affected: {np.count_nonzero(hidden):,}."))
+        trace.exact = not rough and trace.unfit is None
+        if cut and (trace.ending == "end" or cut.code != "replay-limit") and not trace.has(cut.code):
+            trace.notices.append(cut)
+        if resends.needless:
+            trace.notices.append(Notice("needless-resend", f"Packets before any loss: {resends.needless:,}."))
+        if packets["mptcp"][from_sender].any() and packets["mptcp"][~from_sender].any():
+            trace.notices.append(Notice("mptcp"))
+
+    def _later_part(self, exchange: Exchange) -> None:
+        if self.trace.loss is None and self._can_tell_loss and self._min_rtt_us:
+            self.trace.loss = Resends(exchange, self._min_rtt_us).first_loss()
+        self._count(exchange)
+
+    def _count(self, exchange: Exchange) -> None:
+        trace, acks = self.trace, exchange.acks
+        resent_us = exchange.sends.time_us[exchange.sends.resent]
+        trace.resent_packets = (trace.resent_packets or 0) + len(resent_us)
+        if trace.loss:
+            soon = (resent_us >= trace.loss.time_us) & (resent_us <= trace.loss.time_us + AFTER_LOSS_US)
+            trace.resent_after_loss = (trace.resent_after_loss or 0) + int(np.count_nonzero(soon))
+        trace.progress = extend_progress(trace.progress, acks.time_us, acks.acked, acks.sent)

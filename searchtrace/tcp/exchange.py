@@ -1,0 +1,125 @@
+"""A flow's packets in the sender's own terms: bytes from the first data byte, time from time zero."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from searchtrace.arrays import Array, previous
+from searchtrace.capture.segments import ACK, RST, SYN
+from searchtrace.tcp.handshake import Handshake
+from searchtrace.tcp.tidy import unwrap
+
+
+@dataclass
+class Sends:
+    """Data packets, without keep-alives and zero-window probes."""
+
+    position: Array  # Among all the packets of the exchange
+    frame: Array
+    time_us: Array
+    start: Array
+    end: Array
+    highest_before: Array
+    tsval: Array
+
+    @property
+    def resent(self) -> Array:
+        below: Array = self.start < self.highest_before
+        return below
+
+
+@dataclass
+class Acks:
+    """Incoming segments whose ACK number lies from snd_una to snd_nxt."""
+
+    position: Array
+    frame: Array
+    time_us: Array
+    acked: Array
+    acked_before: Array
+    sends_before: Array  # How many data packets went out before this ACK
+    sent: Array  # snd_nxt
+    window: Array  # Not scaled
+    flags: Array
+    tsecr: Array  # 0 without the option
+
+
+@dataclass
+class Blocks:
+    """SACK blocks, in the order of their ACKs."""
+
+    ack: Array
+    left: Array
+    right: Array
+    duplicate: Array  # D-SACK
+
+
+@dataclass
+class Exchange:
+    sends: Sends
+    acks: Acks
+    blocks: Blocks
+
+
+class Sequencer:
+    """Turns successive runs of one flow's packets into Exchanges, carrying the sequence state over."""
+
+    def __init__(self, shake: Handshake, zero_ns: int) -> None:
+        self.shake, self.zero_ns = shake, zero_ns
+        self.highest, self.acked, self.window = 0, 0, 1
+
+    def exchange(self, packets: Array, from_sender: Array) -> Exchange:
+        flags, payload, origin = packets["flags"], packets["payload"], self.shake.origin
+        time_us = (packets["time_ns"] - self.zero_ns) // 1000
+        is_syn = flags & SYN != 0
+        out = np.flatnonzero(from_sender & (payload > 0) & (flags & RST == 0))
+        if self.shake.syn_data_refused:  # Fast Open: it is sent again, and that is no loss.
+            out = out[~(is_syn[out] & (flags[out] & ACK == 0))]
+        start = unwrap(packets["seq"][out], origin, self.highest) + is_syn[out]
+        end = start + payload[out]
+
+        back = np.flatnonzero(~from_sender & (flags & (ACK | RST) == ACK))
+        acked = unwrap(packets["ack"][back], origin, self.acked)
+        top = max(self.highest, int(end.max(initial=0)))
+        possible = acked <= top + 1  # A FIN takes one number.
+        back, acked = back[possible], np.minimum(acked[possible], top)
+        una = np.maximum.accumulate(np.append(self.acked, acked))
+        current = acked >= una[:-1]
+        back, acked = back[current], acked[current]
+        una, window = np.append(self.acked, acked), np.append(self.window, packets["window"][back])
+
+        heard = back.searchsorted(out)
+        probe = (payload[out] == 1) & ((window[heard] == 0) | (end <= una[heard]))
+        real = ~probe & (start >= 0) & ~(is_syn[out] & (np.cumsum(is_syn[out]) > 1))
+        out, start, end = out[real], start[real], end[real]
+        highest = np.maximum.accumulate(np.append(self.highest, end))
+        sends = Sends(out, packets["frame"][out], time_us[out], start, end, highest[:-1], packets["tsval"][out])
+
+        sends_before = out.searchsorted(back)
+        acks = Acks(
+            position=back,
+            frame=packets["frame"][back],
+            time_us=time_us[back],
+            acked=acked,
+            acked_before=previous(acked, self.acked),
+            sends_before=sends_before,
+            sent=np.maximum(highest[sends_before], acked),
+            window=window[1:],
+            flags=flags[back],
+            tsecr=packets["tsecr"][back],
+        )
+        self.highest, self.acked, self.window = int(highest[-1]), int(una[-1]), int(window[-1])
+        return Exchange(sends, acks, _blocks(packets, acks))
+
+
+def _blocks(packets: Array, acks: Acks) -> Blocks:
+    counts = packets["sack_blocks"][acks.position]
+    ack, slot = np.nonzero(np.arange(4) < counts[:, None])
+    position = acks.position[ack]
+    edges = (packets["sack"][position, slot] - packets["ack"][position, None]).view(np.int32)
+    left, right = (acks.acked[ack] + edges[:, side] for side in (0, 1))
+    # RFC 2883: a first block that lies below the ACK, or inside the second block, reports a duplicate.
+    in_next = (counts[ack] > 1) & (left >= np.roll(left, -1)) & (right <= np.roll(right, -1))
+    duplicate = (slot == 0) & ((left < acks.acked[ack]) | in_next)
+    sound = left < right
+    return Blocks(ack[sound], left[sound], right[sound], duplicate[sound])

@@ -1,0 +1,123 @@
+"""Did the recorded sender keep doubling? If not: did it leave slow start, or was it held back?
+
+No packet says so. The evidence is the flight against the window that plain slow start would have had.
+"""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from searchtrace.arrays import Array, first_true, previous
+from searchtrace.notices import Notice
+from searchtrace.tcp.window import UNCAPPED, Flight, slow_start_window
+
+JUDGED_ROUNDS = 3
+
+
+@dataclass
+class Signs:
+    """For each ACK, what a capture shows of the limits on the sends before it. A log shows neither."""
+
+    at_receive_window: Array
+    ran_dry: Array  # They ended with a short segment.
+
+
+@dataclass
+class Growth:
+    windows: Array
+    growths: Array
+    left_at: int | None = None  # The last ACK at which the sender was surely in slow start
+    notices: list[Notice] = field(default_factory=list)
+
+
+def judge_growth(flight: Flight, signs: Signs, initial: int, bulk_start_us: int, min_rtt_us: int) -> Growth:
+    def attempt(most_per_ack: int) -> Growth:
+        growth = Growth(*slow_start_window(flight, initial, most_per_ack))
+        _Judge(flight, signs, growth, bulk_start_us, min_rtt_us).run()
+        return growth
+
+    linux = attempt(UNCAPPED)
+    if linux.left_at is None:
+        return linux
+    # Other stacks add at most one or two segments an ACK (RFC 5681, RFC 3465). That is slow start too.
+    for most_per_ack in (2, 1):
+        other = attempt(most_per_ack)
+        filled = np.flatnonzero(_fills(flight, other.windows))
+        overshot = (other.windows > previous(other.windows + other.growths, initial))[linux.left_at :].any()
+        if len(filled) and not overshot and other.windows[filled[-1]] >= 2 * linux.windows[linux.left_at]:
+            other.notices.append(Notice("slow-growth", f"It adds at most {most_per_ack} for each ACK."))
+            return other
+    return linux
+
+
+def _fills(flight: Flight, windows: Array) -> Array:
+    filled: Array = flight.in_flight >= windows - np.maximum(np.minimum(3, windows // 4), 0.03 * windows)
+    return filled
+
+
+class _Judge:
+    def __init__(self, flight: Flight, signs: Signs, growth: Growth, bulk_start_us: int, min_rtt_us: int) -> None:
+        self.flight, self.signs, self.growth, self.min_rtt_us = flight, signs, growth, min_rtt_us
+        self.filled = _fills(flight, growth.windows)
+        self.first = int(flight.time_us.searchsorted(bulk_start_us, "right"))
+        # Once the last new byte is sent the flight can only drain, which says nothing.
+        self.stop = int(flight.sent_bytes.searchsorted(flight.sent_bytes[-1]))
+
+    def run(self) -> None:
+        if self.first >= self.stop:
+            return
+        filled = np.flatnonzero(self.filled[self.first : self.stop]) + self.first
+        marks = [self.first, *filled.tolist(), self.stop]
+        sent, acked = self.flight.sent_bytes, self.flight.acked_bytes
+        held: dict[str, int] = {}
+        # Stretches without a full window that last a round or more. Senders dip and recover.
+        starts, stops = np.array(marks[:-1]), np.array(marks[1:])
+        long = acked[stops - 1] >= sent[starts]
+        for start, stop in zip(starts[long & (stops < self.stop)], stops[long & (stops < self.stop)], strict=True):
+            rounds = self._rounds(int(start), int(stop))
+            if len(rounds) > 3 and (limit := self._limit(rounds[0], rounds[-1])):
+                held.setdefault(limit, rounds[0])
+        self._judge_last_stretch(marks[-2], held)
+        for code, at in held.items():
+            self.growth.notices.append(Notice(code, f"That began at {self.flight.time_us[at] / 1e6:.3g} s."))
+
+    def _rounds(self, start: int, stop: int) -> list[int]:
+        """The ACKs that begin each round from `start`, and then `stop`."""
+        edges = [start]
+        while edges[-1] < stop:
+            ends_at = int(self.flight.acked_bytes.searchsorted(self.flight.sent_bytes[edges[-1]]))
+            edges.append(min(max(ends_at, edges[-1]) + 1, stop))
+        return edges
+
+    def _judge_last_stretch(self, start: int, held: dict[str, int]) -> None:
+        rounds = self._rounds(start, self.stop)
+        for edge, next_edge in pairwise([*rounds[:-1:JUDGED_ROUNDS], self.stop]):
+            if limit := self._limit(edge, next_edge):
+                if len(rounds) > 3:
+                    held.setdefault(limit, start)
+            elif self._falls_short(edge):
+                self.growth.left_at = edge
+                return
+
+    def _falls_short(self, start: int) -> bool:
+        """For two minimum RTTs or more, and in the end by a quarter of the window."""
+        time_us, span = self.flight.time_us, slice(start, self.stop)
+        lasts = time_us[self.stop] - time_us[start] >= 2 * self.min_rtt_us
+        peak = np.maximum.accumulate(self.flight.in_flight[span])
+        return bool(lasts and first_true(peak <= 0.75 * self.growth.windows[span]) is not None)
+
+    def _limit(self, start: int, stop: int) -> str | None:
+        """What held the sender back between these ACKs, if anything shows."""
+        span = slice(start, stop)
+        if self.signs.at_receive_window[span].mean() > 0.25:
+            return "receive-window-limited"
+        in_flight = self.flight.in_flight[span]
+        # Within a bunch of ACKs the sender has had no time to refill.
+        settled = np.diff(self.flight.time_us[span], prepend=0) > self.min_rtt_us / 8
+        emptied = (in_flight <= self.flight.delivered[span])[:-1] & settled[1:]
+        idle = emptied & (np.diff(self.flight.time_us[span]) > 1.5 * self.min_rtt_us)
+        collapses = settled & (in_flight < 0.25 * np.maximum.accumulate(in_flight))
+        if np.count_nonzero(self.signs.ran_dry[span]) >= 2 or collapses.any() or idle.any():
+            return "sender-limited"
+        return None

@@ -1,0 +1,91 @@
+"""The first congestion signal: a real loss, told apart from probes and needless resends, or an ECN echo."""
+
+import numpy as np
+
+from searchtrace.arrays import first_true
+from searchtrace.capture.segments import AE, CWR, ECE, SYN
+from searchtrace.tcp.exchange import Exchange
+from searchtrace.tcp.handshake import Handshake
+from searchtrace.trace import Loss
+
+
+class Resends:
+    """Judges an exchange's resent packets. `i` is an index into its sends."""
+
+    def __init__(self, exchange: Exchange, min_rtt_us: int) -> None:
+        self.sends, self.acks, self.blocks = exchange.sends, exchange.acks, exchange.blocks
+        self.min_rtt_us = min_rtt_us
+        self.resent = np.flatnonzero(self.sends.resent)
+        self.needless = 0  # Before the first real loss
+        self._by_start = self.resent[self.sends.start[self.resent].argsort(kind="stable")]
+        self._starts = self.sends.start[self._by_start]
+        duplicates = np.flatnonzero(self.blocks.duplicate)
+        self._duplicate_left, self._duplicate_right = self.blocks.left[duplicates], self.blocks.right[duplicates]
+
+    def first_loss(self) -> Loss | None:
+        probe: int | None = None  # A tail-loss probe that nothing has shown to be needless
+        for i in self.resent.tolist():
+            if probe is not None and self._answer(probe) < self._heard(i):
+                break
+            if self._was_needless(i):
+                self.needless += 1
+            elif probe is None and self._is_probe(i):
+                probe = i
+            else:
+                return self._loss(i)
+        # A probe that is acknowledged with no D-SACK has itself repaired a loss (RFC 8985, 7.4.2).
+        return self._loss(probe) if probe is not None and self._answer(probe) < len(self.acks.acked) else None
+
+    def _heard(self, i: int) -> int:
+        """How many ACKs came before this packet."""
+        return int(self.acks.position.searchsorted(self.sends.position[i]))
+
+    def _answer(self, i: int) -> int:
+        """The ACK that first acknowledges this packet's first byte."""
+        return int(self.acks.acked.searchsorted(self.sends.start[i], "right"))
+
+    def _was_needless(self, i: int) -> bool:
+        start, answer = self.sends.start[i], self._answer(i)
+        copies = self._starts.searchsorted(start, "right") - self._starts.searchsorted(start)
+        if np.count_nonzero((self._duplicate_left <= start) & (start < self._duplicate_right)) >= copies:
+            return True  # Every copy arrived as a duplicate, so the original arrived too.
+        if answer == len(self.acks.acked):
+            return False
+        if self.acks.time_us[answer] - self.sends.time_us[i] < self.min_rtt_us // 2:
+            return True  # Too soon to answer the resend
+        # RFC 3522: the ACK echoes a timestamp from before the resend.
+        echo, stamp = int(self.acks.tsecr[answer]), int(self.sends.tsval[i])
+        fills_hole = self.acks.acked_before[answer] == start
+        return bool(fills_hole and echo and stamp and 0 < (stamp - echo) % 2**32 < 2**31)
+
+    def _is_probe(self, i: int) -> bool:
+        """The last segment again, after a silence, with no sign of a hole."""
+        sends, acks, heard = self.sends, self.acks, self._heard(i)
+        if sends.end[i] != sends.highest_before[i] or not i:
+            return False
+        quiet_since_us = sends.time_us[i - 1]
+        if heard:
+            last = heard - 1
+            reports_hole = ((self.blocks.ack == last) & ~self.blocks.duplicate).any()
+            repeats = last and acks.acked[last] == acks.acked_before[last] and acks.sends_before[last] == i
+            if reports_hole or (repeats and acks.window[last] == acks.window[last - 1]):
+                return False
+        return bool(sends.time_us[i] - quiet_since_us >= 1.5 * self.min_rtt_us)
+
+    def _loss(self, i: int) -> Loss:
+        sends, start = self.sends, int(self.sends.start[i])
+        original = first_true((sends.start[:i] <= start) & (start < sends.end[:i]))
+        sent_us = None if original is None or sends.resent[original] else int(sends.time_us[original])
+        return Loss(int(sends.time_us[i]), int(sends.frame[i]), sent_us, start)
+
+
+def first_ecn_echo(exchange: Exchange, shake: Handshake) -> int | None:
+    """The index of the first ACK that reports a congestion mark."""
+    acks = exchange.acks
+    on_data = (acks.flags & SYN == 0) & (acks.acked > 0)
+    if shake.ecn == "accurate":
+        # The three bits count marks, from 5. Zero means that a middlebox cleared them (RFC 9768).
+        counter = (acks.flags & (AE | CWR | ECE)) >> 6
+        cleared = on_data.any() and counter[on_data.argmax()] == 0
+        return None if cleared else first_true(on_data & (counter != 5))
+    return first_true(on_data & (acks.flags & ECE != 0))

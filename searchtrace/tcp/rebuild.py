@@ -1,0 +1,131 @@
+"""From the first part of a flow to its ACK stream, window and end of slow start."""
+
+import numpy as np
+
+from searchtrace.arrays import Array, first_true, previous
+from searchtrace.capture.segments import SYN
+from searchtrace.tcp.exchange import Exchange, Sends
+from searchtrace.tcp.growth import Signs, judge_growth
+from searchtrace.tcp.handshake import Handshake
+from searchtrace.tcp.loss import first_ecn_echo
+from searchtrace.tcp.scoreboard import Samples
+from searchtrace.tcp.slow_start import end_at_own_exit
+from searchtrace.tcp.window import INITIAL_WINDOW, Flight, pacing_rate, smooth_rtt, timeout_us
+from searchtrace.trace import ACK_ROW, Trace
+
+PREAMBLE_BYTES = 64_000  # Requests, cookies and TLS come within this much data.
+
+
+def rebuild(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake) -> None:
+    """Fill in `trace`, whose first loss is already known."""
+    sends, acks = exchange.sends, exchange.acks
+    sampled = samples.rtt_us > 0
+    in_slow_start = _end_at_first_signal(trace, exchange, shake)
+    eightfold_srtt = smooth_rtt(samples.srtt_input_us, shake.rtt_us)
+    idle_timeouts = _idle_timeouts(exchange, eightfold_srtt // 8)
+
+    rows = trace.acks = np.zeros(np.count_nonzero(sampled), ACK_ROW)
+    for name, column in (
+        ("frame", acks.frame),
+        ("time_us", acks.time_us),
+        ("rtt_us", samples.rtt_us),
+        ("srtt_us", eightfold_srtt // 8),
+        ("acked_bytes", acks.acked),
+        ("sent_bytes", acks.sent),
+        ("transmitted_bytes", np.append(0, np.cumsum(sends.end - sends.start))[acks.sends_before]),
+        ("timed_bytes", samples.timed_bytes),
+        ("segments", samples.delivered),
+    ):
+        rows[name] = column[sampled]
+    rows["idle_restart"] = np.diff(np.cumsum(idle_timeouts)[sampled], prepend=0) > 0
+    sampled = sampled[:in_slow_start]
+    trace.valid_acks = int(np.count_nonzero(sampled))
+    if not trace.valid_acks:
+        return
+
+    min_rtt_us = int(trace.valid["rtt_us"].min())
+    trace.bulk_start_us = _bulk_start_us(sends, shake.mss_bytes, min_rtt_us)
+    flight = Flight(
+        acks.time_us, acks.acked, acks.sent, samples.delivered, samples.outstanding, samples.in_flight, idle_timeouts
+    ).head(in_slow_start)
+    signs = _signs(exchange, shake)
+    initial = _initial_window(exchange, samples, signs)
+    growth = judge_growth(flight, signs, initial, trace.bulk_start_us, min_rtt_us)
+    rates = pacing_rate(flight, growth.windows, eightfold_srtt[:in_slow_start], shake.mss_bytes)
+    for name, column in (("cwnd_segments", growth.windows), ("cwnd_growth", growth.growths), ("pacing_rate", rates)):
+        trace.valid[name] = column[sampled]
+    if trace.ending == "ecn" and sampled[-1]:
+        trace.valid["cwnd_growth"][-1] = 0
+    end_at_own_exit(trace, flight, growth, min_rtt_us)
+
+
+def _end_at_first_signal(trace: Trace, exchange: Exchange, shake: Handshake) -> int:
+    """End the replay at the first loss or ECN echo, or with the data. Returns the ACKs until then."""
+    sends, acks = exchange.sends, exchange.acks
+    count = int(acks.acked.argmax()) + 1 if acks.acked[-1] >= sends.end.max() else len(acks.acked)
+    trace.valid_until_us = int(acks.time_us[count - 1])
+    if trace.loss:
+        resend = sends.position[(sends.frame == trace.loss.frame).argmax()]
+        count = int(acks.position.searchsorted(resend))
+        trace.valid_until_us, trace.ending = trace.loss.time_us, "loss"
+    if (echo := first_ecn_echo(exchange, shake)) is not None:
+        trace.first_ecn_us = int(acks.time_us[echo])
+        if echo < count:
+            count, trace.valid_until_us, trace.ending = echo + 1, trace.first_ecn_us, "ecn"
+    return count
+
+
+def _idle_timeouts(exchange: Exchange, srtt_us: Array) -> Array:
+    """For each ACK: the RTOs that passed before new data was sent with nothing outstanding."""
+    sends, acks = exchange.sends, exchange.acks
+    timeouts = np.zeros(len(acks.acked), np.int64)
+    drained = np.flatnonzero((acks.acked == acks.sent)[:-1] & (np.diff(acks.sends_before) > 0) & (acks.acked > 0)[:-1])
+    resumes = acks.sends_before[drained]
+    idle_us = sends.time_us[resumes] - sends.time_us[resumes - 1]
+    # Data that follows the last ACK at once was already waiting, so it was not written after an idle time.
+    waited = sends.time_us[resumes] - acks.time_us[drained] > 1000
+    timeouts[drained + 1] = np.clip(idle_us // timeout_us(srtt_us[drained]), 0, 30) * waited
+    return timeouts
+
+
+def _bulk_start_us(sends: Sends, mss_bytes: int, min_rtt_us: int) -> int:
+    """Skip the opening exchanges: small flights that end in a short segment and then wait."""
+    count = int(sends.highest_before.searchsorted(PREAMBLE_BYTES))
+    size, time_us = (sends.end - sends.start)[:count], sends.time_us[:count]
+    pauses = np.flatnonzero((size[:-1] % mss_bytes != 0) & (np.diff(time_us) > min_rtt_us / 2))
+    flights = np.append(0, pauses + 1)
+    flight_bytes = np.add.reduceat(size, flights)
+    large = first_true(flight_bytes >= (INITIAL_WINDOW - 1) * mss_bytes)
+    if large is None:  # The application never writes more at once.
+        large = int((flight_bytes >= flight_bytes.max() / 2).argmax())
+    return int(time_us[flights[large]])
+
+
+def _signs(exchange: Exchange, shake: Handshake) -> Signs:
+    sends, acks, mss_bytes = exchange.sends, exchange.acks, shake.mss_bytes
+    outstanding = acks.sent - acks.acked_before
+    offered, in_syn = previous(acks.window.astype(np.int64), 65535), previous(acks.flags & SYN != 0, True)
+    scale = shake.window_scale
+    if scale is None:  # The least scale under which the sender never overran the window
+        need = (outstanding / np.maximum(offered, 1))[~in_syn & (offered > 0)].max(initial=1)
+        scale = int(np.ceil(np.log2(max(1, 0.95 * need))))
+    offered = np.where(in_syn, offered, offered << scale)
+    last_send = np.maximum(acks.sends_before - 1, 0)
+    size = (sends.end - sends.start)[last_send]
+    at_window = outstanding + np.maximum(2 * mss_bytes, np.minimum(size, offered // 3)) > offered
+    sent_any = acks.sends_before > previous(acks.sends_before, 0)
+    return Signs(at_window, sent_any & (size % mss_bytes != 0) & ~at_window)
+
+
+def _initial_window(exchange: Exchange, samples: Samples, signs: Signs) -> int:
+    """Ten, unless the first flight is larger, or is smaller although more data was waiting."""
+    first = int((exchange.acks.acked > 0).argmax())
+    flight = int(samples.outstanding[first])
+    if flight >= INITIAL_WINDOW:
+        return flight if flight > INITIAL_WINDOW + 1 else INITIAL_WINDOW
+    sends, acks = exchange.sends, exchange.acks
+    following = int(acks.sends_before[first])
+    if signs.ran_dry[: first + 1].any() or signs.at_receive_window[first] or following == len(sends.time_us):
+        return INITIAL_WINDOW
+    released_at_once = sends.time_us[following] - acks.time_us[first] < acks.time_us[first] / 10
+    return max(flight, 1) if released_at_once else INITIAL_WINDOW

@@ -1,0 +1,133 @@
+"""Which ACK delivered each segment, and so each ACK's RTT sample, as Linux 6.1 takes it.
+
+The kernel walks its list of segments on every ACK. Here each segment instead looks up the ACK that first
+SACKed it, the one that acknowledged it and the first one after it was resent, which gives the same
+answers with array operations.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from searchtrace.arrays import Array, previous, run_starts
+from searchtrace.capture.segments import SYN
+from searchtrace.tcp.exchange import Exchange
+
+NO_SAMPLE = -1
+
+
+@dataclass
+class Samples:
+    """One value for each ACK of the exchange."""
+
+    rtt_us: Array  # For the rules: the newest segment covered
+    srtt_input_us: Array  # For the smoothed RTT: the oldest
+    timed_bytes: Array  # End of the segment that gave rtt_us
+    delivered: Array  # Segments newly acknowledged or SACKed
+    outstanding: Array  # Segments sent and not acknowledged when the ACK arrives
+    in_flight: Array  # The same, less those SACKed
+
+
+@dataclass
+class _Segments:
+    start: Array
+    end: Array
+    sent_us: Array
+    unseen: Array  # The capture missed it.
+
+
+def _split(exchange: Exchange, mss_bytes: int) -> _Segments:
+    """Every byte once, in MSS pieces. The pieces of an offload burst share its send time."""
+    sends = exchange.sends
+    new = np.flatnonzero(sends.end > sends.highest_before)
+    floor = sends.highest_before[new]
+    # Each packet is preceded by a hole, which is nearly always empty.
+    edges = np.column_stack([floor, np.maximum(floor, sends.start[new]), sends.end[new]])
+    low, high = edges[:, :2].ravel(), edges[:, 1:].ravel()
+    pieces = -((low - high) // mss_bytes)
+    run = np.repeat(np.arange(len(pieces)), pieces)
+    start = low[run] + (np.arange(len(run)) - (np.cumsum(pieces) - pieces)[run]) * mss_bytes
+    return _Segments(start, np.minimum(start + mss_bytes, high[run]), sends.time_us[new][run // 2], run % 2 == 0)
+
+
+def _first_covering(low: Array, high: Array, when: Array, count: int, never: int) -> Array:
+    """For each of `count` segments, the earliest `when` among the ranges [low, high) that hold it."""
+    first = np.full(count, never, np.int32)
+    # A SACK block is repeated as it grows; only what each report adds matters.
+    order = np.lexsort((when, low))
+    low, high, when = low[order], high[order], when[order]
+    base = low * (count + 1)
+    low = np.maximum(low, previous(np.maximum.accumulate(base + high), 0) - base)
+    adds = np.flatnonzero(low < high)
+    adds = adds[when[adds].argsort()[::-1]]
+    for a, b, ack in zip(low[adds].tolist(), high[adds].tolist(), when[adds].tolist(), strict=True):
+        first[a:b] = ack
+    return first
+
+
+def _ends(ack_of: Array, chosen: Array, count: int) -> tuple[Array, Array]:
+    """For each ACK, the lowest and the highest of the chosen segments that it covers; -1 with none."""
+    lowest, highest = np.full(count + 1, -1), np.full(count + 1, -1)
+    segment = np.flatnonzero(chosen)
+    segment = segment[ack_of[segment].argsort(kind="stable")]
+    first = run_starts(ack_of[segment])
+    last = np.roll(first, -1)
+    lowest[ack_of[segment[first]]], highest[ack_of[segment[last]]] = segment[first], segment[last]
+    return lowest[:count], highest[:count]
+
+
+def take_samples(exchange: Exchange, mss_bytes: int) -> Samples:
+    sends, acks, blocks = exchange.sends, exchange.acks, exchange.blocks
+    segments, never = _split(exchange, mss_bytes), len(acks.acked)
+    count = len(segments.end)
+
+    acked_by = acks.acked.searchsorted(segments.end)
+    real = ~blocks.duplicate & (blocks.right <= acks.sent[blocks.ack])
+    low, high = segments.start.searchsorted(blocks.left[real]), segments.end.searchsorted(blocks.right[real], "right")
+    sacked_by = _first_covering(low, high, blocks.ack[real], count, never)
+    again = sends.resent
+    resent_before = _first_covering(
+        segments.end.searchsorted(sends.start[again], "right"),
+        segments.start.searchsorted(np.minimum(sends.end, sends.highest_before)[again]),
+        acks.position.searchsorted(sends.position[again]),
+        count,
+        never,
+    )
+    delivered_by = np.minimum(acked_by, sacked_by)
+    by_sack, clean = sacked_by <= acked_by, resent_before > delivered_by
+
+    sack_low, sack_high = _ends(sacked_by, by_sack & clean, never)
+    plain_low, plain_high = _ends(acked_by, ~by_sack & clean, never)
+    ambiguous = np.bincount(acked_by[resent_before <= acked_by], minlength=never + 1)[:never] > 0
+    plain_low[ambiguous] = plain_high[ambiguous] = -1
+    newest = np.where(sack_high >= 0, sack_high, plain_high)
+    oldest = np.where(plain_low >= 0, plain_low, sack_low)
+
+    echo_us = _timestamp_samples(exchange)
+    in_handshake = acks.flags & SYN != 0
+
+    def age_us(segment: Array) -> Array:
+        age = np.where(segment >= 0, np.maximum(acks.time_us - segments.sent_us[segment], 1), echo_us)
+        age[in_handshake | ((segment >= 0) & segments.unseen[segment])] = NO_SAMPLE
+        return age
+
+    delivered = np.bincount(delivered_by, minlength=never + 1)[:never]
+    sent = segments.end.searchsorted(acks.sent, "right")
+    return Samples(
+        rtt_us=age_us(newest),
+        srtt_input_us=age_us(oldest),
+        timed_bytes=np.where(newest >= 0, segments.end[newest], 0),
+        delivered=np.where(in_handshake, 0, delivered),
+        outstanding=sent - segments.end.searchsorted(acks.acked_before, "right"),
+        in_flight=sent - (np.cumsum(delivered) - delivered),
+    )
+
+
+def _timestamp_samples(exchange: Exchange) -> Array:
+    """The fallback for an ambiguous ACK: the age of the timestamp that it echoes, in whole milliseconds."""
+    sends, acks = exchange.sends, exchange.acks
+    stamps, first = np.unique(sends.tsval, return_index=True)
+    at = np.minimum(stamps.searchsorted(acks.tsecr), len(stamps) - 1)
+    usable = (stamps[at] == acks.tsecr) & (acks.tsecr != 0) & (acks.acked > acks.acked_before)
+    age_ms = (acks.time_us - sends.time_us[first[at]]) // 1000
+    return np.where(usable & (age_ms >= 0), 1000 * np.maximum(age_ms, 1), NO_SAMPLE)

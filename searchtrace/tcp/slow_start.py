@@ -1,0 +1,32 @@
+"""Fill a Trace with its ACKs, and say until when they are those of a sender in slow start."""
+
+import numpy as np
+
+from searchtrace.arrays import Array
+from searchtrace.notices import Notice
+from searchtrace.tcp.growth import Growth
+from searchtrace.tcp.window import Flight
+from searchtrace.trace import Trace
+
+# The sender's own exit is known only roughly. This much later, the rule that it ran has shown its exit.
+EXIT_MARGIN_RTTS = 0.25
+
+
+def end_at_own_exit(trace: Trace, flight: Flight, growth: Growth, min_rtt_us: int) -> None:
+    """Bring `valid_until_us` forward if the sender left slow start by itself, and add growth's warnings."""
+    trace.notices += growth.notices
+    if growth.left_at is None:
+        return
+    trace.valid_until_us = int(flight.time_us[growth.left_at] + EXIT_MARGIN_RTTS * min_rtt_us)
+    trace.ending, trace.exit_window_segments = "sender-exit", int(flight.in_flight[growth.left_at])
+    trace.valid_acks = min(trace.valid_acks, count_until(trace.acks, trace.valid_until_us))
+    detail = (
+        f"It did so by {trace.valid_until_us / 1e6:.3g} s, with about {trace.exit_window_segments:,} segments "
+        "in flight: its own HyStart, SEARCH or BBR, a cached ssthresh, or a full send buffer, "
+        "which looks the same."
+    )
+    trace.notices.append(Notice("sender-left-slow-start", detail))
+
+
+def count_until(acks: Array, time_us: int) -> int:
+    return int(np.searchsorted(acks["time_us"], time_us, "right"))

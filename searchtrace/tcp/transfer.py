@@ -1,0 +1,25 @@
+"""The whole transfer in bounded memory: how the download progressed, and what was resent."""
+
+import numpy as np
+
+from searchtrace.arrays import Array, previous
+from searchtrace.trace import PROGRESS_ROW
+
+AFTER_LOSS_US = 7_000_000  # The Linux paper counts retransmissions for this long after the first loss.
+
+
+def thin_progress(time_us: Array, acked_bytes: Array, sent_bytes: Array) -> Array:
+    """The ACKs at which the bytes acknowledged have grown by another 1%, and the one that ends them."""
+    step = np.floor(100 * np.log(np.maximum(acked_bytes, 1)))
+    keep = step > previous(step, 0)
+    if len(keep):
+        keep[acked_bytes.argmax()] = acked_bytes.max() > 0
+    progress = np.zeros(np.count_nonzero(keep), PROGRESS_ROW)
+    for name, column in zip(PROGRESS_ROW.names or (), (time_us, acked_bytes, sent_bytes), strict=True):
+        progress[name] = column[keep]
+    return progress
+
+
+def extend_progress(progress: Array, time_us: Array, acked_bytes: Array, sent_bytes: Array) -> Array:
+    both = np.concatenate([progress, thin_progress(time_us, acked_bytes, sent_bytes)])
+    return thin_progress(both["time_us"], both["acked_bytes"], both["sent_bytes"])

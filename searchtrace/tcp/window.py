@@ -1,0 +1,80 @@
+"""The sender's state that is not on the wire: smoothed RTT, congestion window and pacing rate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from searchtrace.arrays import Array, previous
+
+INITIAL_WINDOW = 10
+LEAST_RTO_MARGIN_US = 200_000
+UNCAPPED = 1 << 30
+
+
+@dataclass
+class Flight:
+    """What the window model and the growth check need of each ACK, from a capture or from a log."""
+
+    time_us: Array
+    acked_bytes: Array
+    sent_bytes: Array
+    delivered: Array
+    outstanding: Array
+    in_flight: Array
+    idle_timeouts: Array  # RTOs that the sender sat idle for before this ACK's data
+
+    def head(self, count: int) -> "Flight":
+        return Flight(**{name: column[:count] for name, column in vars(self).items()})
+
+
+def smooth_rtt(samples_us: Array, handshake_us: int | None) -> Array:
+    """Eight times the smoothed RTT after each ACK. A negative sample is none."""
+    eightfold = 8 * (handshake_us or 0)
+    smoothed = np.empty(len(samples_us), np.int64)
+    out = smoothed.data
+    for i, sample in enumerate(np.ascontiguousarray(samples_us).data):
+        if sample >= 0:
+            eightfold = eightfold + sample - eightfold // 8 if eightfold else 8 * sample
+        out[i] = eightfold
+    return smoothed
+
+
+def timeout_us(srtt_us: Array) -> Array:
+    """About the RTO. Its variance term starts at twice the RTT and decays to a floor; this is the floor."""
+    rto_us: Array = srtt_us + LEAST_RTO_MARGIN_US
+    return rto_us
+
+
+def slow_start_window(flight: Flight, initial: int, most_per_ack: int = UNCAPPED) -> tuple[Array, Array]:
+    """The window before each ACK and its growth on it, had the sender never left slow start."""
+    windows, growths = np.empty((2, len(flight.time_us)), np.int64)
+    window_out, growth_out = windows.data, growths.data
+    window, peak, peak_until, acked_before, sent_before = initial, 0, 0, 0, 0
+    columns = (
+        flight.acked_bytes,
+        flight.sent_bytes,
+        np.minimum(flight.delivered, most_per_ack),
+        flight.outstanding,
+        flight.in_flight,
+        flight.idle_timeouts,
+    )
+    rows = zip(*(np.ascontiguousarray(column).data for column in columns), strict=True)
+    for i, (acked, sent, delivered, outstanding, in_flight, idle_timeouts) in enumerate(rows):
+        if idle_timeouts:
+            window = max(window >> idle_timeouts, min(window, initial))
+        if sent > sent_before and (acked_before >= peak_until or outstanding > peak):
+            peak, peak_until = outstanding, sent
+        if in_flight > window + 2:  # More than probes explain: the real window is larger.
+            window = in_flight
+        growth = delivered if acked > acked_before and window < 2 * peak else 0
+        window_out[i], growth_out[i] = window, growth
+        window, acked_before, sent_before = window + growth, acked, sent
+    return windows, growths
+
+
+def pacing_rate(flight: Flight, windows: Array, eightfold_srtt: Array, mss_bytes: int) -> Array:
+    """Bytes a second, as the previous ACK left it: twice the window for each smoothed RTT."""
+    eightfold = previous(eightfold_srtt, eightfold_srtt[:1])
+    segments = np.maximum(windows, previous(flight.outstanding - flight.delivered, 0))
+    rate: Array = 80_000 * 200 * mss_bytes * segments // np.maximum(eightfold, 1)
+    return rate
