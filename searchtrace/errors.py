@@ -1,6 +1,9 @@
 """What searchtrace raises. Every message names a cause and a remedy."""
 
 import difflib
+import os
+import sysconfig
+import traceback
 from collections.abc import Iterable
 
 
@@ -14,6 +17,10 @@ class InputError(SearchtraceError):
 
 class UnknownFormatError(InputError):
     """The file is neither a capture nor an ACK log. A batch passes over such files."""
+
+
+class UnfitError(InputError):
+    """The flow cannot be replayed: no handshake, one direction only, or captured at the receiver."""
 
 
 class UsageError(SearchtraceError, ValueError):
@@ -34,3 +41,18 @@ def suggest(wanted: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(wanted.lower(), names, n=1, cutoff=0.5)
     guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
     return f"{guess}Choose from: {', '.join(names)}." if names else "There are none."
+
+
+def blame(error: BaseException) -> str:
+    """An error in a user's code, with their own line rather than a traceback."""
+    if isinstance(error, SyntaxError):
+        return f"SyntaxError: {error.msg} ({error.filename}, line {error.lineno}: {(error.text or '').strip()})."
+    libraries = (
+        os.path.dirname(__file__) + os.sep,
+        sysconfig.get_path("stdlib"),
+        sysconfig.get_path("purelib"),
+    )
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith((*libraries, "<frozen"))] or frames
+    where = f" ({own[-1].filename}, line {own[-1].lineno}: {own[-1].line})" if own else ""
+    return f"{type(error).__name__}: {error}{where}."

@@ -98,6 +98,13 @@ CODES = {
         "Quote the range from exit_low_s to exit_high_s, not the single time.",
     ),
 }
+ABOUT_THE_SENDER = {
+    "sender-left-slow-start",
+    "sender-limited",
+    "receive-window-limited",
+    "slow-growth",
+    "needless-resend",
+}
 
 
 @dataclass(frozen=True)

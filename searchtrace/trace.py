@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from searchtrace.arrays import Array
-from searchtrace.notices import Notice
+from searchtrace.notices import ABOUT_THE_SENDER, Notice
 
 Ending = Literal["loss", "ecn", "sender-exit", "end"]
 
@@ -97,6 +97,7 @@ class Loss(NamedTuple):
     frame: int
     sent_us: int | None = None
     start_bytes: int | None = None
+    rebuilt: bool = True  # False if it came after the part of the flow that has ACKs in the Trace
 
 
 @dataclass
@@ -115,6 +116,7 @@ class Trace:
     bulk_start_us: int = 0
     exit_window_segments: int | None = None  # Where the recorded sender left slow start by itself
     exact: bool = True  # False where the rules' inputs are only approximated
+    has_app_limited: bool = False  # Only a kernel's log has that flag.
     notices: list[Notice] = field(default_factory=list)
     unfit: Notice | None = None
 
@@ -130,8 +132,17 @@ class Trace:
     def valid(self) -> Array:
         return self.acks[: self.valid_acks]
 
+    def is_fit(self, force: bool = False) -> bool:
+        return self.valid_acks > 0 and (self.unfit is None or force)
+
     def has(self, code: str) -> bool:
         return any(notice.code == code for notice in self.notices)
+
+    def warnings(self, forced: bool = False) -> list[Notice]:
+        """Why the flow is unfit, first. What an unfit flow seems to show of its sender is left out."""
+        if self.unfit is None:
+            return list(self.notices)
+        return [self.unfit, *(n for n in self.notices if forced or n.code not in ABOUT_THE_SENDER)]
 
     def before_loss(self) -> "Trace":
         """Without the ACKs after the first loss, which only figures use."""

@@ -282,9 +282,7 @@ LINK_NAMES = {192: " (PPI)", 239: " (NFLOG)", 258: " (Apple PKTAP)"}
 
 def find_tcp(frames: Frames, skipped: Counter[str]) -> Cursor:
     """The packets that hold a TCP header, in file order. The others are counted in `skipped`."""
-    everything = Cursor(
-        frames, np.arange(len(frames.start)), frames.start, frames.end, frames.start, frames.end
-    )
+    everything = Cursor(frames, np.arange(len(frames.start)), frames.start, frames.end, frames.start, frames.end)
     links = {
         link: LINK_TYPES.get(link, f"unsupported link type {link}{LINK_NAMES.get(link, '')}")
         for link in np.flatnonzero(np.bincount(frames.link_type)).tolist()

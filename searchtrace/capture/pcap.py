@@ -26,9 +26,7 @@ class Pcap:
         self.order, self.tick_ns = MAGICS[header[:4]]
         self.snap_bytes, link = struct.unpack_from(self.order + "II", header, 16)
         self.link_type = link & 0xFFFF
-        self.record = np.dtype(
-            [(name, self.order + "u4") for name in ("seconds", "fraction", "kept", "length")]
-        )
+        self.record = np.dtype([(name, self.order + "u4") for name in ("seconds", "fraction", "kept", "length")])
         self.mean_record_bytes = 0
 
     def parse(self, data: Array, size: int) -> tuple[Frames, int]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from searchtrace import limits
 from searchtrace.capture import pcap, pcapng
 from searchtrace.capture.frames import PADDING_BYTES, Container, DamageError
 from searchtrace.capture.layers import TOO_DEEP
@@ -110,9 +109,7 @@ def _batches(stream: Stream, place: Place, tally: Tally) -> Iterator[tuple[Place
                 if tally.skipped[TOO_DEEP] > STRAY_DEEP_PACKETS:
                     raise InputError(f"its packets are {TOO_DEEP}. Capture inside the tunnels.")
             if used:
-                place = Place(
-                    place.offset + used, place.frames_before + len(frames.start), copy.copy(container)
-                )
+                place = Place(place.offset + used, place.frames_before + len(frames.start), copy.copy(container))
             data, size, starved = data[used:], size - used, not used
         if stream.damage:
             raise DamageError(stream.damage)

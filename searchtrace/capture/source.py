@@ -70,11 +70,14 @@ class Stream:
 class Source:
     """A path, `-`, an open binary file or a scapy packet list. What cannot be reread is spooled."""
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, shown_as: str = "") -> None:
         with self._explaining():
             if isinstance(given, str | bytes | os.PathLike):
-                self.name = self.path = os.fsdecode(given)
-                if self.name == "-":
+                self.name = shown_as or os.fsdecode(given)
+                self.path = os.path.abspath(os.path.expanduser(os.fsdecode(given)))
+                if "\0" in self.path:
+                    raise UsageError("The path holds a zero byte. Give a capture's content as io.BytesIO(data).")
+                if given == "-":
                     self._spool(sys.stdin.buffer)
                 elif not stat.S_ISREG(os.stat(self.path).st_mode):
                     with open(self.path, "rb") as pipe:
@@ -85,6 +88,11 @@ class Source:
                 self._spool(given)
             self._identity = os.stat(self.path)
         self.size_bytes = self._identity.st_size
+
+    def has_changed(self) -> bool:
+        with self._explaining():
+            now, then = os.stat(self.path), self._identity
+        return (now.st_ino, now.st_size, now.st_mtime_ns) != (then.st_ino, then.st_size, then.st_mtime_ns)
 
     def _spool(self, given: Any) -> None:
         handle, self.path = tempfile.mkstemp(prefix="searchtrace-")
@@ -116,9 +124,7 @@ class Source:
         except FileNotFoundError:
             raise InputError(f"{self.name}: no such file. Check the path.") from None
         except IsADirectoryError:
-            raise InputError(
-                f"{self.name} is a folder. Name a file in it, or use 'searchtrace batch'."
-            ) from None
+            raise InputError(f"{self.name} is a folder. Name a file in it, or use 'searchtrace batch'.") from None
         except PermissionError:
             raise InputError(
                 f"{self.name}: permission denied. tcpdump often writes as root: chown or chmod the file."

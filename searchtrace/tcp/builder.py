@@ -104,7 +104,10 @@ class TraceBuilder:
             too_long = Notice("replay-limit", f"The limit is {limits.REPLAY_SEGMENTS:,} segments.")
             stops.append((int(sends.position[many]), too_long))
         if (after := fitness.first_blackout(exchange, shake.mss_bytes)) is not None:
-            hole = Notice("capture-gaps", f"So many are missing before frame {sends.frame[after]} that the replay ends there.")
+            hole = Notice(
+                "capture-gaps",
+                f"So many are missing before frame {sends.frame[after]} that the replay ends there.",
+            )
             stops.append((int(sends.position[after - 1]) + 1 if after else 0, hole))
         if jump is not None:
             stops.append((jump, Notice("clock-jump", f"That was at frame {packets['frame'][jump]}.")))
@@ -127,6 +130,8 @@ class TraceBuilder:
         resends = Resends(exchange, self._min_rtt_us)
         trace.loss, trace.resent_us = resends.first_loss(), exchange.sends.time_us[resends.resent]
         rebuild(trace, exchange, samples, shake)
+        if not trace.valid_acks:
+            trace.unfit = trace.unfit or Notice("too-little-data", "A loss comes before the first RTT sample.")
         self._count(exchange)
 
         place = fitness.capture_point(packets, from_sender, shake, rtts_us)
@@ -149,7 +154,8 @@ class TraceBuilder:
 
     def _later_part(self, exchange: Exchange) -> None:
         if self.trace.loss is None and self._can_tell_loss and self._min_rtt_us:
-            self.trace.loss = Resends(exchange, self._min_rtt_us).first_loss()
+            loss = Resends(exchange, self._min_rtt_us).first_loss()
+            self.trace.loss = loss and loss._replace(rebuilt=False)
         self._count(exchange)
 
     def _count(self, exchange: Exchange) -> None:

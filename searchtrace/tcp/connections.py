@@ -140,7 +140,10 @@ class ConnectionTable:
         new["key"], new["first_frame"] = batch.key[first], batch.frame[first]
         new["first_ns"] = new["busy_from_ns"] = NEVER_NS
         header, forward = batch.header.take(first), batch.forward[first]
-        new["address"], new["port"] = batch.addresses(first), np.column_stack([header["sport"], header["dport"]])
+        new["address"], new["port"] = (
+            batch.addresses(first),
+            np.column_stack([header["sport"], header["dport"]]),
+        )
         for pair in ("address", "port"):
             new[pair][forward] = new[pair][forward, ::-1]
         if row[-1] >= len(self._room):

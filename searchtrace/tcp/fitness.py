@@ -17,9 +17,12 @@ def missing_parts(packets: Array, from_sender: Array, shake: Handshake, data_byt
         return Notice("one-direction", "There are ACKs but no data.")
     if not shake.seen:
         return Notice("no-handshake")
-    if data_bytes <= LEAST_SEGMENTS * min(shake.mss_bytes, 1460):
-        return Notice("too-little-data", f"It has {data_bytes:,} bytes.")
-    return None
+    return too_little_data(data_bytes, shake.mss_bytes)
+
+
+def too_little_data(data_bytes: int, mss_bytes: int) -> Notice | None:
+    enough = data_bytes > LEAST_SEGMENTS * min(mss_bytes, 1460)
+    return None if enough else Notice("too-little-data", f"It has {data_bytes:,} bytes.")
 
 
 def capture_point(packets: Array, from_sender: Array, shake: Handshake, rtts_us: Array) -> Notice | None:

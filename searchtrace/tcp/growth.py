@@ -13,6 +13,7 @@ from searchtrace.notices import Notice
 from searchtrace.tcp.window import UNCAPPED, Flight, slow_start_window
 
 JUDGED_ROUNDS = 3
+GRACE_GROUPS = 4
 
 
 @dataclass
@@ -60,6 +61,10 @@ class _Judge:
     def __init__(self, flight: Flight, signs: Signs, growth: Growth, bulk_start_us: int, min_rtt_us: int) -> None:
         self.flight, self.signs, self.growth, self.min_rtt_us = flight, signs, growth, min_rtt_us
         self.filled = _fills(flight, growth.windows)
+        # Pacing and offload make the flight lag. A window that it reaches within an RTT was real too.
+        reached = np.maximum.accumulate(growth.windows).searchsorted(flight.in_flight, "right") - 1
+        lag_us = flight.time_us - flight.time_us[reached]
+        self.filled[reached[(reached >= 0) & (lag_us > 0) & (lag_us <= min_rtt_us)]] = True
         self.first = int(flight.time_us.searchsorted(bulk_start_us, "right"))
         # Once the last new byte is sent the flight can only drain, which says nothing.
         self.stop = int(flight.sent_bytes.searchsorted(flight.sent_bytes[-1]))
@@ -92,11 +97,17 @@ class _Judge:
 
     def _judge_last_stretch(self, start: int, held: dict[str, int]) -> None:
         rounds = self._rounds(start, self.stop)
-        for edge, next_edge in pairwise([*rounds[:-1:JUDGED_ROUNDS], self.stop]):
-            if limit := self._limit(edge, next_edge):
-                if len(rounds) > 3:
-                    held.setdefault(limit, start)
-            elif self._falls_short(edge):
+        # A few rounds left over at the end are too few to show a limit, so they join the group before.
+        edges = rounds[: max(1, len(rounds) - JUDGED_ROUNDS) : JUDGED_ROUNDS]
+        groups = list(pairwise([*edges, self.stop]))
+        for at, (edge, next_edge) in enumerate(groups):
+            limit = self._limit(edge, next_edge)
+            if held and not limit:  # A limit that has shown before may only be out of sight for a while.
+                later = [self._limit(*group) for group in groups[at + 1 : at + 1 + GRACE_GROUPS]]
+                limit = next(filter(None, later), None)
+            if limit and len(rounds) > 3:
+                held.setdefault(limit, start)
+            elif not limit and self._falls_short(edge):
                 self.growth.left_at = edge
                 return
 
@@ -110,7 +121,10 @@ class _Judge:
     def _limit(self, start: int, stop: int) -> str | None:
         """What held the sender back between these ACKs, if anything shows."""
         span = slice(start, stop)
-        if self.signs.at_receive_window[span].mean() > 0.25:
+        at_window = self.signs.at_receive_window[span]
+        # Bunched ACKs drain the flight faster than it refills, so it may touch the window only once a round.
+        touches = np.logical_or.reduceat(at_window, np.array(self._rounds(start, stop)[:-1]) - start)
+        if at_window.mean() > 0.25 or np.count_nonzero(touches) >= max(2, len(touches) / 2):
             return "receive-window-limited"
         in_flight = self.flight.in_flight[span]
         # Within a bunch of ACKs the sender has had no time to refill.

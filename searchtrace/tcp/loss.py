@@ -8,6 +8,8 @@ from searchtrace.tcp.exchange import Exchange
 from searchtrace.tcp.handshake import Handshake
 from searchtrace.trace import Loss
 
+HANDSHAKE_TICKS = 10_000  # How long before the first data the sender's SYN may have been stamped
+
 
 class Resends:
     """Judges an exchange's resent packets. `i` is an index into its sends."""
@@ -20,7 +22,10 @@ class Resends:
         self._by_start = self.resent[self.sends.start[self.resent].argsort(kind="stable")]
         self._starts = self.sends.start[self._by_start]
         duplicates = np.flatnonzero(self.blocks.duplicate)
-        self._duplicate_left, self._duplicate_right = self.blocks.left[duplicates], self.blocks.right[duplicates]
+        self._duplicate_left, self._duplicate_right = (
+            self.blocks.left[duplicates],
+            self.blocks.right[duplicates],
+        )
 
     def first_loss(self) -> Loss | None:
         probe: int | None = None  # A tail-loss probe that nothing has shown to be needless
@@ -56,21 +61,22 @@ class Resends:
         # RFC 3522: the ACK echoes a timestamp from before the resend.
         echo, stamp = int(self.acks.tsecr[answer]), int(self.sends.tsval[i])
         fills_hole = self.acks.acked_before[answer] == start
-        return bool(fills_hole and echo and stamp and 0 < (stamp - echo) % 2**32 < 2**31)
+        # An echo from before the flow began is not ours: a middlebox or an anonymizer rewrote it.
+        age, flow_age = (stamp - echo) % 2**32, (stamp - int(self.sends.tsval[0])) % 2**32
+        return bool(fills_hole and echo and stamp and 0 < age <= flow_age + HANDSHAKE_TICKS)
 
     def _is_probe(self, i: int) -> bool:
         """The last segment again, after a silence, with no sign of a hole."""
         sends, acks, heard = self.sends, self.acks, self._heard(i)
         if sends.end[i] != sends.highest_before[i] or not i:
             return False
-        quiet_since_us = sends.time_us[i - 1]
         if heard:
             last = heard - 1
             reports_hole = ((self.blocks.ack == last) & ~self.blocks.duplicate).any()
             repeats = last and acks.acked[last] == acks.acked_before[last] and acks.sends_before[last] == i
             if reports_hole or (repeats and acks.window[last] == acks.window[last - 1]):
                 return False
-        return bool(sends.time_us[i] - quiet_since_us >= 1.5 * self.min_rtt_us)
+        return bool(sends.time_us[i] - sends.time_us[i - 1] >= 1.5 * self.min_rtt_us)
 
     def _loss(self, i: int) -> Loss:
         sends, start = self.sends, int(self.sends.start[i])

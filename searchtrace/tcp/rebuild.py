@@ -46,13 +46,23 @@ def rebuild(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake
     min_rtt_us = int(trace.valid["rtt_us"].min())
     trace.bulk_start_us = _bulk_start_us(sends, shake.mss_bytes, min_rtt_us)
     flight = Flight(
-        acks.time_us, acks.acked, acks.sent, samples.delivered, samples.outstanding, samples.in_flight, idle_timeouts
+        acks.time_us,
+        acks.acked,
+        acks.sent,
+        samples.delivered,
+        samples.outstanding,
+        samples.in_flight,
+        idle_timeouts,
     ).head(in_slow_start)
     signs = _signs(exchange, shake)
     initial = _initial_window(exchange, samples, signs)
     growth = judge_growth(flight, signs, initial, trace.bulk_start_us, min_rtt_us)
     rates = pacing_rate(flight, growth.windows, eightfold_srtt[:in_slow_start], shake.mss_bytes)
-    for name, column in (("cwnd_segments", growth.windows), ("cwnd_growth", growth.growths), ("pacing_rate", rates)):
+    for name, column in (
+        ("cwnd_segments", growth.windows),
+        ("cwnd_growth", growth.growths),
+        ("pacing_rate", rates),
+    ):
         trace.valid[name] = column[sampled]
     if trace.ending == "ecn" and sampled[-1]:
         trace.valid["cwnd_growth"][-1] = 0

@@ -83,7 +83,10 @@ def take_samples(exchange: Exchange, mss_bytes: int) -> Samples:
 
     acked_by = acks.acked.searchsorted(segments.end)
     real = ~blocks.duplicate & (blocks.right <= acks.sent[blocks.ack])
-    low, high = segments.start.searchsorted(blocks.left[real]), segments.end.searchsorted(blocks.right[real], "right")
+    low, high = (
+        segments.start.searchsorted(blocks.left[real]),
+        segments.end.searchsorted(blocks.right[real], "right"),
+    )
     sacked_by = _first_covering(low, high, blocks.ack[real], count, never)
     again = sends.resent
     resent_before = _first_covering(

@@ -12,18 +12,20 @@ from searchtrace.trace import Trace
 EXIT_MARGIN_RTTS = 0.25
 
 
-def end_at_own_exit(trace: Trace, flight: Flight, growth: Growth, min_rtt_us: int) -> None:
+def end_at_own_exit(trace: Trace, flight: Flight, growth: Growth, min_rtt_us: int, also: str = "") -> None:
     """Bring `valid_until_us` forward if the sender left slow start by itself, and add growth's warnings."""
     trace.notices += growth.notices
     if growth.left_at is None:
         return
     trace.valid_until_us = int(flight.time_us[growth.left_at] + EXIT_MARGIN_RTTS * min_rtt_us)
-    trace.ending, trace.exit_window_segments = "sender-exit", int(flight.in_flight[growth.left_at])
+    next_rtt = slice(growth.left_at, flight.time_us.searchsorted(trace.valid_until_us + min_rtt_us, "right"))
+    trace.ending = "sender-exit"
+    trace.exit_window_segments = int(min(growth.windows[growth.left_at], flight.in_flight[next_rtt].max()))
     trace.valid_acks = min(trace.valid_acks, count_until(trace.acks, trace.valid_until_us))
     detail = (
         f"It did so by {trace.valid_until_us / 1e6:.3g} s, with about {trace.exit_window_segments:,} segments "
-        "in flight: its own HyStart, SEARCH or BBR, a cached ssthresh, or a full send buffer, "
-        "which looks the same."
+        "in flight. The cause is its own HyStart, SEARCH or BBR, or a cached ssthresh; a full send buffer "
+        f"{f'or {also} ' if also else ''}looks the same."
     )
     trace.notices.append(Notice("sender-left-slow-start", detail))
 

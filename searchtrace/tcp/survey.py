@@ -46,6 +46,10 @@ class Survey:
         self.forgotten = table.forgotten
         self.tally.skipped = +self.tally.skipped
 
+    def release(self) -> None:
+        """Free the batches kept from the first pass; the second then reads the file again."""
+        self._kept = None
+
     def packets(self, chosen: Sequence[int]) -> Iterator[tuple[int, Array, bool]]:
         """Yield (connection, some of its packets, whether those are its last), in file order."""
         waiting = sorted(chosen)
@@ -88,7 +92,11 @@ class Survey:
                 packets = np.split(batch.packets(np.concatenate(rows)), np.cumsum([len(r) for r in rows])[:-1])
                 for i, mine in zip(present, packets, strict=True):
                     if len(mine):
-                        yield int(wave[i]), mine.copy() if len(rows) > 1 else mine, mine["frame"][-1] == last[i]
+                        yield (
+                            int(wave[i]),
+                            mine.copy() if len(rows) > 1 else mine,
+                            mine["frame"][-1] == last[i],
+                        )
             if batch.frame[-1] >= last.max():
                 return
 

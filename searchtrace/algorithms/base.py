@@ -1,0 +1,108 @@
+"""The interface of an exit rule. The built-in rules use it and nothing else."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+from searchtrace.errors import UsageError
+from searchtrace.trace import Ack
+
+
+@dataclass(frozen=True)
+class Exit:
+    """A rule's decision to end slow start on this ACK."""
+
+    reason: str = ""
+    cwnd_segments: int | None = None  # The window after the exit, if it is not the window at this ACK
+    trigger: str = ""  # A short fixed word for which test fired, to count runs by
+
+
+class Host:
+    """What a rule tells the replay besides its exit."""
+
+    def __init__(self, wants_notes: bool = False) -> None:
+        self.notes: list[dict[str, Any]] | None = [] if wants_notes else None
+        self.action: str | None = None
+        self.slows_sender = False
+        self.wake_us = 0
+
+
+class ExitRule:
+    """Subclass this as a dataclass, whose fields are the parameters, and write `on_ack`."""
+
+    name: ClassVar[str] = ""  # In results; the class's own name if this class does not set it
+    exact: ClassVar[bool] = True  # False if a replay can only approximate the rule
+    reads_app_limited: ClassVar[bool] = False  # A capture lacks that flag, so some exits are not exact.
+
+    def start(self) -> None:
+        """Set up the state for one flow. Each flow gets its own copy of the rule."""
+
+    def on_ack(self, ack: Ack) -> Exit | None:
+        """Called for each ACK that has an RTT sample, until it returns an Exit."""
+        raise NotImplementedError("a rule must define on_ack(self, ack)")
+
+    def why_not(self) -> str:
+        """The reason to report when the rule never exited."""
+        return ""
+
+    def note(self, **values: Any) -> None:
+        """Record what was compared on this ACK, for `explain` and plots."""
+        if self._host.notes is not None:
+            self._host.notes.append(values)
+
+    def act(self, reason: str, slows_sender: bool = False) -> None:
+        """Mark the first action. With `slows_sender`, whatever follows is only an estimate."""
+        if self._host.action is None:
+            self._host.action = reason
+        self._host.slows_sender |= slows_sender
+
+    def skip_until(self, time_us: int) -> None:
+        """Say that ACKs before this time cannot matter. The replay may then leave them out, for speed."""
+        self._host.wake_us = time_us
+
+    @cached_property
+    def _host(self) -> Host:
+        """The replay puts its own here. This one serves a rule that is driven by hand."""
+        return Host()
+
+    def __post_init__(self) -> None:
+        for parameter in getattr(self, "__dataclass_fields__", {}).values():
+            if "range" in parameter.metadata:
+                _check(
+                    rule_name(self),
+                    parameter.name,
+                    getattr(self, parameter.name),
+                    parameter.default,
+                    *parameter.metadata["range"],
+                )
+
+
+def tunable(default: Any, meaning: str, least: float = 0, most: float = 10**9) -> Any:
+    """A built-in rule's parameter, with its description and range."""
+    return field(default=default, metadata={"meaning": meaning, "range": (least, most)})
+
+
+def _check(rule: str, name: str, value: Any, default: Any, least: float, most: float) -> None:
+    if isinstance(default, bool):
+        if not isinstance(value, bool):
+            raise UsageError(f"{rule}: {name} is {value!r}. Give true or false.")
+    elif value is not None or default is not None:
+        kinds, kind = ((int, float), "a number") if isinstance(default, float) else (int, "a whole number")
+        if isinstance(value, bool) or not isinstance(value, kinds) or not least <= value <= most:
+            raise UsageError(f"{rule}: {name} is {value!r}. Give {kind} from {least:g} to {most:g}.")
+
+
+def rule_name(rule: "ExitRule | type[ExitRule]") -> str:
+    kind = rule if isinstance(rule, type) else type(rule)
+    name = kind.__dict__.get("name")
+    return name if name and isinstance(name, str) else kind.__name__
+
+
+def clamp(value: int, least: int, most: int) -> int:
+    return min(max(value, least), most)
+
+
+def ms(time_us: float) -> str:
+    """Milliseconds, with enough digits to check a comparison by hand."""
+    return "infinity" if math.isinf(time_us) else f"{time_us / 1000:.3f}".rstrip("0").rstrip(".")

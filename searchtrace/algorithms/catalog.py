@@ -1,0 +1,108 @@
+"""From what a user types (NAME:key=value, all, file.py:Class) to rules."""
+
+import hashlib
+import linecache
+import os
+import re
+import sys
+import tokenize
+import types
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from searchtrace.algorithms.base import ExitRule
+from searchtrace.algorithms.best import Best, BestSlides
+from searchtrace.algorithms.hystart import HyStart, HyStart61, HyStart419, HyStart510
+from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.algorithms.parameters import build, title
+from searchtrace.algorithms.search2 import Search, Search2Module
+from searchtrace.algorithms.search3 import Search30, Search31, Search41, SearchFreeBSD
+from searchtrace.errors import RuleError, UsageError, blame, suggest
+
+DEFAULT: tuple[type[ExitRule], ...] = (Search, HyStart, HyStartPlusPlus, Best)
+OTHERS: tuple[type[ExitRule], ...] = (
+    Search2Module, Search30, Search31, Search41, SearchFreeBSD, HyStart419, HyStart510, HyStart61, BestSlides
+)  # fmt: skip
+BUILT_IN = {kind.name: kind for kind in DEFAULT + OTHERS}
+
+RuleLike: TypeAlias = str | ExitRule | type[ExitRule]
+Rules: TypeAlias = RuleLike | Iterable[RuleLike] | None
+
+
+def resolve(given: Rules) -> list[ExitRule]:
+    """The rules in the order given, each once. None at all means the default four."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        given = [] if given is None else [given]
+    rules = [rule for item in list(given) or DEFAULT for rule in _resolve_one(item)]
+    unique: dict[str, ExitRule] = {}
+    for rule in rules:
+        if type(unique.setdefault(title(rule), rule)) is not type(rule):
+            raise UsageError(f"Two different rules are called {title(rule)}. Rename one of the classes.")
+    return list(unique.values())
+
+
+def _resolve_one(item: object) -> list[ExitRule]:
+    if isinstance(item, ExitRule):
+        return [item]
+    if isinstance(item, type) and issubclass(item, ExitRule):
+        return [build(item, {})]
+    if not isinstance(item, str):
+        raise UsageError(f"{item!r} is not a rule. Give a name, or a subclass of searchtrace.ExitRule.")
+    if item.strip().lower() == "all":
+        return [kind() for kind in BUILT_IN.values()]
+    if from_file := re.fullmatch(r"(.+?\.py)(?::([^:]*)(?::(.*))?)?", item.strip(), re.DOTALL):
+        path, class_name, settings = from_file.groups("")
+        return [build(_load(path, class_name.strip()), _settings(settings))]
+    name, _, settings = (part.strip() for part in item.partition(":"))
+    if name.lower() not in BUILT_IN:
+        raise UsageError(f"There is no rule '{name}'. {suggest(name, [*BUILT_IN, 'all'])}")
+    return [build(BUILT_IN[name.lower()], _settings(settings))]
+
+
+def _settings(text: str) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for pair in filter(str.strip, text.split(",")):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise UsageError(f"'{pair}' in '{text}' is not key=value. Write it like thresh=0.3,bins=20.")
+        if key in settings:
+            raise UsageError(f"'{text}' sets {key} twice. For two settings, name the rule twice.")
+        settings[key] = value
+    return settings
+
+
+def _load(path: str, class_name: str) -> type[ExitRule]:
+    module = _run_file(path)
+    rules = {
+        name: kind
+        for name, kind in vars(module).items()
+        if isinstance(kind, type) and issubclass(kind, ExitRule) and kind.__module__ == module.__name__
+    }
+    if not rules:
+        raise UsageError(f"{path} defines no rule. Subclass searchtrace.ExitRule in it.")
+    if class_name not in rules:
+        problem = f"has no rule '{class_name}'" if class_name else f"needs a class, as in {path}:Class"
+        raise UsageError(f"{path} {problem}. {suggest(class_name, rules)}")
+    return rules[class_name]
+
+
+def _run_file(path: str) -> types.ModuleType:
+    """Run just this file. Its folder is not put on the import path, so nothing beside it is loaded."""
+    try:
+        with tokenize.open(path) as file:
+            source = file.read()
+    except (OSError, SyntaxError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"The rule file {path} cannot be read: {cause}. Check the path.") from None
+    digest = hashlib.sha256(os.fsencode(os.path.abspath(path)) + source.encode()).hexdigest()
+    name = f"searchtrace_user_rule_{digest[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = types.ModuleType(name)  # @dataclass looks its module up.
+        module.__file__ = path
+        linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
+        try:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            raise RuleError(f"{path} could not be loaded: {blame(error)}") from error
+    return sys.modules[name]

@@ -1,0 +1,75 @@
+"""HyStart++ (RFC 9406). CSS is its conservative slow start."""
+
+import math
+from dataclasses import dataclass
+
+from searchtrace.algorithms.base import Exit, ExitRule, clamp, ms, tunable
+from searchtrace.trace import Ack
+
+
+@dataclass
+class HyStartPlusPlus(ExitRule):
+    """HyStart++ as RFC 9406 gives it. Its first conservative phase is exact; its exit is an estimate."""
+
+    name = "hystart++"
+
+    min_rtt_thresh_us: int = tunable(4000, "Least RTT rise that starts a conservative phase")
+    max_rtt_thresh_us: int = tunable(16000, "Greatest rise that is required")
+    min_rtt_divisor: int = tunable(8, "The rise required is the last round's RTT over this", 1)
+    n_rtt_sample: int = tunable(8, "Samples in a round before a test", 1)
+    css_growth_divisor: int = tunable(4, "How much slower the window grows in a conservative phase", 1)
+    css_rounds: int = tunable(5, "Conservative rounds before the exit", 1)
+    burst_segments: int = tunable(8, "L: most growth for one ACK, unless the sender paces", 1)
+
+    def start(self) -> None:
+        self.round, self.mark_bytes, self.count = 0, 0, 0
+        self.last_rtt_us = self.round_rtt_us = self.baseline_us = math.inf
+        self.css_since: int | None = None  # The round of entry, while in CSS
+        self.resumes = self.acked_bytes = self.window_bytes = 0
+
+    def on_ack(self, ack: Ack) -> Exit | None:
+        if ack.acked_bytes > self.mark_bytes:
+            self.round, self.mark_bytes, self.count = self.round + 1, ack.sent_bytes, 0
+            self.last_rtt_us, self.round_rtt_us = self.round_rtt_us, math.inf
+            if self.css_since is not None and self.round - self.css_since >= self.css_rounds:
+                window = min(self.window_bytes // ack.mss_bytes, ack.cwnd_segments)
+                return Exit(f"{self.css_rounds} conservative rounds{self.resumed()}", window, "rounds")
+        self.grow(ack)
+        self.round_rtt_us = min(self.round_rtt_us, ack.rtt_us)
+        self.count += 1
+        if self.count < self.n_rtt_sample:
+            return None
+        if self.css_since is not None:
+            limit_us = self.baseline_us
+            if self.round_rtt_us < self.baseline_us:  # The rise was jitter.
+                self.css_since, self.resumes = None, self.resumes + 1
+        elif math.isfinite(self.last_rtt_us):
+            rise_us = clamp(
+                int(self.last_rtt_us) // self.min_rtt_divisor, self.min_rtt_thresh_us, self.max_rtt_thresh_us
+            )
+            limit_us = self.last_rtt_us + rise_us
+            if self.round_rtt_us >= limit_us:
+                self.css_since, self.baseline_us = self.round, self.round_rtt_us
+                compared = f"{ms(self.round_rtt_us)} >= {ms(self.last_rtt_us)} + {ms(rise_us)} ms"
+                self.act(f"conservative phase: RTT {compared}", slows_sender=True)
+        else:
+            return None
+        in_css = self.css_since is not None
+        self.note(round=self.round, conservative=in_css, round_rtt_us=self.round_rtt_us, rtt_limit_us=limit_us)
+        return None
+
+    def grow(self, ack: Ack) -> None:
+        newly_bytes, self.acked_bytes = ack.acked_bytes - self.acked_bytes, ack.acked_bytes
+        if not ack.paced:
+            newly_bytes = min(newly_bytes, self.burst_segments * ack.mss_bytes)
+        if self.css_since is not None:
+            newly_bytes //= self.css_growth_divisor
+        self.window_bytes = (self.window_bytes or ack.cwnd_segments * ack.mss_bytes) + newly_bytes
+
+    def resumed(self) -> str:
+        return f", after {self.resumes} resume{'s' * (self.resumes > 1)}" if self.resumes else ""
+
+    def why_not(self) -> str:
+        if self.css_since is not None:
+            return f"in conservative round {self.round - self.css_since + 1} of {self.css_rounds}{self.resumed()}"
+        return f"back in slow start{self.resumed()}" if self.resumes else "no round's RTT rose enough"
