@@ -1,0 +1,193 @@
+"""Each output column, declared once. The DataFrames, CSV, JSON and the reference page follow from these."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, TypeAlias
+
+from searchtrace.trace import ACK_FIELDS
+
+Row: TypeAlias = dict[str, Any]  # A missing key or None means unknown.
+
+
+class Column(NamedTuple):
+    name: str
+    kind: type = str
+    unit: str = ""
+    meaning: str = ""
+
+
+def _declare(*columns: tuple[str, type, str, str]) -> tuple[Column, ...]:
+    return tuple(Column(*column) for column in columns)
+
+
+FILE = Column("file", str, "", "The input; for a rotated capture, its first part")
+ENDS = _declare(
+    ("src", str, "", "Address of the end that sent more"),
+    ("sport", int, "", "Its port"),
+    ("dst", str, "", "Address of the other end"),
+    ("dport", int, "", "Its port"),
+)
+RESULT = _declare(
+    FILE,
+    *ENDS,
+    ("start_utc", str, "", "Time zero: when the sender's first payload byte was captured"),
+    ("algorithm", str, "", "The rule's name"),
+    ("params", str, "", "All its parameters, in the form that -a takes"),
+    ("status", str, "", "exited, loss-first, censored, no-exit, unfit or error"),
+    ("verdict", str, "", "early, at-chokepoint, late or unknown"),
+    ("exact", bool, "", "False if the rule would already have changed what was sent, or an input is approximated"),
+    ("reason", str, "", "Why the rule did or did not exit"),
+    ("exit_s", float, "s", "The ACK on which the rule ends slow start"),
+    ("exit_frame", int, "", "That ACK's packet number; in an ACK log, its data row"),
+    ("exit_low_s", float, "s", "Earliest exit under --jitter-us"),
+    ("exit_high_s", float, "s", "Latest exit under --jitter-us"),
+    (
+        "first_action_s",
+        float,
+        "s",
+        "When the rule first changes the sender: HyStart++'s conservative phase, BEST's estimate, or the exit",
+    ),
+    ("first_action_frame", int, "", "That ACK's packet number"),
+    (
+        "exit_cwnd_segments",
+        int,
+        "segments",
+        "The window that the rule leaves slow start with, after any rollback or target",
+    ),
+    ("exit_bdp_ratio", float, "", "That window over capacity times unloaded RTT"),
+    ("goodput_mbps", float, "Mb/s", "Bytes acknowledged in the RTT before the exit, over that RTT"),
+    ("utilization", float, "", "Goodput at exit over capacity"),
+    ("headroom_s", float, "s", "First loss minus exit, where that loss ended slow start"),
+    ("headroom_rtts", float, "RTTs", "The same in minimum RTTs"),
+    ("headroom_exit_rtts", float, "RTTs", "The same in the exit ACK's RTT"),
+    ("headroom_at_least_s", float, "s", "From the exit to valid_until_s, where no loss ended slow start"),
+    ("first_loss_s", float, "s", "First retransmission that is no probe and was not needless"),
+    ("first_loss_frame", int, "", "Its packet number"),
+    ("first_loss_sent_s", float, "s", "When the lost segment was first sent"),
+    ("goodput_at_loss_mbps", float, "Mb/s", "Goodput at the last ACK before the first loss"),
+    ("valid_until_s", float, "s", "No exit is reported after this"),
+    ("valid_until_reason", str, "", "loss, ecn, sender-exit or end"),
+    ("bulk_start_s", float, "s", "Where the download begins, after TLS or a request"),
+    ("mss_bytes", int, "bytes", "Payload of a full segment"),
+    ("initial_rtt_ms", float, "ms", "First RTT sample on data"),
+    ("min_rtt_ms", float, "ms", "Least RTT sample up to valid_until_s"),
+    ("capacity_mbps", float, "Mb/s", "Payload rate of the bottleneck"),
+    ("chokepoint_s", float, "s", "First ACK of slow start with capacity times unloaded RTT in flight"),
+    ("warnings", str, "", "Warning codes, joined by ;"),
+    ("error", str, "", "Why the file could not be read, or what the rule raised"),
+    ("version", str, "", "Of searchtrace"),
+    ("trigger", str, "", "Which test fired; for HyStart train, rtt-rose or min-rtt-fell"),
+    ("verdict_reason", str, "", "The comparison behind the verdict"),
+    ("cwnd_before_exit_segments", int, "segments", "The window at the exit ACK, before any rollback or target"),
+    ("exit_share", float, "", "Share of the replays under --jitter-us that exited"),
+    ("first_ecn_s", float, "s", "First ACK that echoed a congestion mark"),
+    ("capacity_source", str, "", "estimated, flow-share (estimated, on a shared path) or given"),
+    ("capacity_unknown", str, "", "Why capacity is empty"),
+    ("unloaded_rtt_ms", float, "ms", "Mean RTT with the flow's own queue taken out"),
+    (
+        "sender_exit_cwnd_segments",
+        int,
+        "segments",
+        "Measured: about the window at which the recorded sender left slow start by itself",
+    ),
+    ("transfer_bytes", int, "bytes", "Measured: bytes acknowledged in the whole capture"),
+    (
+        "transfer_s",
+        float,
+        "s",
+        "Measured: from the connection's first packet until they were; in a log, from time zero",
+    ),
+    ("transfer_mbps", float, "Mb/s", "Measured: the one over the other"),
+    ("resent_packets", int, "", "Measured: data packets resent in the whole capture"),
+    ("resent_after_loss", int, "", "Measured: those resent within 7 s of the first loss"),
+)
+FLOWS = _declare(
+    *ENDS,
+    ("payload_bytes", int, "bytes", "Sent by src, resent bytes included"),
+    ("resent_packets", int, "", "Data packets that start below the highest byte sent, without copies and probes"),
+    ("packets", int, "", "In both directions"),
+    ("start_utc", str, "", "The connection's first packet"),
+    ("duration_s", float, "s", "Until its last packet"),
+    ("unfit", str, "", "Empty if the flow can be replayed; else the warning code that says why not"),
+    ("warnings", str, "", "Its other warning codes, joined by ;"),
+    FILE,
+)
+_ACK_UNITS = {"us": "µs", "bytes": "bytes", "segments": "segments", "growth": "segments", "rate": "bytes/s"}
+ACKS = (
+    Column("frame", int, "", ACK_FIELDS["frame"]),
+    Column("time_s", float, "s", ACK_FIELDS["time_us"]),
+    *(
+        Column(name, int, _ACK_UNITS[name.rpartition("_")[2]], ACK_FIELDS[name])
+        for name in (
+            *("acked_bytes", "sent_bytes", "rtt_us", "srtt_us", "cwnd_segments", "cwnd_growth"),
+            *("segments", "transmitted_bytes", "pacing_rate"),
+        )
+    ),
+    Column("valid", bool, "", "Whether a replay uses this ACK. Past that, the window is unknown"),
+)
+SPECTRUM = _declare(
+    FILE,
+    *ENDS,
+    ("status", str, "", "oscillation, none or too-short"),
+    ("frequency_hz", float, "Hz", "Of the main oscillation"),
+    ("period_rtts", float, "RTTs", "Its period in minimum RTTs"),
+    ("amplitude_ms", float, "ms", "Half of its swing"),
+    ("reason", str, "", "The evidence"),
+)
+DOWNLOADS = _declare(
+    FILE,
+    *ENDS,
+    ("size_mb", float, "MB", "A download size"),
+    (
+        "download_s",
+        float,
+        "s",
+        "Measured: from the connection's first packet until that size, or up to 1% more, was acknowledged",
+    ),
+)
+STATUSES = ("exited", "loss-first", "censored", "no-exit", "unfit", "error")
+VERDICTS = ("early", "at-chokepoint", "late", "unknown")
+QUARTILES = {"exit_s": "s", "goodput_mbps": "Mb/s", "headroom_rtts": "RTTs"}
+SUMMARY = _declare(
+    ("rule", str, "", "The rule's name, and any parameters that differ from its defaults"),
+    ("runs", int, "", "Flows in the group"),
+    *((f"n_{name.replace('-', '_')}", int, "", f"Runs with status {name}") for name in STATUSES),
+    *(
+        (f"{name.replace('-', '_')}_share", float, "", f"Verdict {name}, of the runs that were replayed")
+        for name in VERDICTS
+    ),
+    *(
+        (f"{name}_{part}", kind, unit * (part != "n"), meaning)
+        for name, unit in QUARTILES.items()
+        for part, kind, meaning in (
+            ("n", int, f"Runs that have {name}"),
+            ("q1", float, "Their lower quartile"),
+            ("median", float, "Their median"),
+            ("q3", float, "Their upper quartile"),
+        )
+    ),
+)
+GRID_PREFIX = "grid_"  # A sweep adds a column for each parameter that it varies.
+
+
+def with_labels(labels: Iterable[str], columns: tuple[Column, ...] = RESULT) -> tuple[Column, ...]:
+    return (FILE, *map(Column, labels), *columns[1:])
+
+
+def rounded(value: float | None) -> float | None:
+    """Six significant digits, the same in every format."""
+    return None if value is None else float(f"{value:.6g}")
+
+
+def seconds(time_us: float | None) -> float | None:
+    return None if time_us is None else int(time_us) / 1e6
+
+
+def utc(clock_us: int) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=clock_us)
+    return moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def plain_text(name: str) -> str:
+    """A file name that is not valid UTF-8, made fit to store."""
+    return name.encode("utf-8", "backslashreplace").decode()

@@ -1,0 +1,1 @@
+"""Replaying rules on a Trace, and judging where they exit."""

@@ -1,0 +1,76 @@
+"""Whether an exit came early, at the chokepoint or late, with a reason that a person can check."""
+
+from searchtrace.evaluate.path import Path
+from searchtrace.evaluate.replay import Replay
+from searchtrace.notices import Notice
+from searchtrace.trace import Trace
+
+CLEARLY_MORE = 1.25
+STATUS_AT_END = {"loss": "loss-first", "ecn": "loss-first", "sender-exit": "censored", "end": "no-exit"}
+
+
+def judge(trace: Trace, path: Path, done: Replay) -> tuple[str, str, str]:
+    """The status, the verdict and its reason."""
+    if done.exit_index is not None:
+        return "exited", *_judge_exit(trace, path, done.exit_index)
+    status, end = STATUS_AT_END[trace.ending], f"{trace.valid_until_us / 1e6:.4g} s"
+    if status == "censored":
+        return status, "unknown", f"the recorded sender left slow start first, by {end}"
+    if status == "no-exit":
+        return status, "unknown", f"the trace ends first, at {end}"
+    signal = "loss" if trace.ending == "loss" else "ECN mark"
+    if done.slows_sender:
+        return (
+            status,
+            "unknown",
+            f"the rule had slowed the sender, so the {signal} at {end} might not have come",
+        )
+    return status, "late", f"no exit before the {signal} at {end}"
+
+
+def _judge_exit(trace: Trace, path: Path, index: int) -> tuple[str, str]:
+    ack = trace.acks[index]
+    if path.chokepoint_index is not None:
+        full_us = trace.acks["time_us"][path.chokepoint_index]
+        verdict, when = ("early", "before") if ack["time_us"] < full_us else ("at-chokepoint", "after")
+        return (
+            verdict,
+            f"{abs(ack['time_us'] - full_us) / 1e6:.3g} s {when} the chokepoint at {full_us / 1e6:.4g} s",
+        )
+    peak_bytes = _peak_flight(trace, index + 1)
+    if path.pipe_bytes:
+        return (
+            "early",
+            f"at most {peak_bytes / 1e3:,.0f} kB had been in flight; the path holds {path.pipe_bytes / 1e3:,.0f} kB",
+        )
+    most_mbps = _most_mbps(trace, peak_bytes)
+    if path.proven_mbps > CLEARLY_MORE * most_mbps:
+        return (
+            "early",
+            f"its flight could carry {most_mbps:.3g} Mb/s; the flow later got {path.proven_mbps:.3g} Mb/s",
+        )
+    return "unknown", "the trace does not show the path's capacity"
+
+
+def _peak_flight(trace: Trace, count: int) -> int:
+    """The most that was in flight just before any of the first `count` ACKs."""
+    acks = trace.acks[:count]
+    return int(max(acks["sent_bytes"][0], (acks["sent_bytes"][1:] - acks["acked_bytes"][:-1]).max(initial=0)))
+
+
+def _most_mbps(trace: Trace, flight_bytes: int) -> float:
+    return 8 * flight_bytes / int(trace.valid["rtt_us"].min())
+
+
+def stray_loss(trace: Trace, path: Path) -> Notice | None:
+    """A warning if a loss ended slow start on a path that was not full."""
+    if trace.ending != "loss" or path.chokepoint_index is not None:
+        return None
+    peak_bytes = _peak_flight(trace, trace.valid_acks)
+    if path.pipe_bytes:
+        detail = f"At most {peak_bytes / 1e3:,.0f} of the {path.pipe_bytes / 1e3:,.0f} kB that it holds were in flight."
+    elif path.proven_mbps > CLEARLY_MORE * (most_mbps := _most_mbps(trace, peak_bytes)):
+        detail = f"The flight could carry {most_mbps:.3g} Mb/s; the flow later got {path.proven_mbps:.3g} Mb/s."
+    else:
+        return None
+    return Notice("loss-before-chokepoint", detail)
