@@ -1,0 +1,71 @@
+"""What the cache keeps of one capture, as plain arrays and JSON in a zstd-compressed .npz."""
+
+import io
+import json
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+import zstandard
+
+from searchtrace.arrays import Array
+from searchtrace.evaluate.path import Path
+from searchtrace.inputs.rotation import Edges
+from searchtrace.notices import Notice
+from searchtrace.trace import ACK_ROW, PROGRESS_ROW, Endpoints, Loss, Trace
+
+FORMAT_VERSION = 1
+ARRAYS = {"acks": ACK_ROW, "progress": PROGRESS_ROW}
+MOST_BYTES = 64 << 20  # Of arrays in one entry. A capture with more is parsed each time.
+
+
+@dataclass
+class Entry:
+    edges: Edges | None
+    flows: list[tuple[int, Trace, Path]]
+
+
+def _as_steps(rows: Array) -> Array:
+    """Column by column and as differences, which compress ten times better."""
+    return np.diff(np.array([rows[name] for name in rows.dtype.names or ()], np.int64), axis=1, prepend=0)
+
+
+def _from_steps(steps: Array, dtype: np.dtype[Any]) -> Array:
+    rows = np.zeros(steps.shape[1], dtype)
+    for name, column in zip(dtype.names or (), steps.cumsum(axis=1), strict=True):
+        rows[name] = column
+    return rows
+
+
+def encode(entry: Entry, key: str) -> bytes:
+    arrays: dict[str, Any] = {}
+    flows = []
+    for number, trace, path in entry.flows:
+        arrays |= {f"{name}{number}": _as_steps(getattr(trace, name)) for name in ARRAYS}
+        plain = {f.name: getattr(trace, f.name) for f in fields(trace) if f.name not in (*ARRAYS, "resent_us")}
+        flows.append((number, plain, path))
+    head = {"format": FORMAT_VERSION, "key": key, "edges": entry.edges, "flows": flows}
+    arrays["head"] = np.frombuffer(json.dumps(head, default=asdict).encode(), np.uint8)
+    np.savez(packed := io.BytesIO(), **arrays)
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(packed.getbuffer())
+
+
+def decode(data: bytes, key: str) -> Entry | None:
+    """None if the entry is for another key. Damage raises, with whatever type the libraries choose."""
+    if not 0 < zstandard.frame_content_size(data) <= 2 * MOST_BYTES:
+        return None
+    with np.load(io.BytesIO(zstandard.decompress(data)), allow_pickle=False) as arrays:
+        head = json.loads(arrays["head"].tobytes())
+        if (head["format"], head["key"]) != (FORMAT_VERSION, key):
+            return None
+        flows = []
+        for number, plain, path in head["flows"]:
+            plain |= {name: _from_steps(arrays[f"{name}{number}"], dtype) for name, dtype in ARRAYS.items()}
+            plain |= {
+                "endpoints": Endpoints(*plain["endpoints"]),
+                "loss": plain["loss"] and Loss(*plain["loss"]),
+                "notices": [Notice(**notice) for notice in plain["notices"]],
+                "unfit": plain["unfit"] and Notice(**plain["unfit"]),
+            }
+            flows.append((number, Trace(**plain), Path(**path)))
+    return Entry(head["edges"] and Edges(*head["edges"]), flows)

@@ -1,0 +1,64 @@
+"""Worker processes on this machine. Each has its own executor, so that a death is pinned on one file."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import loky
+
+# NumPy's BLAS would start a thread for each core in each worker, and nothing here uses them.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+def _follow_parent(parent: int) -> None:
+    """A worker must not outlive a parent that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class LocalPool:
+    def __init__(self, jobs: int | None) -> None:
+        self._count = jobs or int(loky.cpu_count())
+        self._workers: list[tuple[Any, Future[Any]]] = []  # Each with its latest task
+
+    def slots(self) -> int:
+        return self._count
+
+    def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        at = next((at for at, (_, latest) in enumerate(self._workers) if latest.done()), None)
+        if at is not None:
+            executor, _ = self._workers.pop(at)
+            try:
+                future: Future[Any] = executor.submit(work, *arguments)
+            except loky.BrokenProcessPool:
+                executor.shutdown()
+            else:
+                self._workers.append((executor, future))
+                return future
+        return self._start(work, *arguments)
+
+    def _start(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD)
+        # Ctrl-C is for the parent. The worker inherits this mask, which covers it while it starts.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT}) if os.name == "posix" else None
+        try:
+            future: Future[Any] = executor.submit(work, *arguments)
+            self._workers.append((executor, future))
+        finally:
+            if before is not None:
+                signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        return future
+
+    def close(self) -> None:
+        for executor, latest in self._workers:
+            executor.shutdown(kill_workers=not latest.done())

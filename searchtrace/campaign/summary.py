@@ -1,0 +1,93 @@
+"""Counts, shares and quartiles for each rule and label. A run with no exit is counted, never dropped."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from searchtrace.algorithms.catalog import BUILT_IN
+from searchtrace.algorithms.parameters import params_text
+from searchtrace.campaign.discover import natural_key
+from searchtrace.campaign.labels import check_grouping
+from searchtrace.columns import GRID_PREFIX, QUARTILES, RESULT, STATUSES, SUMMARY, VERDICTS
+from searchtrace.errors import UsageError
+
+NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
+NO_LABEL = "(none)"
+
+
+def label_names(runs: pd.DataFrame) -> list[str]:
+    known = {column.name for column in RESULT}
+    return [name for name in map(str, runs.columns) if name not in known and not name.startswith(GRID_PREFIX)]
+
+
+def default_grouping(runs: pd.DataFrame, labels: Sequence[str]) -> list[str]:
+    """The labels, less those at the end that only tell single runs apart."""
+    by = list(labels)
+    while by and (runs.groupby(by, dropna=False)["file"].nunique() == 1).mean() > 0.5:
+        by.pop()
+    return by
+
+
+def require(runs: pd.DataFrame, names: Sequence[str]) -> None:
+    if not isinstance(runs, pd.DataFrame):
+        raise UsageError("Give a table of result rows, such as searchtrace.batch() returns.")
+    if missing := [name for name in names if name not in runs]:
+        raise UsageError(f"The table has no column {', '.join(missing)}. Give one that batch or sweep made.")
+
+
+def rule_titles(runs: pd.DataFrame) -> "pd.Series[Any]":
+    """For each row: the rule's name, with the parameters that tell it from the default or from other rows."""
+    pairs = list(zip(runs["algorithm"], runs["params"].fillna(""), strict=True))
+    settings = {pair: pair[1].split(",") for pair in dict.fromkeys(pairs)}
+    usual = {name: set(params_text(kind()).split(",")) for name, kind in BUILT_IN.items()}
+    for (name, _), parts in settings.items():
+        if name not in BUILT_IN:
+            usual[name] = usual.get(name, set(parts)) & set(parts)
+    titles = {}
+    for (name, params), parts in settings.items():
+        changed = ",".join(part for part in parts if part and part not in usual[name])
+        titles[name, params] = f"{name}:{changed}" if changed else name
+    return pd.Series([titles[pair] for pair in pairs], index=runs.index, dtype=object)
+
+
+def in_groups(table: pd.DataFrame, by: Sequence[str]) -> list[tuple[tuple[str, ...], pd.DataFrame]]:
+    """In natural order. Rows with no label are a group too."""
+    if not by:
+        return [((), table)]
+    keys = [table[name].astype(object).fillna(NO_LABEL).astype(str).to_numpy() for name in by]
+    groups = [(tuple(map(str, key)), rows) for key, rows in table.groupby(keys)]
+    return sorted(groups, key=lambda group: [natural_key(value) for value in group[0]])
+
+
+def count_and_measure(rows: pd.DataFrame) -> dict[str, Any]:
+    statuses, verdicts = rows["status"].value_counts(), rows["verdict"].value_counts()
+    replayed = len(rows) - int(statuses.get("unfit", 0)) - int(statuses.get("error", 0))
+    found: dict[str, Any] = {"runs": len(rows)}
+    found |= {f"n_{status.replace('-', '_')}": int(statuses.get(status, 0)) for status in STATUSES}
+    for verdict in VERDICTS:
+        found[f"{verdict.replace('-', '_')}_share"] = verdicts.get(verdict, 0) / replayed if replayed else float("nan")
+    for name in QUARTILES:
+        values = rows[name].dropna().astype(float)
+        found[f"{name}_n"] = len(values)
+        found |= zip((f"{name}_q1", f"{name}_median", f"{name}_q3"), values.quantile([0.25, 0.5, 0.75]), strict=True)
+    return found
+
+
+def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+    """One row for each rule within each group of the labels `by`. docs/reference.md lists the columns."""
+    require(runs, NEEDED)
+    names = check_grouping(by, label_names(runs))
+    rows = [
+        {**dict(zip(names, key, strict=True)), "rule": rule, **count_and_measure(of_rule)}
+        for key, group in in_groups(runs[[*names, *NEEDED]].assign(rule=rule_titles(runs)), names)
+        for rule, of_rule in group.groupby("rule", sort=False)
+    ]
+    return pd.DataFrame(rows, columns=[*names, *(column.name for column in SUMMARY)])
+
+
+def one_row_a_flow(runs: pd.DataFrame) -> pd.DataFrame:
+    """For what was measured, which every rule's row repeats. Without the flows that were not replayed."""
+    require(runs, ["file", "status"])
+    same_flow = [name for name in ("file", "src", "sport", "dst", "dport", "start_utc") if name in runs]
+    return runs[~runs["status"].isin(["unfit", "error"])].drop_duplicates(same_flow)

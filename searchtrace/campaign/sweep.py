@@ -1,0 +1,55 @@
+"""A sweep is a batch whose rules are the points of a grid, so each capture is parsed once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.parameters import as_text, params_text
+from searchtrace.campaign.batch import Batch, Settings
+from searchtrace.campaign.grid import expand
+from searchtrace.columns import GRID_PREFIX, Column, Row
+from searchtrace.errors import UsageError
+
+
+def check_holdout(share: object, seed: object) -> None:
+    if share is not None and not (isinstance(share, float) and 0 < share < 1):
+        raise UsageError(f"The holdout is {share!r}. Give a share between 0 and 1, such as 0.3.")
+    if not (isinstance(seed, int) and seed >= 0):
+        raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
+
+
+def _key(rule: ExitRule) -> tuple[str, str]:
+    return rule_name(rule), params_text(rule)
+
+
+class SweepRun:
+    def __init__(
+        self, paths: Sequence[str], rules: Sequence[ExitRule], grid: Mapping[str, Any], settings: Settings
+    ) -> None:
+        points = expand(rules, grid)
+        self.defaults = [_key(rule) for rule in rules]
+        self._on_grid = {_key(rule) for rule in points}
+        every = points + [rule for rule in rules if _key(rule) not in self._on_grid]
+        self.grid_columns = [_column(name, [getattr(rule, name) for rule in every]) for name in grid]
+        self._values = {
+            _key(rule): {
+                column.name: as_text(value) if column.kind is str else value
+                for column, value in zip(self.grid_columns, (getattr(rule, name) for name in grid), strict=True)
+            }
+            for rule in every
+        }
+        self.batch = Batch(paths, every, settings)
+        self.columns = (*self.batch.columns, *self.grid_columns)
+
+    def rows(self, with_defaults: bool = False) -> Iterator[Row]:
+        """A default that is not a point of the grid is replayed only to be ranked."""
+        for row in self.batch.rows():
+            key = (row["algorithm"], row["params"])
+            if with_defaults or key in self._on_grid:
+                yield row | self._values[key]
+
+
+def _column(name: str, values: Sequence[Any]) -> Column:
+    kinds = {type(value) for value in values if value is not None}
+    kind = next((kind for kind in (bool, int) if kinds == {kind}), float if kinds <= {int, float} else str)
+    return Column(GRID_PREFIX + name, kind)
