@@ -1,0 +1,74 @@
+"""Replay TCP slow-start exit rules on a sender-side packet capture.
+
+The names here are the public interface; the modules under them are not. Each is loaded on first use,
+so that the command line starts without NumPy or pandas.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from searchtrace.version import __version__
+
+if TYPE_CHECKING:
+    from searchtrace import plot
+    from searchtrace.algorithms.base import Exit, ExitRule
+    from searchtrace.algorithms.best import Best, BestSlides
+    from searchtrace.algorithms.hystart import HyStart, HyStart61, HyStart419, HyStart510
+    from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
+    from searchtrace.algorithms.search2 import Search, Search2Module
+    from searchtrace.algorithms.search3 import Search30, Search31, Search41, SearchFreeBSD
+    from searchtrace.api.campaigns import batch, download_times, report, sweep
+    from searchtrace.api.captures import Capture, Flow, analyze, read, sample
+    from searchtrace.api.result import Explanation, Result
+    from searchtrace.api.sweeps import Sweep
+    from searchtrace.campaign.summary import summarize
+    from searchtrace.errors import (
+        InputError,
+        OutputError,
+        RuleError,
+        SearchtraceError,
+        UnfitError,
+        UsageError,
+    )
+    from searchtrace.evaluate.spectrum import Spectrum
+    from searchtrace.present.saved_results import load_results
+    from searchtrace.trace import Ack
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "plot":
+            return importlib.import_module("searchtrace.plot")
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"searchtrace.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'searchtrace' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+_HOMES = {
+    "algorithms.base": ("Exit", "ExitRule"),
+    "algorithms.best": ("Best", "BestSlides"),
+    "algorithms.hystart": ("HyStart", "HyStart61", "HyStart419", "HyStart510"),
+    "algorithms.hystart_plus_plus": ("HyStartPlusPlus",),
+    "algorithms.search2": ("Search", "Search2Module"),
+    "algorithms.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
+    "api.campaigns": ("batch", "download_times", "report", "sweep"),
+    "api.captures": ("Capture", "Flow", "analyze", "read", "sample"),
+    "api.result": ("Explanation", "Result"),
+    "api.sweeps": ("Sweep",),
+    "campaign.summary": ("summarize",),
+    "errors": ("InputError", "OutputError", "RuleError", "SearchtraceError", "UnfitError", "UsageError"),
+    "evaluate.spectrum": ("Spectrum",),
+    "present.saved_results": ("load_results",),
+    "trace": ("Ack",),
+}
+__all__ = [
+    "Ack", "Best", "BestSlides", "Capture", "Exit", "ExitRule", "Explanation", "Flow", "HyStart", "HyStart61",
+    "HyStart419", "HyStart510", "HyStartPlusPlus", "InputError", "OutputError", "Result", "RuleError", "Search",
+    "Search2Module", "Search30", "Search31", "Search41", "SearchFreeBSD", "SearchtraceError", "Spectrum", "Sweep",
+    "UnfitError", "UsageError", "__version__", "analyze", "batch", "download_times", "load_results", "plot", "read",
+    "report", "sample", "summarize", "sweep",
+]  # fmt: skip

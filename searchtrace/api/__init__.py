@@ -1,0 +1,1 @@
+"""The Python interface. `searchtrace/__init__.py` says which of its names are public."""

@@ -1,0 +1,158 @@
+"""Many captures at once: `batch`, `sweep`, `download_times` and `report`."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from searchtrace.algorithms.catalog import Rules, resolve
+from searchtrace.api.reporting import make_report
+from searchtrace.api.sweeps import Sweep
+from searchtrace.campaign.batch import USUAL_SIZES_BYTES, Batch, Settings
+from searchtrace.campaign.sweep import SweepRun, check_holdout
+from searchtrace.columns import DOWNLOADS, with_labels
+from searchtrace.errors import UsageError
+from searchtrace.present.tables import to_frame
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike]
+MOST_SIZES = 1000
+
+
+def _names(paths: Paths) -> list[str]:
+    try:
+        return [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    except TypeError:
+        raise UsageError("Give a file, a folder or a glob, or a list of them.") from None
+
+
+def _tell(done: Batch | None) -> None:
+    for remark in done.remarks() if done else ():
+        warnings.warn(remark, stacklevel=3)
+
+
+def batch(
+    paths: Paths,
+    rules: Rules = None,
+    *,
+    labels: str | None = None,
+    flow: str | int = "largest",
+    paced: bool = False,
+    capacity_mbps: float | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    cache: bool = True,
+) -> pd.DataFrame:
+    """One row for each file, flow and rule. A bad file gives `error` rows, and the rest goes on.
+
+    Args:
+        paths: Files, folders and globs of captures and ACK logs.
+        rules, flow, paced, capacity_mbps: As in `analyze`.
+        labels: A pattern such as "{link}/{sender}/run{run}", which turns paths into columns.
+        jobs: Worker processes; by default one for each core.
+        scheduler: A Dask scheduler's address, or a Client, to run on instead.
+        cache: Whether to use the trace cache.
+    """
+    done = Batch(_names(paths), resolve(rules), Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache))
+    _tell(done)
+    return to_frame(done.columns, done.rows())
+
+
+def sweep(
+    paths: Paths,
+    rule: Rules,
+    grid: Mapping[str, Any],
+    *,
+    holdout: float | None = None,
+    seed: int = 0,
+    labels: str | None = None,
+    flow: str | int = "largest",
+    paced: bool = False,
+    capacity_mbps: float | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    cache: bool = True,
+) -> Sweep:
+    """Replay a rule at every point of a grid, and rank the settings. The other arguments are `batch`'s.
+
+    Args:
+        grid: For each parameter, a list of values, or text such as "0.2:0.44:0.01".
+        holdout: The share of files that take no part in the ranking, to test its winner on.
+        seed: Decides which files those are.
+    """
+    check_holdout(holdout, seed)
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
+    run = SweepRun(_names(paths), resolve(rule or "search"), grid, settings)
+    _tell(run.batch)
+    return Sweep(run, holdout, seed)
+
+
+def download_times(
+    paths: Paths,
+    sizes_mb: Iterable[float] | None = None,
+    *,
+    labels: str | None = None,
+    flow: str | int = "largest",
+    jobs: int | None = None,
+    scheduler: Any = None,
+    cache: bool = True,
+) -> pd.DataFrame:
+    """How long each recorded sender really took to deliver each size that it reached. Nothing is replayed."""
+    try:
+        sizes_bytes = USUAL_SIZES_BYTES if sizes_mb is None else sorted({round(size * 1e6) for size in sizes_mb})
+    except (TypeError, ValueError, OverflowError):
+        sizes_bytes = []
+    if not 0 < len(sizes_bytes) <= MOST_SIZES or not 0 < sizes_bytes[0] <= sizes_bytes[-1] < 2**62:
+        raise UsageError(f"Give sizes_mb as a list of 1 to {MOST_SIZES:,} sizes above 0, such as [1, 5, 20].")
+    done = Batch(
+        _names(paths),
+        resolve("hystart"),
+        Settings(labels, flow, False, None, jobs, scheduler, cache),
+        sizes_bytes,
+    )
+    _tell(done)
+    return to_frame(with_labels(done.label_names, DOWNLOADS), done.downloads())
+
+
+def report(
+    source: Paths | pd.DataFrame,
+    output: PathLike,
+    rules: Rules = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    figures: PathLike | None = None,
+    labels: str | None = None,
+    flow: str | int = "largest",
+    paced: bool = False,
+    capacity_mbps: float | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    cache: bool = True,
+) -> Path:
+    """Write one self-contained HTML page, and return its path. The other arguments are `batch`'s.
+
+    Args:
+        source: What `batch` takes; or its rows, as a DataFrame or as the file that it wrote.
+        by: The labels to group by; by default the first.
+        figures: A folder for each figure as PDF, with its data as CSV.
+    """
+    given = source if isinstance(source, pd.DataFrame) else _names(source)
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
+    options = {"by": by, "labels": labels, "flow": flow, "paced": paced, "capacity_mbps": capacity_mbps}
+    shown = "<DataFrame>" if isinstance(given, pd.DataFrame) else repr(given)
+    call = f"searchtrace.report({shown}, {', '.join(f'{name}={value!r}' for name, value in options.items())})"
+    _tell(
+        make_report(
+            given,
+            os.fspath(output),
+            rules,
+            settings,
+            by,
+            None if figures is None else os.fspath(figures),
+            call,
+        )
+    )
+    return Path(output)

@@ -1,0 +1,172 @@
+"""One capture at a time: `read`, `analyze` and `sample`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from searchtrace.acklog.write import log_columns
+from searchtrace.algorithms.catalog import Rules, resolve
+from searchtrace.api.result import Result
+from searchtrace.columns import FLOWS
+from searchtrace.errors import InputError, UnfitError, UsageError, suggest
+from searchtrace.evaluate.analysis import Analysis
+from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.spectrum import Spectrum, rtt_spectrum
+from searchtrace.inputs.listing import flow_rows
+from searchtrace.inputs.recording import Recording, open_all
+from searchtrace.inputs.selection import Selection
+from searchtrace.notices import Notice
+from searchtrace.present.ack_table import MODELLED, ack_columns
+from searchtrace.present.tables import to_frame
+from searchtrace.present.text import counted, printable, size
+from searchtrace.trace import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SAMPLES = {"geo-busy": "geo-busy.pcap.gz"}
+
+
+class Flow:
+    """One connection as its sender saw it. Parsed once, for any number of replays."""
+
+    def __init__(self, name: str, trace: Trace) -> None:
+        self._name, self._trace = name, trace
+
+    @property
+    def acks(self) -> "pd.DataFrame":
+        """Each ACK that gave an RTT sample."""
+        import pandas as pd
+
+        table = pd.DataFrame(ack_columns(self._trace))
+        return table.assign(**{name: table[name].astype("Int64").where(table["valid"]) for name in MODELLED})
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """Each has a `code` and a `message`. If the flow cannot be replayed, the first says why."""
+        return self._trace.warnings()
+
+    def replay(
+        self,
+        rules: Rules = None,
+        *,
+        paced: bool = False,
+        capacity_mbps: float | None = None,
+        jitter_us: int = 0,
+        force: bool = False,
+    ) -> Result:
+        """Replay rules, given as names, classes or instances. The options are those of `analyze`."""
+        options = Options(paced, capacity_mbps, jitter_us, force)
+        return Result([Analysis(self._name, self._trace, options).run(resolve(rules))])
+
+    def spectrum(self, *, capacity_mbps: float | None = None, force: bool = False) -> Spectrum:
+        """The main oscillation of the RTT, once the flow's own queue is taken out."""
+        return rtt_spectrum(self._fit(force), Options(capacity_mbps=capacity_mbps).capacity_mbps)
+
+    def kernel_log(self, *, force: bool = False) -> "pd.DataFrame":
+        """Slow start in the layout of the SEARCH authors' per-ACK logs."""
+        import pandas as pd
+
+        return pd.DataFrame(log_columns(self._fit(force)))
+
+    def _fit(self, force: bool) -> Trace:
+        if not self._trace.is_fit(force):
+            raise UnfitError(f"{self._name} cannot be replayed. {self.warnings[0].message}")
+        return self._trace
+
+    def __repr__(self) -> str:
+        trace = self._trace
+        facts = [self._name, trace.endpoints, size(trace.payload_bytes), counted(len(trace.acks), "ACK")]
+        return printable(f"<Flow {', '.join(map(str, facts + [n.code for n in self.warnings]))}>")
+
+
+class Capture:
+    """A capture or an ACK log that has been read."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+
+    @property
+    def flows(self) -> "pd.DataFrame":
+        """Its connections, largest first, and why one cannot be replayed."""
+        return to_frame(FLOWS, flow_rows(self._recording))
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """Packets that were not used, counted by reason."""
+        return dict(self._recording.skipped.most_common())
+
+    def flow(self, which: str | int = "largest") -> Flow:
+        """The largest flow, or the largest with this port or 'address:port' at either end."""
+        selection = Selection.parse(which)
+        if selection.every and selection.port is None:
+            raise UsageError("flow() gives one flow. For all of them, use analyze(..., flow='all').")
+        ((_, trace),) = self._recording.traces(Selection(False, selection.port, selection.address))
+        return Flow(self._recording.name, trace)
+
+    def __repr__(self) -> str:
+        return printable(f"<Capture {self._recording.name}, {counted(self._recording.connection_count, 'flow')}>")
+
+
+def _recordings(source: Any) -> list[Recording]:
+    is_one = isinstance(source, str | bytes | os.PathLike) or hasattr(source, "read") or hasattr(source, "res")
+    items = [source] if is_one or not hasattr(source, "__iter__") else list(source)
+    if not items:
+        raise InputError("The list of files is empty. Check the path or pattern that made it.")
+    recordings = []
+    for opened in open_all([items] if not is_one and hasattr(items[0], "time") else items):
+        if isinstance(opened, InputError):
+            raise opened
+        recordings.append(opened)
+    return recordings
+
+
+def read(source: Any) -> Capture:
+    """Read a path, an open binary file, a scapy packet list, or a list of a rotated capture's parts."""
+    first, *others = _recordings(source)
+    if others:
+        raise UsageError(f"{others[0].name} does not continue {first.name}. Read each by itself, or use batch().")
+    return Capture(first)
+
+
+def analyze(
+    source: Any,
+    rules: Rules = None,
+    *,
+    flow: str | int = "largest",
+    paced: bool = False,
+    capacity_mbps: float | None = None,
+    jitter_us: int = 0,
+    force: bool = False,
+) -> Result:
+    """Replay exit rules on a capture or an ACK log, or on each of a list of them.
+
+    Args:
+        source: What `read` takes.
+        rules: Names such as "search:thresh=0.26", classes or instances; by default search, hystart,
+            hystart++ and best.
+        flow: "largest", "all", a port or "address:port".
+        paced: The sender paces (fq), which doubles HyStart's train limit.
+        capacity_mbps: The bottleneck's payload rate, in place of the estimate.
+        jitter_us: Also replay under this much timing noise, for a range around each exit.
+        force: Replay a flow that was judged unfit.
+    """
+    chosen, selection, options = (
+        resolve(rules),
+        Selection.parse(flow),
+        Options(paced, capacity_mbps, jitter_us, force),
+    )
+    return Result(
+        [
+            Analysis(recording.name, trace, options).run(chosen)
+            for recording in _recordings(source)
+            for _, trace in sorted(recording.traces(selection), key=lambda pair: pair[0])
+        ]
+    )
+
+
+def sample(name: str = "geo-busy") -> Path:
+    """The path of a capture that ships with the package: a Linux sender on an emulated GEO satellite link."""
+    if name not in SAMPLES:
+        raise UsageError(f"There is no sample '{name}'. {suggest(str(name), SAMPLES)}")
+    return Path(__file__).parent.parent / "samples" / SAMPLES[name]

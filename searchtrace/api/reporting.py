@@ -1,0 +1,63 @@
+"""From what `report` is given to the rows that it shows."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from searchtrace.algorithms.catalog import Rules, resolve
+from searchtrace.atomic import check_writable
+from searchtrace.campaign.batch import USUAL_SIZES_BYTES, Batch, Settings
+from searchtrace.campaign.discover import Input
+from searchtrace.campaign.labels import LabelPattern, check_grouping
+from searchtrace.campaign.summary import default_grouping, label_names, require
+from searchtrace.columns import DOWNLOADS, RESULT, with_labels
+from searchtrace.errors import UsageError
+from searchtrace.present.saved_results import REQUIRED, is_result_file, load_results
+from searchtrace.present.tables import to_frame
+
+
+def make_report(
+    source: Sequence[str] | pd.DataFrame,
+    output: str,
+    rules: Rules,
+    settings: Settings,
+    by: str | Sequence[str] | None,
+    folder: str | None,
+    made_by: str,
+) -> Batch | None:
+    """Returns the batch, if captures had to be replayed."""
+    from searchtrace.present.report import write_report
+    from searchtrace.present.report_figures import prepare_folder
+
+    if os.path.splitext(output)[1].lower() not in (".html", ".htm", ""):
+        raise UsageError(f"A report cannot be written as '{output}'. End the name in .html.")
+    check_writable(output)
+    tables = [source] if isinstance(source, pd.DataFrame) else [load_results(p) for p in source if is_result_file(p)]
+    if tables and not isinstance(source, pd.DataFrame) and len(tables) < len(source):
+        raise UsageError("Give either captures or result files. To join them, run batch on the captures first.")
+    if tables and (rules or replace(settings, labels=None, jobs=None, progress=None, cache=True) != Settings()):
+        raise UsageError("Result rows are reported as they are. To change the rules or the flow, give the captures.")
+    runs = _complete(pd.concat(tables, ignore_index=True), settings.labels) if tables else None
+    groups = check_grouping(by, LabelPattern(settings.labels).names if runs is None else label_names(runs))
+    if folder is not None:
+        prepare_folder(folder)
+    done = downloads = None
+    if runs is None:
+        done = Batch(list(map(str, source)), resolve(rules), settings, USUAL_SIZES_BYTES)
+        runs = to_frame(done.columns, done.rows())
+        downloads = to_frame(with_labels(done.label_names, DOWNLOADS), done.downloads())
+    first_label = label_names(runs)[:1] if runs.empty else default_grouping(runs, label_names(runs))[:1]
+    write_report(runs, downloads, groups or first_label, output, folder, made_by)
+    return done
+
+
+def _complete(runs: pd.DataFrame, labels: str | None) -> pd.DataFrame:
+    """With every result column, and with new labels if a pattern is given."""
+    require(runs, REQUIRED)
+    empty = to_frame([column for column in RESULT if column.name not in runs], [{}] * len(runs))
+    runs = pd.concat([runs, empty], axis=1)
+    pattern = LabelPattern(labels)
+    found = pattern.apply([Input(str(name)) for name in runs["file"]])
+    return runs.assign(**{name: pd.array([(row or {}).get(name) for row in found], "string") for name in pattern.names})

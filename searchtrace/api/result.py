@@ -1,0 +1,111 @@
+"""What `analyze` and `replay` return."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.catalog import RuleLike, resolve
+from searchtrace.algorithms.parameters import title
+from searchtrace.columns import RESULT
+from searchtrace.errors import UnfitError, UsageError
+from searchtrace.evaluate.analysis import Analysis
+from searchtrace.notices import Notice
+from searchtrace.present.explanation import Tests, explain
+from searchtrace.present.flow_view import HEADINGS, flow_view
+from searchtrace.present.tables import to_frame
+from searchtrace.present.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHOWN_TESTS = 40
+
+
+class Explanation:
+    """Each test that a rule made. Shows the last of them, and why the rule did or did not exit."""
+
+    def __init__(self, tests: Tests) -> None:
+        self._tests = tests
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """One row for each ACK on which the rule noted something, acted or exited."""
+        return to_frame(self._tests.columns, self._tests.rows).infer_objects()
+
+    def __repr__(self) -> str:
+        return self._tests.text(SHOWN_TESTS)
+
+
+class Result:
+    """Each rule's exit on one or more flows. Shows as a table, with its warnings."""
+
+    def __init__(self, analyses: Sequence[Analysis]) -> None:
+        self._analyses, self._fit = list(analyses), [analysis for analysis in analyses if analysis.fit]
+        if not self._fit:
+            raise UnfitError(f"{analyses[0].name} cannot be replayed. {analyses[0].notices[0].message}")
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """One row for each flow and rule, with the columns of docs/reference.md."""
+        return to_frame(RESULT, (row for analysis in self._analyses for row in analysis.rows()))
+
+    @property
+    def warnings(self) -> list[Notice]:
+        """Each has a `code` and a `message`."""
+        return [notice for analysis in self._analyses for notice in analysis.all_notices()]
+
+    def explain(self, rule: RuleLike, *, index: int | None = None) -> Explanation:
+        """The tests of one of this result's rules, or of any other. With several flows, `index` picks one."""
+        analysis = self._one(index)
+        return Explanation(explain(analysis, _find(rule, analysis)))
+
+    def plot(
+        self, kind: str = "flow", *, rule: RuleLike | None = None, index: int | None = None, ax: Any = None
+    ) -> Any:
+        """Draw a figure of docs/figures.md, and return its axes: a list where it has several panels.
+
+        `kind` is flow, flight, transfer, hystart, hystart++, best, notes, spectrum, first-rtts or mean-rtts.
+        """
+        from searchtrace.present.plots.kinds import draw
+
+        analysis = self._fit[0] if kind == "mean-rtts" else self._one(index)
+        return draw(kind, analysis, self._fit, None if rule is None else _find(rule, analysis), ax)
+
+    def _one(self, index: int | None) -> Analysis:
+        count = len(self._analyses)
+        if index is None and len(self._fit) == 1:
+            return self._fit[0]
+        if not isinstance(index, int) or not -count <= index < count:
+            raise UsageError(f"This result has {count} flows. Pick one with index=0 to {count - 1}.")
+        return Result([self._analyses[index]])._fit[0]
+
+    def __repr__(self) -> str:
+        from searchtrace.present.terminal import flow_as_text
+
+        return "\n\n".join(
+            "\n".join(
+                [
+                    flow_as_text(flow_view(a)),
+                    *(printable(f"warning ({n.code}): {n.message}") for n in a.all_notices()),
+                ]
+            )
+            for a in self._analyses
+        )
+
+    def _repr_html_(self) -> str:
+        from searchtrace.present.html import template
+
+        flows = [(flow_view(analysis), analysis.all_notices()) for analysis in self._analyses]
+        return template("flows.html").render(flows=flows, headings=HEADINGS)
+
+
+def _find(wanted: RuleLike, analysis: Analysis) -> ExitRule:
+    """A name means the rule of that name that was replayed, with its parameters."""
+    for name_of in (title, rule_name):
+        for rule in analysis.rules:
+            if name_of(rule) == wanted:
+                return rule
+    rules = resolve(wanted)
+    if len(rules) != 1:
+        raise UsageError(f"'{wanted}' is {len(rules)} rules. Name one.")
+    return rules[0]

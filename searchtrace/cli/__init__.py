@@ -1,0 +1,84 @@
+"""The command line. Commands import their work when they run, so that --help is instant."""
+
+import io
+import os
+import signal
+import sys
+
+import click
+
+from searchtrace.cli import campaigns, captures, rules
+from searchtrace.cli.messages import complain
+from searchtrace.errors import SearchtraceError, UsageError
+from searchtrace.version import __version__
+
+EXAMPLES = """\b
+Examples:
+  searchtrace demo
+  searchtrace analyze capture.pcap --plot flow.png
+  searchtrace explain capture.pcap -a search
+  searchtrace batch runs/ --label '{link}/run{run}' -o runs.csv
+  searchtrace report runs/ --label '{link}/run{run}' -o report.html
+"""
+
+
+@click.group(epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="searchtrace")
+def searchtrace() -> None:
+    """When would each slow-start exit rule have ended slow start on this capture?
+
+    Replays SEARCH, HyStart, HyStart++ and BEST on a tcpdump capture taken at the sender.
+    """
+
+
+for command in (*captures.COMMANDS, *rules.COMMANDS, *campaigns.COMMANDS):
+    searchtrace.add_command(command)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting its threads costs more than a small run.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up as after Ctrl-C
+    sys.exit(_run())
+
+
+def _run() -> int:
+    try:
+        with searchtrace.make_context("searchtrace", sys.argv[1:]) as context:
+            searchtrace.invoke(context)
+        sys.stdout.flush()
+    except click.exceptions.Exit as stop:
+        return _after_flush(stop.exit_code)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except SearchtraceError as error:
+        complain(error)
+        return _after_flush(2 if isinstance(error, UsageError) else 1)
+    except KeyboardInterrupt:
+        complain("Interrupted.")
+        return 130
+    except MemoryError:
+        complain("Out of memory. Filter the capture to one flow, or use fewer jobs.")
+        return 1
+    except OSError as error:
+        return _output_failed(error)
+    return 0
+
+
+def _after_flush(status: int) -> int:
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        return _output_failed(error) or status
+    return status
+
+
+def _output_failed(error: OSError) -> int:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush it again on exit.
+    if isinstance(error, BrokenPipeError):  # The reader, such as head, has all that it wants.
+        return 0
+    complain(f"The output cannot be written: {error.strerror or error}. Check the disk.")
+    return 1

@@ -1,0 +1,225 @@
+"""The commands that take many captures at once."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from searchtrace.cli import options
+from searchtrace.cli.messages import progress, tell
+from searchtrace.errors import UsageError
+from searchtrace.notices import Notice
+
+if TYPE_CHECKING:
+    from searchtrace.campaign.batch import Batch, Settings
+
+PATTERN = "--label '{link}/{sender}/run{run}'"
+common = options.together(
+    click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
+    options.rules,
+    click.option("--label", "labels", metavar="PATTERN", help="Turn paths into columns, as in '{link}/run{run}'."),
+    options.flow,
+    options.paced,
+    options.capacity,
+    click.option("-j", "--jobs", type=int, metavar="N", help="Worker processes; by default one for each core."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the trace cache."),
+)
+rows_output = click.option(
+    "-o", "--output", required=True, metavar="OUT.csv", help="The rows: .csv, .parquet or .json."
+)
+by_option = click.option("--by", multiple=True, metavar="LABEL", help="Group by this label. Repeat it for several.")
+
+
+@contextmanager
+def _running(no_cache: bool, **settings: Any) -> Iterator["Settings"]:
+    from searchtrace.campaign.batch import Settings
+
+    try:
+        with progress("Replaying", counts=True) as update:
+            yield Settings(**settings, cache=not no_cache, progress=update)
+    except KeyboardInterrupt:
+        if not no_cache:
+            tell("The same command will pick up from the cache.")
+        raise
+
+
+def _check_output(output: str) -> None:
+    from searchtrace.capture.source import Source
+    from searchtrace.errors import InputError
+    from searchtrace.inputs.recording import recognise
+    from searchtrace.present.result_files import check_output
+
+    if output == "-":
+        raise UsageError("The rows go to a file, so that they appear whole or not at all. Name one with -o.")
+    check_output(output)
+    try:
+        kind = recognise(Source(output)) if os.path.isfile(output) else None
+    except InputError:
+        kind = None
+    if kind:  # As after a slip such as -o logs/*.csv
+        raise UsageError(f"{output} is a {kind}, and would be overwritten. Name another file with -o.")
+
+
+def _account(done: "Batch", output: str) -> None:
+    from searchtrace.present.text import counted
+
+    for remark in done.remarks():
+        tell(f"warning: {remark}")
+    for code, count in done.warning_counts.most_common():
+        tell(f"warning: {counted(count, 'run')}: {code}: {Notice(code).message}")
+    passed_over = f"; {counted(done.passed_over_count, 'other file')} passed over" * bool(done.passed_over_count)
+    tell(f"Wrote {output}: {counted(done.run_count, 'capture')}, {done.cached_count:,} from the cache{passed_over}.")
+
+
+@click.command(
+    epilog=options.examples(
+        f"batch data/campaign {PATTERN} -o runs.csv", "batch 'logs/*.csv.gz' -a all -o runs.parquet"
+    )
+)
+@options.together(common, rows_output, by_option)
+def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple[str, ...], **shared: Any) -> None:
+    """One table of many captures, and a summary.
+
+    PATH is a file, a glob, or a folder, which is searched recursively.
+    """
+    from searchtrace.algorithms.catalog import resolve
+    from searchtrace.campaign.batch import Batch
+    from searchtrace.campaign.labels import LabelPattern, check_grouping
+    from searchtrace.present.result_files import write_rows
+
+    chosen, groups = resolve(rules), check_grouping(by, LabelPattern(shared["labels"]).names)
+    _check_output(output)
+    with _running(**shared) as settings:
+        done = Batch(paths, chosen, settings)
+    write_rows(output, done.columns, done.rows())
+
+    from searchtrace.campaign.summary import NEEDED, default_grouping, summarize
+    from searchtrace.present.campaign_view import summary_tables
+    from searchtrace.present.tables import to_frame
+    from searchtrace.present.terminal import Screen
+
+    runs = to_frame([c for c in done.columns if c.name in (*NEEDED, *done.label_names)], done.rows())
+    groups = groups or default_grouping(runs, done.label_names)
+    for table in summary_tables(summarize(runs, groups), groups):
+        Screen(sys.stdout).captioned(table)
+    _account(done, output)
+    if runs["status"].isin(["unfit", "error"]).all():
+        raise click.exceptions.Exit(1)
+
+
+@click.command(
+    epilog=options.examples("sweep data/campaign -a search --grid thresh=0.2:0.44:0.01 --grid bins=5,10,20,40 \\")
+    + "\n      --holdout 0.3 -o sweep.csv"
+)
+@options.together(common, rows_output)
+@click.option(
+    "--grid",
+    multiple=True,
+    required=True,
+    metavar="NAME=VALUES",
+    help="START:STOP:STEP, with STOP included, or A,B,C. Repeat it for several.",
+)
+@click.option(
+    "--holdout",
+    type=float,
+    metavar="SHARE",
+    help="Keep this share of the files out of the ranking, and test its winner on them.",
+)
+@click.option("--seed", type=int, default=0, show_default=True, help="Decides which files are held out.")
+@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the ranking.")
+def sweep(
+    paths: tuple[str, ...],
+    rules: tuple[str, ...],
+    output: str,
+    grid: tuple[str, ...],
+    holdout: float | None,
+    seed: int,
+    plot: str | None,
+    **shared: Any,
+) -> None:
+    """Try a grid of a rule's parameters, and rank the settings.
+
+    The default rule is search.
+    """
+    from searchtrace.algorithms.catalog import resolve
+    from searchtrace.campaign.grid import parse_axes
+    from searchtrace.campaign.sweep import SweepRun, check_holdout
+    from searchtrace.present.result_files import write_rows
+
+    check_holdout(holdout, seed)
+    _check_output(output)
+    if plot is not None:
+        from searchtrace.present.plots import canvas, sweeps
+
+        canvas.check_picture(plot)
+    with _running(**shared) as settings:
+        run = SweepRun(paths, resolve(rules or "search"), parse_axes(grid), settings)
+    write_rows(output, run.columns, run.rows())
+    _account(run.batch, output)
+
+    from searchtrace.api.sweeps import Sweep
+
+    print(done := Sweep(run, holdout, seed))
+    if plot is not None:
+        canvas.save(sweeps.sweep(done.ranking, canvas.blank_figure()).ax, plot)
+
+
+@click.command(
+    epilog=options.examples(
+        f"report data/campaign {PATTERN} --by link -o report.html",
+        "report runs.csv -o report.html --figures figures",
+    )
+)
+@common
+@click.option("-o", "--output", required=True, metavar="OUT.html", help="The report.")
+@by_option
+@click.option("--figures", metavar="DIR", help="Also write each figure there as PDF, with its data as CSV.")
+def report(
+    paths: tuple[str, ...],
+    rules: tuple[str, ...],
+    output: str,
+    by: tuple[str, ...],
+    figures: str | None,
+    **shared: Any,
+) -> None:
+    """One self-contained HTML page, with figures.
+
+    PATH is what batch takes, or a CSV or Parquet file that batch or sweep wrote.
+    """
+    from searchtrace.api.reporting import make_report
+
+    with _running(**shared) as settings:
+        done = make_report(paths, output, rules, settings, by, figures, shlex.join(["searchtrace", *sys.argv[1:]]))
+    if done:
+        _account(done, output)
+    else:
+        tell(f"Wrote {output}.")
+
+
+@click.command(epilog=options.examples("cache", "cache clear"))
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+def cache(action: str) -> None:
+    """Show or clear the trace cache.
+
+    SEARCHTRACE_CACHE_DIR moves it, and SEARCHTRACE_CACHE_MB sets its cap.
+    """
+    from searchtrace.campaign.cache import Cache
+    from searchtrace.errors import OutputError
+    from searchtrace.present.text import counted, printable, size
+
+    store = Cache()
+    if action == "clear":
+        store.trim(to_bytes=0)
+    entries = store.files()
+    used = size(sum(size_bytes for _, size_bytes, _ in entries))
+    print(f"{printable(store.folder)}: {counted(len(entries), 'capture')}, {used} of at most {size(store.cap_bytes)}")
+    if action == "clear" and entries:
+        raise OutputError("Some entries could not be removed. Check the folder's permissions.")
+
+
+COMMANDS = (batch, sweep, report, cache)

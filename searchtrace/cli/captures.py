@@ -1,0 +1,211 @@
+"""The commands that take captures one by one."""
+
+import sys
+from contextlib import redirect_stdout
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from searchtrace.cli import options
+from searchtrace.cli.messages import tell, warn
+from searchtrace.errors import UsageError
+
+if TYPE_CHECKING:
+    from searchtrace.inputs.recording import Recording
+    from searchtrace.trace import Trace
+
+LISTED_FLOWS = 40
+plot_options = options.together(
+    click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the flow."),
+    click.option(
+        "--plot-kind",
+        default="flow",
+        metavar="KIND",
+        help="flow (the default), flight, transfer, hystart, hystart++, best, notes, spectrum or first-rtts.",
+    ),
+)
+
+
+@click.command(
+    epilog=options.examples(
+        "analyze capture.pcap",
+        "analyze capture.pcap -a search:thresh=0.26 -a hystart-4.19 --jitter-us 20",
+        "analyze capture.pcap -a all --flow all --format csv",
+    )
+)
+@options.together(options.files, options.rules, options.flow, options.paced, options.capacity)
+@click.option(
+    "--jitter-us",
+    type=int,
+    default=0,
+    metavar="N",
+    help="Give each exit a range, under this much timing noise.",
+)
+@options.together(options.force, options.form("table", "csv", "json"), plot_options)
+def analyze(
+    files: tuple[str, ...],
+    rules: tuple[str, ...],
+    flow: str,
+    form: str,
+    plot: str | None,
+    plot_kind: str,
+    **replay: Any,
+) -> None:
+    """Each rule's exit, goodput and headroom.
+
+    FILE is a pcap, a pcapng or a per-ACK kernel log, compressed or not; - is standard input.
+    The default rules are search, hystart, hystart++ and best.
+    """
+    from searchtrace.algorithms.catalog import resolve
+    from searchtrace.cli.pictures import Pictures
+    from searchtrace.cli.visit import Visit, write
+    from searchtrace.columns import RESULT
+    from searchtrace.evaluate.analysis import Analysis
+    from searchtrace.evaluate.options import Options
+    from searchtrace.present.flow_view import flow_view
+
+    def work(recording: "Recording", trace: "Trace") -> Any:
+        analysis = Analysis(recording.name, trace, settings).run(chosen)
+        visit.any_fit |= analysis.fit
+        pictures.offer(analysis)
+        view = flow_view(analysis, visit.among(recording)) if form == "table" else None
+        return analysis.rows(), view, visit.about(recording, trace), analysis.all_notices()
+
+    with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
+        visit, settings, chosen, pictures = (
+            Visit(files, flow),
+            Options(**replay),
+            resolve(rules),
+            Pictures(plot, plot_kind),
+        )
+        found = list(visit.flows(work))
+    if found and form != "table":
+        write(form, RESULT, (row for rows, *_ in found for row in rows))
+    for at, (_, view, about, notices) in enumerate(found):
+        if view:
+            from searchtrace.present.terminal import Screen
+
+            print(end="\n" * bool(at))
+            Screen(sys.stdout).flow(view)
+        warn(about, notices)
+    with redirect_stdout(sys.stderr):
+        pictures.save()
+    visit.finish()
+
+
+@click.command(epilog=options.examples("demo", "demo --plot flow.png"))
+@options.together(options.rules, options.form("table", "csv", "json"), plot_options)
+def demo(**arguments: Any) -> None:
+    """Analyze a capture that ships with searchtrace.
+
+    It is a download from a real Linux sender, with HyStart off, over an emulated GEO satellite link.
+    """
+    from contextlib import chdir
+    from os.path import abspath
+
+    from searchtrace.api.captures import sample
+
+    arguments["plot"] = arguments["plot"] and abspath(arguments["plot"])
+    arguments["rules"] = [abspath(rule) if ".py" in rule else rule for rule in arguments["rules"]]
+    tell("A download from a Linux sender with HyStart off, over an emulated GEO satellite link:")
+    with chdir(sample().parent):
+        click.get_current_context().invoke(analyze, files=(sample().name,), **arguments)
+
+
+@click.command(epilog=options.examples("flows capture.pcap", "flows capture.pcap --format csv"))
+@options.together(options.files, options.form("table", "csv", "json"))
+def flows(files: tuple[str, ...], form: str) -> None:
+    """The connections, and why one cannot be replayed.
+
+    Also counts the packets that were skipped, by reason.
+    """
+    from searchtrace.cli.visit import Visit, write
+    from searchtrace.columns import FLOWS
+    from searchtrace.inputs.listing import flow_rows
+    from searchtrace.inputs.recording import describe_skipped
+    from searchtrace.present.listings import flows_table
+    from searchtrace.present.terminal import Screen
+
+    visit = Visit(files)
+    recordings = list(visit.recordings())
+    if recordings and form != "table":
+        write(form, FLOWS, chain.from_iterable(map(flow_rows, recordings)))
+    for recording in recordings:
+        rows = list(islice(flow_rows(recording), LISTED_FLOWS)) if form == "table" else []
+        if rows:
+            Screen(sys.stdout).captioned(flows_table(recording.name, recording.connection_count, rows))
+        warn(recording.name, chain(recording.notices(), remedies(rows)))
+        if recording.skipped:
+            tell(f"{recording.name}: packets skipped: {describe_skipped(recording.skipped)}.")
+    visit.any_fit = bool(recordings)
+    visit.finish()
+
+
+def remedies(rows: list[dict[str, Any]]) -> list[Any]:
+    from searchtrace.notices import Notice
+
+    return [Notice(code) for code in dict.fromkeys(row["unfit"] for row in rows) if code and code != "too-little-data"]
+
+
+@click.command(
+    epilog=options.examples("acks capture.pcap > acks.csv", "acks capture.pcap --format kernel-log > log.csv")
+)
+@options.together(options.files, options.flow, options.force, options.form("csv", "json", "kernel-log"))
+def acks(files: tuple[str, ...], flow: str, force: bool, form: str) -> None:
+    """The rebuilt ACK stream, as CSV.
+
+    kernel-log gives slow start in the layout of the SEARCH authors' per-ACK logs.
+    """
+    from searchtrace.acklog.write import log_columns
+    from searchtrace.cli.visit import Visit, write
+    from searchtrace.columns import ACKS, ENDS, FILE, Column, plain_text
+    from searchtrace.present.ack_table import ack_rows, as_rows
+
+    visit = Visit(files, flow)
+    found = visit.fit_flows(lambda recording, trace: (plain_text(recording.name), trace), force)
+    if form == "kernel-log" and len(found) > 1:
+        raise UsageError(f"A kernel log holds one flow, and {len(found)} were chosen. Give one file, and --flow PORT.")
+    if found and form == "kernel-log":
+        columns = log_columns(found[0][1])
+        write("csv", [Column(name, int) for name in columns], as_rows(columns))
+    elif found:
+        rows = (row | trace.endpoints._asdict() | {"file": name} for name, trace in found for row in ack_rows(trace))
+        write(form, (*ACKS, *ENDS, FILE) if len(files) > 1 or visit.selection.every else ACKS, rows)
+    visit.finish()
+
+
+@click.command(epilog=options.examples("spectrum capture.pcap --plot spectrum.png"))
+@options.together(options.files, options.flow, options.capacity, options.force, options.form("table", "csv", "json"))
+@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the spectrum.")
+def spectrum(files: tuple[str, ...], flow: str, form: str, plot: str | None, **replay: Any) -> None:
+    """The main oscillation of the RTT.
+
+    The flow's own queue is taken out first. The Linux paper sets SEARCH's window_factor to the period
+    in RTTs.
+    """
+    from searchtrace.cli.pictures import Pictures
+    from searchtrace.cli.visit import Visit, write
+    from searchtrace.columns import SPECTRUM
+    from searchtrace.evaluate.analysis import Analysis
+    from searchtrace.evaluate.options import Options
+    from searchtrace.evaluate.spectrum import rtt_spectrum
+    from searchtrace.present.listings import spectrum_line, spectrum_row
+
+    def work(recording: "Recording", trace: "Trace") -> Any:
+        if plot:
+            pictures.offer(Analysis(recording.name, trace, settings))
+        row = spectrum_row(recording.name, trace, rtt_spectrum(trace, settings.capacity_mbps))
+        return row, spectrum_line(visit.about(recording, trace), row)
+
+    visit, settings, pictures = Visit(files, flow), Options(**replay), Pictures(plot, "spectrum")
+    found = visit.fit_flows(work, settings.force)
+    if form == "table":
+        print(*(line + "\n" for _, line in found), sep="", end="")
+    elif found:
+        write(form, SPECTRUM, (row for row, _ in found))
+    pictures.save()
+    visit.finish()
+
+
+COMMANDS = (analyze, demo, flows, acks, spectrum)

@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+rules = click.option(
+    "-a",
+    "--algorithm",
+    "rules",
+    multiple=True,
+    metavar="RULE",
+    help="NAME[:key=value,...], all, or file.py:Class[:key=value,...]. Repeat it for several; "
+    "'searchtrace algorithms' lists them.",
+)
+flow = click.option(
+    "--flow",
+    default="largest",
+    metavar="WHICH",
+    help="largest (the default), all, PORT or ADDR:PORT. A port matches either end.",
+)
+paced = click.option("--paced", is_flag=True, help="The sender paces (fq), which doubles HyStart's train limit.")
+capacity = click.option(
+    "--capacity",
+    "capacity_mbps",
+    type=float,
+    metavar="MBPS",
+    help="The bottleneck's payload rate, in place of the estimate.",
+)
+force = click.option("--force", is_flag=True, help="Replay a flow that was judged unfit.")
+
+
+def form(*choices: str) -> Callable[[Command], Command]:
+    kind = click.Choice(choices, case_sensitive=False)
+    return click.option("--format", "form", type=kind, default=choices[0], show_default=True, help="Of the output.")
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  searchtrace {line}" for line in lines)

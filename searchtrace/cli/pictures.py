@@ -1,0 +1,39 @@
+"""--plot: one figure for each flow."""
+
+import os
+
+from searchtrace.cli.messages import tell
+from searchtrace.evaluate.analysis import Analysis
+
+MOST_FIGURES = 20
+
+
+class Pictures:
+    def __init__(self, path: str | None, kind: str) -> None:
+        self.path, self.kind = path, kind
+        self._analyses: list[Analysis] = []
+        self._left_out = 0
+        if path is not None:
+            from searchtrace.present.plots import canvas, kinds
+
+            kinds.check_kind(kind)
+            canvas.check_picture(path)
+
+    def offer(self, analysis: Analysis) -> None:
+        if self.path is not None and analysis.fit:
+            self._left_out += len(self._analyses) == MOST_FIGURES
+            self._analyses = [*self._analyses, analysis][:MOST_FIGURES]
+
+    def save(self) -> None:
+        if self.path is None:
+            return
+        from searchtrace.present.plots import canvas, kinds
+
+        stem, suffix = os.path.splitext(self.path)
+        drawn = self._analyses[:1] if self.kind == "mean-rtts" else self._analyses
+        for number, analysis in enumerate(drawn, 1):
+            kinds.draw(self.kind, analysis, self._analyses, None, figure := canvas.blank_figure())
+            canvas.save(figure, path := f"{stem}-{number}{suffix}" if len(drawn) > 1 else self.path)
+            tell(f"Wrote {path}" + f": {analysis.name} {analysis.trace.endpoints}" * (len(drawn) > 1))
+        if self._left_out or not drawn:
+            tell(f"Only the first {MOST_FIGURES} flows were used." if drawn else "No figure: nothing was replayed.")

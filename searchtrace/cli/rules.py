@@ -1,0 +1,78 @@
+"""The commands about the rules themselves."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from searchtrace.cli import options
+from searchtrace.cli.messages import tell
+
+if TYPE_CHECKING:
+    from searchtrace.inputs.recording import Recording
+    from searchtrace.trace import Trace
+
+
+@click.command(
+    epilog=options.examples("explain capture.pcap -a search", "explain capture.pcap -a my_rule.py:MyRule --format csv")
+)
+@options.together(options.files, options.rules, options.flow, options.paced, options.capacity, options.force)
+@options.form("table", "csv", "json")
+def explain(files: tuple[str, ...], rules: tuple[str, ...], flow: str, form: str, **replay: Any) -> None:
+    """Each test that a rule made, and why it did or did not exit.
+
+    The default rule is search.
+    """
+    from searchtrace.algorithms.catalog import resolve
+    from searchtrace.algorithms.parameters import title
+    from searchtrace.cli.visit import Visit, write
+    from searchtrace.columns import Column, plain_text
+    from searchtrace.evaluate.analysis import Analysis
+    from searchtrace.evaluate.options import Options
+    from searchtrace.present import explanation
+
+    def work(recording: "Recording", trace: "Trace") -> list[tuple[dict[str, Any], explanation.Tests]]:
+        analysis, where = Analysis(recording.name, trace, settings), plain_text(visit.about(recording, trace))
+        return [({"flow": where, "rule": title(rule)}, explanation.explain(analysis, rule)) for rule in chosen]
+
+    with redirect_stdout(sys.stderr):
+        visit, settings, chosen = Visit(files, flow), Options(**replay), resolve(rules or "search")
+        found = [pair for pairs in visit.fit_flows(work, settings.force) for pair in pairs]
+    if found and form == "table":
+        print("\n\n".join(tests.text() for _, tests in found))
+    elif found:
+        names = dict.fromkeys([*(column.name for _, tests in found for column in tests.columns), "flow", "rule"])
+        write(
+            form,
+            [Column(name) for name in names],
+            (which | row for which, tests in found for row in tests.rows),
+        )
+        for _, tests in found:
+            tell(" ".join([f"{tests.heading}:", *tests.conclusion]))
+    visit.finish()
+
+
+@click.command(epilog=options.examples("algorithms", "algorithms search hystart-4.19", "algorithms my_rule.py:MyRule"))
+@click.argument("names", nargs=-1, metavar="[RULE]...")
+@options.rules
+def algorithms(names: tuple[str, ...], rules: tuple[str, ...]) -> None:
+    """The rules, their versions and their parameters.
+
+    Name a rule to see what each of its parameters means.
+    """
+    from searchtrace.algorithms.catalog import resolve
+    from searchtrace.present.listings import parameters_table, rule_lines
+    from searchtrace.present.terminal import Screen
+
+    screen = Screen(sys.stdout)
+    for rule in resolve(names + rules or "all"):
+        if names or rules:
+            screen.captioned(parameters_table(rule))
+            continue
+        heading, defaults = rule_lines(rule)
+        screen.line(heading, "bold")
+        screen.line(f"    {defaults}")
+
+
+COMMANDS = (explain, algorithms)

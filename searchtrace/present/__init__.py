@@ -1,0 +1,1 @@
+"""Showing results: tables, the terminal view, figures and the HTML report."""

@@ -1,0 +1,29 @@
+"""The rebuilt ACK stream as rows."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from searchtrace.arrays import Array
+from searchtrace.columns import ACKS, Row
+from searchtrace.trace import Trace
+
+MODELLED = ("cwnd_segments", "cwnd_growth", "pacing_rate")  # They assume slow start, so they end with it.
+BLOCK_ROWS = 10_000
+
+
+def ack_columns(trace: Trace) -> dict[str, Array]:
+    derived = {"time_s": trace.acks["time_us"] / 1e6, "valid": np.arange(len(trace.acks)) < trace.valid_acks}
+    return {name: derived[name] if name in derived else trace.acks[name] for name, *_ in ACKS}
+
+
+def as_rows(columns: Mapping[str, Array]) -> Iterator[Row]:
+    for start in range(0, len(next(iter(columns.values()))), BLOCK_ROWS):
+        block = (column[start : start + BLOCK_ROWS].tolist() for column in columns.values())
+        for values in zip(*block, strict=True):
+            yield dict(zip(columns, values, strict=True))
+
+
+def ack_rows(trace: Trace) -> Iterator[Row]:
+    for row in as_rows(ack_columns(trace)):
+        yield row if row["valid"] else row | dict.fromkeys(MODELLED)

@@ -1,0 +1,82 @@
+"""What the terminal and a notebook show of one flow: two lines of facts, a table and footnotes."""
+
+from dataclasses import dataclass
+
+from searchtrace.algorithms.parameters import title
+from searchtrace.columns import Row
+from searchtrace.evaluate.analysis import Analysis, Outcome
+from searchtrace.present.text import number, size
+
+HEADINGS = ("algorithm", "exit", "goodput", "headroom", "verdict", "because")
+CAPACITY_SOURCES = {"estimated": "estimated", "flow-share": "this flow's share", "given": "given"}
+ENDINGS = {
+    "ecn": "an ECN mark ended slow start",
+    "sender-exit": "the recorded sender had left slow start",
+    "end": "the trace ends",
+}
+
+
+@dataclass
+class FlowView:
+    facts: list[str]
+    rows: list[tuple[str, ...]]
+    footnotes: list[str]
+
+
+def flow_view(analysis: Analysis, among: str = "") -> FlowView:
+    flow = analysis.flow_row
+    first = [analysis.name, str(analysis.trace.endpoints)]
+    if flow.get("transfer_bytes"):
+        first.append(f"{size(flow['transfer_bytes'])} in {number(flow['transfer_s'], 's')}")
+    view = FlowView(["   ".join(filter(None, [*first, among]))], [], [])
+    if not analysis.fit:
+        view.facts.append(f"cannot be replayed: {analysis.notices[0].code}")
+        return view
+    view.facts.append("   ".join(_path_facts(flow)))
+    if flow["valid_until_reason"] != "loss":
+        view.facts.append(
+            f"replay valid until {number(flow['valid_until_s'], 's')}: {ENDINGS[flow['valid_until_reason']]}"
+        )
+    marks: dict[str, str] = {}  # Footnote -> its mark
+    view.rows = [_table_row(analysis, outcome, marks) for outcome in analysis.outcomes]
+    view.footnotes = [f"{mark} {note}" for note, mark in marks.items()]
+    if flow["capacity_unknown"]:
+        view.footnotes.append(f"capacity unknown: {flow['capacity_unknown']}. If you know it, give --capacity.")
+    return view
+
+
+def _path_facts(flow: Row) -> list[str]:
+    facts = [f"RTT {number(flow['min_rtt_ms'], 'ms')} minimum"]
+    if flow["capacity_mbps"]:
+        facts.append(f"capacity {number(flow['capacity_mbps'], 'Mb/s')} ({CAPACITY_SOURCES[flow['capacity_source']]})")
+        facts.append(f"chokepoint {number(flow['chokepoint_s'], 's') if flow['chokepoint_s'] else 'not reached'}")
+    else:
+        facts.append("capacity unknown")
+    facts.append(f"first loss {number(flow['first_loss_s'], 's')}" if "first_loss_s" in flow else "no loss")
+    return facts
+
+
+def _table_row(analysis: Analysis, outcome: Outcome, marks: dict[str, str]) -> tuple[str, ...]:
+    row, name = analysis.row(outcome), title(outcome.rule)
+    exit_text = number(row.get("exit_s"), "s")
+    if row["status"] == "exited" and not row["exact"]:
+        note = "an estimate: the trace only approximates what the rule reads"
+        if outcome.replay.slows_sender:
+            note = f"an estimate: {name} would have slowed the sender from {number(row['first_action_s'], 's')}"
+        exit_text += marks.setdefault(note, "*" * (1 + sum(mark[0] == "*" for mark in marks.values())))
+    if row.get("exit_low_s") is not None:
+        low, high = (number(row[end], digits=4) for end in ("exit_low_s", "exit_high_s"))
+        exit_text += f" ({low}-{high})" if low != high else f" ({low})"
+    if analysis.fragile(outcome):
+        sometimes = f"exits in only {row['exit_share']:.0%} of the replays"
+        marks[f"{name} is fragile: it {sometimes if row['exit_share'] < 1 else 'moves by over half an RTT'}"] = "!"
+        exit_text += "!"
+    headroom = number(row.get("headroom_rtts"), "RTTs")
+    if row.get("headroom_at_least_s") is not None:
+        headroom = f">= {number(row['headroom_at_least_s'] * 1e3 / row['min_rtt_ms'], 'RTTs')}"
+    verdict, because = row["verdict"].replace("-", " "), row["reason"] or ""
+    if row["status"] in ("censored", "no-exit"):
+        because = f"{row['status'].replace('-', ' ')}; {because}".rstrip("; ")
+    elif row["verdict"] == "early" and row["chokepoint_s"] is None:
+        marks[f"{name} is early: {row['verdict_reason']}"] = "-"
+    return name, exit_text, number(row.get("goodput_mbps"), "Mb/s"), headroom, verdict, because

@@ -1,0 +1,67 @@
+"""Short listings for people: flows, rules and a spectrum."""
+
+from collections.abc import Sequence
+
+from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.parameters import as_text, declared, values_of
+from searchtrace.columns import Row, plain_text, rounded
+from searchtrace.evaluate.spectrum import Spectrum
+from searchtrace.present.text import TextTable, counted, number, printable, size
+from searchtrace.trace import Endpoints, Trace
+
+
+def flows_table(name: str, count: int, rows: Sequence[Row]) -> TextTable:
+    more = f"; the largest {len(rows)} (--format csv lists all)" if count > len(rows) else ""
+    cells = [
+        [
+            str(Endpoints(*map(row.get, Endpoints._fields))),
+            size(row["payload_bytes"]),
+            number(row.get("duration_s"), "s"),
+            "-" if row.get("resent_packets") is None else f"{row['resent_packets']:,}",
+            f"no: {row['unfit']}" if row["unfit"] else "yes",
+            (row.get("warnings") or "").replace(";", " "),
+        ]
+        for row in rows
+    ]
+    headings = ["sender -> receiver", "payload", "duration", "resent", "can be replayed", "warnings"]
+    return TextTable(f"{name}: {counted(count, 'flow')}{more}", headings, cells, 1, 2)
+
+
+def summary_of(rule: ExitRule) -> str:
+    """The first line of its docstring, unless @dataclass made that up."""
+    first = (type(rule).__doc__ or "").strip().partition("\n")[0]
+    return "" if first.startswith(f"{type(rule).__name__}(") else first
+
+
+def rule_lines(rule: ExitRule) -> tuple[str, str]:
+    defaults = " ".join(f"{name}={as_text(value)}" for name, value in values_of(rule).items())
+    return f"{rule_name(rule)}: {summary_of(rule)}".rstrip(": "), defaults
+
+
+def parameters_table(rule: ExitRule) -> TextTable:
+    cells = [
+        [name, as_text(getattr(rule, name)), field.metadata.get("meaning", "")]
+        for name, field in declared(rule).items()
+    ]
+    return TextTable(rule_lines(rule)[0], ["parameter", "value", "meaning"], cells, 3)
+
+
+def spectrum_row(name: str, trace: Trace, found: Spectrum) -> Row:
+    figures = {key: rounded(getattr(found, key)) for key in ("frequency_hz", "period_rtts", "amplitude_ms")}
+    return {
+        "file": plain_text(name),
+        **trace.endpoints._asdict(),
+        "status": found.status,
+        "reason": found.reason,
+        **figures,
+    }
+
+
+def spectrum_line(about: str, row: Row) -> str:
+    finding = {
+        "none": "no oscillation",
+        "too-short": "too short to tell",
+        "oscillation": f"the RTT oscillates at {number(row['frequency_hz'], 'Hz')}, a period of "
+        f"{number(row['period_rtts'])} minimum RTTs, by {number(row['amplitude_ms'], 'ms')} each way",
+    }[row["status"]]
+    return printable(f"{about}: {finding} ({row['reason']})")

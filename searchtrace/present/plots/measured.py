@@ -1,0 +1,142 @@
+"""Figures of many runs: what the recorded senders really did. No rule is replayed in these."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+
+from searchtrace.campaign.summary import in_groups, one_row_a_flow, require
+from searchtrace.columns import RESULT
+from searchtrace.present.plots.canvas import heading, legend, literal, log_if_wide, panels
+from searchtrace.present.plots.chart import (
+    Chart,
+    NothingToDrawError,
+    cdf_points,
+    draw_cdfs,
+    floats,
+    rows_axis,
+    rows_inches,
+)
+from searchtrace.present.plots.style import INK, measured_look
+
+AXES = {
+    "transfer_mbps": "File throughput (Mb/s)",
+    "transfer_s": "Download time (s)",
+    "resent_packets": "Retransmissions (packets)",
+    "resent_after_loss": "Packets resent in 7 s after the first loss",
+    "sender_exit_cwnd_segments": "Sender's own exit window (segments)",
+}
+# Student's t for a 95% interval, by degrees of freedom
+T_95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306, 9: 2.262, 10: 2.228, 15: 2.131,
+        20: 2.086, 30: 2.042, 60: 2.000, 10**9: 1.960}  # fmt: skip
+
+
+def _series(table: pd.DataFrame, by: Sequence[str], *needed: str) -> dict[str, pd.DataFrame]:
+    require(table, [*by, *needed])
+    if table.dropna(subset=list(needed)).empty:
+        raise NothingToDrawError(f"No run has {' and '.join(needed)}, so there is nothing to draw.")
+    return {", ".join(key) or "all runs": rows for key, rows in in_groups(table, by)}
+
+
+def _t_95(count: int) -> float:
+    return float(np.interp(-1 / (count - 1), [-1 / freedom for freedom in T_95], list(T_95.values())))
+
+
+def download_times(downloads: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
+    series = _series(downloads, by, "size_mb", "download_s")
+    (ax,), parts = panels(target), []
+    entries: list[tuple[Artist, str]] = []
+    for at, (name, rows) in enumerate(series.items()):
+        means = rows.groupby("size_mb")["download_s"].agg(runs="count", mean_s="mean", error="sem").reset_index()
+        # A mean of only the runs that got further would flatter the larger sizes.
+        count = int(means["runs"].max())
+        means = means[means["runs"] == count]
+        half_s = means.pop("error") * (_t_95(count) if count > 1 else np.nan)
+        means = means.assign(low_s=means["mean_s"] - half_s, high_s=means["mean_s"] + half_s)
+        look, x = measured_look(at), floats(means["size_mb"])
+        ax.fill_between(x, floats(means["low_s"]), floats(means["high_s"]), color=look.colour, alpha=0.15, lw=0)
+        (line,) = ax.plot(
+            x,
+            floats(means["mean_s"]),
+            markevery=0.18 if len(x) > 8 else None,
+            **look.line(),
+            **look.points(4, True),
+        )
+        entries.append((line, f"{name} ({count:,})"))
+        parts.append(means.assign(series=name)[["series", *means.columns]])
+    ax.set(xlim=(0, None), ylim=(0, None), xlabel="Download size (MB)", ylabel="Mean download time (s)")
+    heading(ax, f"Measured{about}")
+    legend(ax, entries, "95% intervals; sizes that every run reached.")
+    return Chart(ax, pd.concat(parts, ignore_index=True))
+
+
+def _cdf(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str, column: str, note: str = "") -> Chart:
+    series = _series(one_row_a_flow(runs), by, column)
+    (ax,) = panels(target)
+    curves = [
+        (cdf_points(name, column, rows[column]), measured_look(at), True)
+        for at, (name, rows) in enumerate(series.items())
+    ]
+    labels = [f"{name} ({len(rows):,})" for name, rows in series.items()]
+    ax.set_xlabel(AXES[column])
+    heading(ax, f"Measured{about}")
+    legend(ax, list(zip(draw_cdfs(ax, curves, column), labels, strict=True)), note)
+    return Chart(ax, pd.concat([points for points, _, _ in curves], ignore_index=True))
+
+
+def retransmissions(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
+    return _cdf(runs, by, target, about, "resent_after_loss", "A run with no loss counts as 0.")
+
+
+def throughputs(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
+    return _cdf(runs, by, target, about, "transfer_mbps")
+
+
+def throughput_by_window(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
+    columns = ["sender_exit_cwnd_segments", "transfer_mbps"]
+    series = _series(one_row_a_flow(runs), by, *columns)
+    (ax,), parts = panels(target), []
+    entries: list[tuple[Artist, str]] = []
+    for at, (name, rows) in enumerate(series.items()):
+        parts.append(rows.dropna(subset=columns).assign(series=name)[["series", "file", *columns]])
+        x, y = (floats(parts[-1][column]) for column in columns)
+        (dots,) = ax.plot(x, y, linestyle="", mew=0.8, rasterized=len(x) > 150, **measured_look(at).points(4.5, True))
+        entries.append((dots, f"{name} ({len(x):,}/{len(rows):,})"))
+    data = pd.concat(parts, ignore_index=True)
+    if not log_if_wide(ax, "x", floats(data[columns[0]])):
+        ax.set_xlim(0, 1.08 * data[columns[0]].max())
+    ax.set(ylim=(0, 1.1 * data[columns[1]].max()), xlabel=AXES[columns[0]], ylabel=AXES[columns[1]])
+    heading(ax, f"Measured{about}")
+    legend(ax, entries, "Only senders that left slow start by themselves.")
+    return Chart(ax, data)
+
+
+def means(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "", column: str = "resent_packets") -> Chart:
+    values = {
+        name: rows[column].dropna().astype(float) for name, rows in _series(one_row_a_flow(runs), by, column).items()
+    }
+    data = pd.DataFrame(
+        {"series": name, "runs": len(v), "mean": v.mean(), "standard_error": v.sem()} for name, v in values.items()
+    )
+    labels = [literal(f"{name} ({len(v):,})", 22) for name, v in values.items()]
+    (ax,) = panels(target, 1, rows_inches(labels))
+    errors = np.nan_to_num(floats(data["standard_error"]))
+    ax.errorbar(
+        floats(data["mean"]),
+        range(len(data)),
+        xerr=errors,
+        fmt="o",
+        color=INK,
+        mfc="white",
+        ms=4.5,
+        capsize=2.5,
+        lw=1,
+    )
+    rows_axis(ax, labels)
+    unit = next((declared.unit for declared in RESULT if declared.name == column), "")
+    ax.set_xlabel(AXES.get(column) or literal(f"{column} ({unit})" if unit else column))
+    heading(ax, f"Measured{about}")
+    legend(ax, [], "Mean, with standard error.")
+    return Chart(ax, data)

@@ -1,0 +1,106 @@
+"""A sweep as a curve, or as a heat map of its first two parameters."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from searchtrace.algorithms.parameters import as_text
+from searchtrace.columns import GRID_PREFIX
+from searchtrace.errors import UsageError, suggest
+from searchtrace.present.plots.canvas import FONT_POINTS, SMALL_POINTS, heading, legend, literal, panels
+from searchtrace.present.plots.chart import Chart, NothingToDrawError, floats
+from searchtrace.present.plots.style import INK, rule_looks
+
+VALUES = {
+    "at_chokepoint_share": ("Exits at the chokepoint (%)", 100),
+    "early_share": ("Early exits (%)", 100),
+    "late_share": ("Late runs (%)", 100),
+    "goodput_mbps_median": ("Median goodput at exit (Mb/s)", 1),
+}
+MARKS = {"best": {"marker": "*", "markersize": 9}, "default": {"marker": "o", "markersize": 5}}
+
+
+def _text(value: Any) -> str:
+    return literal(f"{value:g}" if isinstance(value, float) else as_text(value), 12)
+
+
+def _places(values: "pd.Series[Any]") -> tuple[list[Any], "pd.Series[Any]"]:
+    values = values.astype(object).where(values.notna(), "none")
+    levels = sorted(set(values), key=lambda value: (isinstance(value, str), value))
+    return levels, values.map({level: at for at, level in enumerate(levels)})
+
+
+def _ticks(axis: Any, levels: list[Any], most: int) -> None:
+    step = -(-len(levels) // most)
+    axis.set_ticks(range(0, len(levels), step), [_text(level) for level in levels[::step]])
+
+
+def _mark(ax: Axes, ranking: pd.DataFrame, x: "pd.Series[Any]", y: "pd.Series[Any]") -> list[tuple[Artist, str]]:
+    look: dict[str, Any] = {
+        "linestyle": "",
+        "markerfacecolor": "white",
+        "markeredgecolor": INK,
+        "mew": 0.8,
+        "clip_on": False,
+    }
+    chosen = {"best": ranking["rank"] == 1, "default": ranking["default"]}
+    return [
+        (ax.plot(floats(x[at]), floats(y[at]), **look | MARKS[name])[0], name)
+        for name, at in chosen.items()
+        if at.any()
+    ]
+
+
+def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share") -> Chart:
+    if value not in VALUES:
+        raise UsageError(f"A sweep cannot be drawn by '{value}'. {suggest(value, VALUES)}")
+    grid = [name for name in ranking.columns if name.startswith(GRID_PREFIX)]
+    if not grid or ranking.empty:
+        raise NothingToDrawError("These rows are not from a sweep, or none could be replayed.")
+    axes = [name for name in grid if ranking[name].nunique(dropna=False) > 1] or grid[:1]
+    (ax,), (label, scale), heights = panels(target), VALUES[value], ranking[value].astype(float)
+    levels, x = _places(ranking[axes[0]])
+    ax.set_xlabel(literal(axes[0].removeprefix(GRID_PREFIX)))
+    heading(ax, f"Replayed on {ranking['runs'].max():,} runs")
+    if len(axes) == 1:
+        if all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels):
+            x = ranking[axes[0]].astype(float)
+            ax.xaxis.set_major_locator(MaxNLocator(6, integer=bool((x % 1 == 0).all())))
+        else:
+            _ticks(ax.xaxis, levels, 6)
+        looks, entries = rule_looks(ranking["algorithm"]), []
+        for name, look in looks.items():
+            order = x[ranking["algorithm"] == name].sort_values().index
+            entries.append(
+                (
+                    ax.plot(floats(x[order]), scale * floats(heights[order]), **look.line(), **look.points(3))[0],
+                    name,
+                )
+            )
+        ax.set(ylim=(0, 104 if scale == 100 else None), ylabel=label)
+        legend(ax, [*entries, *_mark(ax, ranking, x, scale * heights)])
+        return Chart(ax, ranking)
+    rows, y = _places(ranking[axes[1]])
+    cells = np.full((len(rows), len(levels)), np.nan)
+    for row, column, height in reversed(list(zip(y, x, heights, strict=True))):  # The best-ranked is written last.
+        cells[row, column] = scale * height
+    mesh = ax.pcolormesh(
+        np.arange(len(levels) + 1) - 0.5,
+        np.arange(len(rows) + 1) - 0.5,
+        cells,
+        cmap="cividis",
+        rasterized=True,
+    )
+    bar = ax.figure.colorbar(mesh, ax=ax, pad=0.02)
+    bar.set_label(label, fontsize=FONT_POINTS)
+    bar.ax.tick_params(labelsize=SMALL_POINTS)
+    _ticks(ax.xaxis, levels, 6)
+    _ticks(ax.yaxis, rows, 10)
+    ax.set_ylabel(literal(axes[1].removeprefix(GRID_PREFIX)))
+    hidden = len(axes) > 2 or ranking["algorithm"].nunique() > 1
+    legend(ax, _mark(ax, ranking, x, y), "Each cell shows its best-ranked setting." * hidden)
+    return Chart(ax, ranking)

@@ -1,0 +1,214 @@
+"""One flow against time, with each rule's exit, the chokepoint and the first loss marked."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from searchtrace.algorithms.parameters import title
+from searchtrace.algorithms.search2 import Search
+from searchtrace.algorithms.search3 import Search41
+from searchtrace.algorithms.search_bins import BinnedRule
+from searchtrace.arrays import Array
+from searchtrace.evaluate.analysis import Analysis
+from searchtrace.evaluate.replay import replay
+from searchtrace.present.plots.canvas import SMALL_POINTS, legend, panels, say, thinned
+from searchtrace.present.plots.style import GREY, INK, PALE, rule_looks
+from searchtrace.present.text import number
+
+Entries = list[tuple[Artist, str]]
+NO_EXIT = {"loss": "loss first", "ecn": "ECN first", "sender-exit": "censored", "end": "no exit"}
+SHADED = {"sender-exit": "sender left slow start", "ecn": "after ECN mark"}
+
+
+def shown_until_us(analysis: Analysis) -> int:
+    """A little past the end of the replay."""
+    trace = analysis.trace
+    margin = {"end": 1.02, "sender-exit": 1.6}.get(trace.ending, 1.12)
+    return int(margin * trace.valid_until_us)
+
+
+def shown_acks(analysis: Analysis, until_us: int) -> tuple[Array, Array]:
+    acks = analysis.trace.acks
+    acks = acks[: acks["time_us"].searchsorted(until_us, "right") + 1]
+    return acks, acks["time_us"] / 1e6
+
+
+def mark_events(axes: list[Axes], analysis: Analysis, until_us: int) -> Entries:
+    trace, entries = analysis.trace, Entries()
+
+    def rule_across(time_us: float, **look: Any) -> Line2D:
+        lines = [ax.axvline(time_us / 1e6, **look) for ax in axes]
+        return lines[0]
+
+    looks = rule_looks(title(outcome.rule) for outcome in analysis.outcomes)
+    placed: list[int] = []
+    for outcome in analysis.outcomes:
+        name, time_us = title(outcome.rule), analysis.time_us(outcome.replay.exit_index)
+        look = looks[name]
+        if time_us is None:
+            entries.append(
+                (Line2D([], [], linestyle="", **look.points(hollow=True)), f"{name}: {NO_EXIT[trace.ending]}")
+            )
+            continue
+        rule_across(time_us, **look.line() | {"linewidth": 0.9})
+        # Markers of exits that come close together are stacked.
+        level = sum(abs(time_us - other) < until_us / 40 for other in placed)
+        placed.append(time_us)
+        top = axes[0].get_xaxis_transform()
+        axes[0].plot(time_us / 1e6, 1.03 + 0.1 * level, transform=top, clip_on=False, **look.points())
+        about = "" if analysis.row(outcome)["exact"] else "about "
+        entries.append((Line2D([], [], **look.line(), **look.points()), f"{name}: {about}{number(time_us / 1e6, 's')}"))
+    if (full_us := analysis.time_us(analysis.path.chokepoint_index)) is not None:
+        line = rule_across(full_us, color="#A8A8A8", linewidth=2.2, zorder=1)
+        entries.append((line, f"chokepoint: {number(full_us / 1e6, 's')}"))
+    if trace.loss and trace.loss.time_us <= until_us:
+        line = rule_across(trace.loss.time_us, color="black", linewidth=1.1)
+        entries.append((line, f"first loss: {number(trace.loss.time_us / 1e6, 's')}"))
+    if trace.ending != "end":
+        spans = [ax.axvspan(trace.valid_until_us / 1e6, until_us / 1e6, color=PALE, lw=0, zorder=0) for ax in axes]
+        entries.append((spans[0], SHADED.get(trace.ending, "replay does not hold")))
+    axes[-1].set(xlim=(0, until_us / 1e6), xlabel="Time (s)")
+    for ax in axes[:-1]:
+        ax.set_xlim(0, until_us / 1e6)
+    return entries
+
+
+def _key(ax: Axes, room: float = 0.0) -> None:
+    """Names the curves of one panel, in a strip that is kept clear of them."""
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + room * (high - low))
+    ax.legend(
+        loc="upper left",
+        ncols=2,
+        fontsize=SMALL_POINTS - 0.5,
+        handlelength=1.5,
+        handletextpad=0.4,
+        columnspacing=0.8,
+        borderpad=0.15,
+        borderaxespad=0.2,
+        edgecolor="none",
+        framealpha=0.9,
+    )
+
+
+def _search_panels(windows: Axes, signals: Axes, analysis: Analysis) -> None:
+    rule = next((o.rule for o in analysis.outcomes if isinstance(o.rule, BinnedRule)), Search())
+    # The recorded sender went on, so the curves can too, past the rule's exit.
+    done = replay(replace(rule, thresh=1.0), analysis.stream(), with_notes=True)
+    tests = [
+        (analysis.time_us(i), n["current_bytes"], n["expected_bytes"], n["signal"])
+        for i, n in done.notes
+        if "signal" in n
+    ]
+    windows.set_ylabel("Delivered (MB)")
+    signals.set_ylabel("Signal (%)")
+    if not tests:
+        say(windows, f"{title(rule)} {done.why_not}")
+        say(signals, "no signal")
+        return
+    time_us, current, expected, signal = np.array(tests, float).T
+    earlier = "sent an RTT before" if isinstance(rule, Search41) else "twice the earlier"
+    dots: dict[str, Any] = {"marker": ".", "markersize": 2.5} if len(tests) < 30 else {}
+    windows.plot(time_us / 1e6, current / 1e6, color=INK, linewidth=1.1, label="this window", **dots)
+    windows.plot(time_us / 1e6, expected / 1e6, color=GREY, linewidth=1.1, linestyle="--", label=earlier, **dots)
+    windows.set_ylim(bottom=0)
+    signals.plot(time_us / 1e6, 100 * signal, color=INK, linewidth=1.1, label=title(rule).replace("$", r"\$"), **dots)
+    signals.axhline(100 * rule.thresh, color=GREY, linewidth=0.9, linestyle="--", label="threshold")
+    signals.set_ylim(bottom=max(signals.get_ylim()[0], -100))
+    _key(windows, 0.22)
+    _key(signals, 0.3)
+
+
+def _rtt_panel(ax: Axes, acks: Array, time_s: Array) -> None:
+    ax.plot(*thinned(time_s, acks["rtt_us"] / 1e3), ".", color="#A0A0A0", markersize=1.5, mew=0, label="samples")
+    ax.plot(*thinned(time_s, acks["srtt_us"] / 1e3), color=INK, linewidth=0.8, label="smoothed")
+    ax.set(ylim=(0, None), ylabel="RTT (ms)")
+    _key(ax, 0.28)
+
+
+def flow(analysis: Analysis, target: Any = None) -> list[Axes]:
+    """The FreeBSD poster's four panels."""
+    axes = windows, signals, rtts, goodputs = panels(target, 4, 4.6)
+    until_us = shown_until_us(analysis)
+    acks, time_s = shown_acks(analysis, until_us)
+    _search_panels(windows, signals, analysis)
+    _rtt_panel(rtts, acks, time_s)
+    goodput_mbps = analysis.delivery.goodput_mbps(np.arange(len(acks)))
+    goodputs.plot(*thinned(time_s, goodput_mbps), color=INK, linewidth=0.9)
+    looks = rule_looks(title(outcome.rule) for outcome in analysis.outcomes)
+    for outcome in analysis.outcomes:
+        if (at := outcome.replay.exit_index) is not None:
+            goodputs.plot(time_s[at], goodput_mbps[at], clip_on=False, zorder=4, **looks[title(outcome.rule)].points())
+    # A hole that is filled after the loss makes a spike, which must not flatten the rest.
+    top_mbps = max(goodput_mbps[: analysis.trace.valid_acks].max(), analysis.path.capacity_mbps or 0)
+    goodputs.set(ylim=(0, 1.1 * top_mbps or 1), ylabel="Goodput (Mb/s)")
+    if capacity := analysis.path.capacity_mbps:
+        goodputs.axhline(capacity, color=GREY, linewidth=0.9, linestyle="--", label="capacity")
+        _key(goodputs, 0.22)
+    legend(goodputs, mark_events(axes, analysis, until_us))
+    return axes
+
+
+def _flight_panel(ax: Axes, analysis: Analysis, acks: Array, time_s: Array) -> Entries:
+    trace = analysis.trace
+    valid = acks[: trace.valid_acks]
+    window_mb = valid["cwnd_segments"].astype(float) * trace.mss_bytes / 1e6
+    flight_mb = (acks["sent_bytes"] - acks["acked_bytes"]) / 1e6
+    (window,) = ax.plot(
+        *thinned(time_s[: len(valid)], window_mb), color="#A0A0A0", linewidth=2.2, drawstyle="steps-pre"
+    )
+    (flight,) = ax.plot(*thinned(time_s, flight_mb), color=INK, linewidth=0.8, drawstyle="steps-pre")
+    ax.set(ylim=(0, None), ylabel="In flight (MB)")
+    return [(flight, "unacknowledged"), (window, "slow-start window")]
+
+
+def flight(analysis: Analysis, target: Any = None) -> Axes:
+    """Bytes in flight, with the window and the retransmissions."""
+    (ax,) = panels(target)
+    trace, until_us = analysis.trace, shown_until_us(analysis)
+    entries = _flight_panel(ax, analysis, *shown_acks(analysis, until_us))
+    if len(resent_us := trace.resent_us[trace.resent_us <= until_us]):
+        ticks_s = np.unique(np.round(resent_us / until_us, 3)) * until_us / 1e6
+        (rug,) = ax.plot(
+            ticks_s,
+            np.full(len(ticks_s), 0.03),
+            "|",
+            color="black",
+            mew=0.5,
+            transform=ax.get_xaxis_transform(),
+        )
+        entries.append((rug, "retransmission"))
+    legend(ax, entries + mark_events([ax], analysis, until_us))
+    return ax
+
+
+def transfer(analysis: Analysis, target: Any = None) -> list[Axes]:
+    """The Linux paper's figure 2: what the recorded sender did, past slow start too."""
+    axes = flights, rtts, rates, resends = panels(target, 4, 4.6)
+    trace, until_us = analysis.trace, int(analysis.trace.acks["time_us"][-1])
+    acks, time_s = shown_acks(analysis, until_us)
+    entries = _flight_panel(flights, analysis, acks, time_s)
+    _rtt_panel(rtts, acks, time_s)
+    step_us = max(2 * analysis.min_rtt_us, until_us // 200)
+    edges_us = np.arange(0, max(until_us, step_us) + 1, step_us)
+    for name, label, colour, width in (
+        ("transmitted_bytes", "throughput", "#A0A0A0", 2),
+        ("acked_bytes", "goodput", INK, 0.8),
+    ):
+        rate_mbps = 8 * np.diff(np.interp(edges_us, acks["time_us"], acks[name], left=0)) / step_us
+        rates.stairs(rate_mbps, edges_us / 1e6, baseline=None, color=colour, linewidth=width, label=label)
+    rates.set(ylim=(0, None), ylabel="Rate (Mb/s)")
+    _key(rates, 0.28)
+    slots, counts = np.unique(trace.resent_us // 10_000, return_counts=True)
+    if len(slots):
+        slots, counts = thinned(slots, counts)
+        resends.vlines(slots / 100, 0, counts, color=INK, linewidth=0.6)
+    else:
+        say(resends, "none")
+    resends.set(ylim=(0, None), ylabel="Resent in 10 ms")
+    legend(resends, entries + mark_events(axes, analysis, until_us))
+    return axes

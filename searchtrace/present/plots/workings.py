@@ -1,0 +1,211 @@
+"""What one rule compared on one flow, drawn from its notes; and the flow's RTT samples and spectrum."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter
+
+from searchtrace.algorithms.base import ExitRule
+from searchtrace.algorithms.parameters import title
+from searchtrace.arrays import Array, run_starts
+from searchtrace.errors import UsageError
+from searchtrace.evaluate.analysis import Analysis
+from searchtrace.evaluate.replay import replay
+from searchtrace.evaluate.spectrum import rtt_spectrum
+from searchtrace.present.plots.canvas import heading, legend, literal, log_if_wide, panels, say, thinned
+from searchtrace.present.plots.style import GREY, INK, PALE, measured_look, rule_looks
+from searchtrace.present.plots.timeline import Entries
+from searchtrace.present.text import counted, number
+
+FIRST_SAMPLES = 32
+MOST_PANELS = 6
+UNITS = {
+    "us": "µs",
+    "ms": "ms",
+    "s": "s",
+    "bytes": "bytes",
+    "mbps": "Mb/s",
+    "segments": "segments",
+    "rtts": "RTTs",
+}
+
+
+class _Notes:
+    def __init__(self, analysis: Analysis, rule: ExitRule) -> None:
+        self.done, self.title = replay(rule, analysis.stream(), with_notes=True), title(rule)
+        self.look = rule_looks([self.title, *(title(o.rule) for o in analysis.outcomes)])[self.title]
+        self.acks = analysis.trace.valid[: None if self.done.exit_index is None else self.done.exit_index + 1]
+        self.outcome = f"{self.title}: {self.done.exit.reason if self.done.exit else self.done.why_not}".rstrip(": ")
+
+    def series(self, name: str) -> tuple[Array, Array]:
+        """The ACKs on which this number was noted, and its values."""
+        pairs = [
+            (at, float(noted[name])) for at, noted in self.done.notes if isinstance(noted.get(name), Real | np.bool_)
+        ]
+        index, values = np.array(pairs).reshape(-1, 2).T
+        return index.astype(int), values
+
+    def spans(self, name: str) -> list[tuple[int, int]]:
+        """First and last ACK of each run in which this flag was true."""
+        index, flags = self.series(name)
+        firsts = np.flatnonzero(run_starts(flags))
+        lasts = np.append(firsts[1:], len(flags))[: len(firsts)] - 1
+        return [(index[a], index[b]) for a, b in zip(firsts, lasts, strict=True) if flags[a]]
+
+
+def _rounds_panel(ax: Axes, notes: _Notes, x: Array, phase: str, phase_label: str) -> Entries:
+    dot = 4 if len(x) < 300 else 1.5
+    (samples,) = ax.plot(*thinned(x, notes.acks["rtt_us"] / 1e3), ".", color=GREY, markersize=dot, mew=0)
+    entries: Entries = [(samples, "RTT sample")]
+    for name, label, look in (
+        ("round_rtt_us", "round's least RTT", {"color": INK, "linewidth": 0.9}),
+        ("rtt_limit_us", "threshold", notes.look.line()),
+    ):
+        index, values = notes.series(name)
+        if len(index):
+            entries.append((ax.plot(*thinned(x[index], values / 1e3), drawstyle="steps-post", **look)[0], label))
+    pad = 0.5 * (x.dtype.kind == "i")
+    shades = [ax.axvspan(x[a] - pad, x[b] + pad, color=PALE, lw=0, zorder=0) for a, b in notes.spans(phase)[:300]]
+    index, rounds = notes.series("round")
+    lines = [ax.axvline(x[at] - pad, color=GREY, linewidth=0.5, linestyle=":") for at in index[run_starts(rounds)][:60]]
+    entries += [(shade, phase_label) for shade in shades[:1]] + [(line, "new round") for line in lines[:1]]
+    if notes.done.exit:
+        (mark,) = ax.plot(x[-1], notes.acks["rtt_us"][-1] / 1e3, linestyle="", **notes.look.points(6))
+        entries.append((mark, "exit (an estimate)" if notes.done.slows_sender else "exit"))
+    ax.set_ylabel("RTT (ms)")
+    heading(ax, notes.outcome)
+    return entries
+
+
+def hystart(analysis: Analysis, rule: ExitRule, target: Any = None) -> Axes:
+    """Bruhn's figure 8."""
+    (ax,), notes = panels(target), _Notes(analysis, rule)
+    ax.set_xlabel("ACK number")
+    legend(ax, _rounds_panel(ax, notes, np.arange(1, len(notes.acks) + 1), "sampling", "sampling phase"))
+    return ax
+
+
+def hystart_plus_plus(analysis: Analysis, rule: ExitRule, target: Any = None) -> Axes:
+    (ax,), notes = panels(target), _Notes(analysis, rule)
+    ax.set_xlabel("Time (s)")
+    legend(ax, _rounds_panel(ax, notes, notes.acks["time_us"] / 1e6, "conservative", "conservative phase"))
+    return ax
+
+
+def best(analysis: Analysis, rule: ExitRule, target: Any = None) -> Axes:
+    (ax,), notes = panels(target), _Notes(analysis, rule)
+    by_round: dict[int, list[int]] = {}
+    for _, noted in notes.done.notes:
+        if "estimate_mbps" in noted:
+            by_round.setdefault(noted["round"], []).append(noted["estimate_mbps"])
+    ax.set(xlabel="Round", ylabel="Rate estimate (Mb/s)")
+    heading(ax, f"{notes.title}: {notes.done.action or notes.done.why_not}")
+    if not by_round:
+        say(ax, "no estimates")
+        return ax
+    for at, estimates in by_round.items():  # Side by side in order of arrival, so that equal ones show
+        (dots,) = ax.plot(
+            at + np.linspace(-0.3, 0.3, len(estimates) + 2)[1:-1], estimates, ".", color=GREY, ms=3, mew=0
+        )
+    medians = [sorted(estimates)[(len(estimates) - 1) // 2] for estimates in by_round.values()]
+    (middle,) = ax.plot(list(by_round), medians, linestyle="", **notes.look.points(5))
+    entries: Entries = [(dots, "one ACK"), (middle, "median")]
+    if capacity := analysis.path.capacity_mbps:
+        entries.append((ax.axhline(capacity, color=INK, linewidth=0.8, linestyle="--"), "capacity"))
+    ax.set_yscale("symlog", linthresh=1, linscale=0.4)
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    ax.set_ylim(-0.3, 2 * max(1, capacity or 0, *map(max, by_round.values())))
+    ax.set_xticks(list(by_round)[:: len(by_round) // 12 + 1])
+    legend(ax, entries)
+    return ax
+
+
+def notes_of(analysis: Analysis, rule: ExitRule, target: Any = None) -> Axes | list[Axes]:
+    """A panel for each unit among the noted numbers; one panel for all, if the caller gives one."""
+    notes = _Notes(analysis, rule)
+    series = {name: notes.series(name) for name in dict.fromkeys(n for _, noted in notes.done.notes for n in noted)}
+    groups: dict[str, list[str]] = {}
+    for name in (name for name, (index, _) in series.items() if len(index)):
+        unit = UNITS.get(name.rpartition("_")[2])
+        groups.setdefault(
+            "Noted value" if isinstance(target, Axes) else f"Value ({unit})" if unit else name, []
+        ).append(name)
+    if not groups:
+        raise UsageError(f"{notes.title} noted no numbers on this flow. Call self.note(name=value) in on_ack.")
+    shown = list(groups.items())[:MOST_PANELS]
+    axes, entries, time_s = (
+        panels(target, len(shown), 0.9 + 1.05 * len(shown)),
+        Entries(),
+        notes.acks["time_us"] / 1e6,
+    )
+    for ax, (label, names) in zip(axes, shown, strict=True):
+        for name in names:
+            index, values = series[name]
+            look = measured_look(len(entries)).line() | {
+                "marker": "." if len(index) < 30 else "",
+                "linewidth": 1,
+            }
+            entries.append((ax.plot(*thinned(time_s[index], values), **look)[0], name))
+        ax.set_ylabel(literal(label, 18))
+        if notes.done.exit:
+            ax.axvline(time_s[-1], **notes.look.line())
+    entries += [(Line2D([], [], **notes.look.line()), "exit")] * bool(notes.done.exit)
+    axes[-1].set_xlabel("Time (s)")
+    heading(axes[0], notes.outcome)
+    legend(
+        axes[-1],
+        entries,
+        f"{len(groups) - len(shown)} more are in explain()" if len(groups) > len(shown) else "",
+    )
+    return axes if len(axes) > 1 else axes[0]
+
+
+def spectrum(analysis: Analysis, target: Any = None) -> Axes:
+    (ax,), found = panels(target), rtt_spectrum(analysis.trace, analysis.options.capacity_mbps)
+    ax.set(xlabel="Frequency (Hz)", ylabel="RTT amplitude (ms)")
+    if not len(found.frequencies_hz):
+        say(ax, f"Too short to tell: {found.reason}")
+        return ax
+    ax.plot(*thinned(found.frequencies_hz, found.amplitudes_ms, 4000), color=INK, linewidth=0.9)
+    log_if_wide(ax, "x", found.frequencies_hz, 10)
+    ax.set_ylim(bottom=0)
+    if found.frequency_hz and found.amplitude_ms:
+        ax.plot(found.frequency_hz, found.amplitude_ms, "o", color=INK, markersize=4)
+        heading(ax, f"{number(found.frequency_hz, 'Hz')}, a period of {number(found.period_rtts)} minimum RTTs")
+    else:
+        heading(ax, f"{'No oscillation' if found.status == 'none' else 'Too short to tell'}: {found.reason}")
+    return ax
+
+
+def first_rtts(analysis: Analysis, target: Any = None) -> Axes:
+    """Bruhn's figure 3a."""
+    (ax,), acks = panels(target), analysis.trace.acks[:FIRST_SAMPLES]
+    ax.plot(
+        (acks["time_us"] - acks["time_us"][0]) / 1e3,
+        acks["rtt_us"] / 1e3,
+        "o",
+        color=INK,
+        ms=3,
+        mfc="none",
+        mew=0.7,
+    )
+    ax.set(xlabel="Time since the first ACK (ms)", ylabel="RTT (ms)")
+    heading(ax, f"The first {counted(len(acks), 'RTT sample')}")
+    return ax
+
+
+def mean_rtts(analyses: Sequence[Analysis], target: Any = None) -> Axes:
+    """Bruhn's figure 3b, over as many ACKs as every flow has."""
+    (ax,), count = (
+        panels(target),
+        min(4 * FIRST_SAMPLES, *(len(analysis.trace.acks) for analysis in analyses)),
+    )
+    mean_us = np.mean([analysis.trace.acks["rtt_us"][:count] for analysis in analyses], axis=0)
+    ax.plot(np.arange(1, count + 1), mean_us / 1e3, ".-", color=INK, linewidth=0.6, markersize=3)
+    ax.set(xlabel="ACK number", ylabel="Mean RTT (ms)")
+    heading(ax, f"Mean of {counted(len(analyses), 'flow')}")
+    return ax

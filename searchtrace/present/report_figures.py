@@ -1,0 +1,137 @@
+"""Which figures a report holds, and their files."""
+
+import base64
+import io
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from searchtrace.atomic import check_writable
+from searchtrace.campaign.summary import default_grouping, in_groups, label_names
+from searchtrace.columns import Column
+from searchtrace.errors import OutputError
+from searchtrace.present.plots import measured, replayed, sweeps
+from searchtrace.present.plots.canvas import blank_figure, render, save
+from searchtrace.present.plots.chart import Chart, NothingToDrawError
+from searchtrace.present.result_files import write_rows
+
+MOST_GROUPS = 12
+MOST_SERIES = 12
+REPLAYED = {
+    "verdicts": (replayed.verdicts, "Share of each verdict"),
+    "exit-times": (replayed.exit_times, "Exit time"),
+    "goodputs": (replayed.goodputs, "Goodput at exit, and at the first loss"),
+    "headroom": (replayed.headroom, "Goodput at exit against headroom to the first loss"),
+    "exit-windows": (replayed.exit_windows, "Window at exit"),
+    "triggers": (replayed.triggers, "Why HyStart fired"),
+    "mean-exits": (replayed.mean_exits, "Mean exit time"),
+}
+MEASURED = {
+    "retransmissions": (measured.retransmissions, "Retransmissions after the first loss"),
+    "throughputs": (measured.throughputs, "File throughput"),
+    "throughput-by-window": (
+        measured.throughput_by_window,
+        "File throughput against the sender's own exit window",
+    ),
+}
+
+
+@dataclass
+class Picture:
+    section: str  # replayed or measured
+    group: str
+    caption: str
+    uri: str
+
+
+class Gallery:
+    """Draws each figure once, for the page and, with a folder, for a PDF and a CSV."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.folder, self.pictures, self.left_out = folder, list[Picture](), list[str]()
+        self._stems: set[str] = set()
+
+    def add(self, section: str, name: str, group: str, caption: str, draw: Callable[[Any], Chart]) -> None:
+        figure = blank_figure()
+        try:
+            chart = draw(figure)
+        except NothingToDrawError:
+            self.left_out.append(f"{caption}{f' ({group})' if group else ''}")
+            return
+        render(figure, svg := io.BytesIO(), "svg")
+        uri = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+        self.pictures.append(Picture(section, group, caption, uri))
+        if self.folder is not None:
+            stem = os.path.join(self.folder, self._stem(f"{section}-{name}-{group}"))
+            save(figure, f"{stem}.pdf")
+            records = chart.data.astype(object).where(chart.data.notna(), None).to_dict("records")
+            write_rows(
+                f"{stem}.csv",
+                [Column(str(name)) for name in chart.data],
+                ({str(k): v for k, v in r.items()} for r in records),
+            )
+
+    def _stem(self, wanted: str) -> str:
+        """A label must not be able to name another folder, or another figure's file."""
+        stem = base = re.sub(r"[^A-Za-z0-9]+", "-", wanted).strip("-").lower()[:100]
+        while stem in self._stems:
+            stem = f"{base}-{len(self._stems)}" if stem == base else f"{stem}x"
+        self._stems.add(stem)
+        return stem
+
+    def add_sweep(self, ranking: pd.DataFrame) -> None:
+        for value, caption in (
+            ("at_chokepoint_share", "Share of exits at the chokepoint"),
+            ("goodput_mbps_median", "Median goodput at exit"),
+        ):
+            self.add(
+                "replayed",
+                f"sweep-{value}",
+                "",
+                f"{caption}, by setting",
+                partial(sweeps.sweep, ranking, value=value),
+            )
+
+    def add_runs(self, runs: pd.DataFrame, downloads: pd.DataFrame | None, by: Sequence[str]) -> None:
+        for group, rows in self._groups(runs, by):
+            about = f": {group}" if group else ""
+            for name, (draw, caption) in REPLAYED.items():
+                self.add("replayed", name, group, caption, partial(draw, rows, about=about))
+        # Within a group, the other labels tell the senders apart. With no others, the groups themselves do.
+        series = [
+            name for name in default_grouping(runs, list(dict.fromkeys([*by, *label_names(runs)]))) if name not in by
+        ]
+        within, series = (by, series) if series else ([], list(by))
+        sizes = dict(self._groups(downloads, within)) if downloads is not None else {}
+        for group, rows in self._groups(runs, within):
+            about, split = f": {group}" if group else "", series
+            while len(in_groups(rows, split)) > MOST_SERIES:
+                split = split[:-1]
+            if group in sizes:
+                draw_sizes = partial(measured.download_times, sizes[group], split, about=about)
+                self.add("measured", "downloads", group, "Time to download each size", draw_sizes)
+            for name, (figure, caption) in MEASURED.items():
+                self.add("measured", name, group, caption, partial(figure, rows, split, about=about))
+
+    def _groups(self, table: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+        groups = in_groups(table, by)
+        if (
+            len(groups) > MOST_GROUPS
+            and (note := f"Every figure of the groups after the first {MOST_GROUPS}") not in self.left_out
+        ):
+            self.left_out.append(note)
+        for key, rows in groups[:MOST_GROUPS]:
+            yield ", ".join(f"{name} {value}" for name, value in zip(by, key, strict=True)), rows
+
+
+def prepare_folder(folder: str) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"The folder {folder} cannot be made: {error.strerror}. Name another.") from None
+    check_writable(os.path.join(folder, "figure.pdf"))

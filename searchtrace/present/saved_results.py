@@ -1,0 +1,145 @@
+"""Reading back what `batch` or `sweep` wrote, even after a spreadsheet saved it."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from searchtrace.capture.source import Source, Stream
+from searchtrace.columns import GRID_PREFIX, RESULT, STATUSES, VERDICTS, Column, Row
+from searchtrace.errors import InputError
+from searchtrace.present.result_files import arrow
+from searchtrace.present.tables import to_frame, unguard
+from searchtrace.textfile import HEAD_BYTES, TextTable, decimal_number, has_header, whole_number
+
+KNOWN = {column.name: column for column in RESULT}
+TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s")
+REQUIRED = ("file", "algorithm", "status")
+WORDS = {"status": STATUSES, "verdict": VERDICTS, "valid_until_reason": ("loss", "ecn", "sender-exit", "end")}
+EMPTY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-")
+YES = ("true", "1", "1.0", "yes", "wahr", "vrai", "verdadero", "vero")
+NO = ("false", "0", "0.0", "no", "falsch", "faux", "falso")
+
+
+def _form(head: bytes) -> str | None:
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    if re.match(rb'\s*\[\s*\{\s*"file"', head):
+        return "json"
+    return "csv" if has_header(head, TELLTALE) else None
+
+
+def is_result_file(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with Source(path).open() as stream:
+        return _form(stream.read(HEAD_BYTES)) is not None
+
+
+def load_results(path: str) -> pd.DataFrame:
+    """Every result column is present; those that the file lacks are empty."""
+    source = Source(path)
+    with source.open() as stream:
+        form = _form(stream.read(HEAD_BYTES))
+    with source.open() as stream:
+        try:
+            titles, cells = _text_cells(stream) if form in ("csv", None) else _typed_cells(source, stream, form)
+            columns = [_column(title) for title in titles]
+            names = [column.name for column in columns if column.name]
+            if missing := [name for name in REQUIRED if name not in names]:
+                raise InputError(f"it has no column {', '.join(missing)}. Give a file that batch or sweep wrote.")
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise InputError(f"it has two columns called {twice[0]}. Remove one.")
+            labels = [c for c in columns if c.name and c.name not in KNOWN and not c.name.startswith(GRID_PREFIX)]
+            grid = [column for column in columns if column.name.startswith(GRID_PREFIX)]
+            frame = to_frame([RESULT[0], *labels, *RESULT[1:], *grid], (_row(columns, *item) for item in cells))
+        except InputError as error:
+            raise InputError(f"{source.name}: {error}") from None
+    for column in grid:
+        frame[column.name] = _numbers_if_all_are(frame[column.name])
+    return frame
+
+
+def _column(title: str) -> Column:
+    name = re.sub(r"[\s-]+", "_", unguard(title).strip().lower())
+    if name.startswith("unnamed:"):  # An index that pandas saved
+        return Column("")
+    return KNOWN.get(name) or Column(name if name.startswith(GRID_PREFIX) else unguard(title).strip())
+
+
+def _text_cells(stream: Stream) -> tuple[list[str], Iterator[tuple[str, Sequence[Any]]]]:
+    table = TextTable(stream.read, KNOWN)
+    width = max(at for at, name in enumerate(table.names, 1) if name)
+
+    def cells() -> Iterator[tuple[str, Sequence[Any]]]:
+        for line, row in table.rows():
+            # Spreadsheets may drop empty cells at the end of a row, but never those before `version`.
+            least = table.names.index("version") + 1 if "version" in table.names else 0
+            if len(row) < least or any(cell.strip() for cell in row[len(table.names) :]):
+                raise InputError(f"line {line:,} has {len(row)} values under {width} column names. Mend or remove it.")
+            yield f"line {line:,}", [unguard(cell) for cell in row]
+        if stream.damage or stream.cut:
+            raise InputError("its compressed data is damaged or cut short. Copy it again.")
+
+    return table.titles, cells()
+
+
+def _typed_cells(
+    source: Source, stream: Stream, form: str | None
+) -> tuple[list[str], Iterator[tuple[str, Sequence[Any]]]]:
+    parquet = arrow().parquet if form == "parquet" else None
+    try:
+        if parquet:
+            records = parquet.read_table(source.path).to_pylist()
+        else:
+            records = json.loads(b"".join(iter(lambda: stream.read(1 << 20), b"")))
+        titles = list(records[0]) if records else list(REQUIRED)
+        rows = [[record.get(title) for title in titles] for record in records]
+    except (ValueError, OSError, AttributeError) as error:
+        raise InputError(f"it is damaged ({error}). Copy or write it again.") from None
+    return titles, ((f"row {at:,}", row) for at, row in enumerate(rows, 1))
+
+
+def _row(columns: Sequence[Column], where: str, cells: Sequence[Any]) -> Row:
+    row = {}
+    for column, cell in zip(columns, cells, strict=False):
+        if column.name and cell is not None and cell != "":
+            try:
+                row[column.name] = _value(column, str(cell))
+            except ValueError as error:
+                raise InputError(f"{where}: {column.name} {str(cell)[:40]!r} {error}. Mend that value.") from None
+    if missing := [name for name in REQUIRED if not row.get(name)]:
+        raise InputError(f"{where}: {missing[0]} is empty. Mend or remove that row.")
+    return row
+
+
+def _value(column: Column, cell: str) -> Any:
+    word = cell.strip().lower()
+    if column.kind is str and column.name not in WORDS:
+        is_users = column.name == "file" or column.name not in KNOWN
+        return None if not word or (word in EMPTY and not is_users) else cell.strip()
+    if word in EMPTY:
+        return None
+    if column.name in WORDS:
+        if word not in WORDS[column.name]:
+            raise ValueError(f"is none of {', '.join(WORDS[column.name])}")
+        return word
+    if column.kind is bool:
+        if word not in YES + NO:
+            raise ValueError("is neither true nor false")
+        return word in YES
+    number = whole_number(cell) if column.kind is int else decimal_number(cell)
+    if not (math.isfinite(number) and abs(number) < 2**63):
+        raise ValueError("is too large")
+    return number
+
+
+def _numbers_if_all_are(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    try:
+        return cells.map(decimal_number, na_action="ignore").astype(float)
+    except ValueError:
+        return cells.str.lower()

@@ -1,0 +1,40 @@
+"""Numbers and users' text for people to read."""
+
+import math
+import unicodedata
+from typing import Any, NamedTuple
+
+
+class TextTable(NamedTuple):
+    caption: str
+    headings: list[str]
+    rows: list[list[str]]
+    text_columns: int  # So many at the left hold text, and the rest numbers,
+    last_text_columns: int = 0  # but for so many at the right.
+
+
+def printable(text: object) -> str:
+    """With control characters spelt out, so that a file name cannot drive the terminal."""
+    return "".join(
+        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") or "\u202a" <= char <= "\u202e" else char
+        for char in str(text)
+    )
+
+
+def number(value: Any, unit: str = "", digits: int = 3) -> str:
+    """So many significant digits, never an exponent. Unknown is a dash."""
+    if value is None or not math.isfinite(value):
+        return "-"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:,.{min(decimals, 6)}f} {unit}".rstrip()
+
+
+def size(count_bytes: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count_bytes >= scale:
+            return number(count_bytes / scale, unit)
+    return f"{count_bytes} bytes"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
