@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from searchtrace.campaign import ranking
+from searchtrace.campaign.ranking import Holdout, hold_out, rank, replayed, split
 from searchtrace.campaign.sweep import SweepRun
 from searchtrace.errors import UnfitError
 from searchtrace.present import campaign_view
@@ -23,20 +23,20 @@ class Sweep:
 
     ranking: pd.DataFrame
     """One row for each setting, best first. With a holdout, of the tuning runs alone."""
-    holdout: "ranking.Holdout | None"
+    holdout: Holdout | None
     """The best setting and the default on the held-out runs: `.table`, `.gain`, `.gain_low`, `.gain_high`."""
 
     def __init__(self, run: SweepRun, holdout: float | None, seed: int) -> None:
         self._run = run
         columns = [column for column in run.columns if column.name in RANKED_BY or column in run.grid_columns]
         rows = to_frame(columns, run.rows(with_defaults=True))
-        if ranking.replayed(rows).empty:
+        if replayed(rows).empty:
             first = next(run.rows())
             raise UnfitError(f"No run could be replayed. For example: {first.get('error') or first['reason']}")
-        parts = ranking.split(rows, holdout, seed) if holdout else None
+        parts = split(rows, holdout, seed) if holdout else None
         self._too_few = bool(holdout) and not parts
-        self.ranking = ranking.rank(parts[0] if parts else rows, run.defaults)
-        self.holdout = ranking.hold_out(*parts, self.ranking, seed) if parts else None
+        self.ranking = rank(parts[0] if parts else rows, run.defaults)
+        self.holdout = hold_out(*parts, self.ranking, seed) if parts else None
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -94,7 +94,7 @@ class Batch:
     def remarks(self) -> Iterator[str]:
         """What went wrong with single files, which is easy to miss among the rows."""
         unlabelled = [self.inputs[run].name for run in self._runs if self._labels[run] is None]
-        errors = [self._errors[run] for run in self._runs if self._errors.get(run)]
+        errors = [error for run in self._runs if (error := self._errors.get(run))]
         for items, what in ((unlabelled, "did not match the label pattern"), (errors, "gave error rows")):
             if items:
                 more = f" | and {len(items) - NAMED_FILES:,} more" * (len(items) > NAMED_FILES)

@@ -41,7 +41,7 @@ def content_key(sources: Sequence[Source]) -> str:
     digests = [code_digest()]
     for source in sources:
         with source.open() as stream:
-            digests.append(hashlib.file_digest(stream.file, "sha256").hexdigest())  # type: ignore[arg-type]
+            digests.append(hashlib.file_digest(stream.file, "sha256").hexdigest())  # type: ignore[call-overload]
     return " ".join(digests)
 
 

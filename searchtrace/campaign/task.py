@@ -87,7 +87,7 @@ def _flows(job: Job, task: Task, done: Done) -> Iterator[tuple[int, Trace, Path]
             yield from entry.flows
             return
     recording = open_recording(sources)
-    done.edges, kept, kept_bytes = recording.edges, [], 0
+    done.edges, kept, kept_bytes = recording.edges, list[tuple[int, Trace, Path]](), 0
     for number, whole in recording.traces(job.selection):
         trace = whole.before_loss()
         flow = (number, trace, estimate_path(trace))

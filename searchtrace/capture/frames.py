@@ -30,7 +30,9 @@ class Frames:
 class Container(Protocol):
     """A file format's reading state. A shallow copy of it can resume at the same place."""
 
-    dropped_packets: int
+    @property
+    def dropped_packets(self) -> int:
+        """As the file itself reports them."""
 
     def parse(self, data: Array, size: int) -> tuple[Frames, int]:
         """The whole records among the first `size` bytes, and how many bytes they take."""

@@ -31,7 +31,7 @@ class Selection:
                 f"'{given}' does not name a flow. Give largest, all, a port (5201), or an address and "
                 "a port (192.0.2.1:5201, [2001:db8::1]:5201)."
             ) from None
-        mapped = address and (bytes(10) + b"\xff\xff" + address.packed)[-16:]
+        mapped = (bytes(10) + b"\xff\xff" + address.packed)[-16:] if address else None
         return cls(True, int(port), mapped)
 
     def choose(self, connections: Array) -> list[int]:

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from searchtrace.arrays import Array, previous, run_starts
+from searchtrace.arrays import Array, median, previous, run_starts
 from searchtrace.capture.segments import SYN
 from searchtrace.tcp.exchange import Exchange
 
 NO_SAMPLE = -1
+PROMPT_US = 100  # Data that follows an ACK within this was released by it.
+TURNAROUNDS = 5
 
 
 @dataclass
@@ -106,11 +108,11 @@ def take_samples(exchange: Exchange, mss_bytes: int) -> Samples:
     newest = np.where(sack_high >= 0, sack_high, plain_high)
     oldest = np.where(plain_low >= 0, plain_low, sack_low)
 
-    echo_us = _timestamp_samples(exchange)
+    echo_us, stack_us = _timestamp_samples(exchange), _stack_delay_us(exchange)
     in_handshake = acks.flags & SYN != 0
 
     def age_us(segment: Array) -> Array:
-        age = np.where(segment >= 0, np.maximum(acks.time_us - segments.sent_us[segment], 1), echo_us)
+        age = np.where(segment >= 0, np.maximum(acks.time_us - segments.sent_us[segment] + stack_us, 1), echo_us)
         age[in_handshake | ((segment >= 0) & segments.unseen[segment])] = NO_SAMPLE
         return age
 
@@ -124,6 +126,20 @@ def take_samples(exchange: Exchange, mss_bytes: int) -> Samples:
         outstanding=sent - segments.end.searchsorted(acks.acked_before, "right"),
         in_flight=sent - (np.cumsum(delivered) - delivered),
     )
+
+
+def _stack_delay_us(exchange: Exchange) -> int:
+    """What the kernel's RTT has and the capture's lacks: the way from TCP to the capture point and back.
+
+    That is more than nothing, and less than the time from an ACK to the data that it releases, so take
+    the middle. It is some microseconds, but SEARCH's bins add the error of the first sample up.
+    """
+    sends, acks = exchange.sends, exchange.acks
+    followed = np.flatnonzero((np.diff(acks.sends_before) > 0) & (acks.acked > acks.acked_before)[:-1])
+    followed = followed[: 2 * TURNAROUNDS]
+    turnarounds_us = sends.time_us[acks.sends_before[followed]] - acks.time_us[followed]
+    prompt_us = turnarounds_us[(turnarounds_us >= 0) & (turnarounds_us < PROMPT_US)][:TURNAROUNDS]
+    return int(median(prompt_us)) // 2 if len(prompt_us) else 0
 
 
 def _timestamp_samples(exchange: Exchange) -> Array:

@@ -176,7 +176,7 @@ def mean_exits(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
     (ax,), looks = panels(target, 1, rows_inches(wrapped)), rule_looks(rules)
     for at, (rule, s) in enumerate(exits.items()):
         if len(s):
-            error = s.sem() if len(s) > 1 else None
+            error = floats([s.sem()]) if len(s) > 1 else None
             ax.errorbar(s.mean(), at, xerr=error, color=looks[rule].colour, capsize=2.5, lw=1, **looks[rule].points())
     rows_axis(ax, wrapped)
     if not log_if_wide(ax, "x", data["mean_exit_s"], 100):

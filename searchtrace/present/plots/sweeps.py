@@ -21,7 +21,10 @@ VALUES = {
     "late_share": ("Late runs (%)", 100),
     "goodput_mbps_median": ("Median goodput at exit (Mb/s)", 1),
 }
-MARKS = {"best": {"marker": "*", "markersize": 9}, "default": {"marker": "o", "markersize": 5}}
+MARKS: dict[str, dict[str, Any]] = {
+    "best": {"marker": "*", "markersize": 9},
+    "default": {"marker": "o", "markersize": 5},
+}
 
 
 def _text(value: Any) -> str:

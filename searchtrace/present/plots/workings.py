@@ -145,10 +145,8 @@ def notes_of(analysis: Analysis, rule: ExitRule, target: Any = None) -> Axes | l
     for ax, (label, names) in zip(axes, shown, strict=True):
         for name in names:
             index, values = series[name]
-            look = measured_look(len(entries)).line() | {
-                "marker": "." if len(index) < 30 else "",
-                "linewidth": 1,
-            }
+            look = measured_look(len(entries)).line()
+            look.update(marker="." * (len(index) < 30), linewidth=1)
             entries.append((ax.plot(*thinned(time_s[index], values), **look)[0], name))
         ax.set_ylabel(literal(label, 18))
         if notes.done.exit:
