@@ -66,7 +66,7 @@ def _table_row(analysis: Analysis, outcome: Outcome, marks: dict[str, str]) -> t
         exit_text += marks.setdefault(note, "*" * (1 + sum(mark[0] == "*" for mark in marks.values())))
     if row.get("exit_low_s") is not None:
         low, high = (number(row[end], digits=4) for end in ("exit_low_s", "exit_high_s"))
-        exit_text += f" ({low}-{high})" if low != high else f" ({low})"
+        exit_text += f" ({low}-{high})" if low != high else " (steady)"
     if analysis.fragile(outcome):
         sometimes = f"exits in only {row['exit_share']:.0%} of the replays"
         marks[f"{name} is fragile: it {sometimes if row['exit_share'] < 1 else 'moves by over half an RTT'}"] = "!"

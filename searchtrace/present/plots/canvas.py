@@ -22,6 +22,7 @@ COLUMN_INCHES = 3.4
 FONT_POINTS = 8
 SMALL_POINTS = 7
 LEGEND_ROW_INCHES = 0.145
+CLEAR = {"facecolor": "white", "edgecolor": "none", "pad": 1}  # Behind text that lines may cross
 FORMATS = ("png", "pdf", "svg")
 SAVING: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.hashsalt": "searchtrace"}
 
@@ -88,6 +89,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], note: str = "") -> N
         return
     longest = max(map(len, labels), default=0)
     columns = 4 if longest <= 7 else 3 if longest <= 13 else 2 if longest <= 25 else 1
+    columns = 2 if (columns, len(labels)) == (3, 4) else columns
     lines = -(-sum(label.count("\n") + 1 for label in labels) // columns) + len(literal(note).splitlines())
     figure.set_figheight(figure.get_figheight() + LEGEND_ROW_INCHES * lines)
     figure.legend(
@@ -131,7 +133,7 @@ def say(ax: Axes, text: str) -> None:
         ha="center",
         va="center",
         fontsize=SMALL_POINTS,
-        bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
+        bbox=CLEAR,
     )
     ax.set_yticks([])
 

@@ -101,6 +101,7 @@ def headroom(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
             alpha=0.4 if many else 0.85,
             mew=0,
             clip_on=False,
+            in_layout=False,
             rasterized=many,
             **looks[rule].points(3 if many else 5),
         )

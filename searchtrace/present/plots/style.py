@@ -51,7 +51,7 @@ BUILT_IN = {
     "best-slides": Look(PINK, "d", DASHES[5]),
 }
 # None of these shares a colour with the default four.
-OTHER_COLOURS = ("#332288", "#999933", "#882255", "#44AA99", "#663300", "#AA4499", "#117733")
+OTHER_COLOURS = ("#332288", "#999933", "#882255", "#556677", "#663300", "#AA4499", "#117733")
 OTHER_MARKERS = "vP<X>*hpd"
 OTHERS = [Look(OTHER_COLOURS[i % 7], OTHER_MARKERS[i % 9], DASHES[(i + 4) % 6]) for i in range(63)]
 # What senders really did is drawn in another set, with hollow markers.

@@ -72,7 +72,7 @@ def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share"
     if len(axes) == 1:
         if all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels):
             x = ranking[axes[0]].astype(float)
-            ax.xaxis.set_major_locator(MaxNLocator(6, integer=bool((x % 1 == 0).all())))
+            ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool((x % 1 == 0).all())))
         else:
             _ticks(ax.xaxis, levels, 6)
         looks, entries = rule_looks(ranking["algorithm"]), []

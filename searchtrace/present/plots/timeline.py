@@ -15,7 +15,7 @@ from searchtrace.algorithms.search_bins import BinnedRule
 from searchtrace.arrays import Array
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.evaluate.replay import replay
-from searchtrace.present.plots.canvas import SMALL_POINTS, legend, panels, say, thinned
+from searchtrace.present.plots.canvas import CLEAR, SMALL_POINTS, legend, panels, say, thinned
 from searchtrace.present.plots.style import GREY, INK, PALE, rule_looks
 from searchtrace.present.text import number
 
@@ -33,7 +33,7 @@ def shown_until_us(analysis: Analysis) -> int:
 
 def shown_acks(analysis: Analysis, until_us: int) -> tuple[Array, Array]:
     acks = analysis.trace.acks
-    acks = acks[: acks["time_us"].searchsorted(until_us, "right") + 1]
+    acks = acks[: acks["time_us"].searchsorted(until_us, "right")]
     return acks, acks["time_us"] / 1e6
 
 
@@ -59,7 +59,7 @@ def mark_events(axes: list[Axes], analysis: Analysis, until_us: int) -> Entries:
         level = sum(abs(time_us - other) < until_us / 40 for other in placed)
         placed.append(time_us)
         top = axes[0].get_xaxis_transform()
-        axes[0].plot(time_us / 1e6, 1.03 + 0.1 * level, transform=top, clip_on=False, **look.points())
+        axes[0].plot(time_us / 1e6, 0.92 - 0.13 * level, transform=top, zorder=4, **look.points())
         about = "" if analysis.row(outcome)["exact"] else "about "
         entries.append((Line2D([], [], **look.line(), **look.points()), f"{name}: {about}{number(time_us / 1e6, 's')}"))
     if (full_us := analysis.time_us(analysis.path.chokepoint_index)) is not None:
@@ -77,21 +77,19 @@ def mark_events(axes: list[Axes], analysis: Analysis, until_us: int) -> Entries:
     return entries
 
 
-def _key(ax: Axes, room: float = 0.0) -> None:
-    """Names the curves of one panel, in a strip that is kept clear of them."""
-    low, high = ax.get_ylim()
-    ax.set_ylim(low, high + room * (high - low))
+def _key(ax: Axes) -> None:
+    """Names the curves of one panel, just above it."""
     ax.legend(
-        loc="upper left",
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
         ncols=2,
-        fontsize=SMALL_POINTS - 0.5,
-        handlelength=1.5,
+        fontsize=SMALL_POINTS,
+        frameon=False,
+        handlelength=1.6,
         handletextpad=0.4,
-        columnspacing=0.8,
-        borderpad=0.15,
-        borderaxespad=0.2,
-        edgecolor="none",
-        framealpha=0.9,
+        columnspacing=1,
+        borderpad=0,
+        borderaxespad=0.1,
     )
 
 
@@ -115,24 +113,27 @@ def _search_panels(windows: Axes, signals: Axes, analysis: Analysis) -> None:
     dots: dict[str, Any] = {"marker": ".", "markersize": 2.5} if len(tests) < 30 else {}
     windows.plot(time_us / 1e6, current / 1e6, color=INK, linewidth=1.1, label="this window", **dots)
     windows.plot(time_us / 1e6, expected / 1e6, color=GREY, linewidth=1.1, linestyle="--", label=earlier, **dots)
-    windows.set_ylim(bottom=0)
+    windows.set_ylim(0, 1.2 * max(current.max(), expected.max()) / 1e6)
     signals.plot(time_us / 1e6, 100 * signal, color=INK, linewidth=1.1, label=title(rule).replace("$", r"\$"), **dots)
     signals.axhline(100 * rule.thresh, color=GREY, linewidth=0.9, linestyle="--", label="threshold")
     signals.set_ylim(bottom=max(signals.get_ylim()[0], -100))
-    _key(windows, 0.22)
-    _key(signals, 0.3)
+    if "look-back" in done.why_not:
+        words = "RTT too long\nfor more tests"
+        signals.text(0.99, 0.05, words, transform=signals.transAxes, ha="right", fontsize=SMALL_POINTS - 1, bbox=CLEAR)
+    _key(windows)
+    _key(signals)
 
 
 def _rtt_panel(ax: Axes, acks: Array, time_s: Array) -> None:
-    ax.plot(*thinned(time_s, acks["rtt_us"] / 1e3), ".", color="#A0A0A0", markersize=1.5, mew=0, label="samples")
+    ax.plot(*thinned(time_s, acks["rtt_us"] / 1e3), ".", color="#B0B0B0", markersize=4, mew=0, label="samples")
     ax.plot(*thinned(time_s, acks["srtt_us"] / 1e3), color=INK, linewidth=0.8, label="smoothed")
-    ax.set(ylim=(0, None), ylabel="RTT (ms)")
-    _key(ax, 0.28)
+    ax.set(ylim=(0, 1.1 * acks["rtt_us"].max() / 1e3), ylabel="RTT (ms)")
+    _key(ax)
 
 
 def flow(analysis: Analysis, target: Any = None) -> list[Axes]:
     """The FreeBSD poster's four panels."""
-    axes = windows, signals, rtts, goodputs = panels(target, 4, 4.6)
+    axes = windows, signals, rtts, goodputs = panels(target, 4, 4.9)
     until_us = shown_until_us(analysis)
     acks, time_s = shown_acks(analysis, until_us)
     _search_panels(windows, signals, analysis)
@@ -144,11 +145,14 @@ def flow(analysis: Analysis, target: Any = None) -> list[Axes]:
         if (at := outcome.replay.exit_index) is not None:
             goodputs.plot(time_s[at], goodput_mbps[at], clip_on=False, zorder=4, **looks[title(outcome.rule)].points())
     # A hole that is filled after the loss makes a spike, which must not flatten the rest.
-    top_mbps = max(goodput_mbps[: analysis.trace.valid_acks].max(), analysis.path.capacity_mbps or 0)
+    scaled_to = analysis.trace.valid_acks if analysis.trace.ending == "loss" else None
+    top_mbps = max(goodput_mbps[:scaled_to].max(), analysis.path.capacity_mbps or 0)
     goodputs.set(ylim=(0, 1.1 * top_mbps or 1), ylabel="Goodput (Mb/s)")
     if capacity := analysis.path.capacity_mbps:
-        goodputs.axhline(capacity, color=GREY, linewidth=0.9, linestyle="--", label="capacity")
-        _key(goodputs, 0.22)
+        goodputs.axhline(
+            capacity, color=GREY, linewidth=0.9, linestyle="--", label=f"capacity: {number(capacity, 'Mb/s')}"
+        )
+        _key(goodputs)
     legend(goodputs, mark_events(axes, analysis, until_us))
     return axes
 
@@ -159,7 +163,7 @@ def _flight_panel(ax: Axes, analysis: Analysis, acks: Array, time_s: Array) -> E
     window_mb = valid["cwnd_segments"].astype(float) * trace.mss_bytes / 1e6
     flight_mb = (acks["sent_bytes"] - acks["acked_bytes"]) / 1e6
     (window,) = ax.plot(
-        *thinned(time_s[: len(valid)], window_mb), color="#A0A0A0", linewidth=2.2, drawstyle="steps-pre"
+        *thinned(time_s[: len(valid)], window_mb), color="#D2BC94", linewidth=2.2, drawstyle="steps-pre"
     )
     (flight,) = ax.plot(*thinned(time_s, flight_mb), color=INK, linewidth=0.8, drawstyle="steps-pre")
     ax.set(ylim=(0, None), ylabel="In flight (MB)")
@@ -188,7 +192,7 @@ def flight(analysis: Analysis, target: Any = None) -> Axes:
 
 def transfer(analysis: Analysis, target: Any = None) -> list[Axes]:
     """The Linux paper's figure 2: what the recorded sender did, past slow start too."""
-    axes = flights, rtts, rates, resends = panels(target, 4, 4.6)
+    axes = flights, rtts, rates, resends = panels(target, 4, 4.9)
     trace, until_us = analysis.trace, int(analysis.trace.acks["time_us"][-1])
     acks, time_s = shown_acks(analysis, until_us)
     entries = _flight_panel(flights, analysis, acks, time_s)
@@ -202,7 +206,7 @@ def transfer(analysis: Analysis, target: Any = None) -> list[Axes]:
         rate_mbps = 8 * np.diff(np.interp(edges_us, acks["time_us"], acks[name], left=0)) / step_us
         rates.stairs(rate_mbps, edges_us / 1e6, baseline=None, color=colour, linewidth=width, label=label)
     rates.set(ylim=(0, None), ylabel="Rate (Mb/s)")
-    _key(rates, 0.28)
+    _key(rates)
     slots, counts = np.unique(trace.resent_us // 10_000, return_counts=True)
     if len(slots):
         slots, counts = thinned(slots, counts)

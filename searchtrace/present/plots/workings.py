@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from searchtrace.algorithms.base import ExitRule
 from searchtrace.algorithms.parameters import title
@@ -24,7 +24,7 @@ from searchtrace.present.text import counted, number
 FIRST_SAMPLES = 32
 MOST_PANELS = 6
 UNITS = {
-    "us": "µs",
+    "us": "ms",
     "ms": "ms",
     "s": "s",
     "bytes": "bytes",
@@ -85,6 +85,7 @@ def hystart(analysis: Analysis, rule: ExitRule, target: Any = None) -> Axes:
     """Bruhn's figure 8."""
     (ax,), notes = panels(target), _Notes(analysis, rule)
     ax.set_xlabel("ACK number")
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     legend(ax, _rounds_panel(ax, notes, np.arange(1, len(notes.acks) + 1), "sampling", "sampling phase"))
     return ax
 
@@ -147,7 +148,8 @@ def notes_of(analysis: Analysis, rule: ExitRule, target: Any = None) -> Axes | l
             index, values = series[name]
             look = measured_look(len(entries)).line()
             look.update(marker="." * (len(index) < 30), linewidth=1)
-            entries.append((ax.plot(*thinned(time_s[index], values), **look)[0], name))
+            scale = 1e-3 if name.endswith("_us") and label == "Value (ms)" else 1
+            entries.append((ax.plot(*thinned(time_s[index], scale * values), **look)[0], name))
         ax.set_ylabel(literal(label, 18))
         if notes.done.exit:
             ax.axvline(time_s[-1], **notes.look.line())

@@ -1,0 +1,134 @@
+"""Speed and memory against their targets: run.py [one] [reading] [large] [campaign]
+
+With no part named, all run. `large` needs 3 GB of temporary space.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from measure import ROOT, SEARCHTRACE, against, run, side_by_side, table
+
+FULL_GEO = ROOT.parent / "shared/captures/lab/geo.pcap.gz"  # 14 MB, too large for the repository
+GEO = FULL_GEO if FULL_GEO.exists() else ROOT / "searchtrace/samples/geo-busy.pcap.gz"
+WIRED = ROOT / "data/flows/wired.pcap.gz"
+PEER = shutil.which("tcptrace")
+LABELS = ("--label", "{link}/{sender}/run{run}")
+Rows = Iterator[tuple[object, ...]]
+
+
+def make(shape: str, source: Path, count: int, out: Path) -> Path:
+    run(sys.executable, Path(__file__).with_name("make_inputs.py"), shape, source, count, out)
+    return out
+
+
+def one(scratch: Path) -> Rows:
+    analyze = (SEARCHTRACE, "analyze", GEO)
+    usage, plain, jitter, plot = side_by_side(
+        (SEARCHTRACE, "--help"), analyze, (*analyze, "--jitter-us", 20), (*analyze, "--plot", scratch / "flow.pdf")
+    )
+    run(sys.executable, "-c", ESTIMATE, GEO, scratch / "estimate")
+    yield "`--help` (s)", against(usage.wall_s, 0.3)
+    yield f"`analyze {GEO.name}` (s)", against(plain.wall_s, 3)
+    yield "Its peak memory (MB)", against(plain.peak_mb, 400)
+    yield "Of that, the capacity estimate (s)", against(float((scratch / "estimate").read_text()), 0.3)
+    yield "`--jitter-us 20` adds (s)", against(jitter.wall_s - plain.wall_s, 5)
+    yield "`--plot flow.pdf` adds (s)", against(plot.wall_s - plain.wall_s, 3)
+    yield "That PDF (MB)", against((scratch / "flow.pdf").stat().st_size / 1e6, 1)
+
+
+ESTIMATE = """
+import pathlib, sys, timeit, searchtrace
+from searchtrace.evaluate.path import estimate_path
+trace = searchtrace.read(sys.argv[1]).flow()._trace
+pathlib.Path(sys.argv[2]).write_text(str(timeit.timeit(lambda: estimate_path(trace), number=1)))
+"""
+
+
+def compare(name: str, file: Path, target: float | None = None, repeats: int = 3) -> tuple[object, ...]:
+    commands = [(SEARCHTRACE, "analyze", file)] + [(PEER, "-n", "-l", "-r", file)] * bool(PEER and repeats > 1)
+    ours, *peer = side_by_side(*commands, repeats=repeats)
+    size_mb, ratio = file.stat().st_size / 1e6, "-"
+    file.unlink()
+    if peer:
+        ratio = against(ours.wall_s / peer[0].wall_s, target) if target else f"{ours.wall_s / peer[0].wall_s:.3g}"
+    peer_s = f"{peer[0].wall_s:.2f}" if peer else "-"
+    return name, f"{size_mb:,.0f}", f"{ours.wall_s:.2f}", peer_s, ratio, against(ours.peak_mb, 400)
+
+
+def reading(scratch: Path) -> Rows:
+    file = scratch / "input"
+    yield (single := compare("geo x1", make("repeated", GEO, 1, file), 0.6))
+    yield (tenfold := compare("geo x10", make("repeated", GEO, 10, file)))
+    growth = float(str(tenfold[2])) / float(str(single[2]))
+    yield "geo x10 over x1", "", against(growth, 11), "", "", ""
+    yield compare("wired x250", make("repeated", WIRED, 250, file), 1)
+    yield compare("wired x250, pcapng", make("pcapng", WIRED, 250, file))
+    yield compare("wired x250, gzip", make("repeated", WIRED, 250, scratch / "input.gz"))
+    yield compare("wired x100, whole payloads", make("whole_payloads", WIRED, 100, file))
+    yield compare("One flow of 5 M packets", make("one_flow", WIRED, 5_000_000, file))
+
+
+def large(scratch: Path) -> Rows:
+    """Once each, without the peer. Each shape of `reading` comes at another size, to show how time grows."""
+    for name, shape, source, count, suffix in (
+        ("geo x30", "repeated", GEO, 30, ""),
+        ("geo x100", "repeated", GEO, 100, ""),
+        ("wired x500, pcapng", "pcapng", WIRED, 500, ""),
+        ("wired x500, gzip", "repeated", WIRED, 500, ".gz"),
+        ("wired x200, whole payloads", "whole_payloads", WIRED, 200, ""),
+        ("One flow of 10 M packets", "one_flow", WIRED, 10_000_000, ""),
+        ("1 M stray SYNs around one download", "stray_syns", WIRED, 1_000_000, ""),
+    ):
+        yield compare(name, make(shape, source, count, scratch / f"input{suffix}"), repeats=1)
+
+
+def campaign(scratch: Path) -> Rows:
+    os.environ["SEARCHTRACE_CACHE_DIR"] = str(scratch / "cache")
+    few, many = (make("campaign", ROOT / "data/campaign", count, scratch / str(count)) for count in (200, 2000))
+    rows = (*LABELS, "-o", scratch / "rows.csv")
+    serial, parallel, small = (
+        run(SEARCHTRACE, "batch", folder, *rows, "-j", jobs, "--no-cache")
+        for folder, jobs in ((many, 1), (many, 2), (few, 2))
+    )
+    yield "2,000 runs, `-j 1 --no-cache` (s)", f"{serial.wall_s:.1f}"
+    yield "2,000 runs, `-j 2 --no-cache` (s)", f"{parallel.wall_s:.1f}"
+    yield "Speed-up of `-j 2`", against(serial.wall_s / parallel.wall_s, 1.6, at_least=True)
+    yield "2,000 runs over 200", against(parallel.wall_s / small.wall_s, 11)
+    first, second = (run(SEARCHTRACE, "batch", many, *rows, "-j", 2) for _ in range(2))
+    yield "Filling the cache, then from it (s)", f"{first.wall_s:.1f}, {second.wall_s:.1f}"
+    yield "Speed-up from the cache", against(first.wall_s / second.wall_s, 2, at_least=True)
+    yield "The cache (MB)", f"{sum(entry.stat().st_size for entry in (scratch / 'cache').iterdir()) / 1e6:.0f}"
+    grid = ("--grid", "thresh=0.2:0.44:0.01", "--grid", "bins=5,10,20,40")
+    sweep = run(SEARCHTRACE, "sweep", many, *rows, *grid, "-j", 2, "--no-cache")
+    yield "100-point sweep of `search`, uncached, in uncached batches", against(sweep.wall_s / parallel.wall_s, 10)
+    report = run(SEARCHTRACE, "report", many, *LABELS, "--by", "link", "-o", scratch / "report.html", "-j", 2)
+    yield "Report of 2,000 cached runs (s)", against(report.wall_s, 120)
+    yield "That report (MB)", against((scratch / "report.html").stat().st_size / 1e6, 10)
+    for name, costs in (("batch", (serial, parallel, first, second)), ("sweep", (sweep,)), ("report", (report,))):
+        yield f"Largest process of a {name} (MB)", against(max(cost.peak_mb for cost in costs), 400)
+
+
+READING = ("Input", "MB", "searchtrace (s)", "tcptrace (s)", "Ratio", "Peak memory (MB)")
+PARTS = {"one": (one, ("One capture", "")), "reading": (reading, READING), "large": (large, READING)}
+PARTS["campaign"] = (campaign, ("Campaign", ""))
+
+
+def main(names: list[str]) -> None:
+    if not set(names) <= set(PARTS):
+        sys.exit(__doc__)
+    if GEO != FULL_GEO:
+        print(f"The full geo capture is absent, so the smaller {GEO.name} stands in; start-up weighs more on it.")
+    if not PEER:
+        print("tcptrace is not installed (Debian: apt install tcptrace), so there is no peer to compare with.")
+    for name in names or PARTS:
+        with tempfile.TemporaryDirectory(prefix="searchtrace-bench-") as scratch:
+            part, headings = PARTS[name]
+            table(headings, part(Path(scratch)))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
