@@ -1,9 +1,6 @@
 """What searchtrace raises. Every message names a cause and a remedy."""
 
-import difflib
 import os
-import sysconfig
-import traceback
 from collections.abc import Iterable
 
 
@@ -37,6 +34,8 @@ class OutputError(SearchtraceError):
 
 def suggest(wanted: str, known: Iterable[str]) -> str:
     """The remedy for a misspelt name: the nearest one, and then all of them."""
+    import difflib
+
     names = list(known)
     nearest = difflib.get_close_matches(wanted.lower(), names, n=1, cutoff=0.5)
     guess = f"Did you mean '{nearest[0]}'? " if nearest else ""
@@ -45,6 +44,9 @@ def suggest(wanted: str, known: Iterable[str]) -> str:
 
 def blame(error: BaseException) -> str:
     """An error in a user's code, with their own line rather than a traceback."""
+    import sysconfig
+    import traceback
+
     if isinstance(error, SyntaxError):
         return f"SyntaxError: {error.msg} ({error.filename}, line {error.lineno}: {(error.text or '').strip()})."
     libraries = (

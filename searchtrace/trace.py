@@ -160,4 +160,4 @@ class Trace:
             "paced": repeat(paced),
         }
         columns = (derived[name] if name in derived else rows[name].tolist() for name in Ack._fields)
-        return list(map(Ack._make, zip(*columns, strict=False)))
+        return list(map(tuple.__new__, repeat(Ack), zip(*columns, strict=False)))  # Twice as fast as Ack._make

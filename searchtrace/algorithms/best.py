@@ -6,6 +6,7 @@ from searchtrace.algorithms.base import Exit, ExitRule, ms, tunable
 from searchtrace.trace import Ack
 
 NO_LIMIT = 10**9
+FOREVER_US = 2**62
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Best(ExitRule):
     def on_ack(self, ack: Ack) -> Exit | None:
         if self.ssthresh is None and ack.cwnd_segments >= self.low_window:
             self.sample_step(ack)
+        if self.ssthresh is None and self.round > self.last_round:
+            self.skip_until(FOREVER_US)
         if ack.cwnd_growth and ack.acked_bytes > self.mark_bytes:
             self.mark_bytes, self.last_ack_us, self.turned = ack.sent_bytes, ack.time_us, True
         if self.ssthresh is not None and ack.cwnd_segments + ack.cwnd_growth >= self.ssthresh:

@@ -1,6 +1,5 @@
 """From what a user types (NAME:key=value, all, file.py:Class) to rules."""
 
-import hashlib
 import linecache
 import os
 import re
@@ -88,6 +87,8 @@ def _load(path: str, class_name: str) -> type[ExitRule]:
 
 def _run_file(path: str) -> types.ModuleType:
     """Run just this file. Its folder is not put on the import path, so nothing beside it is loaded."""
+    import hashlib
+
     try:
         with tokenize.open(path) as file:
             source = file.read()

@@ -25,6 +25,7 @@ class HyStartPlusPlus(ExitRule):
         self.round, self.mark_bytes, self.count = 0, 0, 0
         self.last_rtt_us = self.round_rtt_us = self.baseline_us = math.inf
         self.css_since: int | None = None  # The round of entry, while in CSS
+        self.settled = False
         self.resumes = self.acked_bytes = self.window_bytes = 0
 
     def on_ack(self, ack: Ack) -> Exit | None:
@@ -35,33 +36,37 @@ class HyStartPlusPlus(ExitRule):
                 window = min(self.window_bytes // ack.mss_bytes, ack.cwnd_segments)
                 return Exit(f"{self.css_rounds} conservative rounds{self.resumed()}", window, "rounds")
         self.grow(ack)
-        self.round_rtt_us = min(self.round_rtt_us, ack.rtt_us)
         self.count += 1
-        if self.count < self.n_rtt_sample:
-            return None
+        if ack.rtt_us < self.round_rtt_us:
+            self.round_rtt_us, self.settled = ack.rtt_us, False
+        if self.count >= self.n_rtt_sample and not self.settled:
+            self.test()
+        return None
+
+    def test(self) -> None:
+        """The RFC tests on every ACK. Only a new least sample or a resume can change the answer."""
+        self.settled = True
         if self.css_since is not None:
             limit_us = self.baseline_us
             if self.round_rtt_us < self.baseline_us:  # The rise was jitter.
-                self.css_since, self.resumes = None, self.resumes + 1
+                self.css_since, self.resumes, self.settled = None, self.resumes + 1, False
         elif math.isfinite(self.last_rtt_us):
-            rise_us = clamp(
-                int(self.last_rtt_us) // self.min_rtt_divisor, self.min_rtt_thresh_us, self.max_rtt_thresh_us
-            )
+            rise_us = int(self.last_rtt_us) // self.min_rtt_divisor
+            rise_us = clamp(rise_us, self.min_rtt_thresh_us, self.max_rtt_thresh_us)
             limit_us = self.last_rtt_us + rise_us
             if self.round_rtt_us >= limit_us:
                 self.css_since, self.baseline_us = self.round, self.round_rtt_us
                 compared = f"{ms(self.round_rtt_us)} >= {ms(self.last_rtt_us)} + {ms(rise_us)} ms"
                 self.act(f"conservative phase: RTT {compared}", slows_sender=True)
         else:
-            return None
+            return
         in_css = self.css_since is not None
         self.note(round=self.round, conservative=in_css, round_rtt_us=self.round_rtt_us, rtt_limit_us=limit_us)
-        return None
 
     def grow(self, ack: Ack) -> None:
         newly_bytes, self.acked_bytes = ack.acked_bytes - self.acked_bytes, ack.acked_bytes
-        if not ack.paced:
-            newly_bytes = min(newly_bytes, self.burst_segments * ack.mss_bytes)
+        if newly_bytes > self.burst_segments * ack.mss_bytes and not ack.paced:
+            newly_bytes = self.burst_segments * ack.mss_bytes
         if self.css_since is not None:
             newly_bytes //= self.css_growth_divisor
         self.window_bytes = (self.window_bytes or ack.cwnd_segments * ack.mss_bytes) + newly_bytes

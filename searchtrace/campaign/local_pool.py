@@ -10,8 +10,7 @@ from typing import Any
 
 import loky
 
-# NumPy's BLAS would start a thread for each core in each worker, and nothing here uses them.
-ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+from searchtrace.tuning import ONE_THREAD, tune_process
 
 
 def _follow_parent(parent: int) -> None:
@@ -22,6 +21,7 @@ def _follow_parent(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    tune_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

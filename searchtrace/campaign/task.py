@@ -88,7 +88,7 @@ def _flows(job: Job, task: Task, done: Done) -> Iterator[tuple[int, Trace, Path]
             return
     recording = open_recording(sources)
     done.edges, kept, kept_bytes = recording.edges, list[tuple[int, Trace, Path]](), 0
-    for number, whole in recording.traces(job.selection):
+    for number, whole in recording.traces(job.selection, past_loss=False):
         trace = whole.before_loss()
         flow = (number, trace, estimate_path(trace))
         kept_bytes += trace.acks.nbytes + trace.progress.nbytes

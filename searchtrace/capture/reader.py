@@ -2,19 +2,22 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from searchtrace.capture import pcap, pcapng
-from searchtrace.capture.frames import PADDING_BYTES, Container, DamageError
+from searchtrace.capture.ahead import ahead
+from searchtrace.capture.frames import PADDING_BYTES, Container, DamageError, Frames
 from searchtrace.capture.layers import TOO_DEEP
 from searchtrace.capture.segments import Segments
 from searchtrace.capture.source import Source, Stream
 from searchtrace.errors import InputError, UnknownFormatError
 
 CHUNK_BYTES = 2 << 20
+AHEAD_FROM_BYTES = 4 << 20  # A smaller file is done before a thread pays.
 STRAY_DEEP_PACKETS = 100  # A few damaged packets can look endlessly nested; more than this is the file.
 
 _CONVERT = "Convert it with 'editcap -F pcap'."
@@ -80,13 +83,18 @@ def read_batches(source: Source, start: Place, tally: Tally) -> Iterator[tuple[P
     """The batches from `start` to the end of the file."""
     with source.open() as stream:
         stream.skip_to(start.offset)
+        parsed = _frames(stream, start, tally)
         try:
-            yield from _batches(stream, start, tally)
+            with closing(ahead(parsed) if source.size_bytes > AHEAD_FROM_BYTES else parsed) as batches:
+                for place, frames in batches:
+                    yield place, Segments(frames, place.frames_before, tally.skipped)
+                    if tally.skipped[TOO_DEEP] > STRAY_DEEP_PACKETS:
+                        raise InputError(f"its packets are {TOO_DEEP}. Capture inside the tunnels.")
         except InputError as error:
             raise InputError(f"{source.name}: {error}") from None
 
 
-def _batches(stream: Stream, place: Place, tally: Tally) -> Iterator[tuple[Place, Segments]]:
+def _frames(stream: Stream, place: Place, tally: Tally) -> Generator[tuple[Place, Frames], None, None]:
     container, frames_at_start = copy.copy(place.container), place.frames_before
     data, size, starved = np.zeros(PADDING_BYTES, np.uint8), 0, True
     try:
@@ -105,9 +113,7 @@ def _batches(stream: Stream, place: Place, tally: Tally) -> Iterator[tuple[Place
             if len(frames.start):
                 tally.frames += len(frames.start)
                 tally.file_bytes = stream.file.tell()
-                yield place, Segments(frames, place.frames_before, tally.skipped)
-                if tally.skipped[TOO_DEEP] > STRAY_DEEP_PACKETS:
-                    raise InputError(f"its packets are {TOO_DEEP}. Capture inside the tunnels.")
+                yield place, frames
             if used:
                 place = Place(place.offset + used, place.frames_before + len(frames.start), copy.copy(container))
             data, size, starved = data[used:], size - used, not used

@@ -8,37 +8,15 @@ from searchtrace import limits
 from searchtrace.arrays import Array, stir
 from searchtrace.capture.frames import Frames, gather
 from searchtrace.capture.layers import DAMAGED, find_tcp
+from searchtrace.capture.packets import Packets
 
 FIN, SYN, RST, PSH, ACK, ECE, CWR, AE = 0x01, 0x02, 0x04, 0x08, 0x10, 0x40, 0x80, 0x100
 
 HEADER = np.dtype(
     [("sport", ">u2"), ("dport", ">u2"), ("seq", ">u4"), ("ack", ">u4"), ("flags", ">u2"), ("window", ">u2")]
 )
-PACKET = np.dtype(
-    [
-        ("frame", "i8"),
-        ("time_ns", "i8"),
-        ("seq", "u4"),
-        ("ack", "u4"),
-        ("payload", "i4"),
-        ("tsval", "u4"),
-        ("tsecr", "u4"),
-        ("sack", "u4", (4, 2)),
-        ("flags", "u2"),
-        ("window", "u2"),
-        ("ip_id", "u2"),
-        ("vantage", "u2"),  # Differs between sightings of one packet: interface, link address, TTL
-        ("mss", "u2"),
-        ("window_scale", "i1"),  # -1 without the option
-        ("option_bytes", "u1"),
-        ("sack_blocks", "u1"),
-        ("has_timestamp", "?"),
-        ("mptcp", "?"),
-        ("options_cut", "?"),
-        ("forward", "?"),  # Which of the connection's two directions
-        ("outgoing", "i1"),
-    ]
-)
+USUAL_OPTIONS = np.dtype([("head", ">u4"), ("tsval", ">u4"), ("tsecr", ">u4")])
+NOP_NOP_TIMESTAMP = 0x0101080A
 # Link type -> where it names the sending interface or address
 VANTAGE_OFFSETS = {1: 8, 113: 8, 276: 4}
 
@@ -87,12 +65,11 @@ class Segments:
         both[four, :, 12:] = gather(data, ip_at[four] + 12, "V8").view(np.uint8).reshape(-1, 2, 4)
         return both
 
-    def packets(self, rows: Array) -> Array:
-        """Everything that reconstruction needs, as PACKET records."""
+    def packets(self, rows: Array) -> Packets:
         cursor, frames = self._cursor, self._cursor.frames
         data, ip_at, in_batch = frames.data, cursor.ip_at[rows], cursor.rows[rows]
         header, is_ipv6 = self.header.take(rows), self._is_ipv6[rows]
-        packets = np.zeros(len(rows), PACKET)
+        packets = Packets.zeros(len(rows))
         for name in ("frame", "time_ns", "payload", "forward"):
             packets[name] = getattr(self, name)[rows]
         for name in ("seq", "ack", "window"):
@@ -102,27 +79,30 @@ class Segments:
         packets["ip_id"] = np.where(is_ipv6, 0, gather(data, ip_at + 4, ">u2"))
         packets["outgoing"] = frames.outgoing[in_batch]
         vantage = data[ip_at + 8 - is_ipv6] + 257 * frames.interface[in_batch].astype(np.int64)
+        link_types = frames.link_type[in_batch]
         for link_type, offset in VANTAGE_OFFSETS.items():
-            on_link = np.flatnonzero(frames.link_type[in_batch] == link_type)
-            name_at = frames.start[in_batch[on_link]] + offset
-            vantage[on_link] += gather(data, name_at, ">u4").astype(np.int64) % 65521 * 263
+            if (on_link := link_types == link_type).any():
+                vantage += on_link * (gather(data, frames.start[in_batch] + offset, ">u4") % np.uint32(65521) * 263)
         packets["vantage"] = vantage & 0xFFFF
         _read_options(packets, data, cursor.at[rows] + 20, cursor.end[rows])
         return packets
 
 
-def _read_options(packets: Array, data: Array, at: Array, captured_end: Array) -> None:
+def _read_options(packets: Packets, data: Array, at: Array, captured_end: Array) -> None:
     """Step through the options of all packets together, one option a turn."""
     stated_end = at + packets["option_bytes"]
     packets["options_cut"] = stated_end > captured_end
     packets["window_scale"] = -1
-    end, rows = np.minimum(stated_end, captured_end), np.arange(len(at))
-    while True:
+    end = np.minimum(stated_end, captured_end)
+    usual = gather(data, np.minimum(at, end), USUAL_OPTIONS)
+    stamped = packets["has_timestamp"] = (usual["head"] == NOP_NOP_TIMESTAMP) & (at + 12 <= end)
+    packets["tsval"], packets["tsecr"] = usual["tsval"] * stamped, usual["tsecr"] * stamped
+    rows = np.flatnonzero(at + 12 * stamped < end)
+    at, end = at[rows] + 12 * stamped[rows], end[rows]
+    while len(rows):
         at = at + 2 * (gather(data, np.minimum(at, end), ">u2") == 0x0101)  # The usual two NOPs
-        more = at + 2 <= end
+        more = np.flatnonzero(at + 2 <= end)
         rows, at, end = rows[more], at[more], end[more]
-        if not len(rows):
-            return
         kind = data[at]
         size = np.where(kind == 1, 1, data[at + 1])
         whole = at + size <= end

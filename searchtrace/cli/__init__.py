@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that --help is instant."""
 
+import gc
 import io
 import os
 import signal
@@ -10,6 +11,7 @@ import click
 from searchtrace.cli import campaigns, captures, rules
 from searchtrace.cli.messages import complain
 from searchtrace.errors import SearchtraceError, UsageError
+from searchtrace.tuning import tune_process
 from searchtrace.version import __version__
 
 EXAMPLES = """\b
@@ -36,12 +38,14 @@ for command in (*captures.COMMANDS, *rules.COMMANDS, *campaigns.COMMANDS):
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Starting its threads costs more than a small run.
+    tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up as after Ctrl-C
-    sys.exit(_run())
+    status = _run()
+    gc.freeze()  # Spares the collection at exit
+    sys.exit(status)
 
 
 def _run() -> int:

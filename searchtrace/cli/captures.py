@@ -73,12 +73,8 @@ def analyze(
         return analysis.rows(), view, visit.about(recording, trace), analysis.all_notices()
 
     with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
-        visit, settings, chosen, pictures = (
-            Visit(files, flow),
-            Options(**replay),
-            resolve(rules),
-            Pictures(plot, plot_kind),
-        )
+        visit, settings = Visit(files, flow, past_loss=plot is not None), Options(**replay)
+        chosen, pictures = resolve(rules), Pictures(plot, plot_kind)
         found = list(visit.flows(work))
     if found and form != "table":
         write(form, RESULT, (row for rows, *_ in found for row in rows))
@@ -162,7 +158,7 @@ def acks(files: tuple[str, ...], flow: str, force: bool, form: str) -> None:
     from searchtrace.columns import ACKS, ENDS, FILE, Column, plain_text
     from searchtrace.present.ack_table import ack_rows, as_rows
 
-    visit = Visit(files, flow)
+    visit = Visit(files, flow, past_loss=True)
     found = visit.fit_flows(lambda recording, trace: (plain_text(recording.name), trace), force)
     if form == "kernel-log" and len(found) > 1:
         raise UsageError(f"A kernel log holds one flow, and {len(found)} were chosen. Give one file, and --flow PORT.")

@@ -21,8 +21,8 @@ Found = TypeVar("Found")
 class Visit:
     """One bad file does not stop the others, but it does set the exit status."""
 
-    def __init__(self, files: Sequence[str], flow: str = "largest") -> None:
-        self.files, self.selection = files, Selection.parse(flow)
+    def __init__(self, files: Sequence[str], flow: str = "largest", past_loss: bool = False) -> None:
+        self.files, self.selection, self.past_loss = files, Selection.parse(flow), past_loss
         self.refused = self.any_fit = False
 
     def recordings(self) -> Iterator[Recording]:
@@ -38,7 +38,8 @@ class Visit:
         """What `work` makes of each chosen flow, in order of their start. Only that is kept, not the Trace."""
         for recording in self.recordings():
             try:
-                found = {number: work(recording, trace) for number, trace in recording.traces(self.selection)}
+                traces = recording.traces(self.selection, self.past_loss)
+                found = {number: work(recording, trace) for number, trace in traces}
             except InputError as error:
                 self._refuse(error)
                 continue

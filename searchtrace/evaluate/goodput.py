@@ -28,7 +28,7 @@ def proven_mbps(trace: Trace, min_rtt_us: int) -> float:
     """
     time_us, acked, sent = (trace.progress[name] for name in ("time_us", "acked_bytes", "sent_bytes"))
     best = 0.0
-    for lag in np.unique(np.geomspace(1, max(1, len(time_us) - 1), 40).astype(int)) if len(time_us) > 1 else ():
+    for lag in {int((len(time_us) - 1) ** (step / 39)) for step in range(40)} if len(time_us) > 1 else ():
         span_us = np.maximum(time_us[lag:] - time_us[:-lag], min_rtt_us)
         best = max(best, float((8 * (acked[lag:] - sent[:-lag]) / span_us).max()))
     return best

@@ -9,7 +9,7 @@ from searchtrace.algorithms.base import ExitRule
 from searchtrace.evaluate.replay import AckStream, replay
 from searchtrace.trace import Trace
 
-REPLAYS = 40
+REPLAYS = 30
 
 
 @dataclass(frozen=True)

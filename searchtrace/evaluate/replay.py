@@ -11,7 +11,7 @@ from searchtrace.algorithms.base import Exit, ExitRule, Host, rule_name
 from searchtrace.errors import RuleError, blame
 from searchtrace.trace import Ack, Trace
 
-BLOCK_ACKS = 256
+BLOCK_ACKS = 1024
 KEPT_ACKS = 100_000  # As objects, about 60 MB
 
 
@@ -22,14 +22,16 @@ class AckStream:
         self.trace, self.paced = trace, paced
         self.time_us = np.ascontiguousarray(trace.valid["time_us"]).data
         self._min_rtt_us = np.minimum.accumulate(trace.valid["rtt_us"])
-        self.made: dict[int, Ack] = {}
+        self.made: list[Ack | None] = [None] * trace.valid_acks
+        self._kept = 0
 
     def make(self, index: int, count: int) -> Ack:
-        if len(self.made) > KEPT_ACKS:
-            self.made.clear()
-        stop = min(index + count, self.trace.valid_acks)
-        self.made.update(enumerate(self.trace.make_acks(index, stop, self._min_rtt_us, self.paced), index))
-        return self.made[index]
+        acks = self.trace.make_acks(index, min(index + count, len(self.made)), self._min_rtt_us, self.paced)
+        self._kept += len(acks)
+        if self._kept > KEPT_ACKS:
+            self.made[:], self._kept = [None] * len(self.made), len(acks)
+        self.made[index : index + len(acks)] = acks
+        return acks[0]
 
 
 @dataclass
@@ -54,7 +56,7 @@ def replay(rule: ExitRule, stream: AckStream, with_notes: bool = False) -> Repla
         on_ack, made, time_us = fresh.on_ack, stream.made, stream.time_us
         index, count, ahead = 0, len(time_us), 1
         while index < count:
-            ack = made.get(index) or stream.make(index, ahead)
+            ack = made[index] or stream.make(index, min(ahead, index + 64))  # Many rules stop early.
             found = on_ack(ack)
             if host.notes:
                 done.notes.append((index, {name: value for values in host.notes for name, value in values.items()}))

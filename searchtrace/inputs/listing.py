@@ -19,7 +19,7 @@ def flow_rows(recording: Recording) -> Iterator[Row]:
     size = sizes(recording.connections)
     order = (-size).argsort(kind="stable")
     wanted = order[: int((size >= BULK_BYTES).sum()) + REBUILT_SHORT_FLOWS].tolist()
-    rebuilt = {index: _rebuilt_columns(trace) for index, trace in recording.rebuild(wanted)}
+    rebuilt = {index: _rebuilt_columns(trace) for index, trace in recording.rebuild(wanted, past_loss=False)}
     for index in order.tolist():
         connection = recording.connections[index]
         yield {

@@ -33,7 +33,7 @@ class LogRecording:
         self.skipped: Counter[str] = Counter()
         self.trace = read_log(source)
 
-    def traces(self, selection: Selection) -> Iterator[tuple[int, Trace]]:
+    def traces(self, selection: Selection, past_loss: bool = True) -> Iterator[tuple[int, Trace]]:
         if selection.port is not None:
             raise InputError(f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out.")
         yield 0, self.trace
@@ -67,7 +67,7 @@ class CaptureRecording:
             remedy = "Capture on the sender's inner interface, where the TCP headers can be read."
         return f"holds no TCP that can be read. Its packets: {describe_skipped(self.skipped)}. {remedy}"
 
-    def traces(self, selection: Selection) -> Iterator[tuple[int, Trace]]:
+    def traces(self, selection: Selection, past_loss: bool = True) -> Iterator[tuple[int, Trace]]:
         """Each chosen connection's number and Trace, as its last packet goes by."""
         chosen = selection.choose(self.connections)
         if not chosen:
@@ -76,13 +76,13 @@ class CaptureRecording:
                 f"{self.name} has no flow that matches --flow. Its largest is {largest}; "
                 "'searchtrace flows' lists them all."
             )
-        return self.rebuild(chosen)
+        return self.rebuild(chosen, past_loss)
 
-    def rebuild(self, chosen: Sequence[int]) -> Iterator[tuple[int, Trace]]:
+    def rebuild(self, chosen: Sequence[int], past_loss: bool) -> Iterator[tuple[int, Trace]]:
         builders: dict[int, TraceBuilder] = {}
         for index, packets, last in self.survey.packets(chosen):
             if index not in builders:
-                builders[index] = TraceBuilder(self.connections[index])
+                builders[index] = TraceBuilder(self.connections[index], past_loss)
             builders[index].add(packets, last)
             if last:
                 trace = builders.pop(index).trace

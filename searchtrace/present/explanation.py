@@ -9,7 +9,7 @@ from searchtrace.algorithms.parameters import title
 from searchtrace.columns import Column, Row, rounded, seconds
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.evaluate.replay import replay
-from searchtrace.present.text import printable
+from searchtrace.present.text import aligned, printable
 
 ACK_COLUMNS = ("frame", "time_s", "rtt_us", "cwnd_segments")
 
@@ -22,12 +22,10 @@ class Tests:
     conclusion: list[str]
 
     def text(self, most_rows: int | None = None) -> str:
-        """Aligned by hand: a rule can make 100,000 tests, which rich takes minutes to lay out."""
         shown = self.rows[-most_rows:] if most_rows else self.rows
         cells = [[printable(column.name) for column in self.columns]]
         cells += [[_cell(column.name, row.get(column.name)) for column in self.columns] for row in shown]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        table = ["  ".join(map(str.rjust, line, widths)).rstrip() for line in cells] if shown else []
+        table = aligned(cells, [name not in ("not_tested", "event") for name in cells[0]]) if shown else []
         if len(shown) < len(self.rows):
             table.insert(1, f"... {len(self.rows) - len(shown):,} earlier tests are in .table")
         parts = [[printable(self.heading)], table, [printable(line) for line in self.conclusion]]

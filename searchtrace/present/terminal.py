@@ -1,53 +1,53 @@
 """Text for a terminal. Nothing that a user wrote is read as markup or as a control sequence."""
 
 import io
-import shutil
 from collections.abc import Collection, Iterable, Sequence
 from typing import IO
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from searchtrace.present.flow_view import HEADINGS, FlowView
-from searchtrace.present.text import TextTable, printable
+from searchtrace.present.text import TextTable, aligned, printable
 
 COLOURS = {"early": "yellow", "at chokepoint": "green", "late": "red"}
-UNLIMITED_COLUMNS = 10_000
 
 
 class Screen:
-    """Wraps to the terminal's width; in a pipe or a file, one line stays one line."""
+    """A terminal gets colour and wrapping. In a pipe or a file, one line stays one line."""
 
     def __init__(self, out: IO[str]) -> None:
-        self._out = out
-        width = shutil.get_terminal_size().columns if out.isatty() else UNLIMITED_COLUMNS
-        self._console = Console(file=out, width=width, highlight=False, force_jupyter=False)
+        self._out, self._console = out, None
+        if out.isatty():
+            from rich.console import Console
 
-    def _print(self, item: Text | Table) -> None:
-        with self._console.capture() as captured:
-            self._console.print(item)
-        self._out.writelines(line.rstrip() + "\n" for line in captured.get().splitlines() or [""])
+            self._console = Console(file=out, highlight=False, markup=False, emoji=False, force_jupyter=False)
 
     def line(self, text: str = "", style: str = "") -> None:
-        self._print(Text(printable(text), style))
+        if self._console:
+            self._console.print(printable(text), style=style)
+        else:
+            print(printable(text), file=self._out)
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Collection[str] = ()) -> None:
-        """Only the last column wraps, unless the terminal is too narrow for that."""
-        cells = [[Text(printable(cell), COLOURS.get(str(cell), "")) for cell in row] for row in rows]
-        widths = [max(map(len, column)) + 2 for column in zip(headings, *cells, strict=True)]
+        cells = [[printable(cell) for cell in row] for row in (headings, *rows)]
+        if not self._console:
+            print(*aligned(cells, [heading in numeric for heading in headings]), sep="\n", file=self._out)
+            return
+        from rich.table import Table
+        from rich.text import Text
+
+        # Only the last column wraps, unless the terminal is too narrow for that.
+        widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
         roomy = sum(widths[:-1]) + min(widths[-1], 14) <= self._console.width
         table = Table(box=None, pad_edge=False, header_style="bold")
-        for at, heading in enumerate(headings, 1):
+        for at, heading in enumerate(cells[0], 1):
             table.add_column(
-                Text(printable(heading)),
+                Text(heading),
                 justify="right" if heading in numeric else "left",
                 overflow="fold",
                 no_wrap=roomy and at < len(headings),
             )
-        for row in cells:
-            table.add_row(*row)
-        self._print(table)
+        for row in cells[1:]:
+            table.add_row(*(Text(cell, COLOURS.get(cell, "")) for cell in row))
+        self._console.print(table)
 
     def captioned(self, table: TextTable) -> None:
         self.line(table.caption, "bold")

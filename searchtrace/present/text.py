@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 
@@ -15,6 +16,8 @@ class TextTable(NamedTuple):
 
 def printable(text: object) -> str:
     """With control characters spelt out, so that a file name cannot drive the terminal."""
+    if str(text).isprintable():
+        return str(text)
     return "".join(
         ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") or "\u202a" <= char <= "\u202e" else char
         for char in str(text)
@@ -38,3 +41,13 @@ def size(count_bytes: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def aligned(cells: Sequence[Sequence[str]], to_the_right: Sequence[bool]) -> list[str]:
+    """Lines of columns. Not by rich, which takes minutes for the 100,000 tests that a rule can make."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.rjust if right else str.ljust for right in to_the_right]
+    return [
+        "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip()
+        for row in cells
+    ]

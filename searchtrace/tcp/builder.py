@@ -7,14 +7,15 @@ import numpy as np
 
 from searchtrace import limits
 from searchtrace.arrays import Array, first_true
+from searchtrace.capture.packets import Packets
 from searchtrace.notices import Notice
 from searchtrace.tcp import fitness
 from searchtrace.tcp.connections import endpoints_of, sender_of
 from searchtrace.tcp.exchange import Exchange, Sequencer
 from searchtrace.tcp.handshake import Handshake, read_handshake
 from searchtrace.tcp.loss import Resends
-from searchtrace.tcp.rebuild import rebuild
-from searchtrace.tcp.scoreboard import take_samples
+from searchtrace.tcp.rebuild import add_later_acks, end_at_first_signal, rebuild
+from searchtrace.tcp.scoreboard import Samples, take_samples
 from searchtrace.tcp.tidy import drop_copies, time_order
 from searchtrace.tcp.transfer import AFTER_LOSS_US, extend_progress
 from searchtrace.trace import Trace
@@ -23,17 +24,19 @@ LATER_PART_PACKETS = 250_000
 
 
 class TraceBuilder:
-    def __init__(self, connection: Array) -> None:
+    def __init__(self, connection: Array, past_loss: bool = True) -> None:
+        """Only `acks` and figures need the ACKs past the first loss. No result depends on them."""
+        self._past_loss = past_loss
         self.trace = Trace(endpoints_of(connection), resent_packets=0, resent_after_loss=0)
         self.sender = bool(sender_of(connection))
-        self._waiting: list[Array] = []
+        self._waiting: list[Packets] = []
         self._waiting_packets = 0
         self._sequencer: Sequencer | None = None
         self._copies = 0
         self._min_rtt_us = 0
         self._can_tell_loss = True
 
-    def add(self, packets: Array, last: bool) -> None:
+    def add(self, packets: Packets, last: bool) -> None:
         self._waiting.append(packets)
         self._waiting_packets += len(packets)
         while self._waiting:
@@ -44,26 +47,26 @@ class TraceBuilder:
         if self._copies:
             self.trace.notices.append(Notice("duplicates-dropped", f"Copies: {self._copies:,}."))
 
-    def _take(self, wanted: int) -> Array:
-        """Exactly so many packets, so that the reader's chunks do not show. Frees each piece as it goes."""
-        part, filled = np.empty(min(wanted, self._waiting_packets), self._waiting[0].dtype), 0
-        while filled < len(part):
-            piece, rest = np.split(self._waiting.pop(0), [len(part) - filled])
-            part[filled : filled + len(piece)].view(np.uint8)[:] = piece.view(np.uint8)
-            filled += len(piece)
-            if len(rest):
-                self._waiting.insert(0, rest)
-        self._waiting_packets -= filled
-        return part
+    def _take(self, wanted: int) -> Packets:
+        """Exactly so many packets, so that the reader's chunks do not show."""
+        pieces, room = [], wanted
+        while self._waiting and room:
+            piece = self._waiting.pop(0)
+            if len(piece) > room:
+                self._waiting.insert(0, piece.rows(slice(room, None)))
+            pieces.append(piece.rows(slice(room)))
+            room -= len(pieces[-1])
+        self._waiting_packets -= wanted - room
+        return Packets.join(pieces)
 
-    def _process(self, packets: Array) -> None:
+    def _process(self, packets: Packets) -> None:
         keep = drop_copies(packets, packets["forward"] == self.sender)
         if not keep.all():
             self._copies += int(np.count_nonzero(~keep))
-            packets = packets.compress(keep)
+            packets = packets.rows(keep)
         order, jump = time_order(packets, packets["forward"] == self.sender)
         if order is not None:
-            packets = packets.take(order)
+            packets = packets.rows(order)
         from_sender = packets["forward"] == self.sender
         self.trace.payload_bytes += int(packets["payload"][from_sender].sum())
         if self._sequencer:
@@ -71,7 +74,7 @@ class TraceBuilder:
         else:
             self._first_part(packets, from_sender, jump)
 
-    def _first_part(self, packets: Array, from_sender: Array, jump: int | None) -> None:
+    def _first_part(self, packets: Packets, from_sender: Array, jump: int | None) -> None:
         trace, shake = self.trace, read_handshake(packets, from_sender)
         zero_ns = int(packets["time_ns"][first_true(from_sender & (packets["payload"] > 0)) or 0])
         trace.clock_origin_us, trace.mss_bytes = zero_ns // 1000, shake.mss_bytes
@@ -89,12 +92,12 @@ class TraceBuilder:
             self._replayable(packets, from_sender, exchange, shake, cause)
             return
         self._sequencer = Sequencer(shake, zero_ns)
-        exchange = self._sequencer.exchange(packets[:stop], from_sender[:stop])
-        self._replayable(packets[:stop], from_sender[:stop], exchange, shake, cause)
-        self._later_part(self._sequencer.exchange(packets[stop:], from_sender[stop:]))
+        exchange = self._sequencer.exchange(packets.rows(slice(stop)), from_sender[:stop])
+        self._replayable(packets.rows(slice(stop)), from_sender[:stop], exchange, shake, cause)
+        self._later_part(self._sequencer.exchange(packets.rows(slice(stop, None)), from_sender[stop:]))
 
     def _end_of_trust(
-        self, packets: Array, exchange: Exchange, jump: int | None, shake: Handshake
+        self, packets: Packets, exchange: Exchange, jump: int | None, shake: Handshake
     ) -> tuple[int, Notice | None]:
         """How many packets can be rebuilt, and why not more."""
         sends = exchange.sends
@@ -114,13 +117,14 @@ class TraceBuilder:
         return min(stops, key=lambda stop: stop[0])
 
     def _replayable(
-        self, packets: Array, from_sender: Array, exchange: Exchange, shake: Handshake, cut: Notice | None
+        self, packets: Packets, from_sender: Array, exchange: Exchange, shake: Handshake, cut: Notice | None
     ) -> None:
         trace = self.trace
         self._can_tell_loss = cut is None or cut.code == "replay-limit"
-        enough = len(exchange.sends.end) and len(exchange.acks.acked)
-        samples = take_samples(exchange, shake.mss_bytes) if enough else None
-        if samples is None or samples.rtt_us.max() < 0:
+        resent_us = exchange.sends.time_us[exchange.sends.resent]
+        opening = exchange.until(int(resent_us[0])) if len(resent_us) else exchange
+        samples = _samples(opening, shake) or _samples(opening := exchange, shake)
+        if samples is None:
             trace.unfit = trace.unfit or cut or Notice("too-little-data", "No ACK gives an RTT sample.")
             self._count(exchange)
             return
@@ -128,8 +132,15 @@ class TraceBuilder:
         timed_us = samples.rtt_us[(samples.rtt_us > 0) & (samples.timed_bytes > 0)]
         self._min_rtt_us = int((timed_us if len(timed_us) else rtts_us).min())
         resends = Resends(exchange, self._min_rtt_us)
-        trace.loss, trace.resent_us = resends.first_loss(), exchange.sends.time_us[resends.resent]
-        rebuild(trace, exchange, samples, shake)
+        trace.loss, trace.resent_us = resends.first_loss(), resent_us
+        lossless = exchange.until(trace.loss.time_us) if trace.loss else exchange
+        if len(lossless.acks.acked) != len(opening.acks.acked):
+            samples = _samples(lossless, shake)
+        in_slow_start = end_at_first_signal(trace, exchange, shake)
+        if samples:
+            rebuild(trace, lossless, samples, shake, in_slow_start)
+        if self._past_loss and trace.loss and (samples := _samples(exchange, shake)):
+            add_later_acks(trace, exchange, samples, shake, len(lossless.acks.acked))
         if not trace.valid_acks:
             trace.unfit = trace.unfit or Notice("too-little-data", "A loss comes before the first RTT sample.")
         self._count(exchange)
@@ -166,3 +177,11 @@ class TraceBuilder:
             soon = (resent_us >= trace.loss.time_us) & (resent_us <= trace.loss.time_us + AFTER_LOSS_US)
             trace.resent_after_loss = (trace.resent_after_loss or 0) + int(np.count_nonzero(soon))
         trace.progress = extend_progress(trace.progress, acks.time_us, acks.acked, acks.sent)
+
+
+def _samples(exchange: Exchange, shake: Handshake) -> Samples | None:
+    """None if no ACK gives one."""
+    if not len(exchange.sends.end) or not len(exchange.acks.acked):
+        return None
+    samples = take_samples(exchange, shake.mss_bytes)
+    return samples if samples.rtt_us.max() > 0 else None

@@ -1,10 +1,12 @@
 """A flow's packets in the sender's own terms: bytes from the first data byte, time from time zero."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from searchtrace.arrays import Array, previous
+from searchtrace.capture.packets import Packets
 from searchtrace.capture.segments import ACK, RST, SYN
 from searchtrace.tcp.handshake import Handshake
 from searchtrace.tcp.tidy import unwrap
@@ -54,11 +56,25 @@ class Blocks:
     duplicate: Array  # D-SACK
 
 
+Table = TypeVar("Table", Sends, Acks, Blocks)
+
+
 @dataclass
 class Exchange:
     sends: Sends
     acks: Acks
     blocks: Blocks
+
+    def until(self, time_us: int) -> "Exchange":
+        acks = _head(self.acks, int(self.acks.time_us.searchsorted(time_us, "right")))
+        sends = _head(self.sends, int(self.sends.time_us.searchsorted(time_us, "right")))
+        if len(acks.acked) and acks.sends_before[-1] > len(sends.end):  # The clock stepped back a little.
+            sends = _head(self.sends, int(acks.sends_before[-1]))
+        return Exchange(sends, acks, _head(self.blocks, int(self.blocks.ack.searchsorted(len(acks.acked)))))
+
+
+def _head(table: Table, count: int) -> Table:
+    return type(table)(**{name: column[:count] for name, column in vars(table).items()})
 
 
 class Sequencer:
@@ -68,7 +84,7 @@ class Sequencer:
         self.shake, self.zero_ns = shake, zero_ns
         self.highest, self.acked, self.window = 0, 0, 1
 
-    def exchange(self, packets: Array, from_sender: Array) -> Exchange:
+    def exchange(self, packets: Packets, from_sender: Array) -> Exchange:
         flags, payload, origin = packets["flags"], packets["payload"], self.shake.origin
         time_us = (packets["time_ns"] - self.zero_ns) // 1000
         is_syn = flags & SYN != 0
@@ -112,11 +128,13 @@ class Sequencer:
         return Exchange(sends, acks, _blocks(packets, acks))
 
 
-def _blocks(packets: Array, acks: Acks) -> Blocks:
-    counts = packets["sack_blocks"][acks.position]
-    ack, slot = np.nonzero(np.arange(4) < counts[:, None])
-    position = acks.position[ack]
-    edges = (packets["sack"][position, slot] - packets["ack"][position, None]).view(np.int32)
+def _blocks(packets: Packets, acks: Acks) -> Blocks:
+    counts = packets["sack_blocks"][acks.position].astype(np.int64)
+    ack = np.repeat(np.arange(len(counts)), counts)
+    slot, position = np.arange(len(ack)) - (np.cumsum(counts) - counts)[ack], acks.position[ack]
+    edges = (packets["sack"].reshape(-1, 2).take(4 * position + slot, 0) - packets["ack"][position, None]).view(
+        np.int32
+    )
     left, right = (acks.acked[ack] + edges[:, side] for side in (0, 1))
     # RFC 2883: a first block that lies below the ACK, or inside the second block, reports a duplicate.
     in_next = (counts[ack] > 1) & (left >= np.roll(left, -1)) & (right <= np.roll(right, -1))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from searchtrace.arrays import Array, first_true, median
+from searchtrace.capture.packets import Packets
 from searchtrace.notices import Notice
 from searchtrace.tcp.exchange import Exchange
 from searchtrace.tcp.handshake import Handshake
@@ -10,7 +11,7 @@ from searchtrace.tcp.handshake import Handshake
 LEAST_SEGMENTS = 10  # A flow that fits in the initial window has no slow start.
 
 
-def missing_parts(packets: Array, from_sender: Array, shake: Handshake, data_bytes: int) -> Notice | None:
+def missing_parts(packets: Packets, from_sender: Array, shake: Handshake, data_bytes: int) -> Notice | None:
     if data_bytes > 0 and from_sender.all():
         return Notice("one-direction", "There is data but no ACK.")
     if not data_bytes and (from_sender.all() or not from_sender.any()) and len(packets) > 10:
@@ -25,7 +26,7 @@ def too_little_data(data_bytes: int, mss_bytes: int) -> Notice | None:
     return None if enough else Notice("too-little-data", f"It has {data_bytes:,} bytes.")
 
 
-def capture_point(packets: Array, from_sender: Array, shake: Handshake, rtts_us: Array) -> Notice | None:
+def capture_point(packets: Packets, from_sender: Array, shake: Handshake, rtts_us: Array) -> Notice | None:
     """A warning unless the capture was taken at the sender."""
     data_rtt_us, upstream_us = median(rtts_us), shake.upstream_us or 0
     whole_us = upstream_us + (rtts_us.min() if shake.downstream_us is None else shake.downstream_us)

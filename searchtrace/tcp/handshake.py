@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from searchtrace.arrays import Array, commonest, first_true
+from searchtrace.capture.packets import Packets
 from searchtrace.capture.segments import ACK, AE, CWR, ECE, RST, SYN
 
 LEAST_MSS_BYTES = 48  # Linux refuses less
@@ -25,7 +26,7 @@ class Handshake:
     mss_bytes: int = 1460
 
 
-def read_handshake(packets: Array, from_sender: Array) -> Handshake:
+def read_handshake(packets: Packets, from_sender: Array) -> Handshake:
     flags, time_ns = packets["flags"], packets["time_ns"]
     is_syn, plain = flags & SYN != 0, flags & (SYN | RST | ACK) == ACK
     ours, theirs = np.flatnonzero(is_syn & from_sender), np.flatnonzero(is_syn & ~from_sender)
@@ -45,27 +46,28 @@ def read_handshake(packets: Array, from_sender: Array) -> Handshake:
     if reply is not None and len(earlier := theirs[theirs < reply]):
         shake.upstream_us = int(time_ns[reply] - time_ns[earlier[-1]]) // 1000
     else:
-        shake.upstream_us = _echo_delay_us(packets[:2000], from_sender[:2000], plain[:2000])
+        shake.upstream_us = _echo_delay_us(packets.rows(slice(2000)), from_sender[:2000], plain[:2000])
 
-    offers = [packets[side[-1]] for side in (ours, theirs) if len(side)]
-    if any(syn["window_scale"] < 0 and not syn["options_cut"] for syn in offers):
+    offers = [int(side[-1]) for side in (ours, theirs) if len(side)]
+    scales = packets["window_scale"]
+    if any(scales[syn] < 0 and not packets["options_cut"][syn] for syn in offers):
         shake.window_scale = 0
-    elif len(theirs) and offers[-1]["window_scale"] >= 0:
-        shake.window_scale = int(offers[-1]["window_scale"])
+    elif len(theirs) and scales[theirs[-1]] >= 0:
+        shake.window_scale = int(scales[theirs[-1]])
     for syn in offers:
-        if syn["flags"] & ACK and syn["flags"] & (AE | CWR | ECE):
-            shake.ecn = "classic" if syn["flags"] & (AE | CWR | ECE) == ECE else "accurate"
+        if flags[syn] & ACK and flags[syn] & (AE | CWR | ECE):
+            shake.ecn = "classic" if flags[syn] & (AE | CWR | ECE) == ECE else "accurate"
     data = from_sender & ~is_syn & (packets["payload"] > 0)
     if data.any():
-        offered = [int(syn["mss"]) for syn in offers if syn["mss"]]
+        offered = [int(mss) for mss in packets["mss"][offers] if mss]
         shake.mss_bytes = _mss(packets["payload"][data], commonest(packets["option_bytes"][data]), offered)
     return shake
 
 
-def _echo_delay_us(packets: Array, from_sender: Array, plain: Array) -> int | None:
+def _echo_delay_us(packets: Packets, from_sender: Array, plain: Array) -> int | None:
     """The least time in which the sender echoed a timestamp, for when the handshake does not show it."""
     usable = plain & packets["has_timestamp"]
-    incoming, outgoing = packets[usable & ~from_sender], packets[usable & from_sender]
+    incoming, outgoing = packets.rows(usable & ~from_sender), packets.rows(usable & from_sender)
     first_seen = dict(zip(incoming["tsval"][::-1].tolist(), incoming["time_ns"][::-1].tolist(), strict=True))
     echoes = zip(outgoing["tsecr"].tolist(), outgoing["time_ns"].tolist(), strict=True)
     delays = [time_ns - first_seen[echo] for echo, time_ns in echoes if echo in first_seen]

@@ -16,15 +16,8 @@ from searchtrace.trace import ACK_ROW, Trace
 PREAMBLE_BYTES = 64_000  # Requests, cookies and TLS come within this much data.
 
 
-def rebuild(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake) -> None:
-    """Fill in `trace`, whose first loss is already known."""
-    sends, acks = exchange.sends, exchange.acks
-    sampled = samples.rtt_us > 0
-    in_slow_start = _end_at_first_signal(trace, exchange, shake)
-    eightfold_srtt = smooth_rtt(samples.srtt_input_us, shake.rtt_us)
-    idle_timeouts = _idle_timeouts(exchange, eightfold_srtt // 8)
-
-    rows = trace.acks = np.zeros(np.count_nonzero(sampled), ACK_ROW)
+def _rows(exchange: Exchange, samples: Samples, eightfold_srtt: Array, sampled: Array) -> Array:
+    sends, acks, rows = exchange.sends, exchange.acks, np.zeros(np.count_nonzero(sampled), ACK_ROW)
     for name, column in (
         ("frame", acks.frame),
         ("time_us", acks.time_us),
@@ -37,6 +30,23 @@ def rebuild(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake
         ("segments", samples.delivered),
     ):
         rows[name] = column[sampled]
+    return rows
+
+
+def add_later_acks(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake, first: int) -> None:
+    """Those from the `first`, which came after the loss. They have no window."""
+    sampled = (samples.rtt_us > 0) & (np.arange(len(samples.rtt_us)) >= first)
+    later = _rows(exchange, samples, smooth_rtt(samples.srtt_input_us, shake.rtt_us), sampled)
+    trace.acks = np.concatenate([trace.acks, later])
+
+
+def rebuild(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake, in_slow_start: int) -> None:
+    """Fill in `trace` from its exchange up to the first loss, of whose ACKs so many came before any signal."""
+    sends, acks = exchange.sends, exchange.acks
+    sampled = samples.rtt_us > 0
+    eightfold_srtt = smooth_rtt(samples.srtt_input_us, shake.rtt_us)
+    idle_timeouts = _idle_timeouts(exchange, eightfold_srtt // 8)
+    rows = trace.acks = _rows(exchange, samples, eightfold_srtt, sampled)
     rows["idle_restart"] = np.diff(np.cumsum(idle_timeouts)[sampled], prepend=0) > 0
     sampled = sampled[:in_slow_start]
     trace.valid_acks = int(np.count_nonzero(sampled))
@@ -69,7 +79,7 @@ def rebuild(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake
     end_at_own_exit(trace, flight, growth, min_rtt_us)
 
 
-def _end_at_first_signal(trace: Trace, exchange: Exchange, shake: Handshake) -> int:
+def end_at_first_signal(trace: Trace, exchange: Exchange, shake: Handshake) -> int:
     """End the replay at the first loss or ECN echo, or with the data. Returns the ACKs until then."""
     sends, acks = exchange.sends, exchange.acks
     count = int(acks.acked.argmax()) + 1 if acks.acked[-1] >= sends.end.max() else len(acks.acked)

@@ -7,6 +7,7 @@ import numpy as np
 
 from searchtrace import limits
 from searchtrace.arrays import Array
+from searchtrace.capture.packets import Packets
 from searchtrace.capture.reader import Place, Tally, first_place, read_batches
 from searchtrace.capture.segments import Segments
 from searchtrace.capture.source import Source
@@ -50,7 +51,7 @@ class Survey:
         """Free the batches kept from the first pass; the second then reads the file again."""
         self._kept = None
 
-    def packets(self, chosen: Sequence[int]) -> Iterator[tuple[int, Array, bool]]:
+    def packets(self, chosen: Sequence[int]) -> Iterator[tuple[int, Packets, bool]]:
         """Yield (connection, some of its packets, whether those are its last), in file order."""
         waiting = sorted(chosen)
         while waiting:
@@ -75,7 +76,7 @@ class Survey:
             held_packets += packets
         return wave, later
 
-    def _fetch(self, wave: Array) -> Iterator[tuple[int, Array, bool]]:
+    def _fetch(self, wave: Array) -> Iterator[tuple[int, Packets, bool]]:
         key, first, last = (self.connections[name][wave] for name in ("key", "first_frame", "last_frame"))
         for batch in self._batches_from(int(first[0])):
             if not len(batch):
@@ -89,14 +90,11 @@ class Survey:
                     mine[(batch.frame[mine] >= first[i]) & (batch.frame[mine] <= last[i])]
                     for i, mine in zip(present, rows, strict=True)
                 ]
-                packets = np.split(batch.packets(np.concatenate(rows)), np.cumsum([len(r) for r in rows])[:-1])
-                for i, mine in zip(present, packets, strict=True):
-                    if len(mine):
-                        yield (
-                            int(wave[i]),
-                            mine.copy() if len(rows) > 1 else mine,
-                            mine["frame"][-1] == last[i],
-                        )
+                packets, start = batch.packets(np.concatenate(rows)), 0
+                for i, count in zip(present, map(len, rows), strict=True):
+                    mine, start = packets.rows(slice(start, start + count)), start + count
+                    if count:  # A copy lets the other flows' packets go.
+                        yield int(wave[i]), mine.copy() if len(rows) > 1 else mine, mine["frame"][-1] == last[i]
             if batch.frame[-1] >= last.max():
                 return
 

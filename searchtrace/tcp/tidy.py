@@ -2,25 +2,29 @@
 
 import numpy as np
 
-from searchtrace.arrays import Array, first_true, median, previous, run_starts, stir
+from searchtrace.arrays import Array, first_true, median, previous, run_starts
+from searchtrace.capture.packets import Packets
 from searchtrace.capture.segments import ACK, RST, SYN
 
 COPY_WITHIN_NS = 500_000_000  # Shorter than the first SYN timeout
 SAME_HOST_NS = 1_000_000
 CLOCK_STEP_NS = 1_000_000
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # A multiplier for hashing
 
 
-def drop_copies(packets: Array, from_sender: Array) -> Array:
+def drop_copies(packets: Packets, from_sender: Array) -> Array:
     """Which packets to keep, where some were captured more than once."""
-    digest = np.zeros(len(packets), np.uint64)
-    for high, low in (("seq", "ack"), ("tsval", "payload"), ("ip_id", "flags"), ("window", "forward")):
-        digest = stir(digest + (packets[high].astype(np.uint64) << np.uint64(32) | packets[low].astype("u4")))
-    digest += packets["sack"][:, 0, 1] * (packets["sack_blocks"] > 0)
-    keep = ~_resegmented(packets, from_sender)
-    if run_starts(np.sort(digest)).all():
+    digest = (packets["sack"][:, 0, 1] * (packets["sack_blocks"] > 0)).astype(np.uint64)
+    for name in ("seq", "ack", "tsval", "payload", "ip_id", "flags", "window", "forward"):
+        digest *= GOLDEN
+        np.add(digest, packets[name], out=digest, dtype=np.uint64, casting="unsafe")
+    keep, in_order = ~_resegmented(packets, from_sender), np.sort(digest)
+    repeated = in_order[~run_starts(in_order)]
+    if not len(repeated):
         return keep
 
-    order = np.lexsort((packets["time_ns"], digest))
+    order = np.flatnonzero(repeated.take(repeated.searchsorted(digest), mode="clip") == digest)
+    order = order[np.lexsort((packets["time_ns"][order], digest[order]))]
     gap_ns = np.diff(packets["time_ns"][order])
     twins = np.flatnonzero((np.diff(digest[order]) == 0) & (gap_ns < COPY_WITHIN_NS))
     earlier, later, gap_ns = order[twins], order[twins + 1], gap_ns[twins]
@@ -42,7 +46,7 @@ def drop_copies(packets: Array, from_sender: Array) -> Array:
     return keep
 
 
-def _resegmented(packets: Array, from_sender: Array) -> Array:
+def _resegmented(packets: Packets, from_sender: Array) -> Array:
     """The pieces of an offload burst that was also captured whole, on another interface."""
     again = np.zeros(len(packets), bool)
     data = np.flatnonzero(from_sender & (packets["payload"] > 0))
@@ -69,7 +73,7 @@ def unwrap(numbers: Array, origin: int, near: int = 0) -> Array:
     return np.cumsum(steps.view(np.int32), dtype=np.int64) + near
 
 
-def _disorder(packets: Array, from_sender: Array, order: Array) -> int:
+def _disorder(packets: Packets, from_sender: Array, order: Array) -> int:
     """How often this order breaks TCP's logic: numbers that go back, and ACKs ahead of their data."""
     usable = (packets["flags"] & (ACK | RST) == ACK)[order]
     order = order[usable]
@@ -83,7 +87,7 @@ def _disorder(packets: Array, from_sender: Array, order: Array) -> int:
     return int(np.count_nonzero(np.where(sent, number < highest, (number < acked) | (number > highest + 1))))
 
 
-def time_order(packets: Array, from_sender: Array) -> tuple[Array | None, int | None]:
+def time_order(packets: Packets, from_sender: Array) -> tuple[Array | None, int | None]:
     """The order to read the packets in, if not the file's; and the packet at which the clock jumped.
 
     A time that steps back is a record written late if sorting makes TCP's story no worse. Otherwise the
@@ -102,7 +106,7 @@ def time_order(packets: Array, from_sender: Array) -> tuple[Array | None, int | 
     return (None, first_true(behind)) if min(both) or behind[-1] else (order, None)
 
 
-def _forward_jump(packets: Array, from_sender: Array) -> int | None:
+def _forward_jump(packets: Packets, from_sender: Array) -> int | None:
     """The first packet after the capture's clock ran far ahead of the sender's TCP timestamps, for good."""
     stamped = np.flatnonzero(from_sender & packets["has_timestamp"] & (packets["flags"] & SYN == 0))
     if len(stamped) < 50:

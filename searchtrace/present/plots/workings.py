@@ -50,11 +50,11 @@ class _Notes:
         return index.astype(int), values
 
     def spans(self, name: str) -> list[tuple[int, int]]:
-        """First and last ACK of each run in which this flag was true."""
+        """First and last ACK of each stretch in which this flag was true."""
         index, flags = self.series(name)
-        firsts = np.flatnonzero(run_starts(flags))
-        lasts = np.append(firsts[1:], len(flags))[: len(firsts)] - 1
-        return [(index[a], index[b]) for a, b in zip(firsts, lasts, strict=True) if flags[a]]
+        changes = np.flatnonzero(run_starts(flags))
+        edges = [*index[changes], len(self.acks)]
+        return [(edges[at], edges[at + 1] - 1) for at, change in enumerate(changes) if flags[change]]
 
 
 def _rounds_panel(ax: Axes, notes: _Notes, x: Array, phase: str, phase_label: str) -> Entries:
@@ -67,6 +67,7 @@ def _rounds_panel(ax: Axes, notes: _Notes, x: Array, phase: str, phase_label: st
     ):
         index, values = notes.series(name)
         if len(index):
+            index, values = np.append(index, len(x) - 1), np.append(values, values[-1])
             entries.append((ax.plot(*thinned(x[index], values / 1e3), drawstyle="steps-post", **look)[0], label))
     pad = 0.5 * (x.dtype.kind == "i")
     shades = [ax.axvspan(x[a] - pad, x[b] + pad, color=PALE, lw=0, zorder=0) for a, b in notes.spans(phase)[:300]]

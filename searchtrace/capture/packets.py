@@ -1,0 +1,62 @@
+"""The packets of one flow, with everything that reconstruction needs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from searchtrace.arrays import Array
+
+FIELDS: dict[str, str | tuple[str, tuple[int, int]]] = {
+    "frame": "i8",
+    "time_ns": "i8",
+    "seq": "u4",
+    "ack": "u4",
+    "payload": "i4",
+    "tsval": "u4",
+    "tsecr": "u4",
+    "sack": ("u4", (4, 2)),
+    "flags": "u2",
+    "window": "u2",
+    "ip_id": "u2",
+    "vantage": "u2",  # Differs between sightings of one packet: interface, link address, TTL
+    "mss": "u2",
+    "window_scale": "i1",  # -1 without the option
+    "option_bytes": "u1",
+    "sack_blocks": "u1",
+    "has_timestamp": "?",
+    "mptcp": "?",
+    "options_cut": "?",
+    "forward": "?",  # Which of the connection's two directions
+    "outgoing": "i1",
+}
+
+
+class Packets:
+    """One array for each field. Records would be simpler, but every pass over them is three times slower."""
+
+    def __init__(self, columns: dict[str, Array]) -> None:
+        self._columns = columns
+
+    @classmethod
+    def zeros(cls, count: int) -> "Packets":
+        return cls({name: np.zeros(count, kind) for name, kind in FIELDS.items()})
+
+    @classmethod
+    def join(cls, pieces: Sequence["Packets"]) -> "Packets":
+        """Empties the pieces as it goes, so that nothing is held twice."""
+        return cls({name: np.concatenate([piece._columns.pop(name) for piece in pieces]) for name in FIELDS})
+
+    def __len__(self) -> int:
+        return len(self._columns["frame"])
+
+    def __getitem__(self, name: str) -> Array:
+        return self._columns[name]
+
+    def __setitem__(self, name: str, values: Array | int) -> None:
+        self._columns[name][:] = values
+
+    def rows(self, which: slice | Array) -> "Packets":
+        return Packets({name: column[which] for name, column in self._columns.items()})
+
+    def copy(self) -> "Packets":
+        return Packets({name: column.copy() for name, column in self._columns.items()})
