@@ -15,7 +15,7 @@ from searchtrace.textfile import TextTable, column_key, has_header, whole_number
 REQUIRED = ("now_us", "bytes_acked", "mss", "rtt_us", "tp_delivered", "lost_pkt", "snd_nxt")
 OPTIONAL = ("total_retrans_pkt", "app_limited", "sk_pacing_rate", "snd_cwnd", "snd_una")
 # What searchtrace adds to the logs that it writes, so that reading one back loses nothing
-EXTRAS = ("elapsed_us", "srtt_us", "bytes_sent", "cwnd_growth", "idle_restart", "slow_start_end")
+EXTRAS = ("elapsed_us", "srtt_us", "bytes_sent", "cwnd_growth", "idle_restart", "slow_start_end", "warning_bits")
 KNOWN = REQUIRED + OPTIONAL + EXTRAS
 RANGES = {
     "mss": (1, 1 << 16),

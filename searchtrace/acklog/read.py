@@ -4,7 +4,7 @@ import numpy as np
 
 from searchtrace import limits
 from searchtrace.acklog.columns import EXTRAS, Columns, read_columns
-from searchtrace.acklog.write import ENDINGS
+from searchtrace.acklog.write import CARRIED, ENDINGS, INEXACT_BITS
 from searchtrace.arrays import Array, commonest, first_true, previous
 from searchtrace.capture.source import Source
 from searchtrace.errors import InputError
@@ -106,8 +106,9 @@ def _window(trace: Trace, log: dict[str, Array]) -> None:
         rows["pacing_rate"], trace.progress = log["sk_pacing_rate"][:count], trace.progress[:0]
         if trace.loss is None and log["slow_start_end"][-1] > 1:
             trace.ending = ENDINGS[log["slow_start_end"][-1] - 1]
-        if trace.ending == "sender-exit":
-            trace.notices.append(Notice("sender-left-slow-start"))
+        bits = int(log["warning_bits"][-1])
+        trace.notices += [Notice(code) for bit, code in enumerate(CARRIED) if bits >> bit & 1]
+        trace.exact = not bits & INEXACT_BITS
         return
     acked, sent, delivered = rows["acked_bytes"], rows["sent_bytes"], rows["segments"].astype(np.int64)
     outstanding = np.maximum(0, -((previous(acked, 0) - sent) // mss_bytes))

@@ -6,6 +6,13 @@ from searchtrace.arrays import Array, previous
 from searchtrace.trace import Ending, Trace
 
 ENDINGS: tuple[Ending, ...] = ("loss", "ecn", "sender-exit", "end")  # slow_start_end counts them from 1.
+# Bit n of warning_bits. Stored logs rely on this order: add at the end.
+CARRIED = (
+    *("mid-path", "capture-gaps", "coarse-clock", "not-sender-side", "no-handshake", "one-direction"),
+    *("sender-left-slow-start", "receive-window-limited", "sender-limited", "slow-growth", "needless-resend"),
+    *("shared-path", "mptcp", "options-cut", "clock-jump", "replay-limit"),
+)
+INEXACT_BITS = 0b111111
 
 
 def log_columns(trace: Trace) -> dict[str, Array]:
@@ -40,4 +47,5 @@ def log_columns(trace: Trace) -> dict[str, Array]:
         "cwnd_growth": rows["cwnd_growth"],
         "idle_restart": rows["idle_restart"].astype(np.int64),
         "slow_start_end": is_last * (ENDINGS.index(trace.ending) + 1),
+        "warning_bits": is_last * sum({1 << CARRIED.index(n.code) for n in trace.warnings(True) if n.code in CARRIED}),
     }

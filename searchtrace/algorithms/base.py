@@ -1,7 +1,7 @@
 """The interface of an exit rule. The built-in rules use it and nothing else."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import Field, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -33,7 +33,7 @@ class ExitRule:
 
     name: ClassVar[str] = ""  # In results; the class's own name if this class does not set it
     exact: ClassVar[bool] = True  # False if a replay can only approximate the rule
-    reads_app_limited: ClassVar[bool] = False  # A capture lacks that flag, so some exits are not exact.
+    reads_app_limited: ClassVar[bool] = False  # A capture lacks that flag, so the rule is exact only on a log.
 
     def start(self) -> None:
         """Set up the state for one flow. Each flow gets its own copy of the rule."""
@@ -67,15 +67,9 @@ class ExitRule:
         return Host()
 
     def __post_init__(self) -> None:
-        for parameter in getattr(self, "__dataclass_fields__", {}).values():
+        for name, parameter in getattr(self, "__dataclass_fields__", {}).items():
             if "range" in parameter.metadata:
-                _check(
-                    rule_name(self),
-                    parameter.name,
-                    getattr(self, parameter.name),
-                    parameter.default,
-                    *parameter.metadata["range"],
-                )
+                object.__setattr__(self, name, _checked(rule_name(self), parameter, getattr(self, name)))
 
 
 def tunable(default: Any, meaning: str, least: float = 0, most: float = 10**9) -> Any:
@@ -83,14 +77,24 @@ def tunable(default: Any, meaning: str, least: float = 0, most: float = 10**9) -
     return field(default=default, metadata={"meaning": meaning, "range": (least, most)})
 
 
-def _check(rule: str, name: str, value: Any, default: Any, least: float, most: float) -> None:
-    if isinstance(default, bool):
-        if not isinstance(value, bool):
-            raise UsageError(f"{rule}: {name} is {value!r}. Give true or false.")
-    elif value is not None or default is not None:
-        kinds, kind = ((int, float), "a number") if isinstance(default, float) else (int, "a whole number")
-        if isinstance(value, bool) or not isinstance(value, kinds) or not least <= value <= most:
-            raise UsageError(f"{rule}: {name} is {value!r}. Give {kind} from {least:g} to {most:g}.")
+def _checked(rule: str, parameter: Field[Any], given: Any) -> Any:
+    value = given.item() if getattr(given, "ndim", None) == 0 else given  # NumPy's integers would overflow.
+    problem, (least, most) = f"{rule}: {parameter.name} is {value!r}.", parameter.metadata["range"]
+    if isinstance(parameter.default, bool):
+        if value not in (True, False):
+            raise UsageError(f"{problem} Give true or false.")
+        return bool(value)
+    if value is None and parameter.default is None:
+        return None
+    kind, what = (float, "a number") if isinstance(parameter.default, float) else (int, "a whole number")
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or not least <= value <= most
+        or kind(value) != value
+    ):
+        raise UsageError(f"{problem} Give {what} from {least:,} to {most:,}.")
+    return kind(value)
 
 
 def rule_name(rule: "ExitRule | type[ExitRule]") -> str:

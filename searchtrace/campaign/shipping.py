@@ -1,16 +1,33 @@
 """Sending rules to other processes, also those defined in a notebook cell or a file that only we have."""
 
 import functools
+import io
 import linecache
+import marshal
 import pickle
 import sys
 import sysconfig
+import types
 from collections.abc import Sequence
 
 import cloudpickle
 
 from searchtrace.algorithms.base import ExitRule
 from searchtrace.errors import UsageError
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps the file names that cloudpickle drops, and their text, so that an error can quote the user's line."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.sources: dict[str, list[str]] = {}
+
+    def reducer_override(self, item: object) -> object:
+        if not isinstance(item, types.CodeType):
+            return super().reducer_override(item)
+        self.sources[item.co_filename] = linecache.getlines(item.co_filename)
+        return marshal.loads, (marshal.dumps(item),)
 
 
 def pack(rules: Sequence[ExitRule]) -> bytes:
@@ -23,15 +40,12 @@ def pack(rules: Sequence[ExitRule]) -> bytes:
         if module.__name__ not in ("__main__", *cloudpickle.list_registry_pickle_by_value())
         and not (getattr(module, "__file__", None) or "").startswith(sysconfig.get_path("purelib"))
     ]
-    # The source goes along, so that an error over there can quote the user's line.
-    files = {
-        member.__code__.co_filename for kind in own for member in vars(kind).values() if hasattr(member, "__code__")
-    }
-    sources = {file: lines for file in files if (lines := linecache.getlines(file))}
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps((list(rules), sources)))
+        pickler = _Pickler(packed := io.BytesIO())
+        pickler.dump(list(rules))
+        return pickle.dumps((packed.getvalue(), pickler.sources))
     except Exception as error:
         raise UsageError(
             f"A rule cannot be sent to the workers: {error}. Open files and the like in its start()."
@@ -47,4 +61,4 @@ def unpack(packed: bytes) -> list[ExitRule]:
     rules, sources = pickle.loads(packed)
     for file, lines in sources.items():
         linecache.cache[file] = (sum(map(len, lines)), None, lines, file)
-    return list(rules)
+    return list(pickle.loads(rules))

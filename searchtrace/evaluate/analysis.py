@@ -144,9 +144,7 @@ class Analysis:
     def row(self, outcome: Outcome) -> Row:
         trace, rule, done = self.trace, outcome.rule, outcome.replay
         status, verdict, because = judge(trace, self.path, done)
-        # Linux marks a sender that has run out of data, and a capture does not show the mark.
         blind = rule.reads_app_limited and not trace.has_app_limited
-        blind &= trace.has("sender-limited") or trace.bulk_start_us > 0
         row = {**identity(self.name, rule), **self.flow_row}
         row |= {
             "status": status,

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import IO, TYPE_CHECKING, Any
 
 from searchtrace.columns import Column, Row
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PANDAS_TYPES: dict[type, Any] = {str: "string", int: "Int64", float: "float64", bool: "boolean"}
+ROWS_AT_ONCE = 10_000
 FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
@@ -59,10 +61,15 @@ def write_json(out: IO[str], columns: Sequence[Column], rows: Iterable[Row]) -> 
 def to_frame(columns: Sequence[Column], rows: Iterable[Row]) -> "pd.DataFrame":
     import pandas as pd
 
-    listed = list(rows)
-    return pd.DataFrame(
-        {
-            column.name: pd.Series([row.get(column.name) for row in listed], dtype=PANDAS_TYPES.get(column.kind))
-            for column in columns
-        }
-    )
+    def frame(some: list[Row]) -> "pd.DataFrame":
+        return pd.DataFrame(
+            {
+                name: pd.Series([row.get(name) for row in some], dtype=PANDAS_TYPES.get(kind))
+                for name, kind, *_ in columns
+            }
+        )
+
+    # A few at a time: as dictionaries, rows take ten times the room.
+    remaining = iter(rows)
+    parts = [frame(some) for some in iter(lambda: list(islice(remaining, ROWS_AT_ONCE)), [])]
+    return pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0] if parts else frame([])

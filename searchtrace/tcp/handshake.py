@@ -8,7 +8,7 @@ import numpy as np
 
 from searchtrace.arrays import Array, commonest, first_true
 from searchtrace.capture.packets import Packets
-from searchtrace.capture.segments import ACK, AE, CWR, ECE, RST, SYN
+from searchtrace.capture.segments import ACK, AE, CWR, ECE, PSH, RST, SYN
 
 LEAST_MSS_BYTES = 48  # Linux refuses less
 
@@ -60,7 +60,8 @@ def read_handshake(packets: Packets, from_sender: Array) -> Handshake:
     data = from_sender & ~is_syn & (packets["payload"] > 0)
     if data.any():
         offered = [int(mss) for mss in packets["mss"][offers] if mss]
-        shake.mss_bytes = _mss(packets["payload"][data], commonest(packets["option_bytes"][data]), offered)
+        option_bytes = commonest(packets["option_bytes"][data])
+        shake.mss_bytes = _mss(packets["payload"][data], flags[data] & PSH != 0, option_bytes, offered)
     return shake
 
 
@@ -74,7 +75,7 @@ def _echo_delay_us(packets: Packets, from_sender: Array, plain: Array) -> int | 
     return max(0, min(delays)) // 1000 if delays else None
 
 
-def _mss(payloads: Array, option_bytes: int, offered: list[int]) -> int:
+def _mss(payloads: Array, pushed: Array, option_bytes: int, offered: list[int]) -> int:
     """The payload of a full segment. The path's MTU can hold it below what the SYNs offered."""
     agreed = max(LEAST_MSS_BYTES, min(offered) - option_bytes) if offered else None
     if agreed and (payloads % agreed == 0).any():
@@ -83,6 +84,8 @@ def _mss(payloads: Array, option_bytes: int, offered: list[int]) -> int:
     usual = [int(sizes[i]) for i in (-counts * sizes).argsort()[:3] if counts[i] > 1 and sizes[i] >= 500]
     if len(usual) > 1 and gcd(*usual[:2]) >= 500:  # Offload bursts are multiples of it.
         usual = [gcd(*usual[:2])]
+    elif agreed:  # A size that is longer, or always pushed, is that of the application's writes.
+        usual = [size for size in usual if size < agreed and not pushed[payloads == size].all()]
     ceiling = agreed or 9000
     for size in usual:
         whole = [size // n for n in range(1, size // 500 + 1) if size % n == 0 and size // n <= ceiling]

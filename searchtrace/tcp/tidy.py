@@ -87,6 +87,16 @@ def _disorder(packets: Packets, from_sender: Array, order: Array) -> int:
     return int(np.count_nonzero(np.where(sent, number < highest, (number < acked) | (number > highest + 1))))
 
 
+def _sorted_by_time(packets: Packets, from_sender: Array) -> Array:
+    """A late record has lost its place among those with the same time. There, ACKs go first and numbers rise."""
+    time_ns = packets["time_ns"]
+    late_ns = np.sort(time_ns[time_ns < np.maximum.accumulate(time_ns)])
+    tied = late_ns.take(late_ns.searchsorted(time_ns), mode="clip") == time_ns
+    number = np.where(from_sender, packets["seq"], packets["ack"]) * (packets["flags"] & ACK != 0)
+    number[tied] -= number[tied][0]
+    return np.lexsort((number.view(np.int32) * tied, from_sender & tied, time_ns))
+
+
 def time_order(packets: Packets, from_sender: Array) -> tuple[Array | None, int | None]:
     """The order to read the packets in, if not the file's; and the packet at which the clock jumped.
 
@@ -96,7 +106,7 @@ def time_order(packets: Packets, from_sender: Array) -> tuple[Array | None, int 
     step_ns = np.diff(packets["time_ns"], prepend=packets["time_ns"][:1])
     if step_ns.min() >= 0:
         return None, _forward_jump(packets, from_sender)
-    order = packets["time_ns"].argsort(kind="stable")
+    order = _sorted_by_time(packets, from_sender)
     in_file = _disorder(packets, from_sender, np.arange(len(packets)))
     if _disorder(packets, from_sender, order) <= in_file:
         return order, None

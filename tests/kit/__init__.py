@@ -1,0 +1,1 @@
+"""What the tests are built from: packet scripts, a simulated download, capture files and the command line."""

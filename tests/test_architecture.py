@@ -1,0 +1,61 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+from kit.commands import FLOWS, ROOT
+
+import searchtrace as st
+
+# Each may import only those before it.
+LAYERS = [
+    *("version", "errors", "limits", "tuning", "notices", "arrays", "atomic", "textfile", "trace", "columns"),
+    *("capture", "tcp", "acklog", "inputs", "algorithms", "evaluate", "campaign", "present", "plot", "api", "cli"),
+    *("__init__", "__main__"),
+]
+PACKAGE = ROOT / "searchtrace"
+
+
+def imports_of(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_go_one_way():
+    for file in PACKAGE.rglob("*.py"):
+        layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        used = {name.split(".")[1] for name in imports_of(file) if name.startswith("searchtrace.")}
+        assert used <= set(LAYERS[: LAYERS.index(layer) + 1]), file
+
+
+def test_rules_need_only_the_trace_and_the_standard_library():
+    for file in (PACKAGE / "algorithms").glob("*.py"):
+        for name in imports_of(file):
+            ours = name.startswith(("searchtrace.algorithms.", "searchtrace.trace.", "searchtrace.errors."))
+            assert ours or name.split(".")[0] in sys.stdlib_module_names, (file, name)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "heavy"),
+    [
+        (["--help"], {"numpy", "pandas", "matplotlib", "scapy"}),
+        (["analyze", FLOWS / "wired.pcap.gz"], {"pandas", "matplotlib", "scapy"}),
+    ],
+)
+def test_quick_commands_load_no_heavy_library(arguments, heavy):
+    command = [sys.executable, "-X", "importtime", "-m", "searchtrace", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "click" in loaded
+    assert not loaded & heavy
+
+
+def test_every_public_name_loads_and_is_documented():
+    assert {name for names in st._HOMES.values() for name in names} | {"plot", "__version__"} == set(st.__all__)
+    for name in set(st.__all__) - {"__version__"}:
+        assert getattr(st, name).__doc__, name
+    assert (PACKAGE / "py.typed").exists()

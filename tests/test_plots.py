@@ -1,0 +1,132 @@
+"""Figures are checked by their data and labels, not by their pixels."""
+
+import re
+from pathlib import Path
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from kit.commands import CAMPAIGN, FLOWS, LABELS, searchtrace
+
+import searchtrace as st
+from searchtrace.present.plots.kinds import KINDS
+from searchtrace.present.plots.style import BUILT_IN
+
+
+@pytest.fixture(autouse=True)
+def no_global_change():
+    before = dict(matplotlib.rcParams)
+    yield
+    plt.close("all")
+    assert dict(matplotlib.rcParams) == before
+
+
+def key(ax):
+    return [text.get_text() for text in (ax.figure.legends or [ax.get_legend()])[0].get_texts()]
+
+
+def fits(figure):
+    """Nothing is cut off, and the layout has not squeezed a panel away."""
+    figure.draw_without_rendering()
+    box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+    roomy = all(ax.get_position().height * height > 0.15 for ax in figure.axes)
+    return roomy and box.x0 > -0.02 and box.y0 > -0.02 and box.x1 < width + 0.02 and box.y1 < height + 0.02
+
+
+@pytest.mark.parametrize("name", ["lte", "wired-hystart-on", "wired-small-rwnd", "wired-random-loss"])
+def test_every_figure_of_a_flow_has_labels_and_fits_a_column(name):
+    result = st.analyze(FLOWS / f"{name}.pcap.gz", ["hystart", "search", "hystart++", "best"])
+    for kind in KINDS:
+        axes = np.ravel(result.plot(kind))
+        assert axes[-1].get_xlabel(), kind
+        assert all(ax.get_ylabel() for ax in axes), kind
+        assert fits(axes[0].figure), kind
+
+
+def test_the_flow_figure_marks_each_event_where_the_table_puts_it():
+    result = st.analyze(FLOWS / "wired.pcap.gz")
+    row, axes = result.table.iloc[0], result.plot()
+    for ax in axes:
+        upright = {line.get_xdata()[0] for line in ax.lines if len(line.get_xdata()) == 2}
+        assert {*result.table.exit_s.dropna(), row.chokepoint_s, row.first_loss_s} <= upright
+        assert ax.patches[0].get_x() == row.valid_until_s
+    assert "hystart++: loss first" in key(axes[0])
+
+
+def test_figures_draw_on_the_callers_axes():
+    result, (figure, axes) = st.analyze(FLOWS / "wired.pcap.gz"), plt.subplots(5)
+    assert result.plot(ax=axes[:4]) == list(axes[:4])
+    assert result.plot("hystart", ax=axes[4]) is axes[4]
+    assert (plt.get_fignums(), list(figure.get_size_inches())) == (
+        [figure.number],
+        matplotlib.rcParams["figure.figsize"],
+    )
+    with pytest.raises(st.UsageError, match="4 panels"):
+        result.plot(ax=axes[0])
+    with pytest.raises(st.UsageError, match="Did you mean 'flight'"):
+        result.plot("fligth")
+
+
+def test_a_cdf_is_over_all_runs_and_says_so(runs):
+    ax = st.plot.exit_times(runs)
+    assert ax.lines[0].get_ydata()[-1] == 27 / 36  # Nine senders ran HyStart, which censors SEARCH.
+    assert key(ax)[0] == "search (27/36)"
+    assert "below 1" in ax.figure.legends[0].get_title().get_text()
+
+
+def test_every_figure_of_many_runs_fits_a_column(runs):
+    for name in ("exit_times", "exit_windows", "goodputs", "headroom", "mean_exits", "triggers", "verdicts"):
+        ax = getattr(st.plot, name)(runs)
+        assert (ax.get_title("left"), fits(ax.figure)) == ("Replayed", True), name
+    for name in ("retransmissions", "throughputs", "throughput_by_window"):
+        ax = getattr(st.plot, f"measured_{name}")(runs, by="sender")
+        assert (ax.get_title("left"), fits(ax.figure), len(key(ax))) == ("Measured", True, 3), name
+    assert fits(st.plot.measured_means(runs, "resent_packets", by=["link", "sender"]).figure)
+
+
+def test_a_rule_has_one_look_everywhere_and_its_own_in_grey(runs):
+    assert len({look.marker for look in BUILT_IN.values()}) == len(BUILT_IN)
+    colours = [
+        st.plot.goodputs(rows).figure.legends[0].legend_handles[at].get_color()
+        for rows, at in ((runs, 1), (runs[1::4], 0))
+    ]
+    assert colours[0] == colours[1] == BUILT_IN["hystart"].colour
+
+
+def test_download_times_have_students_interval_and_no_survivors_bias():
+    times = pd.DataFrame({"size_mb": [1, 1, 1, 2], "download_s": [1.0, 2.0, 3.0, 2.0]})
+    ax = st.plot.measured_downloads(times)
+    assert ax.lines[0].get_xydata().tolist() == [[1, 2]]
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(2 + 4.303 / 3**0.5)
+
+
+def test_a_sweep_is_a_curve_or_a_heat_map():
+    files = CAMPAIGN / "lte/hystart-off"
+    curve = st.sweep(files, "search", {"thresh": [0.2, 0.9]}).plot()
+    assert curve.lines[0].get_xydata().tolist() == [[0.2, 100], [0.35, 100], [0.9, 0]]
+    heat = st.sweep(files, "hystart", {"train": [True, False], "delay": [True, False]}).plot("late_share")
+    assert heat.collections[0].get_array()[0, 0] == 100
+    assert fits(heat.figure)
+
+
+def test_labels_stay_text_and_no_data_is_a_message(runs):
+    ax = st.plot.measured_throughputs(runs.assign(sender=r"_$\frac{$"), by="sender")
+    assert fits(ax.figure)
+    assert key(ax) == [r" _\$\frac{\$ (36)"]
+    with pytest.raises(st.InputError, match="nothing to draw"):
+        st.plot.exit_times(runs[runs.status == "censored"])
+
+
+def test_pdfs_embed_truetype(runs):
+    searchtrace("analyze", FLOWS / "wired.pcap.gz", "--plot", "a.pdf")
+    st.plot.verdicts(runs).figure.savefig("b.pdf")
+    st.plot.save(st.plot.verdicts(runs, ax=plt.subplots()[1]), "c.pdf")
+    for name in ("a.pdf", "b.pdf", "c.pdf"):
+        assert set(re.findall(rb"/FontFile2|/Type3", Path(name).read_bytes())) == {b"/FontFile2"}
+
+
+def test_measured_figures_count_a_flow_once_whatever_the_rules():
+    once, four_times = (st.batch(CAMPAIGN / "lte", rules, labels=LABELS) for rules in ("best", None))
+    assert key(st.plot.measured_throughputs(once)) == key(st.plot.measured_throughputs(four_times)) == ["all runs (12)"]
