@@ -4,7 +4,6 @@ import codecs
 import csv
 import re
 from collections.abc import Callable, Collection, Iterator
-from decimal import Decimal
 
 from searchtrace import limits
 from searchtrace.errors import InputError
@@ -102,38 +101,3 @@ class TextTable:
         if cells[0][:1].isdigit():
             return False
         return (len(cells) == 1 and cells[0].startswith("#")) or list(map(column_key, cells)) == self.names
-
-
-GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.' \xa0\u202f\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?")
-
-
-def whole_number(cell: str) -> int:
-    """Raises ValueError, whose text says what is wrong with the cell."""
-    text = cell.strip().lstrip("'").replace("\u2212", "-")
-    if text.lower() in ("true", "false"):
-        return int(text.lower() == "true")
-    if grouped := GROUPED.fullmatch(text):
-        if re.fullmatch(r"[+-]?\d+[.,]000", text):
-            raise ValueError("could be a thousands or a decimal mark; format the column as plain numbers")
-        if not re.fullmatch(r"[+-]?\d+\.\d{3}", text):  # That is a fraction.
-            return int(re.sub(r"[.,]0+$", "", text.replace(grouped[1], "")))
-    if not re.fullmatch(r"[+-]?\d{1,20}([.,]\d*)?([eE][+-]?\d{1,2})?", text):
-        raise ValueError("is not a number" if text else "is empty")
-    number = Decimal(text.replace(",", "."))
-    if number != number.to_integral_value():
-        raise ValueError("is not a whole number")
-    if int(number.as_tuple().exponent) > 0 and number:
-        raise ValueError("has lost digits to an exponent; export it again, formatted as plain numbers")
-    return int(number)
-
-
-def decimal_number(cell: str) -> float:
-    """With a decimal point or comma. Raises ValueError, as `whole_number` does."""
-    text = re.sub(r"(?<=\d)[' \xa0\u202f\u2019](?=\d{3})", "", cell.strip().lstrip("'").replace("\u2212", "-"))
-    if re.fullmatch(r"[+-]?\d{1,3}(,\d{3})+\.\d+", text):
-        text = text.replace(",", "")
-    elif re.fullmatch(r"[+-]?\d{1,3}(\.\d{3})+,\d+", text):
-        text = text.replace(".", "")
-    if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?", text):
-        raise ValueError("is not a number")
-    return float(text.replace(",", "."))

@@ -22,6 +22,7 @@ EXITS = [
     "headroom_s",
     "valid_until_reason",
 ]
+HEADER = "now_us,bytes_acked,mss,rtt_us,tp_delivered,lost_pkt,total_retrans_pkt,snd_nxt,snd_una"
 
 
 def log_of(segs, clock=0, isn=7000):
@@ -35,12 +36,10 @@ def log_of(segs, clock=0, isn=7000):
         rtt_us = seg.us - sent_us[(seg.sack[0][1] if seg.sack else seg.ack) - 1]
         numbers = ((isn + highest) % 2**32, (isn + seg.ack - 1) % 2**32)
         rows.append(((clock + seg.us) % 2**32, seg.ack - 1, 1000, rtt_us, len(rows) + 2, int(sacked >= 3), 0, *numbers))
-    return pd.DataFrame(
-        rows, columns=["now_us", "bytes_acked", "mss", "rtt_us", "tp_delivered", "lost_pkt", "total_retrans_pkt", "snd_nxt", "snd_una"]
-    )
+    return pd.DataFrame(rows, columns=HEADER.split(","))
 
 
-LOG = log_of(download())
+LOG = log_of(download(), clock=1234)
 TEXT = LOG.to_csv(index=False)
 
 
@@ -62,10 +61,9 @@ SAVED_AS = {
     "upper case, BOM, CRLF": lambda: TEXT.upper().replace("\n", "\r\n").encode("utf-8-sig"),
     "CR": lambda: TEXT.replace("\n", "\r").encode(),
     "decimals": lambda: LOG.astype(float).to_csv(index=False).encode(),
+    "three decimals": lambda: LOG.astype(float).to_csv(index=False, float_format="%.3f").encode(),
     "decimal commas": lambda: LOG.astype(float).to_csv(index=False, sep=";", decimal=",").encode(),
-    "thousands": lambda: (
-        LOG.map("{:,}".format).replace(r"^(\d+),000$", r"\g<1>000", regex=True).to_csv(index=False).encode()
-    ),
+    "thousands": lambda: LOG.map("{:,}".format).to_csv(index=False).encode(),
     "title and empty rows": lambda: ("Läufe über GEO,,\n\n" + TEXT.replace("\n", "\n,,,\n", 5) + "\n\n").encode(
         "cp1252"
     ),
@@ -99,7 +97,7 @@ def with_cell(column, value):
         (with_cell("rtt_us", "56.000"), "thousands or a decimal mark"),
         (with_cell("snd_nxt", "3.59901E+09"), "lost digits"),
         (with_cell("now_us", "5"), "row 7 (line 8): now_us goes from"),
-        (TEXT.replace("\n", "\n1,2\n", 1), "row 1 (line 2): it has 2 values"),
+        (TEXT.replace("\n", "\n1,2\n", 1), "row 1 (line 2): the header has 9 cells and this row 2"),
         (TEXT.partition("\n")[0], "no rows"),
         (LOG[300:].to_csv(index=False), "first row is already at byte"),
     ],

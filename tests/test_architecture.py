@@ -9,7 +9,19 @@ import searchtrace as st
 
 # Each may import only those before it.
 LAYERS = [
-    *("version", "errors", "limits", "tuning", "notices", "arrays", "atomic", "textfile", "trace", "columns"),
+    *(
+        "version",
+        "errors",
+        "limits",
+        "tuning",
+        "notices",
+        "arrays",
+        "atomic",
+        "textfile",
+        "numerals",
+        "trace",
+        "columns",
+    ),
     *("capture", "tcp", "acklog", "inputs", "algorithms", "evaluate", "campaign", "present", "plot", "api", "cli"),
     *("__init__", "__main__"),
 ]

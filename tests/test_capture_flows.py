@@ -147,7 +147,7 @@ def test_a_reused_port_makes_a_new_flow():
     ]
     content = pcap(later(wrapped(ip_frames(earlier, isn=777_777)), -(10**7)) + plain())
     assert answers(analyze(content)) == clean_answers()
-    assert list(analyze(content, "search", flow="all").table.transfer_bytes)[0] == 40_000
+    assert analyze(content, "search", flow="all").table.transfer_bytes[0] == 40_000
 
 
 def test_sequence_numbers_wrap_again_after_4_gib():
@@ -182,7 +182,7 @@ def test_parallel_flows_each_get_rows_and_a_warning():
     assert (list(table.dport), set(table.warnings)) == ([40000, 40001], {"shared-path"})
     assert table.capacity_source[0] == "flow-share"
     assert list(analyze(content, "search", flow="198.51.100.7:40001").table.dport) == [40001]
-    with pytest.raises(st.InputError, match="Its largest is 192.0.2.1:5201"):
+    with pytest.raises(st.InputError, match=r"Its largest is 192\.0\.2\.1:5201"):
         analyze(content, flow=80)
 
 
@@ -205,11 +205,11 @@ def test_brushing_against_the_receive_window_is_no_warning():
 
 
 def test_an_application_that_writes_in_chunks_warns():
-    chunks = "".join(
-        f"{n * 0.06:.3f} > {1 + n * 14_500}:{1 + (n + 1) * 14_500} \n {n * 0.06 + 0.05:.3f} < ack {1 + (n + 1) * 14_500} \n"
-        for n in range(12)
-    )
-    result = st.analyze(capture(handshake(50_000) + parse(chunks)), ["search", "search-3.1"])
+    chunks = []
+    for n in range(12):
+        first, sent_us = 1 + n * 14_500, n * 60_000
+        chunks += [Seg(sent_us, True, first, 14_500), Seg(sent_us + 50_000, False, ack=first + 14_500)]
+    result = st.analyze(capture(handshake(50_000) + chunks), ["search", "search-3.1"])
     assert (codes(result), result.table.valid_until_reason[0]) == (["sender-limited"], "end")
     assert list(result.table.exact) == [True, False]
 

@@ -12,11 +12,13 @@ import searchtrace as st
 from searchtrace.cli import searchtrace as group
 
 WIRED = FLOWS / "wired.pcap.gz"
-PROMISED = """file src sport dst dport start_utc algorithm params status verdict exact reason exit_s exit_frame exit_low_s
-exit_high_s first_action_s first_action_frame exit_cwnd_segments exit_bdp_ratio goodput_mbps utilization headroom_s
-headroom_rtts headroom_exit_rtts headroom_at_least_s first_loss_s first_loss_frame first_loss_sent_s goodput_at_loss_mbps
-valid_until_s valid_until_reason bulk_start_s mss_bytes initial_rtt_ms min_rtt_ms capacity_mbps chokepoint_s warnings
-error version"""
+PROMISED = """
+file src sport dst dport start_utc algorithm params status verdict exact reason exit_s exit_frame exit_low_s
+exit_high_s first_action_s first_action_frame exit_cwnd_segments exit_bdp_ratio goodput_mbps utilization
+headroom_s headroom_rtts headroom_exit_rtts headroom_at_least_s first_loss_s first_loss_frame
+first_loss_sent_s goodput_at_loss_mbps valid_until_s valid_until_reason bulk_start_s mss_bytes initial_rtt_ms
+min_rtt_ms capacity_mbps chokepoint_s warnings error version
+"""
 
 
 def test_csv_json_and_python_agree():

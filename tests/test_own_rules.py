@@ -107,7 +107,7 @@ class KillsOneWorker(st.ExitRule):
             os.close(os.open(self.marker, os.O_CREAT | os.O_EXCL))
         except FileExistsError:
             return st.Exit("first ACK")
-        os.kill(os.getpid(), 9)
+        return os.kill(os.getpid(), 9)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_rows(small_campaign, mine, tmp_path):

@@ -10,7 +10,8 @@ from searchtrace import limits
 from searchtrace.arrays import Array, first_true
 from searchtrace.capture.source import Stream
 from searchtrace.errors import InputError
-from searchtrace.textfile import TextTable, column_key, has_header, whole_number
+from searchtrace.numerals import Numerals
+from searchtrace.textfile import TextTable, column_key, has_header
 
 REQUIRED = ("now_us", "bytes_acked", "mss", "rtt_us", "tp_delivered", "lost_pkt", "snd_nxt")
 OPTIONAL = ("total_retrans_pkt", "app_limited", "sk_pacing_rate", "snd_cwnd", "snd_una")
@@ -72,6 +73,7 @@ def read_columns(stream: Stream) -> Columns:
     pick = itemgetter(*map(table.names.index, names))
     width = max(at for at, name in enumerate(table.names, 1) if name)
     flat, lines, cut_short, past_limit = array("q"), array("q"), False, False
+    numerals = Numerals()
     for line, cells in table.rows():
         if table.ends_mid_line and (len(cells) < width or not cells[width - 1] or stream.cut):
             cut_short = True
@@ -80,12 +82,14 @@ def read_columns(stream: Stream) -> Columns:
             break
         lines.append(line)
         if len(cells) < width or any(map(column_key, cells[len(table.names) :])):
-            problem = f"it has {len(cells)} values under {width} column names. Mend or remove that row"
+            problem = f"the header has {width} cells and this row {len(cells)}. Mend or remove that row"
             raise _bad_row(len(lines), line, problem)
         try:
             flat += array("q", map(int, pick(cells)))
         except (ValueError, OverflowError):
-            flat += array("q", [_cell(*pair, len(lines), line) for pair in zip(names, pick(cells), strict=True)])
+            flat += array(
+                "q", [_cell(numerals, *pair, len(lines), line) for pair in zip(names, pick(cells), strict=True)]
+            )
     if stream.damage:
         raise InputError(f"damaged after row {len(lines):,}: {stream.damage}. Copy it again.")
     if not lines:
@@ -99,8 +103,8 @@ def read_columns(stream: Stream) -> Columns:
     return columns
 
 
-def _cell(name: str, text: str, row: int, line: int) -> int:
+def _cell(numerals: Numerals, name: str, text: str, row: int, line: int) -> int:
     try:
-        return max(-(2**63), min(whole_number(text), 2**63 - 1))  # A pacing rate of "unlimited" is 2^64 - 1.
+        return max(-(2**63), min(numerals.whole(text), 2**63 - 1))  # A pacing rate of "unlimited" is 2^64 - 1.
     except ValueError as error:
         raise _bad_row(row, line, f"{name} {text[:40]!r} {error}. Mend that value") from None

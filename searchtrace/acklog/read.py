@@ -3,7 +3,7 @@
 import numpy as np
 
 from searchtrace import limits
-from searchtrace.acklog.columns import EXTRAS, Columns, read_columns
+from searchtrace.acklog.columns import Columns, read_columns
 from searchtrace.acklog.write import CARRIED, ENDINGS, INEXACT_BITS
 from searchtrace.arrays import Array, commonest, first_true, previous
 from searchtrace.capture.source import Source
@@ -100,13 +100,13 @@ def _events(trace: Trace, log: dict[str, Array]) -> None:
 
 def _window(trace: Trace, log: dict[str, Array]) -> None:
     rows, count, mss_bytes = trace.valid, trace.valid_acks, trace.mss_bytes
-    if all(name in log for name in (*EXTRAS, "snd_cwnd", "sk_pacing_rate")):
+    if all(name in log for name in ("slow_start_end", "cwnd_growth", "snd_cwnd", "sk_pacing_rate")):
         # Written from a capture, which showed more than the log does: keep what was found there.
         rows["cwnd_segments"], rows["cwnd_growth"] = log["snd_cwnd"][:count], log["cwnd_growth"][:count]
         rows["pacing_rate"], trace.progress = log["sk_pacing_rate"][:count], trace.progress[:0]
         if trace.loss is None and log["slow_start_end"][-1] > 1:
             trace.ending = ENDINGS[log["slow_start_end"][-1] - 1]
-        bits = int(log["warning_bits"][-1])
+        bits = int(log.get("warning_bits", [0])[-1])
         trace.notices += [Notice(code) for bit, code in enumerate(CARRIED) if bits >> bit & 1]
         trace.exact = not bits & INEXACT_BITS
         return

@@ -12,9 +12,10 @@ import pandas as pd
 from searchtrace.capture.source import Source, Stream
 from searchtrace.columns import GRID_PREFIX, RESULT, STATUSES, VERDICTS, Column, Row
 from searchtrace.errors import InputError
+from searchtrace.numerals import Numerals
 from searchtrace.present.result_files import arrow
 from searchtrace.present.tables import to_frame, unguard
-from searchtrace.textfile import HEAD_BYTES, TextTable, decimal_number, has_header, whole_number
+from searchtrace.textfile import HEAD_BYTES, TextTable, has_header
 
 KNOWN = {column.name: column for column in RESULT}
 TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s")
@@ -42,7 +43,7 @@ def is_result_file(path: str) -> bool:
 
 def load_results(path: str) -> pd.DataFrame:
     """Every result column is present; those that the file lacks are empty."""
-    source = Source(path)
+    source, numerals = Source(path), Numerals()
     with source.open() as stream:
         form = _form(stream.read(HEAD_BYTES))
     with source.open() as stream:
@@ -56,7 +57,9 @@ def load_results(path: str) -> pd.DataFrame:
                 raise InputError(f"it has two columns called {twice[0]}. Remove one.")
             labels = [c for c in columns if c.name and c.name not in KNOWN and not c.name.startswith(GRID_PREFIX)]
             grid = [column for column in columns if column.name.startswith(GRID_PREFIX)]
-            frame = to_frame([RESULT[0], *labels, *RESULT[1:], *grid], (_row(columns, *item) for item in cells))
+            frame = to_frame(
+                [RESULT[0], *labels, *RESULT[1:], *grid], (_row(numerals, columns, *item) for item in cells)
+            )
         except InputError as error:
             raise InputError(f"{source.name}: {error}") from None
     for column in grid:
@@ -80,7 +83,9 @@ def _text_cells(stream: Stream) -> tuple[list[str], Iterator[tuple[str, Sequence
             # Spreadsheets may drop empty cells at the end of a row, but never those before `version`.
             least = table.names.index("version") + 1 if "version" in table.names else 0
             if len(row) < least or any(cell.strip() for cell in row[len(table.names) :]):
-                raise InputError(f"line {line:,} has {len(row)} values under {width} column names. Mend or remove it.")
+                raise InputError(
+                    f"line {line:,}: the header has {width} cells and this row {len(row)}. Mend or remove it."
+                )
             yield f"line {line:,}", [unguard(cell) for cell in row]
         if stream.damage or stream.cut:
             raise InputError("its compressed data is damaged or cut short. Copy it again.")
@@ -104,12 +109,12 @@ def _typed_cells(
     return titles, ((f"row {at:,}", row) for at, row in enumerate(rows, 1))
 
 
-def _row(columns: Sequence[Column], where: str, cells: Sequence[Any]) -> Row:
+def _row(numerals: Numerals, columns: Sequence[Column], where: str, cells: Sequence[Any]) -> Row:
     row = {}
     for column, cell in zip(columns, cells, strict=False):
         if column.name and cell is not None and cell != "":
             try:
-                row[column.name] = _value(column, str(cell))
+                row[column.name] = _value(numerals, column, str(cell))
             except ValueError as error:
                 raise InputError(f"{where}: {column.name} {str(cell)[:40]!r} {error}. Mend that value.") from None
     if missing := [name for name in REQUIRED if not row.get(name)]:
@@ -117,7 +122,7 @@ def _row(columns: Sequence[Column], where: str, cells: Sequence[Any]) -> Row:
     return row
 
 
-def _value(column: Column, cell: str) -> Any:
+def _value(numerals: Numerals, column: Column, cell: str) -> Any:
     word = cell.strip().lower()
     if column.kind is str and column.name not in WORDS:
         is_users = column.name == "file" or column.name not in KNOWN
@@ -132,7 +137,7 @@ def _value(column: Column, cell: str) -> Any:
         if word not in YES + NO:
             raise ValueError("is neither true nor false")
         return word in YES
-    number = whole_number(cell) if column.kind is int else decimal_number(cell)
+    number = numerals.whole(cell) if column.kind is int else numerals.decimal(cell)
     if not (math.isfinite(number) and abs(number) < 2**63):
         raise ValueError("is too large")
     return number
@@ -140,6 +145,6 @@ def _value(column: Column, cell: str) -> Any:
 
 def _numbers_if_all_are(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     try:
-        return cells.map(decimal_number, na_action="ignore").astype(float)
+        return cells.map(Numerals().decimal, na_action="ignore").astype(float)
     except ValueError:
         return cells.str.lower()
