@@ -1,0 +1,29 @@
+"""Prints docs/reference.md from the declarations in the code. `make docs` runs it."""
+
+from searchtrace import columns
+from searchtrace.notices import CODES
+from searchtrace.trace import ACK_FIELDS
+
+TABLES = {
+    "Result rows: `analyze`, `batch`, `sweep`": columns.RESULT,
+    "`flows`": columns.FLOWS,
+    "`acks`": columns.ACKS,
+    "`spectrum`": columns.SPECTRUM,
+    "`summarize`": columns.SUMMARY,
+    "`download_times`": columns.DOWNLOADS,
+}
+
+
+def table(heading: str, names: list[str], rows: list[tuple[str, ...]]) -> None:
+    print(f"\n## {heading}\n\n| {' | '.join(names)} |\n|{'---|' * len(names)}")
+    for name, *cells in rows:
+        print(f"| `{name}` | {' | '.join(cells)} |")
+
+
+print("# Columns and warnings\n\n<!-- Written by `make docs` from the declarations in the code. -->\n")
+print("Empty means unknown, never 0. Times count from time zero. Mb/s is 10^6 bit/s and MB is 10^6 bytes.")
+print("Labels follow `file`, and a sweep adds `grid_NAME` for each parameter that it varies.")
+for title, declared in TABLES.items():
+    table(title, ["Column", "Unit", "Meaning"], [(column.name, column.unit, column.meaning) for column in declared])
+table("Warnings", ["Code", "Meaning", "Remedy"], [(code, *texts) for code, texts in CODES.items()])
+table("Fields of an `Ack`", ["Field", "Meaning"], list(ACK_FIELDS.items()))

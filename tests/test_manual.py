@@ -1,0 +1,66 @@
+"""The manual's commands and the notebooks run as they are written."""
+
+import gzip
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from kit.commands import ROOT, searchtrace
+from nbclient import NotebookClient
+
+import searchtrace as st
+
+PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    """Its Python, and its searchtrace commands but for the one that needs a cluster."""
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL)
+    lines = [line for kind, code in blocks if kind == "sh" for line in code.splitlines()]
+    commands = [line for line in lines if line.startswith("searchtrace ") and "--scheduler" not in line]
+    return [code for kind, code in blocks if kind == "python"], commands
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+def test_the_examples_run(page):
+    Path("data").symlink_to(ROOT / "data")
+    Path("capture.pcap").write_bytes(gzip.decompress(st.sample().read_bytes()))
+    programs, commands = examples(page)
+    for program in programs:
+        if named := re.match(r"# (\w+\.py)\n", program):
+            Path(named[1]).write_text(program)
+    Path("example.py").write_text("\n".join(programs))
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    for command in [*commands, *["python -W error::UserWarning example.py"] * bool(programs)]:
+        done = subprocess.run(command, shell=True, capture_output=True, text=True, env=os.environ | {"PATH": path})
+        assert done.returncode == 0, f"{command}\n{done.stderr}"
+
+
+def test_the_readme_shows_the_demos_real_output():
+    assert searchtrace("demo").stdout in (ROOT / "README.md").read_text()
+
+
+def test_the_reference_page_is_current():
+    made = subprocess.run([sys.executable, ROOT / "docs/make_reference.py"], capture_output=True, text=True).stdout
+    assert made == (ROOT / "docs/reference.md").read_text(), "Run make docs"
+
+
+def test_links_lead_somewhere_and_every_public_name_is_in_the_manual():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+    manual = "".join(page.read_text() for page in PAGES)
+    assert [name for name in st.__all__ + st.plot.__all__ if name not in manual] == ["__version__"]
+
+
+@pytest.mark.parametrize("file", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda file: file.stem)
+def test_the_notebooks_run(file):
+    notebook = nbformat.read(file, as_version=4)
+    NotebookClient(notebook, timeout=200, resources={"metadata": {"path": file.parent}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert not [output.text for output in outputs if output.get("name") == "stderr" and "font cache" not in output.text]
