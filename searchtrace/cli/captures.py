@@ -10,6 +10,7 @@ import click
 from searchtrace.cli import options
 from searchtrace.cli.messages import tell, warn
 from searchtrace.errors import UsageError
+from searchtrace.notices import Notice
 
 if TYPE_CHECKING:
     from searchtrace.inputs.recording import Recording
@@ -131,17 +132,12 @@ def flows(files: tuple[str, ...], form: str) -> None:
         rows = list(islice(flow_rows(recording), LISTED_FLOWS)) if form == "table" else []
         if rows:
             Screen(sys.stdout).captioned(flows_table(recording.name, recording.connection_count, rows))
-        warn(recording.name, chain(recording.notices(), remedies(rows)))
+        unfit = dict.fromkeys(row["unfit"] for row in rows if row["unfit"] not in (None, "too-little-data"))
+        warn(recording.name, chain(recording.notices(), map(Notice, unfit)))
         if recording.skipped:
             tell(f"{recording.name}: packets skipped: {describe_skipped(recording.skipped)}.")
     visit.any_fit = bool(recordings)
     visit.finish()
-
-
-def remedies(rows: list[dict[str, Any]]) -> list[Any]:
-    from searchtrace.notices import Notice
-
-    return [Notice(code) for code in dict.fromkeys(row["unfit"] for row in rows) if code and code != "too-little-data"]
 
 
 @click.command(

@@ -62,6 +62,7 @@ def write_report(
     page = template("report.html").render(
         overview=f"{counted(len(flows), 'run')}, of which {len(one_row_a_flow(runs)):,} could be replayed, "
         f"under {counted(titles.nunique(), 'rule')}.",
+        censored=int(flows["valid_until_reason"].isin(["sender-exit"]).sum()),
         by=by,
         findings=_findings(summary, by),
         summaries=campaign_view.summary_tables(summary, by),

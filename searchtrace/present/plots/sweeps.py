@@ -31,10 +31,19 @@ def _text(value: Any) -> str:
     return literal(f"{value:g}" if isinstance(value, float) else as_text(value), 12)
 
 
-def _places(values: "pd.Series[Any]") -> tuple[list[Any], "pd.Series[Any]"]:
-    values = values.astype(object).where(values.notna(), "none")
+def _places(ranking: pd.DataFrame, column: str) -> tuple[list[Any], "pd.Series[Any]"]:
+    """The grid's levels, and each row's place among them. A default off the grid lies between two."""
+    values = ranking[column].astype(object).where(ranking[column].notna(), "none")
     levels = sorted(set(values), key=lambda value: (isinstance(value, str), value))
+    on_grid = sorted(set(values[~ranking["default"]]), key=levels.index)
+    inside = len(on_grid) > 1 and (levels[0], levels[-1]) == (on_grid[0], on_grid[-1])
+    if inside and _are_numbers(levels):
+        return on_grid, pd.Series(np.interp(floats(values), on_grid, range(len(on_grid))), values.index)
     return levels, values.map({level: at for at, level in enumerate(levels)})
+
+
+def _are_numbers(levels: list[Any]) -> bool:
+    return all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels)
 
 
 def _ticks(axis: Any, levels: list[Any], most: int) -> None:
@@ -64,13 +73,13 @@ def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share"
     grid = [name for name in ranking.columns if name.startswith(GRID_PREFIX)]
     if not grid or ranking.empty:
         raise NothingToDrawError("These rows are not from a sweep, or none could be replayed.")
-    axes = [name for name in grid if ranking[name].nunique(dropna=False) > 1] or grid[:1]
+    axes = [name for name in grid if ranking[name][~ranking["default"]].nunique(dropna=False) > 1] or grid[:2]
     (ax,), (label, scale), heights = panels(target), VALUES[value], ranking[value].astype(float)
-    levels, x = _places(ranking[axes[0]])
+    levels, x = _places(ranking, axes[0])
     ax.set_xlabel(literal(axes[0].removeprefix(GRID_PREFIX)))
     heading(ax, f"Replayed on {ranking['runs'].max():,} runs")
     if len(axes) == 1:
-        if all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels):
+        if _are_numbers(levels):
             x = ranking[axes[0]].astype(float)
             ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool((x % 1 == 0).all())))
         else:
@@ -87,10 +96,11 @@ def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share"
         ax.set(ylim=(0, 104 if scale == 100 else None), ylabel=label)
         legend(ax, [*entries, *_mark(ax, ranking, x, scale * heights)])
         return Chart(ax, ranking)
-    rows, y = _places(ranking[axes[1]])
+    rows, y = _places(ranking, axes[1])
     cells = np.full((len(rows), len(levels)), np.nan)
     for row, column, height in reversed(list(zip(y, x, heights, strict=True))):  # The best-ranked is written last.
-        cells[row, column] = scale * height
+        if row % 1 == column % 1 == 0:
+            cells[int(row), int(column)] = scale * height
     mesh = ax.pcolormesh(
         np.arange(len(levels) + 1) - 0.5,
         np.arange(len(rows) + 1) - 0.5,
