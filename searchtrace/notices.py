@@ -6,7 +6,7 @@ from dataclasses import dataclass
 CODES = {
     "not-sender-side": (
         "The capture was taken at the receiver, so its RTTs are not the sender's.",
-        "Capture on the machine that sends the data; --force replays it anyway.",
+        "Capture on the machine that sends the data; 'analyze --force' replays it anyway.",
     ),
     "mid-path": (
         "Part of the path lies between the sender and the capture point, so RTTs are too short.",
@@ -66,7 +66,7 @@ CODES = {
         "Stop tcpdump with Ctrl-C or SIGTERM, and check the disk and the copy.",
     ),
     "options-cut": (
-        "The snap length cut off TCP options, so SACK blocks or the window scale are hidden.",
+        "The snap length cut off TCP options, so SACK blocks are hidden, and the MSS and window scale may be guessed.",
         "Capture with tcpdump -s 128, or more inside tunnels.",
     ),
     "duplicates-dropped": (

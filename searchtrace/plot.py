@@ -93,5 +93,5 @@ def measured_throughput_by_window(runs: pd.DataFrame, *, by: str | Sequence[str]
 
 
 def measured_means(runs: pd.DataFrame, column: str, *, by: str | Sequence[str] = (), ax: Axes | None = None) -> Axes:
-    """The mean of a flow's column, such as resent_packets, for each label, with standard error."""
+    """The mean of a measured column, such as resent_packets, for each label, with standard error."""
     return _measured.means(runs, _labels(runs, by), ax, column=column).ax

@@ -122,6 +122,7 @@ class Trace:
 
     # The whole transfer, past slow start too
     progress: Array = field(default_factory=lambda: np.zeros(0, PROGRESS_ROW))
+    is_whole: bool = True  # False for a log that stops before the transfer does
     opened_us: int | None = None  # The connection's first packet
     payload_bytes: int = 0
     resent_packets: int | None = None

@@ -129,3 +129,10 @@ def test_a_written_log_reads_back_to_the_same_exits(name):
 def test_the_standard_columns_of_a_written_log_are_enough():
     written = st.read(capture(connection())).flow().kernel_log().iloc[:, :14]
     assert list(of_text(written.to_csv(index=False)).table.exit_s.dropna()) == list(of_text(TEXT).table.exit_s.dropna())
+
+
+def test_a_written_log_keeps_the_evidence_against_a_capacity_and_claims_no_whole_transfer():
+    flow = st.read(capture(connection(segments=600))).flow()
+    read_back = st.read(io.BytesIO(flow.kernel_log().to_csv(index=False).encode())).flow()
+    assert read_back.replay()._analyses[0].path.proven_mbps == flow.replay()._analyses[0].path.proven_mbps > 7
+    assert read_back.replay().table.transfer_s.isna().all()

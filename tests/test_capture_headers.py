@@ -146,7 +146,7 @@ def test_offload_bursts_are_split_into_segments():
 
 
 def test_a_snap_length_that_cuts_options_warns_and_one_that_cuts_the_header_is_refused():
-    same(pcap([frame.cut(54) if frame.us > plain()[3].us else frame for frame in plain()]), ["options-cut"])
+    same(pcap(plain()[:3] + [frame.cut(54) for frame in plain()[3:]]), ["options-cut"])
     with pytest.raises(st.InputError, match="tcpdump -s 128"):
         analyze(pcap([frame.cut(50) for frame in plain()]))
 
@@ -186,3 +186,17 @@ def test_a_file_with_no_readable_tcp_says_what_it_holds(link, header, seen):
 def test_odd_tcp_options_do_not_derail_the_rest():
     odd = [Seg(1, False, options=((254, b"\xf9\x89"), ("NOP", None), ("EOL", None)))]
     same(pcap(by_time(plain(), wrapped(ip_frames(odd)))))
+
+
+def test_with_the_mss_option_cut_off_a_burst_is_not_taken_for_a_segment():
+    bursts = parse("0.000 > 1:5793 \n 0.000 > 5793:11585 \n 0.000 > 11585:17377 \n 0.100 < ack 17377")
+    frames = [frame.cut(40) for frame in ip_frames(handshake(mss=1448) + bursts)]
+    row = analyze(pcap(frames, 101)).table.iloc[0]
+    assert (row.mss_bytes, row.exact, row.warnings) == (1448, False, "options-cut")
+
+
+def test_duplicate_acks_whose_sack_blocks_are_cut_off_are_not_copies():
+    acks = [Seg(100_000 + n, False, sack=((1001, 2001 + 1000 * n),)) for n in range(30)]
+    segs = [*handshake(), Seg(0, True, 1, 40_000), *acks, Seg(100_100, False, ack=40_001)]
+    frames = [frame.cut(60) for frame in ip_frames(segs, ipv6=True)]
+    assert codes(analyze(pcap(frames, 101))) == ["options-cut"]

@@ -1,11 +1,14 @@
 """Users' own rules: from files, from the main script, in workers and on a cluster."""
 
+import math
 import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 import pytest
@@ -130,3 +133,30 @@ def test_a_scheduler_address_that_is_no_address(small_campaign):
         "dask scheduler"
         in searchtrace("batch", small_campaign, "--scheduler", "nonsense://x", "-o", "o.csv", status=1).stderr
     )
+
+
+@dataclass
+class Unusual(st.ExitRule):
+    segments: int = 20
+    mode: Literal["on", "off"] = "on"
+    cap: float = math.inf
+    steps: list = field(default_factory=lambda: [0])
+    shape: Callable = lambda window: window
+
+    def on_ack(self, ack):
+        enough = self.mode == "on" and self.shape(ack.cwnd_segments) >= min(self.segments + self.steps[0], self.cap)
+        return st.Exit() if enough else None
+
+
+def test_fields_of_any_type_keep_their_values_and_tell_settings_apart():
+    assert list(st.sweep(WIRED, Unusual, {"segments": "15,16"}).table.exit_cwnd_segments) == [15, 16]
+    assert list(st.sweep(WIRED, Unusual, {"mode": "on,off"}).table.status) == ["exited", "loss-first"]
+    done = st.sweep(WIRED, Unusual, {"steps": [[1, 2, 4], [2, 1, 4], [2, 4, 1]]})
+    assert list(done.table.exit_cwnd_segments) == [21, 22, 22]
+    titles = [title.removeprefix("Unusual:steps=") for title in st.summarize(done.table).rule]
+    assert titles == ["[1;2;4]", "[2;1;4]", "[2;4;1]"]
+
+
+def test_rules_that_would_look_alike_in_the_rows_are_refused():
+    with pytest.raises(st.UsageError, match="Two different rules"):
+        st.analyze(WIRED, [Unusual(shape=lambda window: 1), Unusual(shape=lambda window: 2)])

@@ -130,3 +130,9 @@ def test_pdfs_embed_truetype(runs):
 def test_measured_figures_count_a_flow_once_whatever_the_rules():
     once, four_times = (st.batch(CAMPAIGN / "lte", rules, labels=LABELS) for rules in ("best", None))
     assert key(st.plot.measured_throughputs(once)) == key(st.plot.measured_throughputs(four_times)) == ["all runs (12)"]
+
+
+@pytest.mark.parametrize("column", ["exit_s", "link"])
+def test_a_replayed_or_text_column_is_not_passed_off_as_measured(runs, column):
+    with pytest.raises(st.UsageError, match="not a number that was measured"):
+        st.plot.measured_means(runs, column)

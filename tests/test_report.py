@@ -107,3 +107,8 @@ def test_a_few_columns_are_enough_and_a_bad_cell_is_named():
     table.assign(exit_s="12-Mar").to_csv("bad.csv", index=False)
     with pytest.raises(st.InputError, match="line 2: exit_s '12-Mar' is not a number"):
         st.report("bad.csv", "report.html")
+
+
+def test_a_run_that_two_files_hold_counts_once():
+    page = st.report([STORED, STORED], "report.html").read_text()
+    assert ("3 of 3" in page, "6 of 6" in page) == (True, False)

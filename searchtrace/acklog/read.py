@@ -32,7 +32,7 @@ def read_log(source: Source) -> Trace:
     if columns.cut_short:
         trace.notices.append(Notice("truncated-file"))
     if columns.past_limit:
-        trace.progress, trace.resent_packets, trace.resent_after_loss = trace.progress[:0], None, None
+        trace.is_whole, trace.resent_packets, trace.resent_after_loss = False, None, None
         if trace.ending == "end":
             trace.notices.append(Notice("replay-limit", f"The limit is {limits.REPLAY_PACKETS:,} rows."))
     return trace
@@ -103,7 +103,7 @@ def _window(trace: Trace, log: dict[str, Array]) -> None:
     if all(name in log for name in ("slow_start_end", "cwnd_growth", "snd_cwnd", "sk_pacing_rate")):
         # Written from a capture, which showed more than the log does: keep what was found there.
         rows["cwnd_segments"], rows["cwnd_growth"] = log["snd_cwnd"][:count], log["cwnd_growth"][:count]
-        rows["pacing_rate"], trace.progress = log["sk_pacing_rate"][:count], trace.progress[:0]
+        rows["pacing_rate"], trace.is_whole = log["sk_pacing_rate"][:count], False
         if trace.loss is None and log["slow_start_end"][-1] > 1:
             trace.ending = ENDINGS[log["slow_start_end"][-1] - 1]
         bits = int(log.get("warning_bits", [0])[-1])

@@ -8,11 +8,11 @@ from searchtrace.trace import Ending, Trace
 ENDINGS: tuple[Ending, ...] = ("loss", "ecn", "sender-exit", "end")  # slow_start_end counts them from 1.
 # Bit n of warning_bits. Stored logs rely on this order: add at the end.
 CARRIED = (
-    *("mid-path", "capture-gaps", "coarse-clock", "not-sender-side", "no-handshake", "one-direction"),
+    *("mid-path", "capture-gaps", "coarse-clock", "not-sender-side", "no-handshake", "one-direction", "options-cut"),
     *("sender-left-slow-start", "receive-window-limited", "sender-limited", "slow-growth", "needless-resend"),
-    *("shared-path", "mptcp", "options-cut", "clock-jump", "replay-limit"),
+    *("shared-path", "mptcp", "clock-jump", "replay-limit"),
 )
-INEXACT_BITS = 0b111111
+INEXACT_BITS = 0b1111111
 
 
 def log_columns(trace: Trace) -> dict[str, Array]:

@@ -13,7 +13,7 @@ from searchtrace.algorithms.base import ExitRule
 from searchtrace.algorithms.best import Best, BestSlides
 from searchtrace.algorithms.hystart import HyStart, HyStart61, HyStart419, HyStart510
 from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
-from searchtrace.algorithms.parameters import build, title
+from searchtrace.algorithms.parameters import build, distinct
 from searchtrace.algorithms.search2 import Search, Search2Module
 from searchtrace.algorithms.search3 import Search30, Search31, Search41, SearchFreeBSD
 from searchtrace.errors import RuleError, UsageError, blame, suggest
@@ -32,12 +32,7 @@ def resolve(given: Rules) -> list[ExitRule]:
     """The rules in the order given, each once. None at all means the default four."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         given = [] if given is None else [given]
-    rules = [rule for item in list(given) or DEFAULT for rule in _resolve_one(item)]
-    unique: dict[str, ExitRule] = {}
-    for rule in rules:
-        if type(unique.setdefault(title(rule), rule)) is not type(rule):
-            raise UsageError(f"Two different rules are called {title(rule)}. Rename one of the classes.")
-    return list(unique.values())
+    return distinct(rule for item in list(given) or DEFAULT for rule in _resolve_one(item))
 
 
 def _resolve_one(item: object) -> list[ExitRule]:

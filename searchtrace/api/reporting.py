@@ -57,7 +57,8 @@ def _complete(runs: pd.DataFrame, labels: str | None) -> pd.DataFrame:
     """With every result column, and with new labels if a pattern is given."""
     require(runs, REQUIRED)
     empty = to_frame([column for column in RESULT if column.name not in runs], [{}] * len(runs))
-    runs = pd.concat([runs, empty], axis=1)
+    # Two files can hold the same run under the same rule, as a batch and a sweep through its defaults do.
+    runs = pd.concat([runs, empty], axis=1).drop_duplicates([column.name for column in RESULT], ignore_index=True)
     pattern = LabelPattern(labels)
     found = pattern.apply([Input(str(name)) for name in runs["file"]])
     return runs.assign(**{name: pd.array([(row or {}).get(name) for row in found], "string") for name in pattern.names})

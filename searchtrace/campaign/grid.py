@@ -8,7 +8,7 @@ from typing import Any
 
 from searchtrace import limits
 from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.parameters import build, title, values_of
+from searchtrace.algorithms.parameters import build, distinct, values_of
 from searchtrace.errors import UsageError
 
 FORMS = "Write NAME=START:STOP:STEP or NAME=A,B,C."
@@ -64,8 +64,8 @@ def expand(rules: Sequence[ExitRule], grid: Mapping[str, Any]) -> list[ExitRule]
     if (count := len(rules) * math.prod(map(len, axes.values()))) > limits.GRID_POINTS:
         raise _too_large(f"at least {count:,}")
     settings = (
-        build(type(rule), values_of(rule) | dict(zip(axes, point, strict=True)))
+        build(type(rule), dict(zip(axes, point, strict=True)), kept=values_of(rule))
         for rule in rules
         for point in product(*axes.values())
     )
-    return list({title(setting): setting for setting in settings}.values())
+    return distinct(settings)

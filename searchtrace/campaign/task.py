@@ -101,7 +101,7 @@ def _flows(job: Job, task: Task, done: Done) -> Iterator[tuple[int, Trace, Path]
 
 def _downloads(analysis: Analysis, sizes_bytes: Sequence[int]) -> list[Row]:
     progress, opened_us = analysis.trace.progress, analysis.trace.opened_us or 0
-    if not analysis.fit or not len(progress):
+    if not (analysis.fit and analysis.trace.is_whole):
         return []
     flow = {"file": plain_text(analysis.name), **analysis.trace.endpoints._asdict()}
     return [

@@ -128,7 +128,7 @@ class Analysis:
             "resent_packets": trace.resent_packets,
             "resent_after_loss": trace.resent_after_loss,
         }
-        if len(trace.progress):
+        if trace.is_whole and len(trace.progress):
             time_us, size_bytes = (int(trace.progress[name][-1]) for name in ("time_us", "acked_bytes"))
             duration_us = max(1, time_us - (trace.opened_us or 0))
             row |= {"transfer_bytes": size_bytes, "transfer_s": seconds(duration_us)}

@@ -155,7 +155,7 @@ class TraceBuilder:
         hidden = packets["options_cut"] & (packets["option_bytes"] > 0)
         if hidden.any():
             trace.notices.append(Notice("options-cut", f"Packets affected: {np.count_nonzero(hidden):,}."))
-        trace.exact = not rough and trace.unfit is None
+        trace.exact = not rough and not hidden.any() and trace.unfit is None
         if cut and (trace.ending == "end" or cut.code != "replay-limit") and not trace.has(cut.code):
             trace.notices.append(cut)
         if resends.needless:

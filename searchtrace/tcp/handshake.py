@@ -86,9 +86,10 @@ def _mss(payloads: Array, pushed: Array, option_bytes: int, offered: list[int]) 
         usual = [gcd(*usual[:2])]
     elif agreed:  # A size that is longer, or always pushed, is that of the application's writes.
         usual = [size for size in usual if size < agreed and not pushed[payloads == size].all()]
-    ceiling = agreed or 9000
     for size in usual:
-        whole = [size // n for n in range(1, size // 500 + 1) if size % n == 0 and size // n <= ceiling]
+        whole = [size // n for n in range(1, size // 500 + 1) if size % n == 0 and size // n <= (agreed or 9000)]
+        # With no offer to go by, what nearly fills a usual MTU is likelier than a burst's own size.
+        likely = [mss for mss in whole if not agreed and (1200 <= mss <= 1460 or 8900 <= mss <= 8961)]
         if whole:
-            return whole[0]
+            return (likely or whole)[0]
     return agreed or 1460 - option_bytes

@@ -38,6 +38,7 @@ def drop_copies(packets: Packets, from_sender: Array) -> Array:
         mine = direction[later]
         if len(ids) and ids.min() != ids.max():
             is_copy |= mine & (packets["ip_id"][later] != 0)
+        mine &= ~packets["options_cut"][later] | (packets["payload"][later] > 0)  # Hidden SACK blocks may differ.
         if np.count_nonzero(mine) > 0.4 * np.count_nonzero(direction):
             is_copy |= mine & (gap_ns <= 2 * median(gap_ns[mine]) + SAME_HOST_NS)
     # Of two sightings far apart, the one nearer the sender has the sender's timing.

@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 
 from searchtrace.campaign.summary import in_groups, one_row_a_flow, require
 from searchtrace.columns import RESULT
+from searchtrace.errors import UsageError, suggest
 from searchtrace.present.plots.canvas import heading, legend, literal, log_if_wide, panels
 from searchtrace.present.plots.chart import (
     Chart,
@@ -28,6 +29,7 @@ AXES = {
     "resent_after_loss": "Packets resent in 7 s after the first loss",
     "sender_exit_cwnd_segments": "Sender's own exit window (segments)",
 }
+OF_THE_FLOW = (*AXES, "transfer_bytes", "first_loss_s", "goodput_at_loss_mbps", "min_rtt_ms", "capacity_mbps")
 # Student's t for a 95% interval, by degrees of freedom
 T_95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306, 9: 2.262, 10: 2.228, 15: 2.131,
         20: 2.086, 30: 2.042, 60: 2.000, 10**9: 1.960}  # fmt: skip
@@ -114,6 +116,8 @@ def throughput_by_window(runs: pd.DataFrame, by: Sequence[str], target: Any, abo
 
 
 def means(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "", column: str = "resent_packets") -> Chart:
+    if column not in OF_THE_FLOW:
+        raise UsageError(f"'{column}' is not a number that was measured. {suggest(str(column), OF_THE_FLOW)}")
     values = {
         name: rows[column].dropna().astype(float) for name, rows in _series(one_row_a_flow(runs), by, column).items()
     }
