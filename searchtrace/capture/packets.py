@@ -1,7 +1,5 @@
 """The packets of one flow, with everything that reconstruction needs."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from searchtrace.arrays import Array
@@ -41,11 +39,6 @@ class Packets:
     def zeros(cls, count: int) -> "Packets":
         return cls({name: np.zeros(count, kind) for name, kind in FIELDS.items()})
 
-    @classmethod
-    def join(cls, pieces: Sequence["Packets"]) -> "Packets":
-        """Empties the pieces as it goes, so that nothing is held twice."""
-        return cls({name: np.concatenate([piece._columns.pop(name) for piece in pieces]) for name in FIELDS})
-
     def __len__(self) -> int:
         return len(self._columns["frame"])
 
@@ -58,5 +51,6 @@ class Packets:
     def rows(self, which: slice | Array) -> "Packets":
         return Packets({name: column[which] for name, column in self._columns.items()})
 
-    def copy(self) -> "Packets":
-        return Packets({name: column.copy() for name, column in self._columns.items()})
+    def put(self, at: int, others: "Packets") -> None:
+        for name, column in self._columns.items():
+            column[at : at + len(others)] = others[name]

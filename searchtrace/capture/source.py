@@ -1,10 +1,8 @@
 """Where bytes come from. A Source can be opened again, because a capture is read in two passes."""
 
 import os
-import shutil
 import stat
 import sys
-import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +10,6 @@ from typing import IO, Any
 
 from searchtrace import limits
 from searchtrace.capture.compression import DamagedStreamError, codec_for, decompress
-from searchtrace.capture.packet_list import write_packet_list
 from searchtrace.errors import InputError, UsageError
 
 
@@ -95,6 +92,11 @@ class Source:
         return (now.st_ino, now.st_size, now.st_mtime_ns) != (then.st_ino, then.st_size, then.st_mtime_ns)
 
     def _spool(self, given: Any) -> None:
+        import shutil
+        import tempfile
+
+        from searchtrace.capture.packet_list import write_packet_list
+
         handle, self.path = tempfile.mkstemp(prefix="searchtrace-")
         weakref.finalize(self, _remove, self.path)
         with open(handle, "wb") as spool:

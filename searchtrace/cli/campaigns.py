@@ -39,6 +39,10 @@ by_option = click.option("--by", multiple=True, metavar="LABEL", help="Group by 
 def _running(no_cache: bool, **settings: Any) -> Iterator["Settings"]:
     from searchtrace.campaign.batch import Settings
 
+    if settings["scheduler"]:
+        import logging
+
+        logging.disable(logging.CRITICAL)  # Dask logs tracebacks for what we report in a sentence.
     try:
         with progress("Replaying", counts=True) as update:
             yield Settings(**settings, cache=not no_cache, progress=update)

@@ -12,7 +12,7 @@ from searchtrace.errors import RuleError, blame
 from searchtrace.trace import Ack, Trace
 
 BLOCK_ACKS = 1024
-KEPT_ACKS = 100_000  # As objects, about 60 MB
+KEPT_ACKS = 60_000  # As objects, about 35 MB
 
 
 class AckStream:

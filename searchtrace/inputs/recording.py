@@ -6,8 +6,6 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from searchtrace.acklog.columns import is_log
-from searchtrace.acklog.read import read_log
 from searchtrace.capture import layers
 from searchtrace.capture.reader import is_capture, unknown_format
 from searchtrace.capture.source import Source
@@ -18,7 +16,6 @@ from searchtrace.notices import Notice
 from searchtrace.tcp.builder import TraceBuilder
 from searchtrace.tcp.connections import BULK_BYTES, endpoints_of, sizes
 from searchtrace.tcp.survey import Progress, Survey
-from searchtrace.textfile import HEAD_BYTES
 from searchtrace.trace import Trace
 
 UNUSABLE = (layers.CUT, layers.DAMAGED, layers.FRAGMENT, layers.TOO_DEEP)
@@ -29,6 +26,8 @@ class LogRecording:
     connection_count = 1
 
     def __init__(self, source: Source) -> None:
+        from searchtrace.acklog.read import read_log
+
         self.sources, self.name = [source], source.name
         self.skipped: Counter[str] = Counter()
         self.trace = read_log(source)
@@ -124,6 +123,9 @@ def recognise(source: Source) -> Literal["capture", "log"]:
         head = stream.read(1024)
         if is_capture(head):
             return "capture"
+        from searchtrace.acklog.columns import is_log  # Late, because start-up is half of a short run
+        from searchtrace.textfile import HEAD_BYTES
+
         head += stream.read(HEAD_BYTES - len(head))
     if is_log(head):
         return "log"

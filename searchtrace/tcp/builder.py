@@ -29,35 +29,31 @@ class TraceBuilder:
         self._past_loss = past_loss
         self.trace = Trace(endpoints_of(connection), resent_packets=0, resent_after_loss=0)
         self.sender = bool(sender_of(connection))
-        self._waiting: list[Packets] = []
-        self._waiting_packets = 0
+        self._to_come = int(connection["packets"].sum())
+        self._part, self._filled = Packets.zeros(0), 0
         self._sequencer: Sequencer | None = None
         self._copies = 0
         self._min_rtt_us = 0
         self._can_tell_loss = True
 
     def add(self, packets: Packets, last: bool) -> None:
-        self._waiting.append(packets)
-        self._waiting_packets += len(packets)
-        while self._waiting:
-            wanted = LATER_PART_PACKETS if self._sequencer else limits.REPLAY_PACKETS
-            if self._waiting_packets <= wanted and not last:
-                return
-            self._process(self._take(wanted))
-        if self._copies:
+        """Parts have fixed sizes, so that the reader's chunks do not show."""
+        while len(packets):
+            if not self._filled:
+                most = LATER_PART_PACKETS if self._sequencer else limits.REPLAY_PACKETS
+                self._part = Packets.zeros(min(most, max(self._to_come, len(packets))))
+            count = min(len(packets), len(self._part) - self._filled)
+            self._part.put(self._filled, packets.rows(slice(count)))
+            self._filled, self._to_come = self._filled + count, self._to_come - count
+            packets = packets.rows(slice(count, None))
+            if self._filled == len(self._part) or (last and not len(packets)):
+                self._process(self._take_part())
+        if last and self._copies:
             self.trace.notices.append(Notice("duplicates-dropped", f"Copies: {self._copies:,}."))
 
-    def _take(self, wanted: int) -> Packets:
-        """Exactly so many packets, so that the reader's chunks do not show."""
-        pieces, room = [], wanted
-        while self._waiting and room:
-            piece = self._waiting.pop(0)
-            if len(piece) > room:
-                self._waiting.insert(0, piece.rows(slice(room, None)))
-            pieces.append(piece.rows(slice(room)))
-            room -= len(pieces[-1])
-        self._waiting_packets -= wanted - room
-        return Packets.join(pieces)
+    def _take_part(self) -> Packets:
+        part, self._part, self._filled = self._part.rows(slice(self._filled)), Packets.zeros(0), 0
+        return part
 
     def _process(self, packets: Packets) -> None:
         keep = drop_copies(packets, packets["forward"] == self.sender)
@@ -102,7 +98,7 @@ class TraceBuilder:
         """How many packets can be rebuilt, and why not more."""
         sends = exchange.sends
         too_long = Notice("replay-limit", f"The limit is {limits.REPLAY_PACKETS:,} packets.")
-        stops = [(len(packets), too_long if self._waiting else None)]
+        stops = [(len(packets), too_long if self._to_come > 0 else None)]
         if (many := first_true(sends.end > limits.REPLAY_SEGMENTS * shake.mss_bytes)) is not None:
             too_long = Notice("replay-limit", f"The limit is {limits.REPLAY_SEGMENTS:,} segments.")
             stops.append((int(sends.position[many]), too_long))

@@ -93,8 +93,8 @@ class Survey:
                 packets, start = batch.packets(np.concatenate(rows)), 0
                 for i, count in zip(present, map(len, rows), strict=True):
                     mine, start = packets.rows(slice(start, start + count)), start + count
-                    if count:  # A copy lets the other flows' packets go.
-                        yield int(wave[i]), mine.copy() if len(rows) > 1 else mine, mine["frame"][-1] == last[i]
+                    if count:
+                        yield int(wave[i]), mine, mine["frame"][-1] == last[i]
             if batch.frame[-1] >= last.max():
                 return
 
