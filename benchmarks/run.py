@@ -61,7 +61,7 @@ def compare(name: str, file: Path, target: float | None = None, repeats: int = 3
 
 def reading(scratch: Path) -> Rows:
     file = scratch / "input"
-    yield (single := compare("geo x1", make("repeated", GEO, 1, file), 0.6))
+    yield (single := compare("geo x1", make("repeated", GEO, 1, file), 0.6, repeats=11))
     yield (tenfold := compare("geo x10", make("repeated", GEO, 10, file)))
     growth = float(str(tenfold[2])) / float(str(single[2]))
     yield "geo x10 over x1", "", against(growth, 11), "", "", ""

@@ -36,7 +36,7 @@ def test_chunk_size_changes_nothing(chunk_bytes, container, reread):
     wanted = table(content)
     with (
         mock.patch.multiple(reader, CHUNK_BYTES=chunk_bytes, AHEAD_FROM_BYTES=0),
-        mock.patch.multiple(survey, KEPT_BYTES=0 if reread else 10**9, PLACE_EVERY_BYTES=5000),
+        mock.patch.multiple(survey, KEPT_FILE_BYTES=0 if reread else 10**9, PLACE_EVERY_BYTES=5000),
     ):
         pd.testing.assert_frame_equal(table(content), wanted)
 

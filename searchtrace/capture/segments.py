@@ -35,7 +35,6 @@ class Segments:
             skipped[DAMAGED] += int(np.count_nonzero(~sound))
             cursor, header, flags, payload = cursor.where(sound), header[sound], flags[sound], payload[sound]
         self._cursor, self.header, self.flags, self.payload = cursor, header, flags, payload
-        self.size_bytes = int(frames.end[-1]) + 100 * len(frames.end)  # The bytes, and about the columns
         self.frame = cursor.rows + (frames_before + 1)
         self.time_ns = frames.time_ns[cursor.rows]
         self._is_ipv6 = frames.data[cursor.ip_at] >= 0x60
@@ -65,11 +64,11 @@ class Segments:
         both[four, :, 12:] = gather(data, ip_at[four] + 12, "V8").view(np.uint8).reshape(-1, 2, 4)
         return both
 
-    def packets(self, rows: Array) -> Packets:
+    def packets(self, rows: Array | slice) -> Packets:
         cursor, frames = self._cursor, self._cursor.frames
         data, ip_at, in_batch = frames.data, cursor.ip_at[rows], cursor.rows[rows]
-        header, is_ipv6 = self.header.take(rows), self._is_ipv6[rows]
-        packets = Packets.zeros(len(rows))
+        header, is_ipv6 = self.header[rows] if isinstance(rows, slice) else self.header.take(rows), self._is_ipv6[rows]
+        packets = Packets.zeros(len(ip_at))
         for name in ("frame", "time_ns", "payload", "forward"):
             packets[name] = getattr(self, name)[rows]
         for name in ("seq", "ack", "window"):

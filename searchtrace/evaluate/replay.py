@@ -58,10 +58,10 @@ def replay(rule: ExitRule, stream: AckStream, with_notes: bool = False) -> Repla
         while index < count:
             ack = made[index] or stream.make(index, min(ahead, index + 64))  # Many rules stop early.
             found = on_ack(ack)
-            if host.notes:
+            if with_notes and host.notes:
                 done.notes.append((index, {name: value for values in host.notes for name, value in values.items()}))
                 host.notes.clear()
-            if done.action_index is None and host.action is not None:
+            if host.action is not None and done.action_index is None:
                 done.action, done.action_index = str(host.action), index
             if found is not None:
                 done.exit, done.exit_index = _checked(found), index

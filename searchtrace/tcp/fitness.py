@@ -64,6 +64,8 @@ def unseen_bytes(exchange: Exchange, until_us: int) -> int:
     """Data from before `until_us` that was sent, and never captured, not even as a resend."""
     sends = exchange.sends
     holes = np.flatnonzero((sends.start > sends.highest_before + 1) & (sends.time_us <= until_us))
+    if not len(holes):
+        return 0
     refilled = np.isin(sends.highest_before[holes], sends.start[sends.resent])
     return int((sends.start - sends.highest_before)[holes[~refilled]].sum())
 

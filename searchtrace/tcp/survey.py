@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,10 +14,26 @@ from searchtrace.capture.segments import Segments
 from searchtrace.capture.source import Source
 from searchtrace.tcp.connections import ConnectionTable
 
-KEPT_BYTES = 64 << 20  # Batches up to this size in all stay in memory for the second pass.
+# A small capture is decoded in full during the first pass, and kept for the second.
+KEPT_FILE_BYTES = 100 << 20
+KEPT_PACKETS = 400_000
 PLACE_EVERY_BYTES = 1 << 20
 
 Progress = Callable[[int, int], None]  # Bytes read, bytes in all
+
+
+class _Decoded:
+    """Stands in for a batch whose bytes are gone."""
+
+    def __init__(self, batch: Segments) -> None:
+        self._packets = batch.packets(slice(None))
+        self.key, self.frame = batch.key, self._packets["frame"]
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def packets(self, rows: Array | slice) -> Packets:
+        return self._packets.rows(rows)
 
 
 class Survey:
@@ -25,9 +42,8 @@ class Survey:
     def __init__(self, sources: Sequence[Source], progress: Progress | None = None) -> None:
         self.sources, self.tally = sources, Tally()
         self._places: list[tuple[int, Place]] = []
-        self._kept: list[Segments] | None = []
-        table, content_bytes = ConnectionTable(), 0
-        done_bytes, total_bytes = 0, sum(source.size_bytes for source in sources)
+        table, done_bytes, total_bytes = ConnectionTable(), 0, sum(source.size_bytes for source in sources)
+        self._kept: list[_Decoded] | None = [] if total_bytes <= KEPT_FILE_BYTES else None
         for part, source in enumerate(sources):
             start = first_place(source, self.tally.frames)
             self._places.append((part, start))
@@ -35,9 +51,8 @@ class Survey:
                 table.add(batch)
                 if place.offset - self._places[-1][1].offset >= PLACE_EVERY_BYTES:
                     self._places.append((part, place))
-                content_bytes += batch.size_bytes
-                if self._kept is not None and content_bytes <= KEPT_BYTES:
-                    self._kept.append(batch)
+                if self._kept is not None and place.frames_before <= KEPT_PACKETS:
+                    self._kept.append(_Decoded(batch))
                 else:
                     self._kept = None
                 if progress:
@@ -82,23 +97,13 @@ class Survey:
             if not len(batch):
                 continue
             present = np.flatnonzero((first <= batch.frame[-1]) & (last >= batch.frame[0]))
-            if len(present):
-                order = batch.key.argsort(kind="stable")
-                low, high = (batch.key[order].searchsorted(key[present], side) for side in ("left", "right"))
-                rows = [order[a:b] for a, b in zip(low, high, strict=True)]
-                rows = [
-                    mine[(batch.frame[mine] >= first[i]) & (batch.frame[mine] <= last[i])]
-                    for i, mine in zip(present, rows, strict=True)
-                ]
-                packets, start = batch.packets(np.concatenate(rows)), 0
-                for i, count in zip(present, map(len, rows), strict=True):
-                    mine, start = packets.rows(slice(start, start + count)), start + count
-                    if count:
-                        yield int(wave[i]), mine, mine["frame"][-1] == last[i]
+            for i, packets in zip(present, _split(batch, key[present], first[present], last[present]), strict=True):
+                if len(packets):
+                    yield int(wave[i]), packets, packets["frame"][-1] == last[i]
             if batch.frame[-1] >= last.max():
                 return
 
-    def _batches_from(self, frame: int) -> Iterator[Segments]:
+    def _batches_from(self, frame: int) -> Iterator[Segments | _Decoded]:
         if self._kept is not None:
             yield from self._kept
             return
@@ -109,3 +114,22 @@ class Survey:
                 place = next(start for number, start in self._places if number == part)
             for _, batch in read_batches(self.sources[part], place, Tally()):
                 yield batch
+
+
+def _split(batch: Segments | _Decoded, keys: Array, first_frames: Array, last_frames: Array) -> list[Packets]:
+    """The batch's packets of each of these connections."""
+    if not len(keys):
+        return []
+    if len(keys) == 1:  # The usual case needs no sort, and often no copy.
+        mine = (batch.key == keys[0]) & (batch.frame >= first_frames[0]) & (batch.frame <= last_frames[0])
+        return [batch.packets(slice(None) if mine.all() else np.flatnonzero(mine))]
+    order = batch.key.argsort(kind="stable")
+    low, high = (batch.key[order].searchsorted(keys, side) for side in ("left", "right"))
+    rows = [
+        mine[(batch.frame[mine] >= first) & (batch.frame[mine] <= last)]
+        for mine, first, last in zip(
+            (order[a:b] for a, b in zip(low, high, strict=True)), first_frames, last_frames, strict=True
+        )
+    ]
+    packets, edges = batch.packets(np.concatenate(rows)), np.cumsum([0, *map(len, rows)])
+    return [packets.rows(slice(start, stop)) for start, stop in pairwise(edges)]

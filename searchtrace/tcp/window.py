@@ -47,6 +47,8 @@ def timeout_us(srtt_us: Array) -> Array:
 
 def slow_start_window(flight: Flight, initial: int, most_per_ack: int = UNCAPPED) -> tuple[Array, Array]:
     """The window before each ACK and its growth on it, had the sender never left slow start."""
+    if plain := _if_always_growing(flight, initial, most_per_ack):
+        return plain
     windows, growths = np.empty((2, len(flight.time_us)), np.int64)
     window_out, growth_out = windows.data, growths.data
     window, peak, peak_until, acked_before, sent_before = initial, 0, 0, 0, 0
@@ -70,6 +72,18 @@ def slow_start_window(flight: Flight, initial: int, most_per_ack: int = UNCAPPED
         window_out[i], growth_out[i] = window, growth
         window, acked_before, sent_before = window + growth, acked, sent
     return windows, growths
+
+
+def _if_always_growing(flight: Flight, initial: int, most_per_ack: int) -> tuple[Array, Array] | None:
+    """The usual case needs no loop: nothing corrects the window, and the sender always uses half of it."""
+    growths = np.minimum(flight.delivered, most_per_ack) * (flight.acked_bytes > previous(flight.acked_bytes, 0))
+    windows = initial + np.cumsum(growths) - growths
+    sent_more = flight.sent_bytes > previous(flight.sent_bytes, 0)
+    least_peak = (flight.outstanding * sent_more)[np.maximum.accumulate(np.arange(len(windows)) * sent_more)]
+    holds = (
+        (flight.idle_timeouts == 0) & (flight.in_flight <= windows + 2) & ((windows < 2 * least_peak) | (growths == 0))
+    )
+    return (windows, growths) if holds.all() else None
 
 
 def pacing_rate(flight: Flight, windows: Array, eightfold_srtt: Array, mss_bytes: int) -> Array:
