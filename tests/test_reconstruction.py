@@ -285,3 +285,8 @@ def test_the_mss_is_below_the_offer_only_where_the_path_holds_it_there(sizes, fl
     data = [Seg(at, True, 1 + sum(sizes[:at]), size, flags="A" + flags) for at, size in enumerate(sizes)]
     flow = st.read(capture([*handshake(), *data, Seg(100_000, False, ack=1 + sum(sizes))])).flow()
     assert row_of(flow).mss_bytes == mss_bytes
+
+
+def test_a_sender_that_fills_the_offered_mss_despite_its_options():
+    flow = flow_of("0.000 > 1:1001 \n 0.000 > 1001:2001 \n 0.100 < ack 2001", timestamps=True)
+    assert row_of(flow).mss_bytes == 1000

@@ -1,10 +1,11 @@
 """The command line. Commands import their work when they run, so that --help is instant."""
 
-import gc
+import atexit
 import io
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import click
 
@@ -43,9 +44,19 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up as after Ctrl-C
-    status = _run()
-    gc.freeze()  # Spares the collection at exit
-    sys.exit(status)
+    status: list[int] = []
+    atexit.register(_leave, status)  # Registered first, so it runs after every other clean-up.
+    status.append(_run())
+    sys.exit(status[0])
+
+
+def _leave(status: list[int]) -> None:
+    """Skip taking the interpreter apart, which is 5% of a short run. Not if a user's code may hold files open."""
+    if status and not any(name.startswith("searchtrace_user_rule_") for name in sys.modules):
+        with suppress(OSError):
+            sys.stderr.flush()
+            sys.stdout.flush()
+        os._exit(status[0])
 
 
 def _run() -> int:

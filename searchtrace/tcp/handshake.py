@@ -80,6 +80,8 @@ def _mss(payloads: Array, pushed: Array, option_bytes: int, offered: list[int]) 
     agreed = max(LEAST_MSS_BYTES, min(offered) - option_bytes) if offered else None
     if agreed and (payloads % agreed == 0).any():
         return agreed
+    if agreed and min(offered) > agreed and (payloads == min(offered)).any():  # Old BSDs leave no room for options.
+        return min(offered)
     sizes, counts = np.unique(payloads, return_counts=True)
     usual = [int(sizes[i]) for i in (-counts * sizes).argsort()[:3] if counts[i] > 1 and sizes[i] >= 500]
     if len(usual) > 1 and gcd(*usual[:2]) >= 500:  # Offload bursts are multiples of it.
