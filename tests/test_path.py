@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -122,3 +123,9 @@ def test_the_spectrum_of_built_traces():
     noise = random.Random(2)
     assert spectrum(extra_delay_us=lambda us: noise.uniform(0, 4000)).status == "none"
     assert spectrum(segments=100).status == "too-short"
+
+
+def test_a_coarse_clock_proves_no_rate():
+    segs = [replace(seg, us=seg.us // 10_000 * 10_000) for seg in connection(service_us=1, segments=900)]
+    row = st.analyze(capture(segs), exit_on(20)).table.iloc[0]
+    assert (row.warnings, row.verdict) == ("coarse-clock", "unknown")

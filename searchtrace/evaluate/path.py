@@ -31,7 +31,9 @@ class Path:
 def estimate_path(trace: Trace) -> Path:
     if not trace.valid_acks:
         return Path(why_unknown="there is no RTT sample")
-    path, queue = Path(proven_mbps(trace, int(trace.valid["rtt_us"].min()))), QueueModel(trace)
+    # A coarse clock can put any number of bytes into no time, which proves nothing.
+    carried_mbps = 0.0 if trace.has("coarse-clock") else proven_mbps(trace, int(trace.valid["rtt_us"].min()))
+    path, queue = Path(carried_mbps), QueueModel(trace)
     if len(queue) < LEAST_POINTS:
         return replace(path, why_unknown="too few ACKs come before the first loss or the end")
     rate_mbps = queue.best_rate_mbps()
