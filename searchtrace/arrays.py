@@ -1,11 +1,12 @@
 """Small NumPy helpers and type names that several layers share."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Table = TypeVar("Table")
 
 
 def previous(values: Array, first: Any) -> Array:
@@ -43,3 +44,8 @@ def stir(values: Array) -> Array:
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     stirred: Array = values ^ (values >> np.uint64(31))
     return stirred
+
+
+def head(table: Table, count: int) -> Table:
+    """The first rows of a dataclass whose fields are columns."""
+    return type(table)(**{name: column[:count] for name, column in vars(table).items()})

@@ -147,15 +147,14 @@ DOWNLOADS = _declare(
 )
 STATUSES = ("exited", "loss-first", "censored", "no-exit", "unfit", "error")
 VERDICTS = ("early", "at-chokepoint", "late", "unknown")
+COUNTS = {status: f"n_{status.replace('-', '_')}" for status in STATUSES}
+SHARES = {verdict: f"{verdict.replace('-', '_')}_share" for verdict in VERDICTS}
 QUARTILES = {"exit_s": "s", "goodput_mbps": "Mb/s", "headroom_rtts": "RTTs"}
 SUMMARY = _declare(
     ("rule", str, "", "The rule's name, and any parameters that differ from its defaults"),
     ("runs", int, "", "Flows in the group"),
-    *((f"n_{name.replace('-', '_')}", int, "", f"Runs with status {name}") for name in STATUSES),
-    *(
-        (f"{name.replace('-', '_')}_share", float, "", f"Verdict {name}, of the runs that were replayed")
-        for name in VERDICTS
-    ),
+    *((COUNTS[name], int, "", f"Runs with status {name}") for name in STATUSES),
+    *((SHARES[name], float, "", f"Verdict {name}, of the runs that were replayed") for name in VERDICTS),
     *(
         (f"{name}_{part}", kind, unit * (part != "n"), meaning)
         for name, unit in QUARTILES.items()

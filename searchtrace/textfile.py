@@ -78,6 +78,7 @@ class TextTable:
                 self.separator = separator
                 self.titles = [cell.strip() for cell in _cells(line, separator)]
                 self.names = [column_key(cell) for cell in self.titles]
+                self.width = max(at for at, name in enumerate(self.names, 1) if name)
                 return
         raise InputError(f"no line names its columns. The header needs {', '.join(list(known)[:4])} and so on.")
 

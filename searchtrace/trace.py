@@ -133,6 +133,10 @@ class Trace:
     def valid(self) -> Array:
         return self.acks[: self.valid_acks]
 
+    @property
+    def min_rtt_us(self) -> int:
+        return int(self.valid["rtt_us"].min())
+
     def is_fit(self, force: bool = False) -> bool:
         return self.valid_acks > 0 and (self.unfit is None or force)
 

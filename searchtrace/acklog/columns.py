@@ -71,7 +71,7 @@ def read_columns(stream: Stream) -> Columns:
     if twice := [name for name in names if table.names.count(name) > 1]:
         raise InputError(f"the ACK log has two columns called {twice[0]}. Remove one.")
     pick = itemgetter(*map(table.names.index, names))
-    width = max(at for at, name in enumerate(table.names, 1) if name)
+    width = table.width
     flat, lines, cut_short, past_limit = array("q"), array("q"), False, False
     numerals = Numerals()
     for line, cells in table.rows():

@@ -13,7 +13,7 @@ from searchtrace.tcp.fitness import too_little_data
 from searchtrace.tcp.growth import Signs, judge_growth
 from searchtrace.tcp.slow_start import end_at_own_exit
 from searchtrace.tcp.transfer import AFTER_LOSS_US, thin_progress
-from searchtrace.tcp.window import INITIAL_WINDOW, Flight, pacing_rate, smooth_rtt, timeout_us
+from searchtrace.tcp.window import INITIAL_WINDOW, Flight, pacing_rate, smooth_rtt, timeouts_idle
 from searchtrace.trace import ACK_ROW, Loss, Trace
 
 LATE_START_SEGMENTS = 100  # No first ACK covers this many.
@@ -75,9 +75,8 @@ def _idle_timeouts(rows: Array) -> Array:
     """RTOs between the ACK that emptied the flight and the sending of what the next row acknowledges."""
     drained = previous(rows["acked_bytes"] >= rows["sent_bytes"], False)
     sent_us = rows["time_us"] - rows["rtt_us"]
-    waited = sent_us - previous(rows["time_us"], 0) > 1000
-    timeouts = (sent_us - previous(sent_us, 0)) // timeout_us(previous(rows["srtt_us"], 0))
-    idle: Array = np.clip(timeouts, 0, 30) * (drained & waited)
+    since_send_us, since_ack_us = sent_us - previous(sent_us, 0), sent_us - previous(rows["time_us"], 0)
+    idle: Array = drained * timeouts_idle(since_send_us, since_ack_us, previous(rows["srtt_us"], 0))
     return idle
 
 
@@ -117,7 +116,7 @@ def _window(trace: Trace, log: dict[str, Array]) -> None:
     sacked -= np.maximum.accumulate(np.where(previous(rows["timed_bytes"] > 0, True), sacked, 0))
     in_flight = np.maximum(0, outstanding - np.maximum(sacked, 0))
     flight = Flight(rows["time_us"], acked, sent, delivered, outstanding, in_flight, _idle_timeouts(rows))
-    nothing, min_rtt_us = np.zeros(count, bool), int(rows["rtt_us"].min())
+    nothing, min_rtt_us = np.zeros(count, bool), trace.min_rtt_us
     # The kernel marks the first flight application-limited as a matter of course.
     ran_dry = rows["app_limited"] & (acked > 2 * INITIAL_WINDOW * mss_bytes)
     signs = Signs(nothing, ran_dry)

@@ -49,9 +49,9 @@ class ClusterPool:
         if self._client.status != "running":
             raise SearchtraceError("The Dask scheduler went away. Start it again and repeat the command.")
 
-    def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
         self._require_scheduler()
-        future: Future[Any] = self._executor.submit(work, *arguments)
+        future: Future[Any] = self._executor.submit(work)
         return future
 
     def close(self) -> None:

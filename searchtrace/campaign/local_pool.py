@@ -34,25 +34,25 @@ class LocalPool:
     def slots(self) -> int:
         return self._count
 
-    def submit(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
         at = next((at for at, (_, latest) in enumerate(self._workers) if latest.done()), None)
         if at is not None:
             executor, _ = self._workers.pop(at)
             try:
-                future: Future[Any] = executor.submit(work, *arguments)
+                future: Future[Any] = executor.submit(work)
             except loky.BrokenProcessPool:
                 executor.shutdown()
             else:
                 self._workers.append((executor, future))
                 return future
-        return self._start(work, *arguments)
+        return self._start(work)
 
-    def _start(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def _start(self, work: Callable[[], Any]) -> Future[Any]:
         executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD)
         # Ctrl-C is for the parent. The worker inherits this mask, which covers it while it starts.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT}) if os.name == "posix" else None
         try:
-            future: Future[Any] = executor.submit(work, *arguments)
+            future: Future[Any] = executor.submit(work)
             self._workers.append((executor, future))
         finally:
             if before is not None:

@@ -9,10 +9,11 @@ from searchtrace.algorithms.catalog import BUILT_IN
 from searchtrace.algorithms.parameters import params_text
 from searchtrace.campaign.discover import natural_key
 from searchtrace.campaign.labels import check_grouping
-from searchtrace.columns import GRID_PREFIX, QUARTILES, RESULT, STATUSES, SUMMARY, VERDICTS
+from searchtrace.columns import COUNTS, GRID_PREFIX, QUARTILES, RESULT, SHARES, STATUSES, SUMMARY, VERDICTS
 from searchtrace.errors import UsageError
 
 NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
+SAME_FLOW = ("file", "src", "sport", "dst", "dport", "start_utc")
 NO_LABEL = "(none)"
 
 
@@ -34,6 +35,10 @@ def require(runs: pd.DataFrame, names: Sequence[str]) -> None:
         raise UsageError("Give a table of result rows, such as searchtrace.batch() returns.")
     if missing := [name for name in names if name not in runs]:
         raise UsageError(f"The table has no column {', '.join(missing)}. Give one that batch or sweep made.")
+
+
+def has_result(runs: pd.DataFrame) -> "pd.Series[bool]":
+    return ~runs["status"].isin(["unfit", "error"])
 
 
 def rule_titles(runs: pd.DataFrame) -> "pd.Series[Any]":
@@ -62,11 +67,11 @@ def in_groups(table: pd.DataFrame, by: Sequence[str]) -> list[tuple[tuple[str, .
 
 def count_and_measure(rows: pd.DataFrame) -> dict[str, Any]:
     statuses, verdicts = rows["status"].value_counts(), rows["verdict"].value_counts()
-    replayed = len(rows) - int(statuses.get("unfit", 0)) - int(statuses.get("error", 0))
+    replayed = int(has_result(rows).sum())
     found: dict[str, Any] = {"runs": len(rows)}
-    found |= {f"n_{status.replace('-', '_')}": int(statuses.get(status, 0)) for status in STATUSES}
+    found |= {COUNTS[status]: int(statuses.get(status, 0)) for status in STATUSES}
     for verdict in VERDICTS:
-        found[f"{verdict.replace('-', '_')}_share"] = verdicts.get(verdict, 0) / replayed if replayed else float("nan")
+        found[SHARES[verdict]] = verdicts.get(verdict, 0) / replayed if replayed else float("nan")
     for name in QUARTILES:
         values = rows[name].dropna().astype(float)
         found[f"{name}_n"] = len(values)
@@ -89,5 +94,5 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.D
 def one_row_a_flow(runs: pd.DataFrame) -> pd.DataFrame:
     """For what was measured, which every rule's row repeats. Without the flows that were not replayed."""
     require(runs, ["file", "status"])
-    same_flow = [name for name in ("file", "src", "sport", "dst", "dport", "start_utc") if name in runs]
-    return runs[~runs["status"].isin(["unfit", "error"])].drop_duplicates(same_flow)
+    same_flow = [name for name in SAME_FLOW if name in runs]
+    return runs[has_result(runs)].drop_duplicates(same_flow)

@@ -92,7 +92,10 @@ def _flows(job: Job, task: Task, done: Done) -> Iterator[tuple[int, Trace, Path]
         trace = whole.before_loss()
         flow = (number, trace, estimate_path(trace))
         kept_bytes += trace.acks.nbytes + trace.progress.nbytes
-        kept = [*kept, flow] if cache and kept_bytes <= MOST_BYTES else []
+        if cache and kept_bytes <= MOST_BYTES:
+            kept.append(flow)
+        else:
+            kept.clear()
         yield flow
     # A file that tcpdump is still writing has changed since it was hashed.
     if cache and kept and not any(source.has_changed() for source in sources):

@@ -102,7 +102,7 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
         done = Batch(paths, chosen, settings)
     write_rows(output, done.columns, done.rows())
 
-    from searchtrace.campaign.summary import NEEDED, default_grouping, summarize
+    from searchtrace.campaign.summary import NEEDED, default_grouping, has_result, summarize
     from searchtrace.present.campaign_view import summary_tables
     from searchtrace.present.tables import to_frame
     from searchtrace.present.terminal import Screen
@@ -112,7 +112,7 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     for table in summary_tables(summarize(runs, groups), groups):
         Screen(sys.stdout).captioned(table)
     _account(done, output)
-    if runs["status"].isin(["unfit", "error"]).all():
+    if not has_result(runs).any():
         raise click.exceptions.Exit(1)
 
 

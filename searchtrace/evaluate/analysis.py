@@ -47,7 +47,7 @@ class Analysis:
             self.path = estimate or estimate_path(trace)
             if options.capacity_mbps:
                 self.path = with_capacity(self.path, trace, float(options.capacity_mbps))
-            self.min_rtt_us = int(trace.valid["rtt_us"].min())
+            self.min_rtt_us = trace.min_rtt_us
             self.notices += filter(None, [stray_loss(trace, self.path)])
 
     @cached_property

@@ -32,7 +32,7 @@ def estimate_path(trace: Trace) -> Path:
     if not trace.valid_acks:
         return Path(why_unknown="there is no RTT sample")
     # A coarse clock can put any number of bytes into no time, which proves nothing.
-    carried_mbps = 0.0 if trace.has("coarse-clock") else proven_mbps(trace, int(trace.valid["rtt_us"].min()))
+    carried_mbps = 0.0 if trace.has("coarse-clock") else proven_mbps(trace, trace.min_rtt_us)
     path, queue = Path(carried_mbps), QueueModel(trace)
     if len(queue) < LEAST_POINTS:
         return replace(path, why_unknown="too few ACKs come before the first loss or the end")
@@ -59,9 +59,7 @@ def _doubt(queue: QueueModel, rate_mbps: float, carried_mbps: float) -> str:
 
 
 def _with_rate(path: Path, trace: Trace, queue: QueueModel, rate_mbps: float) -> Path:
-    if not trace.valid_acks:
-        return replace(path, capacity_mbps=rate_mbps)
-    unloaded_us = float(trace.valid["rtt_us"].min())
+    unloaded_us = float(trace.min_rtt_us)
     if len(queue):
         unloaded_us = max(unloaded_us, float(queue.unloaded_us(rate_mbps).mean()))
     in_flight = trace.valid["sent_bytes"] - trace.valid["acked_bytes"]

@@ -59,7 +59,7 @@ def _peak_flight(trace: Trace, count: int) -> int:
 
 
 def _most_mbps(trace: Trace, flight_bytes: int) -> float:
-    return 8 * flight_bytes / int(trace.valid["rtt_us"].min())
+    return 8 * flight_bytes / trace.min_rtt_us
 
 
 def stray_loss(trace: Trace, path: Path) -> Notice | None:

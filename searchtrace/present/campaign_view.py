@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from searchtrace.campaign.ranking import Holdout
-from searchtrace.columns import STATUSES, VERDICTS
+from searchtrace.columns import COUNTS, SHARES, STATUSES, VERDICTS
 from searchtrace.present.text import TextTable, counted, number
 
 MEASURES = {"exit_s": "exit (s)", "goodput_mbps": "goodput (Mb/s)", "headroom_rtts": "headroom (RTTs)"}
@@ -25,15 +25,15 @@ def _between(low: Any, high: Any) -> str:
 
 def summary_tables(summary: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
     lines, keys = summary.to_dict("records"), [*by, "rule"]
-    statuses = [s for s in STATUSES if s not in ("no-exit", "error") or summary[f"n_{s.replace('-', '_')}"].any()]
+    statuses = [s for s in STATUSES if s not in ("no-exit", "error") or summary[COUNTS[s]].any()]
     counts = TextTable(
         "Runs by status, and each verdict's share of the runs that were replayed",
         [*keys, "runs", *statuses, *VERDICTS],
         [
             [
                 *(str(line[key]) for key in keys),
-                *(f"{line[name]:,}" for name in ("runs", *(f"n_{s.replace('-', '_')}" for s in statuses))),
-                *(percent(line[f"{verdict.replace('-', '_')}_share"]) for verdict in VERDICTS),
+                *(f"{line[name]:,}" for name in ("runs", *(COUNTS[s] for s in statuses))),
+                *(percent(line[SHARES[verdict]]) for verdict in VERDICTS),
             ]
             for line in lines
         ],

@@ -9,8 +9,8 @@ from searchtrace.algorithms.catalog import BUILT_IN
 from searchtrace.algorithms.parameters import params_text
 from searchtrace.atomic import replacing
 from searchtrace.campaign.ranking import rank
-from searchtrace.campaign.summary import label_names, one_row_a_flow, rule_titles, summarize
-from searchtrace.columns import GRID_PREFIX, VERDICTS
+from searchtrace.campaign.summary import SAME_FLOW, has_result, label_names, one_row_a_flow, rule_titles, summarize
+from searchtrace.columns import GRID_PREFIX, SHARES, VERDICTS
 from searchtrace.errors import InputError
 from searchtrace.notices import CODES
 from searchtrace.present import campaign_view
@@ -58,7 +58,7 @@ def write_report(
         ]
     gallery.add_runs(shown, downloads, by)
     summary = summarize(shown, by)
-    flows = runs.drop_duplicates(["file", "src", "sport", "dst", "dport", "start_utc"])
+    flows = runs.drop_duplicates(list(SAME_FLOW))
     page = template("report.html").render(
         overview=f"{counted(len(flows), 'run')}, of which {len(one_row_a_flow(runs)):,} could be replayed, "
         f"under {counted(titles.nunique(), 'rule')}.",
@@ -86,7 +86,7 @@ def write_report(
 def _require_something(runs: pd.DataFrame) -> None:
     if runs.empty:
         raise InputError("There are no runs to report. Give captures, or a file that batch or sweep wrote.")
-    if runs["status"].isin(["unfit", "error"]).all():
+    if not has_result(runs).any():
         causes = runs["error"].fillna(runs["reason"]).dropna()
         example = f" For example: {causes.iloc[0]}" if len(causes) else ""
         raise InputError(f"No run could be replayed, so there is nothing to report.{example}")
@@ -97,11 +97,7 @@ def _findings(summary: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
         {
             "group": [line[name] for name in by],
             "rule": line["rule"],
-            "shares": [
-                (v, share, campaign_view.percent(share))
-                for v in VERDICTS
-                if (share := line[f"{v.replace('-', '_')}_share"]) > 0
-            ],
+            "shares": [(v, share, campaign_view.percent(share)) for v in VERDICTS if (share := line[SHARES[v]]) > 0],
             "at_chokepoint": campaign_view.percent(line["at_chokepoint_share"]),
             "exited": f"{line['n_exited']:,} of {line['runs']:,}",
             "medians": [number(line[f"{name}_median"]) for name in campaign_view.MEASURES],

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -16,11 +16,12 @@ from searchtrace.numerals import Numerals
 from searchtrace.present.result_files import arrow
 from searchtrace.present.tables import to_frame, unguard
 from searchtrace.textfile import HEAD_BYTES, TextTable, has_header
+from searchtrace.trace import Ending
 
 KNOWN = {column.name: column for column in RESULT}
 TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s")
 REQUIRED = ("file", "algorithm", "status")
-WORDS = {"status": STATUSES, "verdict": VERDICTS, "valid_until_reason": ("loss", "ecn", "sender-exit", "end")}
+WORDS = {"status": STATUSES, "verdict": VERDICTS, "valid_until_reason": get_args(Ending)}
 EMPTY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-")
 YES = ("true", "1", "1.0", "yes", "wahr", "vrai", "verdadero", "vero")
 NO = ("false", "0", "0.0", "no", "falsch", "faux", "falso")
@@ -76,15 +77,14 @@ def _column(title: str) -> Column:
 
 def _text_cells(stream: Stream) -> tuple[list[str], Iterator[tuple[str, Sequence[Any]]]]:
     table = TextTable(stream.read, KNOWN)
-    width = max(at for at, name in enumerate(table.names, 1) if name)
+    # Spreadsheets may drop empty cells at the end of a row, but never those before `version`.
+    least = table.names.index("version") + 1 if "version" in table.names else 0
 
     def cells() -> Iterator[tuple[str, Sequence[Any]]]:
         for line, row in table.rows():
-            # Spreadsheets may drop empty cells at the end of a row, but never those before `version`.
-            least = table.names.index("version") + 1 if "version" in table.names else 0
             if len(row) < least or any(cell.strip() for cell in row[len(table.names) :]):
                 raise InputError(
-                    f"line {line:,}: the header has {width} cells and this row {len(row)}. Mend or remove it."
+                    f"line {line:,}: the header has {table.width} cells and this row {len(row)}. Mend or remove it."
                 )
             yield f"line {line:,}", [unguard(cell) for cell in row]
         if stream.damage or stream.cut:

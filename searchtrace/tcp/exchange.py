@@ -1,11 +1,10 @@
 """A flow's packets in the sender's own terms: bytes from the first data byte, time from time zero."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
-from searchtrace.arrays import Array, previous
+from searchtrace.arrays import Array, head, previous
 from searchtrace.capture.packets import Packets
 from searchtrace.capture.segments import ACK, RST, SYN
 from searchtrace.tcp.handshake import Handshake
@@ -56,9 +55,6 @@ class Blocks:
     duplicate: Array  # D-SACK
 
 
-Table = TypeVar("Table", Sends, Acks, Blocks)
-
-
 @dataclass
 class Exchange:
     sends: Sends
@@ -66,15 +62,11 @@ class Exchange:
     blocks: Blocks
 
     def until(self, time_us: int) -> "Exchange":
-        acks = _head(self.acks, int(self.acks.time_us.searchsorted(time_us, "right")))
-        sends = _head(self.sends, int(self.sends.time_us.searchsorted(time_us, "right")))
+        acks = head(self.acks, int(self.acks.time_us.searchsorted(time_us, "right")))
+        sends = head(self.sends, int(self.sends.time_us.searchsorted(time_us, "right")))
         if len(acks.acked) and acks.sends_before[-1] > len(sends.end):  # The clock stepped back a little.
-            sends = _head(self.sends, int(acks.sends_before[-1]))
-        return Exchange(sends, acks, _head(self.blocks, int(self.blocks.ack.searchsorted(len(acks.acked)))))
-
-
-def _head(table: Table, count: int) -> Table:
-    return type(table)(**{name: column[:count] for name, column in vars(table).items()})
+            sends = head(self.sends, int(acks.sends_before[-1]))
+        return Exchange(sends, acks, head(self.blocks, int(self.blocks.ack.searchsorted(len(acks.acked)))))
 
 
 class Sequencer:

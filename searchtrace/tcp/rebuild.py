@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from searchtrace.arrays import Array, first_true, previous
+from searchtrace.arrays import Array, first_true, head, previous
 from searchtrace.capture.segments import SYN
 from searchtrace.tcp.exchange import Exchange, Sends
 from searchtrace.tcp.growth import Signs, judge_growth
@@ -10,7 +10,7 @@ from searchtrace.tcp.handshake import Handshake
 from searchtrace.tcp.loss import first_ecn_echo
 from searchtrace.tcp.scoreboard import Samples
 from searchtrace.tcp.slow_start import end_at_own_exit
-from searchtrace.tcp.window import INITIAL_WINDOW, Flight, pacing_rate, smooth_rtt, timeout_us
+from searchtrace.tcp.window import INITIAL_WINDOW, Flight, pacing_rate, smooth_rtt, timeouts_idle
 from searchtrace.trace import ACK_ROW, Trace
 
 PREAMBLE_BYTES = 64_000  # Requests, cookies and TLS come within this much data.
@@ -53,7 +53,7 @@ def rebuild(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake
     if not trace.valid_acks:
         return
 
-    min_rtt_us = int(trace.valid["rtt_us"].min())
+    min_rtt_us = trace.min_rtt_us
     trace.bulk_start_us = _bulk_start_us(sends, shake.mss_bytes, min_rtt_us)
     flight = Flight(
         acks.time_us,
@@ -63,7 +63,8 @@ def rebuild(trace: Trace, exchange: Exchange, samples: Samples, shake: Handshake
         samples.outstanding,
         samples.in_flight,
         idle_timeouts,
-    ).head(in_slow_start)
+    )
+    flight = head(flight, in_slow_start)
     signs = _signs(exchange, shake)
     initial = _initial_window(exchange, samples, signs)
     growth = judge_growth(flight, signs, initial, trace.bulk_start_us, min_rtt_us)
@@ -102,9 +103,7 @@ def _idle_timeouts(exchange: Exchange, srtt_us: Array) -> Array:
     drained = np.flatnonzero((acks.acked == acks.sent)[:-1] & (np.diff(acks.sends_before) > 0) & (acks.acked > 0)[:-1])
     resumes = acks.sends_before[drained]
     idle_us = sends.time_us[resumes] - sends.time_us[resumes - 1]
-    # Data that follows the last ACK at once was already waiting, so it was not written after an idle time.
-    waited = sends.time_us[resumes] - acks.time_us[drained] > 1000
-    timeouts[drained + 1] = np.clip(idle_us // timeout_us(srtt_us[drained]), 0, 30) * waited
+    timeouts[drained + 1] = timeouts_idle(idle_us, sends.time_us[resumes] - acks.time_us[drained], srtt_us[drained])
     return timeouts
 
 

@@ -23,9 +23,6 @@ class Flight:
     in_flight: Array
     idle_timeouts: Array  # RTOs that the sender sat idle for before this ACK's data
 
-    def head(self, count: int) -> "Flight":
-        return Flight(**{name: column[:count] for name, column in vars(self).items()})
-
 
 def smooth_rtt(samples_us: Array, handshake_us: int | None) -> Array:
     """Eight times the smoothed RTT after each ACK. A negative sample is none."""
@@ -39,10 +36,12 @@ def smooth_rtt(samples_us: Array, handshake_us: int | None) -> Array:
     return smoothed
 
 
-def timeout_us(srtt_us: Array) -> Array:
-    """About the RTO. Its variance term starts at twice the RTT and decays to a floor; this is the floor."""
-    rto_us: Array = srtt_us + LEAST_RTO_MARGIN_US
-    return rto_us
+def timeouts_idle(since_send_us: Array, since_ack_us: Array, srtt_us: Array) -> Array:
+    """The RTOs that passed before new data was sent with nothing outstanding."""
+    rto_us = srtt_us + LEAST_RTO_MARGIN_US  # Its variance term decays to a floor; this is the floor.
+    # Data that follows the last ACK at once was already waiting, so it was not written after an idle time.
+    timeouts: Array = np.clip(since_send_us // rto_us, 0, 30) * (since_ack_us > 1000)
+    return timeouts
 
 
 def slow_start_window(flight: Flight, initial: int, most_per_ack: int = UNCAPPED) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ import os
 import textwrap
 import warnings
 from collections.abc import Sequence
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import matplotlib
 import numpy as np
@@ -109,13 +109,13 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], note: str = "") -> N
     )
 
 
-def log_if_wide(ax: Axes, which: Literal["x", "y"], values: Any, ratio: float = 30) -> bool:
+def log_if_wide(ax: Axes, values: Any, ratio: float = 30) -> bool:
     values = np.asarray(values, float)
     values = values[np.isfinite(values)]
     if not len(values) or values.min() <= 0 or values.max() <= ratio * values.min():
         return False
-    ax.set(**{f"{which}scale": "log"})
-    axis = ax.xaxis if which == "x" else ax.yaxis
+    ax.set_xscale("log")
+    axis = ax.xaxis
     if values.max() < 200 * values.min():
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 40 * values.min() else (1, 3)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))

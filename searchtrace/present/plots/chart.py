@@ -37,7 +37,7 @@ def draw_cdfs(
 ) -> list[Artist]:
     """Each curve has its points, its look and whether its markers are hollow."""
     every = np.concatenate([floats(points[column]) for points, _, _ in curves])
-    if log_if_wide(ax, "x", every, log_ratio):
+    if log_if_wide(ax, every, log_ratio):
         left, right = every.min() / 1.3, every.max() * 1.3
     else:
         left, right = 0, 1.05 * every.max() or 1

@@ -11,14 +11,14 @@ from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.algorithms.parameters import title
 from searchtrace.errors import UsageError, suggest
 from searchtrace.evaluate.analysis import Analysis
-from searchtrace.present.plots import timeline, workings
+from searchtrace.present.plots import rtts, timeline, workings
 
 OF_THE_FLOW = {
     "flow": timeline.flow,
     "flight": timeline.flight,
     "transfer": timeline.transfer,
-    "spectrum": workings.spectrum,
-    "first-rtts": workings.first_rtts,
+    "spectrum": rtts.spectrum,
+    "first-rtts": rtts.first_rtts,
 }
 OF_A_FAMILY: dict[str, tuple[Any, type[ExitRule]]] = {
     "hystart": (workings.hystart, HyStart),
@@ -39,7 +39,7 @@ def draw(kind: str, analysis: Analysis, every: Sequence[Analysis], rule: ExitRul
     if kind in OF_THE_FLOW:
         return OF_THE_FLOW[kind](analysis, target)
     if kind == "mean-rtts":
-        return workings.mean_rtts(every, target)
+        return rtts.mean_rtts(every, target)
     if kind == "notes":
         own = (other for other in analysis.rules if type(other) not in BUILT_IN.values())
         return workings.notes_of(analysis, rule or next(own, analysis.rules[0]), target)

@@ -107,7 +107,7 @@ def throughput_by_window(runs: pd.DataFrame, by: Sequence[str], target: Any, abo
         (dots,) = ax.plot(x, y, linestyle="", mew=0.8, rasterized=len(x) > 150, **measured_look(at).points(4.5, True))
         entries.append((dots, f"{name} ({len(x):,}/{len(rows):,})"))
     data = pd.concat(parts, ignore_index=True)
-    if not log_if_wide(ax, "x", floats(data[columns[0]])):
+    if not log_if_wide(ax, floats(data[columns[0]])):
         ax.set_xlim(0, 1.08 * data[columns[0]].max())
     ax.set(ylim=(0, 1.1 * data[columns[1]].max()), xlabel=AXES[columns[0]], ylabel=AXES[columns[1]])
     heading(ax, f"Measured{about}")

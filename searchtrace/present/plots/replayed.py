@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from searchtrace.campaign.summary import one_row_a_flow, require, rule_titles
+from searchtrace.campaign.summary import has_result, one_row_a_flow, require, rule_titles
 from searchtrace.present.plots.canvas import heading, legend, literal, log_if_wide, panels
 from searchtrace.present.plots.chart import (
     Chart,
@@ -33,7 +33,7 @@ BELOW_ONE = "A curve ends below 1 where runs had no exit."
 def _by_rule(runs: pd.DataFrame, *needed: str) -> dict[str, pd.DataFrame]:
     """The rows of the runs that were replayed. Raises if none has the columns needed."""
     require(runs, ["algorithm", "params", "status", *needed])
-    rows = runs.assign(rule=rule_titles(runs))[~runs["status"].isin(["unfit", "error"])]
+    rows = runs.assign(rule=rule_titles(runs))[has_result(runs)]
     if rows.empty:
         raise NothingToDrawError(
             "No run could be replayed, so there is nothing to draw. See the reason and error columns."
@@ -180,7 +180,7 @@ def mean_exits(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
             error = floats([s.sem()]) if len(s) > 1 else None
             ax.errorbar(s.mean(), at, xerr=error, color=looks[rule].colour, capsize=2.5, lw=1, **looks[rule].points())
     rows_axis(ax, wrapped)
-    if not log_if_wide(ax, "x", data["mean_exit_s"], 100):
+    if not log_if_wide(ax, data["mean_exit_s"], 100):
         ax.set_xlim(left=0)
     ax.set_xlabel("Mean exit time (s)")
     heading(ax, f"Replayed{about}")

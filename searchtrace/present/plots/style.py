@@ -55,12 +55,8 @@ OTHER_COLOURS = ("#332288", "#999933", "#882255", "#556677", "#663300", "#AA4499
 OTHER_MARKERS = "vP<X>*hpd"
 OTHERS = [Look(OTHER_COLOURS[i % 7], OTHER_MARKERS[i % 9], DASHES[(i + 4) % 6]) for i in range(63)]
 # What senders really did is drawn in another set, with hollow markers.
-MEASURED = [
-    Look(colour, marker, DASHES[at % 6])
-    for at, (colour, marker) in enumerate(
-        zip((INK, "#A6761D", "#7570B3", GREY, "#66A61E", "#882255"), "os^DvP", strict=True)
-    )
-]
+MEASURED_COLOURS = (INK, "#A6761D", "#7570B3", GREY, "#66A61E", "#882255")
+MEASURED_MARKERS = "os^DvP"
 VERDICTS = {
     "early": (ORANGE, "////"),
     "at-chokepoint": ("#004488", ""),
@@ -82,4 +78,4 @@ def rule_looks(titles: Iterable[str]) -> dict[str, Look]:
 
 
 def measured_look(at: int) -> Look:
-    return MEASURED[at % 6]._replace(dash=DASHES[(at + at // 6) % 6])
+    return Look(MEASURED_COLOURS[at % 6], MEASURED_MARKERS[at % 6], DASHES[(at + at // 6) % 6])

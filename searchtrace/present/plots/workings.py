@@ -1,6 +1,5 @@
-"""What one rule compared on one flow, drawn from its notes; and the flow's RTT samples and spectrum."""
+"""What one rule compared on one flow, drawn from its notes."""
 
-from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
@@ -15,13 +14,10 @@ from searchtrace.arrays import Array, run_starts
 from searchtrace.errors import UsageError
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.evaluate.replay import replay
-from searchtrace.evaluate.spectrum import rtt_spectrum
-from searchtrace.present.plots.canvas import heading, legend, literal, log_if_wide, panels, say, thinned
+from searchtrace.present.plots.canvas import heading, legend, literal, panels, say, thinned
 from searchtrace.present.plots.style import GREY, INK, PALE, measured_look, rule_looks
 from searchtrace.present.plots.timeline import Entries
-from searchtrace.present.text import counted, number
 
-FIRST_SAMPLES = 32
 MOST_PANELS = 6
 UNITS = {
     "us": "ms",
@@ -163,50 +159,3 @@ def notes_of(analysis: Analysis, rule: ExitRule, target: Any = None) -> Axes | l
         f"{len(groups) - len(shown)} more are in explain()" if len(groups) > len(shown) else "",
     )
     return axes if len(axes) > 1 else axes[0]
-
-
-def spectrum(analysis: Analysis, target: Any = None) -> Axes:
-    (ax,), found = panels(target), rtt_spectrum(analysis.trace, analysis.options.capacity_mbps)
-    ax.set(xlabel="Frequency (Hz)", ylabel="RTT amplitude (ms)")
-    if not len(found.frequencies_hz):
-        say(ax, f"Too short to tell: {found.reason}")
-        return ax
-    ax.plot(*thinned(found.frequencies_hz, found.amplitudes_ms, 4000), color=INK, linewidth=0.9)
-    log_if_wide(ax, "x", found.frequencies_hz, 10)
-    ax.set_ylim(bottom=0)
-    if found.frequency_hz and found.amplitude_ms:
-        ax.plot(found.frequency_hz, found.amplitude_ms, "o", color=INK, markersize=4)
-        heading(ax, f"{number(found.frequency_hz, 'Hz')}, a period of {number(found.period_rtts)} minimum RTTs")
-    else:
-        heading(ax, f"{'No oscillation' if found.status == 'none' else 'Too short to tell'}: {found.reason}")
-    return ax
-
-
-def first_rtts(analysis: Analysis, target: Any = None) -> Axes:
-    """Bruhn's figure 3a."""
-    (ax,), acks = panels(target), analysis.trace.acks[:FIRST_SAMPLES]
-    ax.plot(
-        (acks["time_us"] - acks["time_us"][0]) / 1e3,
-        acks["rtt_us"] / 1e3,
-        "o",
-        color=INK,
-        ms=3,
-        mfc="none",
-        mew=0.7,
-    )
-    ax.set(xlabel="Time since the first ACK (ms)", ylabel="RTT (ms)")
-    heading(ax, f"The first {counted(len(acks), 'RTT sample')}")
-    return ax
-
-
-def mean_rtts(analyses: Sequence[Analysis], target: Any = None) -> Axes:
-    """Bruhn's figure 3b, over as many ACKs as every flow has."""
-    (ax,), count = (
-        panels(target),
-        min(4 * FIRST_SAMPLES, *(len(analysis.trace.acks) for analysis in analyses)),
-    )
-    mean_us = np.mean([analysis.trace.acks["rtt_us"][:count] for analysis in analyses], axis=0)
-    ax.plot(np.arange(1, count + 1), mean_us / 1e3, ".-", color=INK, linewidth=0.6, markersize=3)
-    ax.set(xlabel="ACK number", ylabel="Mean RTT (ms)")
-    heading(ax, f"Mean of {counted(len(analyses), 'flow')}")
-    return ax
