@@ -1,4 +1,4 @@
-"""Adds the compiled simulator to a wheel or an editable install. If it cannot be compiled, the install goes on."""
+"""Adds the compiled loops to a wheel or an editable install. If they cannot be compiled, the install goes on."""
 
 import os
 import shlex
@@ -32,9 +32,9 @@ class CompileCore(BuildHookInterface):
         folder = [] if version == "editable" else [str(Path(self._scratch.name, "compiled"))]
         command = [sys.executable, str(Path(self.root, "compile_core.py")), *folder]
         if not can_compile() or subprocess.run(command).returncode:
-            self.app.display_warning("The simulator was not compiled, so it will run as plain Python.")
+            self.app.display_warning("The inner loops were not compiled, so they will run as plain Python.")
         elif folder:
-            build_data["force_include"][folder[0]] = "searchtrace/simulate/compiled"
+            build_data["force_include"][folder[0]] = "searchtrace/compiled"
             build_data.update(pure_python=False, infer_tag=True)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

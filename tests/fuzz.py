@@ -4,6 +4,7 @@ Each target gets so many seconds. A finding is left in the current folder as cra
 make it a test in test_hostile_input.py.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ ROUND_S = 30  # Instrumented code grows by some kB a run, so each round is a new
 def one_round(target, corpus):
     import atheris
 
+    os.environ["SEARCHTRACE_COMPILED"] = "0"  # atheris follows only Python.
     with atheris.instrument_imports(include=["searchtrace"]):
         from kit import fuzz_targets
 

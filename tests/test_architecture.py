@@ -12,6 +12,7 @@ import searchtrace as st
 LAYERS = [
     *(
         "version",
+        "native",
         "model",
         "system",
         "sources",
@@ -49,7 +50,7 @@ def imports_of(file):
 
 
 def test_imports_go_one_way():
-    for file in PACKAGE.rglob("*.py"):
+    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("compiled/**/*.py")):
         layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         used = {name.split(".")[1] for name in imports_of(file) if name.startswith("searchtrace.")}
         assert used <= set(LAYERS[: LAYERS.index(layer) + 1]), file
@@ -58,12 +59,12 @@ def test_imports_go_one_way():
 def test_rules_need_only_the_trace_and_the_standard_library():
     for file in (PACKAGE / "algorithms").glob("*.py"):
         for name in imports_of(file):
-            ours = name.startswith(("searchtrace.algorithms.", "searchtrace.model."))
+            ours = name.startswith(("searchtrace.algorithms.", "searchtrace.model.", "searchtrace.native"))
             assert ours or name.split(".")[0] in sys.stdlib_module_names, (file, name)
 
 
 def test_presentation_never_runs_a_rule():
-    runners = {"replay", "RuleDriver", "analyze_flow", "with_notes"}
+    runners = {"replay", "RuleDriver", "driver_for", "analyze_flow", "with_notes"}
     for file in (PACKAGE / "present").rglob("*.py"):
         assert not runners & {name.rpartition(".")[2] for name in imports_of(file)}, file
 

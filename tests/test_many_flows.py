@@ -2,8 +2,10 @@
 
 import io
 import os
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from kit.commands import FLOWS
 from kit.commands import searchtrace as run
 from kit.files import by_time, ip_frames, pcap
@@ -11,12 +13,14 @@ from kit.script import CLIENT
 from kit.simulate import connection
 
 import searchtrace as st
+from searchtrace import cli
 from searchtrace.algorithms.catalog import resolve
 from searchtrace.campaign import spread as spreading
 from searchtrace.campaign.replays import Replays
 from searchtrace.campaign.spread import spread
 from searchtrace.campaign.task import Job, Task, run_task
 from searchtrace.capture import reader, survey
+from searchtrace.cli import head_start
 from searchtrace.evaluate.options import Options
 from searchtrace.inputs import capture_recording
 from searchtrace.inputs.listing import SenderRecord
@@ -72,14 +76,37 @@ def test_a_dead_worker_is_named(busy):
     assert (done.stdout, "busy.pcap: The worker died twice" in done.stderr) == ("", True)
 
 
+def own_process(flows):
+    return [os.getpid()] * len(flows)
+
+
 def test_workers_start_only_if_they_repay_it(monkeypatch):
     def places():
-        flows = enumerate(["__import__('os').getpid()"] * 4)
-        return [pid == os.getpid() for _, pid in spread("x", flows, 4, eval, len, 2)]
+        return [pid == os.getpid() for _, pid in spread("x", enumerate("abcd"), 4, own_process, len, 2)]
 
     assert places() == [True] * 4
     monkeypatch.setattr(spreading, "REPAYING_S", -10)
     assert places() == [True, False, False, False]
+
+
+def refusing(flows):
+    if any(flows):
+        raise st.RuleError(f"flow {min(filter(None, flows))}")
+    return flows
+
+
+def test_the_first_error_wins_even_if_this_process_meets_a_later_one_sooner(monkeypatch):
+    monkeypatch.setattr(spreading, "REPAYING_S", -10)
+    with pytest.raises(st.RuleError, match=r"flow 1$"):
+        list(spread("x", enumerate(range(40)), 40, refusing, bool, 2))
+
+
+def test_a_worker_that_was_started_early_gives_the_same_rows(busy, monkeypatch):
+    Path("busy.pcap").write_bytes(server(100))
+    monkeypatch.setattr(head_start, "LEAST_BYTES", 0)
+    early, alone = (CliRunner().invoke(cli.searchtrace, [*busy, *jobs]).stdout for jobs in ([], ["-j", "1"]))
+    assert alone.count("\n") == 1 + 4 * 100
+    assert early == alone
 
 
 def test_a_batch_shares_one_capture_and_caches_it(busy, monkeypatch):

@@ -10,10 +10,6 @@ from kit.files import capture
 from kit.simulate import connection
 
 import searchtrace as st
-from searchtrace.algorithms.catalog import BUILT_IN
-from searchtrace.model.trace import SENDER_RULES
-from searchtrace.sender import shortcuts
-from searchtrace.sender.replay import AckStream, replay
 
 COLUMNS = ["sender_rule", "sender_exit_s", "sender_exit_cwnd_segments", "sender_exit_bdp_ratio", "sender_verdict"]
 HYSTART = FLOWS / "wired-hystart-on.pcap.gz"
@@ -135,12 +131,3 @@ def test_a_hole_after_the_senders_exit_spoils_only_what_follows_it():
 @pytest.mark.parametrize("name", ["satellite-560ms-bigendian.pcap.gz", "mptcp-iperf-ppp.pcap"])
 def test_a_plateau_that_a_rule_meets_by_chance_is_not_named(name):
     assert pd.isna(row_of(SHARED / f"captures/public/bulk-{name}").sender_rule)
-
-
-@pytest.mark.parametrize("name", ["wired", "lte", "wired-tso"])
-def test_leaving_acks_out_changes_no_candidates_decision(name):
-    trace = st.read(FLOWS / f"{name}.pcap.gz").flow()._trace
-    for kind in map(BUILT_IN.get, SENDER_RULES):
-        rules = [kind(), *shortcuts.hurried([kind()], trace.valid)]
-        whole, hurried = (replay(rule, AckStream.of(trace, False)) for rule in rules)
-        assert hurried.exit_index == (whole.action_index if whole.slows_sender else whole.exit_index), kind

@@ -1,39 +1,17 @@
 """The interface of an exit rule. The built-in rules use it and nothing else."""
 
-import inspect
 import math
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import field
 from numbers import Real
 from typing import Any, ClassVar
 
-from searchtrace.algorithms.hints import checked, hint_of
+from searchtrace.algorithms.hosted import Hosted
+from searchtrace.algorithms.outcomes import Exit as Exit
 from searchtrace.model.ack import Ack
 from searchtrace.model.limits import WINDOW_SEGMENTS
 
 
-@dataclass(frozen=True)
-class Exit:
-    """A rule's decision to end slow start on this ACK."""
-
-    reason: str = ""
-    cwnd_segments: int | None = None  # The window after the exit, if it is not the window at this ACK
-    trigger: str = ""  # A short fixed word for which test fired, to count runs by
-
-
-class RuleSignals:
-    """What a rule tells the replay or the simulation besides its exit."""
-
-    def __init__(self, wants_notes: bool = False, simulated: bool = False) -> None:
-        self.simulated = simulated
-        self.window: int | None = None  # Set on this ACK
-        self.notes: list[dict[str, Any]] | None = [] if wants_notes else None
-        self.action: str | None = None
-        self.slows_sender = False
-        self.wake_us = 0
-
-
-class ExitRule:
+class ExitRule(Hosted):
     """Subclass this as a dataclass, whose fields are the parameters, and write `on_ack`."""
 
     name: ClassVar[str] = ""  # In results; the class's own name if this class does not set it
@@ -73,38 +51,10 @@ class ExitRule:
             raise ValueError(f"a window is a whole number of segments, from 1 to {WINDOW_SEGMENTS:,}, not {segments!r}")
         self._host.window = int(segments)
 
-    @cached_property  # Not a property, so that a rule can still have an attribute of this name
-    def simulated(self) -> bool:
-        """Whether the sender obeys the rule. In a replay it does not."""
-        return self._host.simulated
-
-    @cached_property
-    def _host(self) -> RuleSignals:
-        """The replay puts its own here. This one serves a rule that is driven by hand."""
-        return RuleSignals()
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        """A rule's own parameter may have one of the newer names, and must not inherit ours as its default."""
-        super().__init_subclass__(**options)
-        for name in {"set_window", "simulated"} & (inspect.get_annotations(cls).keys() - vars(cls).keys()):
-            setattr(cls, name, field())
-
-    def __post_init__(self) -> None:
-        for name, parameter in getattr(self, "__dataclass_fields__", {}).items():
-            if bounds := parameter.metadata.get("range"):
-                hint = hint_of(type(self), parameter)
-                object.__setattr__(self, name, checked(f"{rule_name(self)}: {name}", hint, getattr(self, name), bounds))
-
 
 def tunable(default: Any, meaning: str, least: float = 0, most: float = 10**9) -> Any:
     """A built-in rule's parameter, with its description and range."""
     return field(default=default, metadata={"meaning": meaning, "range": (least, most)})
-
-
-def rule_name(rule: "ExitRule | type[ExitRule]") -> str:
-    kind = rule if isinstance(rule, type) else type(rule)
-    name = kind.__dict__.get("name")
-    return name if name and isinstance(name, str) else kind.__name__
 
 
 def clamp(value: int, least: int, most: int) -> int:

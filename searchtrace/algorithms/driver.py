@@ -1,45 +1,56 @@
 """Steps one rule through one flow, an ACK at a time. Whoever has the ACKs calls it."""
 
 import copy
-from dataclasses import dataclass
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import Any, Final, Protocol
 
-from searchtrace.algorithms.base import Exit, ExitRule, RuleSignals, rule_name
+from searchtrace.algorithms.base import ExitRule
+from searchtrace.algorithms.making import ack_from, acks_from
+from searchtrace.algorithms.names import rule_name
+from searchtrace.algorithms.outcomes import Exit, RuleRun
+from searchtrace.algorithms.signals import RuleSignals
 from searchtrace.model.ack import Ack
 from searchtrace.model.errors import RuleError, blame
 from searchtrace.model.limits import WINDOW_SEGMENTS
 
+BLOCK_ACKS: Final = 1024
+FIRST_BLOCK_ACKS: Final = 256  # Many rules stop early, but so many cost little more than one.
 
-@dataclass(frozen=True)
-class RuleRun:
-    """What one rule did. Indexes are those that `step` was given."""
 
-    exit: Exit | None
-    exit_index: int | None
-    action: str
-    action_index: int | None
-    slows_sender: bool  # It would have changed how the sender sent, and the ACKs do not show that.
-    why_not: str
-    notes: list[tuple[int, dict[str, Any]]]
-    sets_window: bool = False
+Maker = Callable[[Any, dict[str, Any]], list[Any]]
+
+
+class Recorded(Protocol):
+    """A flow's ACKs, kept as columns until a rule asks for them."""
+
+    @property
+    def time_us(self) -> Sequence[int]: ...
+
+    def made_by(self, maker: Maker) -> list[Any]:
+        """For each ACK, its object if this maker has made it, and else None."""
+
+    def make(self, maker: Maker, index: int, count: int) -> None: ...
 
 
 class RuleDriver:
     """The rule given is never changed, and whatever its code raises becomes a RuleError."""
 
-    def __init__(self, rule: ExitRule, with_notes: bool = False, simulated: bool = False) -> None:
+    def __init__(
+        self, rule: ExitRule, with_notes: bool = False, simulated: bool = False, is_copy: bool = False
+    ) -> None:
         self.signals, self._name = RuleSignals(with_notes, simulated), rule_name(rule)
         self.exit: Exit | None = None
         self.window: int | None = None  # The last that the rule set, for a simulation to take
         self.departed_index: int | None = None  # The first ACK on which that differed from the usual growth
+        self.next_index, self._ahead = 0, BLOCK_ACKS  # In `run`: the next ACK, and how many to ask for with it
         self._exit_index: int | None = None
         self._action_index: int | None = None
         self._notes: list[tuple[int, dict[str, Any]]] = []
         try:
-            self._rule = copy.deepcopy(rule)
+            self._rule = rule if is_copy else copy.deepcopy(rule)
             object.__setattr__(self._rule, "_host", self.signals)
             self._rule.start()
-            self._on_ack = self._rule.on_ack
         except (Exception, SystemExit) as error:
             raise self._failure(error) from error
 
@@ -47,7 +58,7 @@ class RuleDriver:
         """Whether the rule exits on this ACK. ACKs before `signals.wake_us` may be left out."""
         signals = self.signals
         try:
-            if (found := self._on_ack(ack)) is not None:
+            if (found := self._rule.on_ack(ack)) is not None:
                 self.exit, self._exit_index = _checked(found), index
         except (Exception, SystemExit) as error:
             raise self._failure(error, f" at frame {ack.frame}") from error
@@ -61,6 +72,23 @@ class RuleDriver:
         if self._action_index is None and signals.action is not None:
             self._action_index = index
         return found is not None
+
+    def step_fields(self, index: int, fields: tuple[Any, ...]) -> bool:
+        return self.step(index, ack_from(fields))
+
+    def run(self, acks: Recorded, stop: int) -> None:
+        """Step on, until the ACK at `stop` or the exit."""
+        index, made = self.next_index, acks.made_by(acks_from)
+        while index < stop:
+            if made[index] is None:
+                acks.make(acks_from, index, min(self._ahead, index + FIRST_BLOCK_ACKS))
+            ack: Ack = made[index]
+            if self.step(index, ack):
+                break
+            index, self._ahead = index + 1, BLOCK_ACKS
+            if self.signals.wake_us > ack.time_us:
+                index, self._ahead = bisect_left(acks.time_us, self.signals.wake_us, index), 1
+        self.next_index = index
 
     def _take_window(self, segments: int, index: int, ack: Ack) -> None:
         signals = self.signals

@@ -1,13 +1,13 @@
 """HyStart, as Linux's CUBIC has had it. The versions differ in where a round turns, and in units."""
 
-import math
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import ClassVar, Final, Literal
 
 from searchtrace.algorithms.base import Exit, ExitRule, clamp, ms, tunable
 from searchtrace.model.ack import Ack
 
-OFFLOAD_BYTES = 65536
+OFFLOAD_BYTES: Final = 65536
+NEVER_US: Final = 2**60  # In place of infinity, so that all stays in whole numbers
 
 
 @dataclass
@@ -27,24 +27,19 @@ class HyStart(ExitRule):
     rtt_update: bool = tunable(True, "Every sample can lower the round's RTT (Bruhn's first patch)")
 
     def start(self) -> None:
-        self.least_us = math.inf
-        self.round, self.mark_bytes, self.count, self.round_rtt_us = 0, 0, 0, math.inf
-        self.round_start_us = self.train_end_us = -math.inf
+        self.least_us = NEVER_US
+        self.round, self.mark_bytes, self.count, self.round_rtt_us = 0, 0, 0, NEVER_US
+        self.round_start_us = self.train_end_us = -NEVER_US
         self.tested = False
 
     def new_round(self, ack: Ack) -> None:
-        self.round, self.mark_bytes, self.count, self.round_rtt_us = (
-            self.round + 1,
-            ack.sent_bytes,
-            0,
-            math.inf,
-        )
+        self.round, self.mark_bytes, self.count, self.round_rtt_us = self.round + 1, ack.sent_bytes, 0, NEVER_US
         self.round_start_us = self.train_end_us = self.clock_us(ack)
 
     def forget(self, ack: Ack) -> None:
         """A timeout clears the minimum and starts a round, whose train the silence ends. An undo changes nothing."""
         self.new_round(ack)
-        self.least_us, self.train_end_us = math.inf, -math.inf
+        self.least_us, self.train_end_us = NEVER_US, -NEVER_US
 
     def past_mark(self, ack: Ack) -> bool:
         return ack.acked_bytes > self.mark_bytes
@@ -53,7 +48,7 @@ class HyStart(ExitRule):
         if ack.after_timeout:
             self.forget(ack)
         found = self.sample_step(ack)
-        if self.round_line == "late" and ack.cwnd_growth and self.past_mark(ack):
+        if ack.cwnd_growth and self.past_mark(ack) and self.round_line == "late":
             self.new_round(ack)
         return found
 
@@ -61,12 +56,12 @@ class HyStart(ExitRule):
         sample_us, least_before_us = self.sample_us(ack), self.least_us
         if sample_us < least_before_us:
             self.least_us = sample_us
-        if self.round_line == "early" and self.past_mark(ack):
+        if self.past_mark(ack) and self.round_line == "early":
             self.new_round(ack)
         if ack.cwnd_segments < self.low_window:
             self.note(round=self.round, not_tested=f"window below {self.low_window}")
             return None
-        if self.round_line == "gated" and self.past_mark(ack):
+        if self.past_mark(ack) and self.round_line == "gated":
             self.new_round(ack)
         self.tested = True
         by_train = self.test_train(ack) if self.train else None
@@ -87,7 +82,7 @@ class HyStart(ExitRule):
             return Exit(f"ACK train {ms(length_us)} ms > {ms(limit_us)} ms", trigger="train")
         return None
 
-    def test_delay(self, sample_us: int, least_before_us: float) -> Exit | None:
+    def test_delay(self, sample_us: int, least_before_us: int) -> Exit | None:
         sampling = self.count < self.min_samples
         if sample_us < self.round_rtt_us and (sampling or self.rtt_update):
             self.round_rtt_us = sample_us
@@ -109,12 +104,12 @@ class HyStart(ExitRule):
     def clock_us(self, ack: Ack) -> int:
         return ack.time_us
 
-    def margin_us(self, least_us: float) -> int:
-        return clamp(int(least_us) // 8, self.delay_min_us, self.delay_max_us)
+    def margin_us(self, least_us: int) -> int:
+        return clamp(least_us // 8, self.delay_min_us, self.delay_max_us)
 
     def train_limit_us(self, ack: Ack) -> int:
         cushion_us = 4 * OFFLOAD_BYTES * 10**6 // ack.pacing_rate if ack.pacing_rate else 0
-        limit_us = int(self.least_us) + (cushion_us if cushion_us < 1000 else 1000)
+        limit_us = self.least_us + (cushion_us if cushion_us < 1000 else 1000)
         return limit_us if ack.paced else limit_us // 2
 
     def why_not(self) -> str:
@@ -157,8 +152,8 @@ class HyStart419(HyStart510):
     def clock_us(self, ack: Ack) -> int:
         return ack.clock_us // 1000 * 1000
 
-    def margin_us(self, least_us: float) -> int:
-        return clamp(int(least_us) // 125 // 8 * 125, self.delay_min_us, self.delay_max_us)
+    def margin_us(self, least_us: int) -> int:
+        return clamp(least_us // 125 // 8 * 125, self.delay_min_us, self.delay_max_us)
 
     def train_limit_us(self, ack: Ack) -> int:
-        return int(self.least_us) // 125 // 16 * 1000
+        return self.least_us // 125 // 16 * 1000

@@ -24,7 +24,9 @@ class HyStartPlusPlus(ExitRule):
 
     def start(self) -> None:
         self.round, self.mark_bytes, self.count = 0, 0, 0
-        self.last_rtt_us = self.round_rtt_us = self.baseline_us = math.inf
+        self.last_rtt_us: int | float = math.inf
+        self.round_rtt_us: int | float = math.inf
+        self.baseline_us: int | float = math.inf
         self.css_since: int | None = None  # The round of entry, while in CSS
         self.settled = self.timed_out = False
         self.resumes = self.acked_bytes = self.window_bytes = self._credit = 0

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, Field, fields, is_dataclass
 from typing import Any
 
-from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.base import ExitRule
 from searchtrace.algorithms.hints import checked, from_text, hint_of
+from searchtrace.algorithms.names import rule_name
 from searchtrace.model.errors import RuleError, SearchtraceError, UsageError, blame, suggest
 
 

@@ -142,7 +142,8 @@ class Search41(_Cumulative):
     def start(self) -> None:
         super().start()
         self.extra = 4 * self.bins if self.extra_bins is None else self.extra_bins
-        self.limited, self.last_flagged = False, -math.inf
+        self.limited = False
+        self.last_flagged: int | float = -math.inf
         self._detected: Exit | None = None  # While it drains
         self._target = self._drained = 0
 

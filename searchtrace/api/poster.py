@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from searchtrace.algorithms.base import rule_name
 from searchtrace.algorithms.catalog import Rules, resolve
 from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.algorithms.names import rule_name
 from searchtrace.algorithms.parameters import params_text
 from searchtrace.api.campaigns import Paths, path_names
 from searchtrace.campaign.batch import Batch

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.base import ExitRule
 from searchtrace.algorithms.catalog import RuleLike, resolve
+from searchtrace.algorithms.names import rule_name
 from searchtrace.algorithms.parameters import title
 from searchtrace.evaluate.analysis import Analysis, with_notes
 from searchtrace.evaluate.rows import result_rows

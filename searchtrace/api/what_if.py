@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.base import ExitRule
 from searchtrace.algorithms.catalog import RuleLike, Rules, resolve
+from searchtrace.algorithms.names import rule_name
 from searchtrace.algorithms.parameters import title
 from searchtrace.api.captures import Capture, Flow, recordings_of
 from searchtrace.campaign.capacities import Capacity
@@ -247,11 +248,11 @@ def _forecasts(source: Any, rules: Sequence[ExitRule], request: Request, setting
     forecasts = []
     for recording in recordings:
         count, flows = pending_flows(recording, selection, past_loss=False)
-        work = partial(_forecast, recording.name, rules, request)
+        work = partial(_forecast_each, recording.name, rules, request)
         found = dict(spread(recording.name, flows, count, work, packet_count, jobs))
         forecasts += [found[number] for number in sorted(found)]
     return forecasts
 
 
-def _forecast(name: str, rules: Sequence[ExitRule], request: Request, flow: Pending) -> Forecast:
-    return forecast(name, finished(flow), rules, request)
+def _forecast_each(name: str, rules: Sequence[ExitRule], request: Request, flows: list[Pending]) -> list[Forecast]:
+    return [forecast(name, finished(flow), rules, request) for flow in flows]

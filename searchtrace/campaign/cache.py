@@ -24,7 +24,7 @@ DEFAULT_CAP_MB = 2000
 ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.v\d+\.npz\.zst")
 PART_NAME = re.compile(r"\.searchtrace-[0-9a-f]+\.part")
 ABANDONED_AFTER_S = 3600
-CANNOT_SHAPE_A_TRACE = ("algorithms", "api", "cli", "present")
+CANNOT_SHAPE_A_TRACE = ("api", "cli", "present")  # The rules can: they name its sender.
 
 
 @functools.cache
@@ -34,7 +34,7 @@ def code_digest() -> str:
     for file in sorted(package.rglob("*.py")):
         if file.relative_to(package).parts[0] not in CANNOT_SHAPE_A_TRACE:
             digest.update(file.read_bytes())
-    for file in sorted(package.glob(f"simulate/compiled/*{EXTENSION_SUFFIXES[0]}")):
+    for file in sorted(package.glob(f"compiled/*/library*{EXTENSION_SUFFIXES[0]}")):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 

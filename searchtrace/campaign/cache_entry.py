@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,9 @@ def _from_steps(steps: Array, dtype: np.dtype[Any]) -> Array:
     return rows
 
 
-def _without_arrays(record: object) -> dict[str, Any]:
-    return {name: value for name, value in vars(record).items() if not isinstance(value, np.ndarray)}
+def _without_arrays(record: Trace | Transfer) -> dict[str, Any]:
+    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    return {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
 
 
 def _plain(value: Any) -> Any:

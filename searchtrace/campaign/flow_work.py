@@ -1,11 +1,11 @@
-"""A batch's works on one flow. It is pickled when a capture's flows are spread over workers."""
+"""A batch's works on some flows of one file. It is pickled when a capture's flows are spread over workers."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from searchtrace.campaign.packed_rows import Packed
 from searchtrace.campaign.work import Work
-from searchtrace.inputs.gathered import Pending, finished, packet_count
+from searchtrace.inputs.gathered import Pending, each_finished, packet_count
 from searchtrace.model.columns import Row
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
@@ -24,13 +24,20 @@ class FlowWork:
     works: tuple[Work, ...]
     keeps: bool  # Whether the cache wants the flows
 
-    def __call__(self, flow: Flow) -> FlowResult:
-        trace, estimate = finished(flow[0]), flow[1]
-        if estimate is None:
-            trace = trace.before_loss()
-            estimate = estimate_path(trace)
-        tables = [Packed(work.rows(self.name, trace, estimate)) for work in self.works]
-        return FlowResult(tables, (trace, estimate) if self.keeps else None)
+    def __call__(self, flows: list[Flow]) -> list[FlowResult]:
+        traces = each_finished([flow for flow, _ in flows])
+        fitted = [_fitted(trace, estimate) for trace, (_, estimate) in zip(traces, flows, strict=True)]
+        return [
+            FlowResult([Packed(work.rows(self.name, *flow)) for work in self.works], flow if self.keeps else None)
+            for flow in fitted
+        ]
+
+
+def _fitted(trace: Trace, estimate: PathEstimate | None) -> tuple[Trace, PathEstimate]:
+    if estimate is None:
+        trace = trace.before_loss()
+        estimate = estimate_path(trace)
+    return trace, estimate
 
 
 def packets_of(flow: Flow) -> int:

@@ -38,8 +38,11 @@ class LocalPool:
         """One that dies is replaced."""
         return True
 
-    def submit(self, work: Callable[[], Any]) -> Future[Any]:
+    def submit(self, work: Callable[[], Any], most_workers: int | None = None) -> Future[Any]:
+        """To an idle worker or a new one. If `most_workers` are busy, it queues at the one asked least recently."""
         at = next((at for at, (_, latest) in enumerate(self._workers) if latest.done()), None)
+        if at is None and most_workers and len(self._workers) >= most_workers:
+            at = 0
         if at is not None:
             executor, _ = self._workers.pop(at)
             try:

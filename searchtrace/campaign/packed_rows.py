@@ -1,9 +1,10 @@
 """Results of thousands of flows, waiting to be written. As dictionaries they would take twenty times the room."""
 
 import pickle
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
+
+import zstandard
 
 from searchtrace.model.columns import Row
 
@@ -14,10 +15,10 @@ class Packed(Generic[Item]):
     __slots__ = ("_data",)
 
     def __init__(self, item: Item) -> None:
-        self._data = zlib.compress(pickle.dumps(item), 1)
+        self._data = zstandard.compress(pickle.dumps(item), 1)
 
     def open(self) -> Item:
-        item: Item = pickle.loads(zlib.decompress(self._data))
+        item: Item = pickle.loads(zstandard.decompress(self._data))
         return item
 
 

@@ -28,7 +28,9 @@ class Replays:
 
     def rows(self, name: str, trace: Trace, estimate: PathEstimate) -> list[Row]:
         rules = unpack(self._packed_rules)
-        return result_rows(analyze_flow(name, trace, self._options, rules, estimate, keep_errors=True))
+        return result_rows(
+            analyze_flow(name, trace, self._options, rules, estimate, keep_errors=True), self._identities
+        )
 
     def error_rows(self, name: str, cause: str) -> list[Row]:
         return [row | {"file": plain_text(name), "status": "error", "error": cause} for row in self._identities]

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from searchtrace.campaign.capacities import split_capacity
+from searchtrace.campaign.jobs import checked_jobs
 from searchtrace.evaluate.options import Options
-from searchtrace.model.errors import UsageError
-
-MOST_JOBS = 1024
 
 
 @dataclass(frozen=True)
@@ -45,9 +43,3 @@ class Settings:
 
     def checked_jobs(self) -> int | None:
         return checked_jobs(self.jobs)
-
-
-def checked_jobs(jobs: int | None) -> int | None:
-    if jobs is not None and not (isinstance(jobs, int) and 1 <= jobs <= MOST_JOBS):
-        raise UsageError(f"The number of jobs is {jobs!r}. Give 1 to {MOST_JOBS}, or none for one a core.")
-    return jobs

@@ -2,14 +2,18 @@
 
 This process reads the file, as often as it would alone, and hands out bundles of flows. Their results are taken in
 the order given, so the first error is the same with any number of workers.
+
+Work takes a whole bundle, so that it can do each step for all of its flows in turn. The step's code then stays in the
+processor's cache, which makes short flows a fifth faster.
 """
 
+import os
 import pickle
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -23,51 +27,57 @@ if TYPE_CHECKING:
 Flow = TypeVar("Flow")
 Found = TypeVar("Found")
 
+Bundle = list[tuple[int, Flow]]
+
 WARM_UP_S = 0.1  # The first flows also pay for late imports.
 REPAYING_S = 1.5  # Of work left. A worker takes about a third of this to start.
-BUNDLE_FLOWS = 64  # Enough that sending them costs little beside the work
-BUNDLES_A_WORKER = 8  # At least, so that the workers end together
+BUNDLE_FLOWS = 32  # Enough that sending them costs little beside the work
+BUNDLES_A_WORKER = 4  # In what is left, so that the workers end together
 BUNDLE_PACKETS = 250_000  # About 20 MB. A flow with more is not sent.
-BUNDLES_AHEAD = 4  # For each worker: how far the others may get past a slow bundle
+BUNDLES_AHEAD = 8  # For each worker: how far the others may get past a slow bundle
+QUEUED_BUNDLES = 3  # At each worker, so that it has work while this process does a bundle of its own
 
 
 def spread(
     name: str,
     flows: Iterable[tuple[int, Flow]],
     count: int,
-    work: Callable[[Flow], Found],
+    work: Callable[[list[Flow]], list[Found]],
     packets_of: Callable[[Flow], int],
     jobs: int | None,
     at_once: bool = False,
+    started: "LocalPool | None" = None,
 ) -> Generator[tuple[int, Found], None, None]:
-    """What `work` makes of each of `count` numbered flows. `jobs` is None for one worker a core.
+    """What `work` makes of each of `count` numbered flows. `jobs` is None for one process a core.
 
-    Unless `at_once`, work begins in this process, and workers start only if its pace shows that they will repay it.
+    With `at_once`, that many workers do it all. Otherwise this process is one of them, and the others start only if
+    its pace shows that they will repay it, unless the caller has `started` them.
     """
-    flows, spent_s, left = iter(flows), 0.0, count
-
-    def alone() -> Iterator[tuple[int, Found]]:
-        return ((number, work(flow)) for number, flow in flows)
-
-    while jobs != 1 and left > 1 and not at_once and (item := next(flows, None)):
+    bundles, spent_s, left = _bundles(flows, count, jobs or os.cpu_count() or 1, packets_of), 0.0, count
+    while jobs != 1 and left > 1 and not at_once and (bundle := next(bundles, None)):
         began_s = time.thread_time()
-        found = work(item[1])
-        spent_s, left = spent_s + time.thread_time() - began_s, left - 1
-        yield item[0], found
-        del item, found
-        if (spent_s - WARM_UP_S) / (count - left) * left > REPAYING_S:
+        found = _do(work, bundle[0])
+        spent_s, left = spent_s + time.thread_time() - began_s, left - len(found)
+        del bundle
+        yield from found
+        del found
+        if (spent_s - WARM_UP_S) / (count - left) * left > REPAYING_S or (started and left > BUNDLE_FLOWS):
             break
-    if jobs == 1 or left <= 1:
-        yield from alone()
-        return
-    from searchtrace.campaign.local_pool import LocalPool  # Late, because most runs need no worker
+    if jobs != 1 and left > 1:
+        from searchtrace.campaign.local_pool import LocalPool  # Late, because most runs need no worker
 
-    with closing(LocalPool(jobs)) as pool:
-        if pool.slots() == 1 or not (at_once or _can_be_sent(work)):
-            yield from alone()
-            return
-        size = max(1, min(BUNDLE_FLOWS, left // (BUNDLES_A_WORKER * pool.slots())))
-        yield from _Workers(name, pool, work).run(_bundles(flows, size, packets_of))
+        with nullcontext(started) if started else closing(LocalPool(jobs)) as pool:
+            if pool.slots() > 1 and (at_once or _can_be_sent(work)):
+                yield from _Workers(name, pool, work, helped=not at_once).run(bundles)
+    for rest, _ in bundles:
+        yield from _do(work, rest)
+
+
+def _do(work: Callable[[list[Flow]], list[Found]], bundle: Bundle[Flow]) -> Bundle[Found]:
+    """It empties the bundle, so that no flow outlives its turn."""
+    numbers, flows = [number for number, _ in bundle], [flow for _, flow in bundle]
+    bundle.clear()
+    return list(zip(numbers, work(flows), strict=True))
 
 
 def _can_be_sent(work: object) -> bool:
@@ -79,71 +89,77 @@ def _can_be_sent(work: object) -> bool:
 
 
 def _bundles(
-    flows: Iterator[tuple[int, Flow]], size: int, packets_of: Callable[[Flow], int]
-) -> Iterator[tuple[list[tuple[int, Flow]], bool]]:
-    """Each with whether it is small enough to send."""
-    bundle, packets = list[tuple[int, Flow]](), 0
-    for number, flow in flows:
-        more = packets_of(flow)
+    flows: Iterable[tuple[int, Flow]], count: int, jobs: int, packets_of: Callable[[Flow], int]
+) -> Iterator[tuple[Bundle[Flow], bool]]:
+    """Each with whether it is small enough to send. The first are short, to show the pace, and so are the last."""
+    bundle, packets = Bundle[Flow](), 0
+    for taken, item in enumerate(flows):
+        more = packets_of(item[1])
         if bundle and packets + more > BUNDLE_PACKETS:
             yield bundle, True
             bundle, packets = [], 0
-        bundle.append((number, flow))
+        bundle.append(item)
+        del item
         packets += more
-        if len(bundle) == size or packets > BUNDLE_PACKETS:
+        if len(bundle) >= min(BUNDLE_FLOWS, taken // 2, (count - taken) // (BUNDLES_A_WORKER * jobs)) or (
+            packets > BUNDLE_PACKETS
+        ):
             yield bundle, packets <= BUNDLE_PACKETS
             bundle, packets = [], 0
     if bundle:
         yield bundle, True
 
 
-def _run_bundle(packed: bytes) -> list[tuple[int, Any]] | SearchtraceError:
+def _attempt(work: Callable[[list[Flow]], list[Found]], bundle: Bundle[Flow]) -> Bundle[Found] | SearchtraceError:
+    try:
+        return _do(work, bundle)
+    except SearchtraceError as error:
+        return error
+
+
+def _run_bundle(packed: bytes) -> Bundle[Any] | SearchtraceError:
     with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
         try:
-            work, bundle = pickle.loads(packed)
-            return [(number, work(flow)) for number, flow in bundle]
-        except SearchtraceError as error:
-            return error
+            return _attempt(*pickle.loads(packed))
         finally:
             sys.stderr.flush()
 
 
 class _Workers(Generic[Flow, Found]):
-    def __init__(self, name: str, pool: "LocalPool", work: Callable[[Flow], Found]) -> None:
-        self._name, self._pool, self._work = name, pool, work
-        self._sent: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
+    """If they are `helped`, this process stands in for one, and does a bundle whenever the others have enough."""
 
-    def run(self, bundles: Iterator[tuple[list[tuple[int, Flow]], bool]]) -> Iterator[tuple[int, Found]]:
+    def __init__(self, name: str, pool: "LocalPool", work: Callable[[list[Flow]], list[Found]], helped: bool) -> None:
+        self._name, self._pool, self._work, self._helped = name, pool, work, helped
+        self._count = pool.slots() - helped
+        self._sent: deque[tuple[Future[Any], Callable[[], Any] | None]] = deque()
+
+    def run(self, bundles: Iterator[tuple[Bundle[Flow], bool]]) -> Iterator[tuple[int, Found]]:
+        from concurrent.futures import FIRST_COMPLETED, Future, wait
+
         for bundle, sendable in bundles:
-            if sendable:
-                task = partial(_run_bundle, pickle.dumps((self._work, bundle)))
-                yield from self._make_room()
-                self._sent.append((self._pool.submit(task), task))
-            else:
-                yield from self._take_all()
-                yield from ((number, self._work(flow)) for number, flow in bundle)
-        yield from self._take_all()
+            while self._sent and (self._sent[0][0].done() or len(self._sent) >= BUNDLES_AHEAD * self._pool.slots()):
+                yield from self._take()
+            running = self._running()
+            if not sendable or (self._helped and len(running) >= QUEUED_BUNDLES * self._count):
+                done: Future[Any] = Future()
+                done.set_result(_attempt(self._work, bundle))
+                self._sent.append((done, None))
+                continue
+            task = partial(_run_bundle, pickle.dumps((self._work, bundle)))
+            if not self._helped and len(running) >= self._count:
+                wait(running, return_when=FIRST_COMPLETED)
+            self._sent.append((self._pool.submit(task, self._count), task))
+        while self._sent:
+            yield from self._take()
 
     def _running(self) -> "list[Future[Any]]":
         return [future for future, _ in self._sent if not future.done()]
 
-    def _make_room(self) -> Iterator[tuple[int, Found]]:
-        from concurrent.futures import FIRST_COMPLETED, wait
-
-        while self._sent and (self._sent[0][0].done() or len(self._sent) >= BUNDLES_AHEAD * self._pool.slots()):
-            yield from self._take()
-        if len(running := self._running()) >= self._pool.slots():
-            wait(running, return_when=FIRST_COMPLETED)
-
-    def _take_all(self) -> Iterator[tuple[int, Found]]:
-        while self._sent:
-            yield from self._take()
-
-    def _take(self) -> list[tuple[int, Found]]:
+    def _take(self) -> Bundle[Found]:
         from concurrent.futures import wait
 
         future, task = self._sent.popleft()
-        if future.exception():  # A death may have been another bundle's doing, so it gets one more try, alone.
+        if task and future.exception():  # A death may have been another bundle's doing, so it gets one more try, alone.
             wait(self._running())
             future = self._pool.submit(task)
         if cause := future.exception():

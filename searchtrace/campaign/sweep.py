@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.base import ExitRule
+from searchtrace.algorithms.names import rule_name
 from searchtrace.algorithms.parameters import as_text, params_text
 from searchtrace.campaign.aims import aim_named
 from searchtrace.campaign.batch import Batch

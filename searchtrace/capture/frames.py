@@ -1,6 +1,5 @@
 """What pcap and pcapng have in common: a chain of records, cut into batches of frames."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -55,33 +54,3 @@ def gather(data: Array, at: Array, dtype: DTypeLike) -> Array:
     windows: Array = np.ndarray((len(data) - size + 1,), f"V{size}", data, 0, (1,))
     values: Array = windows[at].view(dtype)
     return values
-
-
-def follow_chain(
-    size: int, guesses: Array, guess_ends: Array, walk: Callable[[int, int], tuple[list[int], int]]
-) -> tuple[Array, int]:
-    """Offsets of the whole records from offset 0, and where they end.
-
-    Each record says where the next begins, which no array operation can follow. So the caller guesses
-    where records begin, and runs of guesses that lead to one another are taken at once. A guess is used
-    only when the chain lands on it, so a wrong or missing guess costs time and never changes the result.
-    `walk(at, count)` follows up to `count` records one by one, and stops at a bad or incomplete one.
-    """
-    whole = guess_ends <= size
-    guesses, guess_ends = guesses[whole], guess_ends[whole]
-    run_ends = np.append(np.flatnonzero(guess_ends[:-1] != guesses[1:]), len(guesses) - 1)
-    found, at, stride = [guesses[:0]], 0, 1
-    while True:
-        first = int(guesses.searchsorted(at))
-        if first < len(guesses) and guesses[first] == at:
-            last = int(run_ends[run_ends.searchsorted(first)])
-            found.append(guesses[first : last + 1])
-            at = int(guess_ends[last])
-            if last - first >= 32:
-                stride = 1
-                continue
-        offsets, at = walk(at, stride)
-        if not offsets:
-            return np.concatenate(found), at
-        found.append(np.array(offsets, np.int64))
-        stride *= 2  # Guessing is not paying here.

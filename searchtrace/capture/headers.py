@@ -1,6 +1,7 @@
 """TCP headers as columns: a few for every packet, and the rest only for the packets asked for."""
 
 from collections import Counter
+from typing import Final
 
 import numpy as np
 
@@ -10,7 +11,14 @@ from searchtrace.capture.packets import FlowPackets
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array, stir
 
-FIN, SYN, RST, PSH, ACK, ECE, CWR, AE = 0x01, 0x02, 0x04, 0x08, 0x10, 0x40, 0x80, 0x100
+FIN: Final = 0x01
+SYN: Final = 0x02
+RST: Final = 0x04
+PSH: Final = 0x08
+ACK: Final = 0x10
+ECE: Final = 0x40
+CWR: Final = 0x80
+AE: Final = 0x100
 
 HEADER = np.dtype(
     [("sport", ">u2"), ("dport", ">u2"), ("seq", ">u4"), ("ack", ">u4"), ("flags", ">u2"), ("window", ">u2")]

@@ -59,8 +59,11 @@ class FlowPackets:
         return FlowPackets({name: column[which] for name, column in self._columns.items()})
 
     def put(self, at: int, others: "FlowPackets") -> None:
+        """Only the SACK blocks that `sack_blocks` counts are sure to be copied."""
+        span, has_blocks = slice(at, at + len(others)), np.count_nonzero(others["sack_blocks"])
         for name, column in self._columns.items():
-            column[at : at + len(others)] = others[name]
+            if name != "sack" or has_blocks:
+                column[span] = others[name]
 
 
 _TYPES = {name: np.dtype(kind) for name, kind in FIELDS.items()}  # The widest come first, so each stays aligned.

@@ -4,7 +4,8 @@ import struct
 
 import numpy as np
 
-from searchtrace.capture.frames import DamageError, FrameBatch, follow_chain, gather
+from searchtrace.capture.chains import RECORD_HEADER_BYTES, whole_records
+from searchtrace.capture.frames import DamageError, FrameBatch, gather
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array, first_true
 
@@ -16,7 +17,6 @@ MAGICS = {
     b"\xa1\xb2\x3c\x4d": (">", 1),
 }
 FILE_HEADER_BYTES = 24
-RECORD_HEADER_BYTES = 16
 
 
 class Pcap:
@@ -27,24 +27,9 @@ class Pcap:
         self.snap_bytes, link = struct.unpack_from(self.order + "II", header, 16)
         self.link_type = link & 0xFFFF
         self.record = np.dtype([(name, self.order + "u4") for name in ("seconds", "fraction", "kept", "length")])
-        self.mean_record_bytes = 0
 
     def parse(self, data: Array, size: int) -> tuple[FrameBatch, int]:
-        read_kept, view = struct.Struct(self.order + "8xI").unpack_from, data.data
-
-        def walk(at: int, count: int) -> tuple[list[int], int]:
-            offsets = []
-            for _ in range(count):
-                (kept,) = read_kept(view, at)
-                end = at + RECORD_HEADER_BYTES + kept
-                if end > size or kept > limits.RECORD_BYTES:
-                    break
-                offsets.append(at)
-                at = end
-            return offsets, at
-
-        at, used = follow_chain(size, *self._guess(data, size), walk)
-        self.mean_record_bytes = used // max(1, len(at))
+        at, used = whole_records(data[:size].tobytes(), self.order == ">")
         # The header of the first incomplete record is checked too, before room is made for its body.
         offsets = np.append(at, used) if size - used >= RECORD_HEADER_BYTES else at
         records = gather(data, offsets, self.record)
@@ -54,22 +39,6 @@ class Pcap:
         link_type, nothing = np.full(len(at), self.link_type, np.uint16), np.zeros(len(at), np.int8)
         end = start + records["kept"]
         return FrameBatch(data, start, end, records["length"], time_ns, link_type, nothing, nothing), used
-
-    def _guess(self, data: Array, size: int) -> tuple[Array, Array]:
-        """Records begin where the two high bytes of the first one's seconds recur: they last 18 hours."""
-        nothing = np.zeros(0, np.int64)
-        if size < RECORD_HEADER_BYTES or self.mean_record_bytes > 700:  # Few records: walking is faster.
-            return nothing, nothing
-        high = data[2 if self.order == "<" else 0 :]
-        marks = high[:size] == high[0]
-        marks &= high[1 : size + 1] == high[1]
-        if np.count_nonzero(marks) > size // 20:  # A clock near zero matches every pair of zeros.
-            return nothing, nothing
-        at = np.flatnonzero(marks)
-        kept = gather(data, at + 8, self.order + "u4")
-        ends = at + RECORD_HEADER_BYTES + kept
-        likely = marks.take(ends, mode="clip") & (kept <= limits.RECORD_BYTES)
-        return at[likely], ends[likely]
 
     def _check(self, records: Array, offsets: Array) -> None:
         kept, length = records["kept"], records["length"]

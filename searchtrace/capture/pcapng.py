@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.capture.frames import DamageError, FrameBatch, follow_chain, gather
+from searchtrace.capture.chains import SECTION, is_possible, whole_blocks
+from searchtrace.capture.frames import DamageError, FrameBatch, gather
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array, first_true
 from searchtrace.model.errors import InputError
 
 MAGIC = b"\x0a\x0d\x0d\x0a"
-SECTION, INTERFACE, OLD_PACKET, SIMPLE_PACKET, STATISTICS, PACKET = 0x0A0D0D0A, 1, 2, 3, 5, 6
+INTERFACE, OLD_PACKET, SIMPLE_PACKET, STATISTICS, PACKET = 1, 2, 3, 5, 6
 BYTE_ORDERS = {b"\x4d\x3c\x2b\x1a": "<", b"\x1a\x2b\x3c\x4d": ">"}
 PACKET_FIELDS = ("kind", "size", "interface", "time_high", "time_low", "kept", "length")
 PACKET_HEADER_BYTES = 28
@@ -45,24 +46,7 @@ class Pcapng:
             if bytes(view[8:12]) not in BYTE_ORDERS:
                 raise DamageError("a section header has no byte-order mark")
             self.order, self.interfaces = BYTE_ORDERS[bytes(view[8:12])], ()
-        read_head = struct.Struct(self.order + "II").unpack_from
-
-        def walk(at: int, count: int) -> tuple[list[int], int]:
-            offsets = []
-            for _ in range(count):
-                kind, length = read_head(view, at)
-                if at + length > size or not _possible(length) or (kind == SECTION and at):
-                    break
-                offsets.append(at)
-                at += length
-            return offsets, at
-
-        words = data[: size // 4 * 4].view(self.order + "u4")
-        guesses = np.flatnonzero(words[:-1] == PACKET)
-        lengths = words[guesses + 1].astype(np.int64)
-        likely = (lengths >= 32) & (lengths % 4 == 0) & (lengths <= limits.RECORD_BYTES)
-        guesses = guesses[likely] * 4
-        at, used = follow_chain(size, guesses, guesses + lengths[likely], walk)
+        at, used = whole_blocks(data[:size].tobytes(), self.order == ">")
         blocks = gather(data, at, np.dtype([(name, self.order + "u4") for name in PACKET_FIELDS]))
         is_packet = (blocks["kind"] == PACKET) | (blocks["kind"] == OLD_PACKET)
         try:
@@ -79,7 +63,7 @@ class Pcapng:
         if bad is not None:
             raise DamageError("a block's two lengths differ", int(at[bad]))
         kind, length = struct.unpack_from(self.order + "II", data.data, used)
-        if size - used >= 12 and not (kind == SECTION and used) and not _possible(length):
+        if size - used >= 12 and not (kind == SECTION and used) and not is_possible(length, limits.RECORD_BYTES):
             rule = f"a multiple of 4, from 12 to the limit of {limits.RECORD_BYTES >> 20} MiB"
             raise DamageError(f"a block claims {length:,} bytes, which must be {rule}", used)
 
@@ -167,7 +151,3 @@ class Pcapng:
             more = (code != 0) & (at + 8 <= end[rows])
             rows, at = rows[more], at[more]
         return outgoing
-
-
-def _possible(block_bytes: int) -> bool:
-    return 12 <= block_bytes <= limits.RECORD_BYTES and block_bytes % 4 == 0

@@ -9,21 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from searchtrace.capture.clocks import FIRST_PACKETS, WAITING_SHARE, Clock, queue_shows, read_clock
 from searchtrace.capture.headers import ACK, RST
 from searchtrace.capture.packets import FlowPackets
 from searchtrace.capture.tidy import unwrap
+from searchtrace.capture.wire import Wire
 from searchtrace.model.arrays import Array, previous, run_starts
 
-# Of the timestamp clock, coarsest first: old BSDs, kernels that count jiffies, today's, and Linux's microseconds
-TICKS_NS = (500_000_000, 100_000_000, 10_000_000, 4_000_000, 3_333_333, 1_000_000, 1000)
-STAMPED_AHEAD_NS = 12_000_000  # A pacing sender may stamp a packet this long before it is due.
 TURNAROUND_NS = 20_000  # What a host usually takes to answer a packet
 LEAST_DELAY_NS = 1_000_000  # Less than this can be the host's own work.
 LEAST_DELAY_RTTS = 0.01  # So small a share of the RTT moves no exit.
 LEAST_WAIT_RTTS = 0.05  # Likewise for a wait, which timestamps show more roughly than a constant delay
-WAITING_PACKETS, WAITING_SHARE = 10, 0.1  # A flight's worth and a tenth of those so far: more than a stalled host
 PHASES = 20  # Tried within a tick
-FIRST_PACKETS = 20_000  # Enough to set the clock by, and to cover the start of any slow start
 
 
 class Recovered(NamedTuple):
@@ -32,24 +29,17 @@ class Recovered(NamedTuple):
     longest_wait_us: int | None  # In a queue, beyond that delay; None without usable timestamps
 
 
-class _Clock(NamedTuple):
-    """The sender's timestamp clock: tick k begins at `zero_ns + k * tick_ns`, give or take one tick."""
-
-    tick_ns: int
-    zero_ns: int
-    least_answer_ns: int | None  # From a packet's arrival to the capture of one that echoes it
-
-
-def recover_send_times(packets: FlowPackets, from_sender: Array, answer_us: int, rtt_us: int) -> Recovered | None:
+def recover_send_times(wire: Wire, answer_us: int, rtt_us: int) -> Recovered | None:
     """None if the capture shows sends as they happened. `answer_us` is the sender's leg of the handshake."""
-    opening = packets.rows(slice(FIRST_PACKETS))
-    clock, delay_ns = _read_clock(opening, from_sender[:FIRST_PACKETS], answer_us), 1000 * answer_us
+    clock, delay_ns = read_clock(wire, answer_us), 1000 * answer_us
     if clock and clock.least_answer_ns is not None:
         delay_ns = min(delay_ns, clock.least_answer_ns)
     delay_ns = delay_ns - TURNAROUND_NS if delay_ns > max(LEAST_DELAY_NS, LEAST_DELAY_RTTS * 1000 * rtt_us) else 0
-    if not delay_ns and not (clock and _queue_shows(opening, from_sender[:FIRST_PACKETS], clock, rtt_us)):
+    least_wait_ns = max(LEAST_DELAY_NS, LEAST_WAIT_RTTS * 1000 * rtt_us)
+    if not delay_ns and not (clock and queue_shows(wire, clock, least_wait_ns)):
         return None
 
+    packets, from_sender = wire.packets, wire.from_sender
     time_ns, longest_wait_us = packets["time_ns"] - delay_ns * from_sender, None
     order = np.arange(len(packets))
     if clock:
@@ -67,51 +57,11 @@ def recover_send_times(packets: FlowPackets, from_sender: Array, answer_us: int,
     return Recovered(recovered, delay_ns // 1000, longest_wait_us)
 
 
-def has_usable_timestamps(packets: FlowPackets, from_sender: Array) -> bool:
-    return _read_clock(packets.rows(slice(FIRST_PACKETS)), from_sender[:FIRST_PACKETS]) is not None
-
-
 def _ticks(packets: FlowPackets, ours: Array) -> Array:
     return unwrap(packets["tsval"][ours], int(packets["tsval"][ours[0]]))
 
 
-def _read_clock(packets: FlowPackets, from_sender: Array, answer_us: int = 0) -> _Clock | None:
-    """A packet was stamped after the one that it echoes arrived, and before it was captured."""
-    ours, theirs = (np.flatnonzero(side & packets["has_timestamp"]) for side in (from_sender, ~from_sender))
-    if len(ours) < WAITING_PACKETS or not len(theirs):
-        return None
-    ticks, seen_ns = _ticks(packets, ours), packets["time_ns"][ours]
-    stamps, first = np.unique(packets["tsval"][theirs], return_index=True)
-    echoed = np.minimum(stamps.searchsorted(packets["tsecr"][ours]), len(stamps) - 1)
-    arrived_ns = packets["time_ns"][theirs[first[echoed]]]
-    echoes = (stamps[echoed] == packets["tsecr"][ours]) & (arrived_ns <= seen_ns)
-    if ticks.max() <= 0:
-        return None
-    for tick_ns in TICKS_NS:
-        latest_ns = int((seen_ns - ticks * tick_ns).min())
-        starts_ns = (arrived_ns - ticks * tick_ns)[echoes]
-        earliest_ns = int(starts_ns.max() if len(starts_ns) else seen_ns[0] - 1000 * answer_us)
-        # With a coarser tick than the real one, packets would be stamped long after they were captured.
-        if earliest_ns - tick_ns <= latest_ns + STAMPED_AHEAD_NS and _keeps_up(seen_ns, ticks, tick_ns):
-            return _Clock(tick_ns, earliest_ns, int((seen_ns - arrived_ns)[echoes].min()) if echoes.any() else None)
-    return None
-
-
-def _keeps_up(seen_ns: Array, ticks: Array, tick_ns: int) -> bool:
-    """A queue delays a packet by at most as long as the flow has run, so the clock cannot be far slower."""
-    span_ns = int(seen_ns[-1] - seen_ns[0])
-    return tick_ns < span_ns and span_ns <= 4 * (int(ticks.max()) + 1) * tick_ns
-
-
-def _queue_shows(packets: FlowPackets, from_sender: Array, clock: _Clock, rtt_us: int) -> bool:
-    ours = np.flatnonzero(from_sender & packets["has_timestamp"])
-    wait_ns = packets["time_ns"][ours] - clock.zero_ns - _ticks(packets, ours) * clock.tick_ns
-    least_ns = 2 * clock.tick_ns + max(LEAST_DELAY_NS, LEAST_WAIT_RTTS * 1000 * rtt_us)
-    waited = np.cumsum((wait_ns > least_ns)[packets["payload"][ours] > 0])
-    return bool(((waited >= WAITING_PACKETS) & (waited >= WAITING_SHARE * np.arange(len(waited)))).any())
-
-
-def _send_times_ns(packets: FlowPackets, from_sender: Array, undelayed_ns: Array, ticks: Array, clock: _Clock) -> Array:
+def _send_times_ns(packets: FlowPackets, from_sender: Array, undelayed_ns: Array, ticks: Array, clock: Clock) -> Array:
     """A packet that met no queue keeps its time, less the delay. The others leave with the ACKs of their tick."""
     acks = np.flatnonzero(~from_sender & (packets["flags"] & (ACK | RST) == ACK))
     ack_ns = np.maximum.accumulate(packets["time_ns"][acks])
@@ -134,7 +84,7 @@ def _send_times_ns(packets: FlowPackets, from_sender: Array, undelayed_ns: Array
     return np.maximum.accumulate(np.where(unqueued, undelayed_ns, released_ns))
 
 
-def _tick_zero_ns(ack_ns: Array, ticks: Array, clock: _Clock) -> int:
+def _tick_zero_ns(ack_ns: Array, ticks: Array, clock: Clock) -> int:
     """The phase of the clock under which most of the ticks with a send also hold an ACK."""
     used_ns = np.unique(ticks[:FIRST_PACKETS]) * clock.tick_ns - TURNAROUND_NS
     zeros_ns = clock.zero_ns + TURNAROUND_NS - np.arange(PHASES + 1) * clock.tick_ns // PHASES

@@ -20,7 +20,7 @@ from searchtrace.sources.source import Source
 
 # A small capture is decoded in full during the first pass, and kept for the second.
 KEPT_FILE_BYTES = 100 << 20
-KEPT_PACKETS = 400_000
+KEPT_PACKETS = 600_000  # About 50 MB
 PLACE_EVERY_BYTES = 1 << 20
 
 Progress = Callable[[int, int], None]  # Bytes read, bytes in all

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from searchtrace.capture.clocks import forward_jump
 from searchtrace.capture.headers import ACK, RST, SYN
 from searchtrace.capture.packets import FlowPackets
+from searchtrace.capture.wire import Wire
 from searchtrace.model.arrays import Array, first_true, median, previous, run_starts
 
 COPY_WITHIN_NS = 500_000_000  # Shorter than the first SYN timeout
@@ -98,15 +100,15 @@ def _sorted_by_time(packets: FlowPackets, from_sender: Array) -> Array:
     return np.lexsort((number.view(np.int32) * tied, from_sender & tied, time_ns))
 
 
-def time_order(packets: FlowPackets, from_sender: Array) -> tuple[Array | None, int | None]:
+def time_order(wire: Wire) -> tuple[Array | None, int | None]:
     """The order to read the packets in, if not the file's; and the packet at which the clock jumped.
 
     A time that steps back is a record written late if sorting makes TCP's story no worse. Otherwise the
     file's order is right and the clock is wrong.
     """
-    step_ns = np.diff(packets["time_ns"], prepend=packets["time_ns"][:1])
-    if step_ns.min() >= 0:
-        return None, _forward_jump(packets, from_sender)
+    if wire.time_only_rises():
+        return None, forward_jump(wire)
+    packets, from_sender = wire.packets, wire.from_sender
     order = _sorted_by_time(packets, from_sender)
     in_file = _disorder(packets, from_sender, np.arange(len(packets)))
     if _disorder(packets, from_sender, order) <= in_file:
@@ -115,20 +117,3 @@ def time_order(packets: FlowPackets, from_sender: Array) -> tuple[Array | None, 
     behind = packets["time_ns"] < np.maximum.accumulate(packets["time_ns"]) - CLOCK_STEP_NS
     both = [np.count_nonzero(behind & side) for side in (from_sender, ~from_sender)]
     return (None, first_true(behind)) if min(both) or behind[-1] else (order, None)
-
-
-def _forward_jump(packets: FlowPackets, from_sender: Array) -> int | None:
-    """The first packet after the capture's clock ran far ahead of the sender's TCP timestamps, for good."""
-    stamped = np.flatnonzero(from_sender & packets["has_timestamp"] & (packets["flags"] & SYN == 0))
-    if len(stamped) < 50:
-        return None
-    ticks = unwrap(packets["tsval"][stamped], int(packets["tsval"][stamped[0]]))
-    time_ns = packets["time_ns"][stamped] - packets["time_ns"][stamped[0]]
-    gaps_ns, steps = np.diff(time_ns), np.diff(ticks)
-    at = int((gaps_ns - steps * 10**6).argmax())
-    lead_ns = gaps_ns[at] - steps[at] * 10**6
-    # Only a clock of 1 ms a tick, as in Linux and FreeBSD, is fine enough to tell.
-    if lead_ns < 50 * 10**6 or abs(time_ns[-1] - lead_ns - ticks[-1] * 10**6) > min(lead_ns, ticks[-1] * 10**6) // 10:
-        return None
-    between = packets["time_ns"][stamped[at] : stamped[at + 1] + 1]
-    return int(stamped[at] + np.diff(between).argmax() + 1)

@@ -10,7 +10,7 @@ from searchtrace.inputs.flows import ChosenFlow, Found, open_recordings
 from searchtrace.inputs.recording import Recording
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import InputError
-from searchtrace.present.tables import write_csv, write_json
+from searchtrace.present.tables import write_csv, write_csv_lines, write_json, write_json_lines
 from searchtrace.present.text import counted
 
 
@@ -56,3 +56,10 @@ def among(flow: ChosenFlow) -> str:
 
 def write(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> None:
     (write_json if form == "json" else write_csv)(sys.stdout, columns, rows)
+
+
+def write_lines(form: str, columns: Sequence[Column], lines: Iterable[str]) -> None:
+    if form == "json":
+        write_json_lines(sys.stdout, lines)
+    else:
+        write_csv_lines(sys.stdout, columns, lines)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.driver import RuleRun
+from searchtrace.algorithms.outcomes import RuleRun
 from searchtrace.algorithms.parameters import title
 from searchtrace.evaluate.jitter import ExitRange, exit_ranges
 from searchtrace.evaluate.options import Options
@@ -49,7 +49,7 @@ class Analysis:
     def outcomes(self) -> list[Outcome]:
         return [result for result in self.results if isinstance(result, Outcome)]
 
-    @cached_property
+    @property
     def min_rtt_us(self) -> int:
         return self.trace.min_rtt_us
 

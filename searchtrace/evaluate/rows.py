@@ -1,6 +1,9 @@
 """An analysis as result rows."""
 
-from searchtrace.algorithms.base import ExitRule, rule_name
+from collections.abc import Sequence
+
+from searchtrace.algorithms.base import ExitRule
+from searchtrace.algorithms.names import rule_name
 from searchtrace.algorithms.parameters import params_text, title
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.evaluate.verdict import window_fit
@@ -20,8 +23,9 @@ def identity(name: str, rule: ExitRule) -> Row:
     }
 
 
-def result_rows(analysis: Analysis) -> list[Row]:
-    flow = flow_row(analysis)
+def result_rows(analysis: Analysis, identities: Sequence[Row] = ()) -> list[Row]:
+    """Whoever has many flows gives each rule's `identity`, under any file's name, so that it is made only once."""
+    flow = flow_row(analysis) | {"file": plain_text(analysis.name)}
     if analysis.fit:
         own = [
             _outcome_columns(analysis, result, flow["warnings"])
@@ -31,7 +35,8 @@ def result_rows(analysis: Analysis) -> list[Row]:
         ]
     else:
         own = [{"status": "unfit", "reason": analysis.notices[0].message}] * len(analysis.rules)
-    return [identity(analysis.name, rule) | flow | row for rule, row in zip(analysis.rules, own, strict=True)]
+    identities = identities or [identity("", rule) for rule in analysis.rules]
+    return [{**named, **flow, **row} for named, row in zip(identities, own, strict=True)]
 
 
 def flow_row(analysis: Analysis) -> Row:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.driver import RuleRun
+from searchtrace.algorithms.outcomes import RuleRun
 from searchtrace.model.arrays import previous
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
@@ -29,7 +29,7 @@ def judge(trace: Trace, path: PathEstimate, rule: ExitRule, run: RuleRun) -> Jud
     whole, trace = trace, seen_by(trace, rule)
     blind = rule.reads_app_limited and not trace.origin.has_app_limited
     # What a timeout and its undoing leave of the window and of a rule's state is modelled, not seen.
-    timed_out = trace.valid["after_timeout"][: None if run.exit_index is None else run.exit_index + 1].any()
+    timed_out = whole.acks_before_timeout < (trace.end.acks if run.exit_index is None else run.exit_index + 1)
     # BBR's test skips samples that the application held down, which a capture shows only in part.
     unlike_bbr = rule.for_bbr and (not trace.sender_is_bbr or trace.has("sender-limited"))
     estimated = run.slows_sender or blind or timed_out or unlike_bbr

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.base import ExitRule
+from searchtrace.algorithms.names import rule_name
 from searchtrace.evaluate.recorded_sender import judge_sender
 from searchtrace.evaluate.self_check import NEAR_ENOUGH, SelfCheck, self_check, stand_ins, why_far_off
 from searchtrace.model import limits

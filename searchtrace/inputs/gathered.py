@@ -1,12 +1,13 @@
 """A flow whose packets have been fetched and not yet rebuilt. It is small, and any process can finish it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from searchtrace.capture.packets import FlowPackets
 from searchtrace.model.arrays import Array
 from searchtrace.model.notices import Notice
+from searchtrace.model.observations import Observations
 from searchtrace.model.trace import Trace
 from searchtrace.sender.assemble import assemble
 from searchtrace.tcp.observer import FlowObserver
@@ -22,10 +23,10 @@ class Setting(NamedTuple):
     past_loss: bool
 
     def pending(self, flow: "GatheredFlow | FlowObserver") -> "Pending":
-        return self.trace(flow) if isinstance(flow, FlowObserver) else flow
+        return self.trace(flow.finish()) if isinstance(flow, FlowObserver) else flow
 
-    def trace(self, observer: FlowObserver) -> Trace:
-        trace = assemble(observer.finish(), self.past_loss)
+    def trace(self, seen: Observations) -> Trace:
+        trace = assemble(seen, self.past_loss)
         if not self.notices:
             return trace
         more = [notice for notice in self.notices if not trace.has(notice.code)]
@@ -35,7 +36,7 @@ class Setting(NamedTuple):
 
 class GatheredFlow:
     def __init__(self, connection: Array, sender: int, setting: Setting) -> None:
-        self._connection, self._sender, self._setting = connection, sender, setting
+        self._connection, self._sender, self.setting = connection, sender, setting
         self.packet_count, self._filled = sum(connection["packets"].tolist()), 0
         self._packets: FlowPackets | None = None
 
@@ -56,18 +57,24 @@ class GatheredFlow:
         seq, payload = self._packets["seq"][data], self._packets["payload"][data]
         return bool((seq[1:] - seq[:-1] == payload[:-1]).all())
 
-    def trace(self) -> Trace:
+    def observe(self) -> Observations:
         assert self._packets, "A connection has at least one packet."
         observer = FlowObserver(self._connection, self._sender)
         observer.add(self._packets.rows(slice(self._filled)) if self._filled else self._packets)
-        return self._setting.trace(observer)
+        return observer.finish()
 
 
 Pending = Trace | GatheredFlow
 
 
 def finished(flow: Pending) -> Trace:
-    return flow if isinstance(flow, Trace) else flow.trace()
+    return flow if isinstance(flow, Trace) else flow.setting.trace(flow.observe())
+
+
+def each_finished(flows: Sequence[Pending]) -> list[Trace]:
+    """Step by step, which is quicker for short flows."""
+    seen = [flow.observe() for flow in flows if not isinstance(flow, Trace)][::-1]
+    return [flow if isinstance(flow, Trace) else flow.setting.trace(seen.pop()) for flow in flows]
 
 
 def packet_count(flow: Pending) -> int:

@@ -13,6 +13,18 @@ Array: TypeAlias = NDArray[Any]
 Table = TypeVar("Table")
 
 
+class Arrays:
+    """A table of vectors, with each column as a NumPy array that shares its memory."""
+
+    def __init__(self, table: object) -> None:
+        self._table = table
+
+    def __getattr__(self, name: str) -> Array:
+        column = np.asarray(getattr(self._table, name))
+        column = vars(self)[name] = column.view(bool) if column.itemsize == 1 else column
+        return column
+
+
 def previous(values: Array, first: Any) -> Array:
     """Each element's predecessor, with `first` in front."""
     shifted = np.empty_like(values)

@@ -1,7 +1,7 @@
 """Each output column, declared once. The DataFrames, CSV, JSON and the reference page follow from these."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
 from searchtrace.model.ack import ACK_FIELDS
@@ -316,8 +316,7 @@ def seconds(time_us: float | None) -> float | None:
 
 
 def utc(clock_us: int) -> str:
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=clock_us)
-    return moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return (datetime(1970, 1, 1) + timedelta(microseconds=clock_us)).isoformat("T", "microseconds") + "Z"
 
 
 def plain_text(name: str) -> str:

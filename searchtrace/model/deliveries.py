@@ -12,9 +12,9 @@ LATER_ACKS = 16_000  # The rest are thinned to at most this many, so that a long
 
 
 def thin_deliveries(time_us: Array, rtt_us: Array, delivered_bytes: Array) -> Array:
-    index = np.flatnonzero(rtt_us > 0)
-    later = index[OPENING_ACKS:]
-    index = np.append(index[:OPENING_ACKS], later[::-1][:: len(later) // LATER_ACKS + 1][::-1])
+    (index,) = (rtt_us > 0).nonzero()
+    if len(later := index[OPENING_ACKS:]):
+        index = np.append(index[:OPENING_ACKS], later[::-1][:: len(later) // LATER_ACKS + 1][::-1])
     rows = np.zeros(len(index), DELIVERY_ROW)
     rows["time_us"], rows["rtt_us"], rows["delivered_bytes"] = time_us[index], rtt_us[index], delivered_bytes[index]
     return rows

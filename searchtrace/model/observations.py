@@ -1,14 +1,14 @@
 """What a reader found out about one flow. `sender/assemble.py` turns it into a Trace."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import FlowFacts, SenderExit, SlowStartEnd
 
-NO_SAMPLE = -1
-INITIAL_WINDOW = 10  # Segments, unless the flow shows another (RFC 6928)
+NO_SAMPLE: Final = -1
+INITIAL_WINDOW: Final = 10  # Segments, unless the flow shows another (RFC 6928)
 LEAST_RTO_MARGIN_US = 200_000  # Linux's retransmission timeout is at least this much over the smoothed RTT.
 
 

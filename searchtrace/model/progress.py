@@ -1,8 +1,13 @@
 """The whole transfer in bounded memory: how the download progressed, and what was resent."""
 
-import numpy as np
+from math import floor, log
 
-from searchtrace.model.arrays import Array, previous
+import numpy as np
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from searchtrace.model.arrays import Array
+from searchtrace.model.vectors import Ints, int_array, ints, most
 
 PROGRESS_ROW = np.dtype([("time_us", "i8"), ("acked_bytes", "i8"), ("sent_bytes", "i8")])
 AFTER_LOSS_US = 7_000_000  # The Linux paper counts retransmissions for this long after the first loss.
@@ -10,19 +15,25 @@ AFTER_LOSS_US = 7_000_000  # The Linux paper counts retransmissions for this lon
 
 def thin_progress(time_us: Array, acked_bytes: Array, sent_bytes: Array) -> Array:
     """The ACKs at which the bytes acknowledged have grown by another 1%, and the one that ends them."""
-    step = np.floor(100 * np.log(np.maximum(acked_bytes, 1)))
-    keep = step > previous(step, 0)
-    if len(keep):
-        keep[acked_bytes.argmax()] = acked_bytes.max() > 0
-    progress = np.zeros(np.count_nonzero(keep), PROGRESS_ROW)
-    for name, column in zip(PROGRESS_ROW.names or (), (time_us, acked_bytes, sent_bytes), strict=True):
-        progress[name] = column[keep]
-    return progress
+    return _thin(ints(time_us), ints(acked_bytes), ints(sent_bytes))
 
 
-def extend_progress(progress: Array, time_us: Array, acked_bytes: Array, sent_bytes: Array) -> Array:
-    more = thin_progress(time_us, acked_bytes, sent_bytes)
+def extend_progress(progress: Array, time_us: Ints, acked_bytes: Ints, sent_bytes: Ints) -> Array:
+    more = _thin(time_us, acked_bytes, sent_bytes)
     if not len(progress):
         return more
     both = np.concatenate([progress, more])
     return thin_progress(both["time_us"], both["acked_bytes"], both["sent_bytes"])
+
+
+def _thin(time_us: Ints, acked_bytes: Ints, sent_bytes: Ints) -> Array:
+    cells, step_before = vec[i64](), 0
+    last_bytes = most(acked_bytes) if len(acked_bytes) else 0
+    for i in range(len(acked_bytes)):
+        step, ends = floor(100 * log(float(max(acked_bytes[i], 1)))), 0 < acked_bytes[i] == last_bytes
+        if step > step_before or ends:
+            cells = append(append(append(cells, time_us[i]), acked_bytes[i]), sent_bytes[i])
+        if ends:
+            last_bytes = -1
+        step_before = step
+    return int_array(cells, PROGRESS_ROW)

@@ -1,11 +1,12 @@
 """A flow as its sender saw it. Knows nothing of files or of any rule. Times count from time zero."""
 
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, NamedTuple, get_args
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from searchtrace.model.arrays import Array
+from searchtrace.model.arrays import Array, first_true
 from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW
 from searchtrace.model.notices import ABOUT_THE_SENDER, Notice
 from searchtrace.model.progress import PROGRESS_ROW
@@ -128,9 +129,6 @@ class FlowFacts:
     first_ecn_us: int | None
     transfer: Transfer
 
-    def facts(self) -> dict[str, Any]:
-        return {fact.name: getattr(self, fact.name) for fact in fields(FlowFacts)}
-
 
 @dataclass(frozen=True)
 class Trace(FlowFacts):
@@ -153,9 +151,15 @@ class Trace(FlowFacts):
     def valid(self) -> Array:
         return self.acks[: self.end.acks]
 
-    @property
+    @cached_property
     def min_rtt_us(self) -> int:
         return int(self.valid["rtt_us"].min())
+
+    @cached_property
+    def acks_before_timeout(self) -> int:
+        """All of them if none followed a needless timeout."""
+        first = first_true(self.acks["after_timeout"])
+        return len(self.acks) if first is None else first
 
     @property
     def predicted(self) -> bool:

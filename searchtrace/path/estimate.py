@@ -1,11 +1,12 @@
 """A path's model as one flow met it: the pipe at each moment, and when slow start filled it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from searchtrace.model.arrays import Array, first_true, run_starts
+from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import PATH_KINDS, StatedPath, Trace
 from searchtrace.path.fit import fit_path
@@ -77,7 +78,7 @@ def estimate_path(trace: Trace, with_noise: bool = True) -> PathEstimate:
 def with_capacity(path: PathEstimate, trace: Trace, rate_mbps: float) -> PathEstimate:
     """The unloaded RTT stays the flow's own: fitted to a rate that it never saw, it would take in the queue."""
     rtt_ms = path.model.rtt_ms or trace.min_rtt_us / 1e3
-    model = replace(path.model, mbps=rate_mbps, rtt_ms=rtt_ms, kind="steady", rates=None, policer=None)
+    model = changed(path.model, mbps=rate_mbps, rtt_ms=rtt_ms, kind="steady", rates=None, policer=None)
     return _with_chokepoint(PathEstimate(model, given=True), trace)
 
 
@@ -104,7 +105,7 @@ def _with_chokepoint(path: PathEstimate, trace: Trace) -> PathEstimate:
     if full_us is not None and path.model.kind == "varying":
         moments_us = full_us + path.unloaded_rtt_us * np.linspace(0, SETTLING_RTTS, 32)
         rate_mbps = float(path.rate_mbps_at(moments_us).mean())
-    return replace(path, chokepoint_index=index, capacity_mbps=rate_mbps)
+    return changed(path, chokepoint_index=index, capacity_mbps=rate_mbps)
 
 
 def path_to_state(trace: Trace) -> StatedPath:

@@ -1,63 +1,55 @@
 """A model of the path, from a flow's whole transfer. docs/accuracy.md gives the method and where it fails."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from searchtrace.model.arrays import Array, first_true, previous, run_starts, spread, steps
+from searchtrace.model.arrays import Array
+from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
-from searchtrace.path.goodput import proven_mbps
+from searchtrace.model.vectors import floats
 from searchtrace.path.losses import Queue, explain_losses
 from searchtrace.path.model import LossKind, PathModel, Policer
 from searchtrace.path.noise import delay_noise
+from searchtrace.path.points import LEAST_POINTS, before_loss, of_transfer
 from searchtrace.path.policer import find_bucket
-from searchtrace.path.queue import LEAST_POINTS, QueueModel
+from searchtrace.path.proven import proven_mbps
+from searchtrace.path.queue import QueueModel
 from searchtrace.path.series import delivered_mbps, one_rate, varying_rate
-from searchtrace.path.standing import Unloaded, standing_spans, within
+from searchtrace.path.standing import standing_spans, within
+from searchtrace.path.unloaded import CALM_RTTS, Unloaded, at_rate, from_opening
 
-OPENING_POINTS = 150  # The first four flights, before a queue can stand on most paths
 WAVE_RTTS = 3.5  # The usual period of a link's delay, by the Linux paper. Anything slower is taken for rate.
-CALM_RTTS = 8  # Two such periods
 STEADY_WITHIN = 0.05  # Root mean square of the rate's departures from one figure
 CARRIED_MORE = 1.1  # A flow that got this much more than a fitted rate refutes it.
 HINT = 1.02  # A link without any limit leaves at least this much more spread.
 LEAST_SEEN_SHARE = 0.05  # Of the ACKs. Less can be a receiver's hiccup.
 LEAST_SEEN_RTTS = 2
-LEAST_IS_BELOW = 1.5  # Standard deviations under the mean, at least: it is 1.4 for a sine and 1.7 for even noise.
-DELAYED_ACK_US = 40_000
 
 
 def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
     """Only a simulation needs the noise."""
-    rows = trace.transfer.deliveries
-    rows = rows[rows["time_us"] - rows["rtt_us"] >= trace.bulk_start_us]
-    # One sample far above both of its neighbours waited for the receiver's delayed-ACK timer, not for the link.
-    around_us = np.maximum(previous(rows["rtt_us"], 0), previous(rows["rtt_us"][::-1], 0)[::-1])
-    rows = rows[rows["rtt_us"] - around_us < DELAYED_ACK_US / 2]
     if trace.has("coarse-clock"):  # It can put any number of bytes into no time, which proves nothing.
         return _unknown("the capture's clock is too coarse", None, trace)
     carried_mbps = proven_mbps(trace, trace.min_rtt_us) or None
-    if len(rows) < LEAST_POINTS:
+    if len(points := of_transfer(trace)) < LEAST_POINTS:
         return _unknown("the flow has too few ACKs", carried_mbps, trace)
-    points = QueueModel.of(rows["time_us"], rows["rtt_us"], rows["delivered_bytes"])
     rate_mbps = points.best_rate_mbps()
-    rtt = _unloaded(points, rate_mbps)
-    spans_us = standing_spans(points, rtt)
+    rtt = from_opening(points, rate_mbps)
+    spans_us = standing_spans(points.sent, points.rtt, rtt)
     if _one_rate_explains(points, spans_us, rate_mbps, rtt) and (carried_mbps or 0) <= CARRIED_MORE * rate_mbps:
-        rtt = _unloaded_at(trace, points, rate_mbps)
+        rtt = at_rate(trace, points, rate_mbps)
         model, queue = _steady(points, rate_mbps, rtt)
     else:
         model, queue = _as_seen(points, spans_us, rtt, carried_mbps or 0), _measured_queue(points, rtt)
         model = (
             _from_slow_start(trace, points, spans_us, rtt, model, carried_mbps or 0) if model.mbps is None else model
         )
-    model = replace(model, mbps_at_least=carried_mbps, rtt_spread_ms=rtt.spread_us / 1e3)
+    model = changed(model, mbps_at_least=carried_mbps, rtt_spread_ms=rtt.spread_us / 1e3)
     if model.mbps is None and _hints_at(points, rate_mbps) and (carried_mbps or 0) <= CARRIED_MORE * rate_mbps:
-        model = replace(model, mbps_hint=rate_mbps)
+        model = changed(model, mbps_hint=rate_mbps)
     model = _with_losses(model, trace, points, queue, rtt)
     if not with_noise:
         return model
-    return replace(model, noise=delay_noise(points, model, rtt, rate_mbps, WAVE_RTTS * rtt.mean_us))
+    return changed(model, noise=delay_noise(points, model, rtt, rate_mbps, WAVE_RTTS * rtt.mean_us))
 
 
 def _unknown(reason: str, carried_mbps: float | None, trace: Trace) -> PathModel:
@@ -65,45 +57,15 @@ def _unknown(reason: str, carried_mbps: float | None, trace: Trace) -> PathModel
     return PathModel(None, None, kind="unknown", loss_kind=loss_kind, mbps_at_least=carried_mbps, reason=reason)
 
 
-def _unloaded(points: QueueModel, best_mbps: float) -> Unloaded:
-    """From the first flights, less the queue that each built behind itself; or from any calmer stretch later."""
-    first_us = float(points.rtt_us[:LEAST_POINTS].mean())
-    opening = points[: max(LEAST_POINTS, first_true(points.rtt_us[:OPENING_POINTS] > 2 * first_us) or OPENING_POINTS)]
-    rest_us = opening.unloaded_us(best_mbps if len(opening) == len(points) else opening.best_rate_mbps())
-    least_us = float(points.rtt_us.min())
-    mean_us = max(1.0, least_us, min(float(rest_us.mean()), first_us))
-    # Noise goes both ways. What only ever adds, and slowly, is another flow's queue.
-    two_sided_us = max((mean_us - least_us) / LEAST_IS_BELOW, float(spread(steps(points.rtt_us))))
-    rtt = Unloaded(mean_us, min(float(spread(rest_us)), two_sided_us))
-    # A queue only adds, so no long stretch can average less than the unloaded RTT.
-    if len(points) < 2 * LEAST_POINTS:
-        return rtt
-    periods = points.time_us // (CALM_RTTS * rtt.mean_us)
-    in_order = np.sort(periods)
-    stretch = in_order[run_starts(in_order)].searchsorted(periods)
-    counts = np.bincount(stretch)
-    means_us = np.where(counts >= 2 * LEAST_POINTS, np.bincount(stretch, points.rtt_us) / counts, np.inf)
-    if means_us.min() < rtt.mean_us - rtt.spread_us:
-        return Unloaded(float(means_us.min()), float(points.rtt_us[stretch == means_us.argmin()].std()))
-    return rtt
-
-
-def _unloaded_at(trace: Trace, points: QueueModel, rate_mbps: float) -> Unloaded:
-    """Before the first loss if that can be done: under a long queue, any error in the rate adds up."""
-    early = QueueModel.before_loss(trace)
-    rest_us = (early if len(early) >= LEAST_POINTS else points).unloaded_us(rate_mbps)
-    return Unloaded(max(float(points.rtt_us.min()), float(rest_us.mean())), float(spread(rest_us)))
-
-
 def _fits(points: QueueModel, rate_mbps: float) -> bool:
     """No other rate does nearly as well, and what is left could be the RTT of an empty path."""
-    rest_us = points.unloaded_us(rate_mbps)
-    return points.is_sharp(rate_mbps) and bool(rest_us.mean() >= max(0.9 * points.rtt_us.min(), 2 * spread(rest_us)))
+    rest = points.rest(rate_mbps)
+    return points.is_sharp(rate_mbps) and rest.mean_us >= max(0.9 * points.least_rtt_us, 2 * rest.spread_us)
 
 
 def _hints_at(points: QueueModel, rate_mbps: float) -> bool:
     """This rate explains the RTTs somewhat better than a link with no queue at all."""
-    return bool(HINT * points.unloaded_us(rate_mbps).std() < points.rtt_us.std())
+    return bool(HINT * points.rest(rate_mbps).spread_us < points.rtt_us.std())
 
 
 def _one_rate_explains(points: QueueModel, spans_us: Array, rate_mbps: float, rtt: Unloaded) -> bool:
@@ -111,7 +73,7 @@ def _one_rate_explains(points: QueueModel, spans_us: Array, rate_mbps: float, rt
         return False
     if not len(spans_us):
         return True
-    rest_us = points.unloaded_us(rate_mbps)
+    rest_us = points.rtt_us - points.wait_us(rate_mbps)
     # Under a standing queue, what the fit leaves rises or falls by the share by which the rate is off.
     passed_us = points.time_us - rtt.mean_us
     inside = within(spans_us, passed_us)
@@ -128,10 +90,10 @@ def _one_rate_explains(points: QueueModel, spans_us: Array, rate_mbps: float, rt
 
 def _steady(points: QueueModel, rate_mbps: float, rtt: Unloaded) -> tuple[PathModel, Queue]:
     wait_us = points.wait_us(rate_mbps)
-    without_noise = replace(points, rtt_us=rtt.mean_us + wait_us)
-    rates = one_rate(points, standing_spans(without_noise, rtt._replace(spread_us=0)), rate_mbps, rtt)
-    reason = f"one rate explains the RTTs to within {spread(points.rtt_us - wait_us) / 1e3:.2g} ms"
-    if not rates.seen.any():
+    without_noise = standing_spans(points.sent, floats(rtt.mean_us + wait_us), Unloaded(rtt.mean_us, 0.0))
+    rates = one_rate(points, without_noise, rate_mbps, rtt)
+    reason = f"one rate explains the RTTs to within {points.rest(rate_mbps).spread_us / 1e3:.2g} ms"
+    if not np.count_nonzero(rates.seen):
         reason += ", from the queue that bursts build; none stood for a whole RTT"
     model = PathModel(rate_mbps, rtt.mean_us / 1e3, rates=rates, reason=reason)
     return model, Queue(wait_us * rate_mbps / 8, wait_us, 0, 0)
@@ -142,10 +104,10 @@ def _as_seen(points: QueueModel, spans_us: Array, rtt: Unloaded, carried_mbps: f
     unknown, seen_us = PathModel(None, rtt.mean_us / 1e3, kind="unknown", reason=""), np.diff(spans_us).sum()
     passed_us = points.time_us - rtt.mean_us
     if seen_us < LEAST_SEEN_RTTS * rtt.mean_us or within(spans_us, passed_us).mean() < LEAST_SEEN_SHARE:
-        return replace(unknown, reason="no queue stood for long enough, and no one rate explains the RTTs")
+        return changed(unknown, reason="no queue stood for long enough, and no one rate explains the RTTs")
     mean_mbps = float(np.average(delivered_mbps(points, spans_us, rtt), weights=np.diff(spans_us)))
     if 2 * mean_mbps < np.ptp(points.bits) / np.ptp(passed_us):
-        return replace(unknown, reason="a queue stood only while delivery stalled")
+        return changed(unknown, reason="a queue stood only while delivery stalled")
     rates = varying_rate(points, spans_us, rtt)
     low, high = np.sort(rates.mbps[rates.seen])[(np.array([0.1, 0.9]) * np.count_nonzero(rates.seen)).astype(int)]
     stood = f"while a queue stood, for {seen_us / 1e6:.3g} of {rates.durations_us.sum() / 1e6:.3g} s"
@@ -163,15 +125,15 @@ def _from_slow_start(
     trace: Trace, points: QueueModel, spans_us: Array, rtt: Unloaded, unknown: PathModel, carried_mbps: float
 ) -> PathModel:
     """Later noise can drown what the bursts of slow start showed."""
-    early = QueueModel.before_loss(trace)
+    early = before_loss(trace)
     if len(early) < LEAST_POINTS or not _fits(early, rate_mbps := early.best_rate_mbps()):
         return unknown
     if carried_mbps > CARRIED_MORE * rate_mbps:
         return unknown
     reason = (
-        f"one rate explains the RTTs before the first loss to within {early.unloaded_us(rate_mbps).std() / 1e3:.2g} ms"
+        f"one rate explains the RTTs before the first loss to within {early.rest(rate_mbps).spread_us / 1e3:.2g} ms"
     )
-    return replace(
+    return changed(
         unknown, mbps=rate_mbps, kind="steady", rates=one_rate(points, spans_us, rate_mbps, rtt), reason=reason
     )
 
@@ -186,14 +148,14 @@ def _measured_queue(points: QueueModel, rtt: Unloaded) -> Queue:
 
 
 def _with_losses(model: PathModel, trace: Trace, points: QueueModel, queue: Queue, rtt: Unloaded) -> PathModel:
-    model = replace(model, queue_at_least_bytes=float(queue.size_bytes.max()) or None)
+    model = changed(model, queue_at_least_bytes=float(queue.size_bytes.max()) or None)
     drops = trace.transfer.drops
     if bucket := find_bucket(points, drops, rtt):
         spans_us = np.array([[drops["sent_us"][0], drops["sent_us"][-1]]], float)
         link_mbps = max(model.mbps or 0, model.mbps_at_least or 0, bucket.token_mbps)
         rates = one_rate(points, spans_us, bucket.token_mbps, rtt)
         rates.mbps[rates.time_us < spans_us[0, 0]] = link_mbps  # Until the bucket is first empty
-        return replace(
+        return changed(
             model,
             mbps=bucket.token_mbps,
             kind="policed",
@@ -204,9 +166,9 @@ def _with_losses(model: PathModel, trace: Trace, points: QueueModel, queue: Queu
             f"{bucket.size_bytes / 1e3:,.0f} kB ahead of this rate",
         )
     if trace.loss and not len(drops):
-        return replace(model, loss_kind="unknown", reason=f"{model.reason}; no ACKs around the loss are known")
+        return changed(model, loss_kind="unknown", reason=f"{model.reason}; no ACKs around the loss are known")
     losses = explain_losses(points, queue, drops, trace.mss_bytes)
-    return replace(
+    return changed(
         model,
         queue_bytes=losses.queue_bytes,
         overflow_share=losses.overflow_share,

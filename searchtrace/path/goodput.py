@@ -38,18 +38,3 @@ class Delivery:
     def is_fragile(self, index: int) -> bool:
         low_mbps, high_mbps = self.range_mbps(index)
         return high_mbps > FRAGILE_RATIO * low_mbps
-
-
-def proven_mbps(trace: Trace, min_rtt_us: int) -> float:
-    """A rate that the path surely carried, at some time in the whole transfer.
-
-    Bytes that were not yet sent at one ACK and are acknowledged at a later one crossed the path in
-    between. Unlike goodput, this is not inflated by bunched ACKs or by a repaired hole.
-    """
-    time_us, acked, sent = (trace.transfer.progress[name] for name in ("time_us", "acked_bytes", "sent_bytes"))
-    if len(time_us) < 2:
-        return 0.0
-    lags = np.array([*{int((len(time_us) - 1) ** (step / 39)) for step in range(40)}])
-    later = lags[:, None] + np.arange(len(time_us))  # A row for each lag. Past the end, nothing is acknowledged.
-    span_us = np.maximum(time_us.take(later, mode="clip") - time_us, min_rtt_us)
-    return float((8 * (np.append(acked, 0).take(later, mode="clip") - sent) / span_us).max(initial=0))

@@ -5,7 +5,7 @@ import numpy as np
 from searchtrace.model.arrays import Array, previous
 from searchtrace.path.model import DelayNoise, PathModel
 from searchtrace.path.queue import QueueModel
-from searchtrace.path.standing import Unloaded
+from searchtrace.path.unloaded import Unloaded
 
 STRETCH_RTTS = 14  # Four of the usual waves
 MOST_POINTS = 4000

@@ -6,7 +6,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array, median, run_starts
 from searchtrace.path.queue import QueueModel
-from searchtrace.path.standing import Unloaded
+from searchtrace.path.unloaded import Unloaded
 
 LEAST_LOST = 15  # As in Flach et al.'s study of policing
 LEAST_ROUNDS = 4  # With a drop. One overflow's drops last for two.

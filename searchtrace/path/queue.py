@@ -1,100 +1,111 @@
 """The flow's own queue at a FIFO bottleneck of one rate, recomputed from when its data was sent."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from math import inf, sqrt
+from typing import Final, NamedTuple
 
 import numpy as np
 
-from searchtrace.model.arrays import Array, first_true, previous, spread
-from searchtrace.model.trace import Trace
+from searchtrace.model.arrays import Array
+from searchtrace.model.vectors import Floats, float_array, floats
 
-LEAST_POINTS = 30
-MOST_POINTS = 30_000
-DEEPEST_RTTS = 8
-COARSE_POINTS = 2000  # Enough to find the rate to within a few percent
-PROBE = 1.2  # A rate this much higher or lower must widen the spread by as much.
-FIRST_GRID = PROBE ** np.arange(-3.0, 36)  # Times the flow's mean rate
-COARSE_GRIDS = [step ** np.linspace(-1, 1, 9) for step in (PROBE, 1.05, 1.012)]  # Each times the best rate so far
-FINE_GRIDS = [step ** np.linspace(-1, 1, 9) for step in (1.003, 1.0008)]
+COARSE_POINTS: Final = 2000  # Enough to find the rate to within a few percent
+PROBE: Final = 1.2  # A rate this much higher or lower must widen the spread by as much.
+FIRST_GRID: Final[list[float]] = (PROBE ** np.arange(-3.0, 36)).tolist()  # Times the flow's mean rate
+# Each of these is times the best rate so far.
+COARSE_GRIDS: Final[list[list[float]]] = [(step ** np.linspace(-1, 1, 9)).tolist() for step in (PROBE, 1.05, 1.012)]
+FINE_GRIDS: Final[list[list[float]]] = [(step ** np.linspace(-1, 1, 9)).tolist() for step in (1.003, 1.0008)]
 
 
-@dataclass(frozen=True)
+class Rest(NamedTuple):
+    """What is left of the RTT samples without the queue of some rate."""
+
+    mean_us: float
+    spread_us: float  # Standard deviation
+    least_us: float
+
+
 class QueueModel:
-    """One point for each ACK that timed a segment, in the order in which they passed the bottleneck."""
+    """One point for each ACK that timed a segment, in the order in which they passed the bottleneck.
 
-    sent_us: Array
-    rtt_us: Array
-    bits: Array  # Delivered up to and with that segment
+    `bits` is what was delivered up to and with that segment, and `time_us` is when its ACK came.
+    """
 
-    @classmethod
-    def of(cls, time_us: Array, rtt_us: Array, delivered_bytes: Array) -> "QueueModel":
-        return cls((time_us - rtt_us).astype(float), rtt_us.astype(float), 8.0 * delivered_bytes)
-
-    @classmethod
-    def before_loss(cls, trace: Trace) -> "QueueModel":
-        """Of new data sent before the first lost segment."""
-        acks = trace.acks
-        end_bytes = acks["timed_bytes"]
-        usable = end_bytes > previous(np.maximum.accumulate(end_bytes), 0)
-        usable &= acks["time_us"] - acks["rtt_us"] >= trace.bulk_start_us
-        if trace.loss:
-            usable &= acks["time_us"] <= trace.loss.time_us
-            if trace.loss.start_bytes is not None:
-                usable &= end_bytes <= trace.loss.start_bytes
-        index = np.flatnonzero(usable)[: 4 * MOST_POINTS]
-        if len(index):
-            # In a very long queue, a small drift of the rate outweighs everything near the chokepoint.
-            rtt_us = acks["rtt_us"][index]
-            bloated = (rtt_us > DEEPEST_RTTS * rtt_us[:LEAST_POINTS].mean()) & (np.arange(len(index)) > 300)
-            index = index[: first_true(bloated)]
-        index = index[:: len(index) // MOST_POINTS + 1]
-        return cls.of(acks["time_us"][index], acks["rtt_us"][index], end_bytes[index])
+    def __init__(self, sent_us: Floats, rtt_us: Floats, bits: Floats) -> None:
+        self.sent, self.rtt, self.delivered = sent_us, rtt_us, bits  # The same, for loops
+        self.sent_us, self.rtt_us, self.bits = float_array(sent_us), float_array(rtt_us), float_array(bits)
+        self.time_us = self.sent_us + self.rtt_us
+        self.least_rtt_us = self.first_sent_us = self.first_us = inf
+        self.last_us = -inf
+        for i in range(len(rtt_us)):
+            self.least_rtt_us, self.first_sent_us = (
+                min(self.least_rtt_us, rtt_us[i]),
+                min(self.first_sent_us, sent_us[i]),
+            )
+            self.first_us = min(self.first_us, sent_us[i] + rtt_us[i])
+            self.last_us = max(self.last_us, sent_us[i] + rtt_us[i])
 
     def __len__(self) -> int:
-        return len(self.rtt_us)
+        return len(self.rtt)
 
-    def __getitem__(self, which: slice | Array) -> "QueueModel":
-        return QueueModel(self.sent_us[which], self.rtt_us[which], self.bits[which])
+    def __getitem__(self, which: slice) -> "QueueModel":
+        if which.indices(len(self)) == (0, len(self), 1):
+            return self
+        return QueueModel(floats(self.sent_us[which]), floats(self.rtt_us[which]), floats(self.bits[which]))
 
-    @cached_property
-    def time_us(self) -> Array:
-        """When each ACK came."""
-        arrival: Array = self.sent_us + self.rtt_us
-        return arrival
-
-    def wait_us(self, rate_mbps: float | Array) -> Array:
-        """Lindley's recursion in closed form: a segment waits for all that was sent since the link was idle.
-
-        Several rates give a row each.
-        """
-        lead_us = self.sent_us - np.multiply.outer(1 / rate_mbps, self.bits)
-        waits: Array = np.maximum.accumulate(lead_us, axis=-1) - lead_us
+    def wait_us(self, rate_mbps: float) -> Array:
+        """Lindley's recursion in closed form: a segment waits for all that was sent since the link was idle."""
+        lead_us = self.sent_us - 1 / rate_mbps * self.bits
+        waits: Array = np.maximum.accumulate(lead_us) - lead_us
         return waits
 
-    def unloaded_us(self, rate_mbps: float | Array) -> Array:
-        """Each RTT sample, less its segment's time in the queue."""
-        rest: Array = self.rtt_us - self.wait_us(rate_mbps)
-        return rest
+    def rest(self, rate_mbps: float) -> Rest:
+        mean_us, spread_us, least_us = self._rest(rate_mbps)
+        return Rest(mean_us, spread_us, least_us)
+
+    def _rest(self, rate_mbps: float) -> tuple[float, float, float]:
+        """Of each RTT sample less its `wait_us`. The sums run from the first sample, so that no digits cancel."""
+        sent, rtt, bits, us_per_bit = self.sent, self.rtt, self.delivered, 1 / rate_mbps
+        first_us, front_us, least_us, total, squares = rtt[0], -inf, inf, 0.0, 0.0
+        for i in range(len(rtt)):
+            lead_us = sent[i] - us_per_bit * bits[i]
+            if lead_us > front_us:
+                front_us = lead_us
+            rest_us = rtt[i] - (front_us - lead_us)
+            if rest_us < least_us:
+                least_us = rest_us
+            total += rest_us - first_us
+            squares += (rest_us - first_us) * (rest_us - first_us)
+        above_us = total / float(len(rtt))
+        return first_us + above_us, sqrt(max(0.0, squares / float(len(rtt)) - above_us * above_us)), least_us
 
     def best_rate_mbps(self) -> float:
         """The rate that leaves the least spread."""
-        span_us = self.time_us.max() - self.time_us.min() + self.rtt_us[0]
-        mean_mbps = max(self.bits[-1] - self.bits[0], 1) / max(span_us, 1)
-        rates, coarse = mean_mbps * FIRST_GRID, self[:: len(self) // COARSE_POINTS + 1]
-        rest_us = coarse.unloaded_us(rates)
+        span_us = self.last_us - self.first_us + self.rtt[0]
+        mean_mbps = max(self.delivered[-1] - self.delivered[0], 1.0) / max(span_us, 1.0)
+        coarse = self[:: len(self) // COARSE_POINTS + 1]
+        rests = [coarse._rest(mean_mbps * factor) for factor in FIRST_GRID]
+        spreads_us = [rest[1] for rest in rests]
         # Under a long queue the valley is narrower than this grid. It lies where the queue stops outgrowing the RTTs.
-        possible = first_true(rest_us.min(axis=1) > 0) or 0
-        guesses = rates[list({int(spread(rest_us).argmin()), possible})]
-        # Each moves to the best rate within a fifth of it, to a few hundredths of a percent.
-        each = np.arange(len(guesses))
-        for points, grids in ((coarse, COARSE_GRIDS), (self, FINE_GRIDS)):
-            for grid in grids:
-                rates = guesses[:, None] * grid
-                spreads_us = spread(points.unloaded_us(rates))
-                guesses = rates[each, spreads_us.argmin(axis=1)]
-        return float(guesses[spreads_us.min(axis=1).argmin()])
+        possible = next((at for at in range(len(rests)) if rests[at][2] > 0), 0)
+        best_mbps, least_us = 0.0, inf
+        for at in {spreads_us.index(min(spreads_us)), possible}:
+            # Each guess moves to the best rate within a fifth of it, to a few hundredths of a percent.
+            rate_mbps, spread_us = self._refine(coarse._refine(mean_mbps * FIRST_GRID[at], COARSE_GRIDS)[0], FINE_GRIDS)
+            if spread_us < least_us:
+                best_mbps, least_us = rate_mbps, spread_us
+        return best_mbps
+
+    def _refine(self, rate_mbps: float, grids: list[list[float]]) -> tuple[float, float]:
+        """The best rate near this one, and the spread that it leaves."""
+        least_us = inf
+        for grid in grids:
+            middle_mbps, least_us = rate_mbps, inf
+            for factor in grid:
+                if (spread_us := self._rest(middle_mbps * factor)[1]) < least_us:
+                    rate_mbps, least_us = middle_mbps * factor, spread_us
+        return rate_mbps, least_us
 
     def is_sharp(self, rate_mbps: float) -> bool:
         """Whether the RTTs tell this rate from others."""
-        lower, here, higher = spread(self.unloaded_us(rate_mbps * PROBE ** np.arange(-1.0, 2)))
-        return bool(min(lower, higher) >= PROBE * max(here, 1))
+        lower, here, higher = [self._rest(rate_mbps * factor)[1] for factor in (1 / PROBE, 1.0, PROBE)]
+        return min(lower, higher) >= PROBE * max(here, 1.0)

@@ -7,7 +7,7 @@ import numpy as np
 from searchtrace.model.arrays import Array, steps
 from searchtrace.path.model import RateSeries
 from searchtrace.path.queue import QueueModel
-from searchtrace.path.standing import NOISE_SPREADS, Unloaded
+from searchtrace.path.unloaded import NOISE_SPREADS, Unloaded
 
 MOST_ROWS = 2000
 BLOCK_ROWS = 4  # Of about an RTT each: a period of the delay's usual wave, which would otherwise pass for rate
@@ -18,7 +18,7 @@ CANDIDATES = np.exp(np.linspace(-4, 4, 65))  # Times the mean rate seen: two ord
 
 def one_rate(points: QueueModel, spans_us: Array, rate_mbps: float, rtt: Unloaded) -> RateSeries:
     edges_us = _edges_us(points, spans_us, rtt)
-    lasting = np.flatnonzero(steps(edges_us) > 0)
+    (lasting,) = steps(edges_us).nonzero()
     return RateSeries(edges_us[lasting], np.full(len(lasting), rate_mbps), lasting % 2 == 1, float(edges_us[-1]))
 
 
@@ -53,8 +53,8 @@ def varying_rate(points: QueueModel, spans_us: Array, rtt: Unloaded) -> RateSeri
 
 
 def _edges_us(points: QueueModel, spans_us: Array, rtt: Unloaded) -> Array:
-    start_us = min(0.0, float(points.sent_us.min()))
-    return np.maximum.accumulate([start_us, *spans_us.ravel(), float(points.time_us.max()) - rtt.mean_us])
+    edges_us = [min(0.0, points.first_sent_us), *spans_us.ravel().tolist(), points.last_us - rtt.mean_us]
+    return np.maximum.accumulate(np.array(edges_us))
 
 
 def _unseen_mbps(
@@ -82,7 +82,8 @@ def _unseen_mbps(
         low, high = sent_us.searchsorted(edges_us[[rows[0], rows[-1] + 1]])
         if high - low > BLOCK_ROWS:
             block = points[low : high : (high - low) // MOST_BLOCK_POINTS + 1]
-            misfit = ((block.unloaded_us(candidates) - rtt.mean_us) ** 2).mean(axis=1)
+            rests = map(block.rest, candidates.tolist())
+            misfit = np.array([(rest.mean_us - rtt.mean_us) ** 2 + rest.spread_us**2 for rest in rests])
             # About two independent samples in each RTT. A fit closer than the noise is luck.
             cost = cost + len(rows) * np.log(misfit + noise)
         cost[:-1][candidates[1:] < delivered[rows].mean()] = np.inf

@@ -7,7 +7,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.trace import Trace
-from searchtrace.path.queue import LEAST_POINTS, QueueModel
+from searchtrace.path.points import LEAST_POINTS, before_loss
 
 SLOTS_PER_RTT = 16
 MOST_SLOTS = 1 << 15
@@ -35,13 +35,13 @@ class Spectrum:
 
 
 def rtt_spectrum(trace: Trace, capacity_mbps: float | None = None) -> Spectrum:
-    queue = QueueModel.before_loss(trace)
+    queue = before_loss(trace)
     if len(queue) < LEAST_POINTS:
         return Spectrum("too-short", f"only {len(queue)} RTT samples come before the first loss or the end")
     min_rtt_us, rate_mbps = float(queue.rtt_us.min()), capacity_mbps or queue.best_rate_mbps()
     # The path delays a segment after the queue does, so a sample belongs to when it left the queue.
     slot_us, slots, rtt_us = _resample(
-        queue.sent_us + queue.wait_us(rate_mbps), queue.unloaded_us(rate_mbps), min_rtt_us
+        queue.sent_us + queue.wait_us(rate_mbps), queue.rtt_us - queue.wait_us(rate_mbps), min_rtt_us
     )
     span_us = slot_us * (slots[-1] + 1)
     if span_us < LEAST_RTTS * min_rtt_us or len(slots) < LEAST_POINTS:

@@ -1,43 +1,35 @@
 """When a queue stood at the bottleneck. Only then is the rate of delivery the link's own."""
 
-from typing import NamedTuple
+from math import inf
 
-import numpy as np
+from librt.vecs import append, vec
 
-from searchtrace.model.arrays import Array, previous
-from searchtrace.path.queue import QueueModel
-
-NOISE_SPREADS = 3  # A wait is believed beyond this many standard deviations of the unloaded RTT,
-LEAST_WAIT_RTTS = 0.1  # and beyond this share of it, because the first samples may understate that noise.
+from searchtrace.model.arrays import Array
+from searchtrace.model.vectors import Floats, float_array
+from searchtrace.path.unloaded import Unloaded
 
 
-class Unloaded(NamedTuple):
-    """The RTT without the flow's own queue."""
-
-    mean_us: float
-    spread_us: float  # Standard deviation
-
-    @property
-    def margin_us(self) -> float:
-        return max(NOISE_SPREADS * self.spread_us, LEAST_WAIT_RTTS * self.mean_us)
-
-
-def standing_spans(points: QueueModel, rtt: Unloaded) -> Array:
+def standing_spans(sent_us: Floats, rtt_us: Floats, rtt: Unloaded) -> Array:
     """Rows of start and end, in time at the bottleneck. A burst's queue, which is gone within an RTT, is left out.
 
     The link was busy from when a segment that had to wait was sent, until that segment left.
     """
-    waited = points[points.rtt_us > rtt.mean_us + rtt.margin_us]
-    if not len(waited):
-        return np.zeros((0, 2))
-    starts_us = np.minimum.accumulate(waited.sent_us[::-1])[::-1] + rtt.spread_us
-    ends_us = np.maximum.accumulate(waited.time_us) - rtt.mean_us
-    first = starts_us > previous(ends_us, -np.inf)
-    spans_us = np.array([starts_us[first], ends_us[np.concatenate([first[1:], first[:1]])]]).T
-    long_enough: Array = spans_us[spans_us[:, 1] - spans_us[:, 0] >= rtt.mean_us + rtt.margin_us]
-    return long_enough
+    mean_us, spread_us, long_us = rtt.mean_us, rtt.spread_us, rtt.mean_us + rtt.margin_us
+    waited = [i for i in range(len(rtt_us)) if rtt_us[i] > long_us]
+    starts_us = vec[float]([sent_us[i] + spread_us for i in waited])
+    for i in range(len(waited) - 1, 0, -1):
+        starts_us[i - 1] = min(starts_us[i - 1], starts_us[i])
+    edges_us, start_us, end_us = vec[float](), inf, -inf
+    for i in range(len(waited)):
+        start_us = min(start_us, starts_us[i])
+        end_us = max(end_us, sent_us[waited[i]] + rtt_us[waited[i]] - mean_us)
+        if i + 1 == len(waited) or starts_us[i + 1] > end_us:
+            if end_us - start_us >= long_us:
+                edges_us = append(append(edges_us, start_us), end_us)
+            start_us = inf
+    return float_array(edges_us).reshape(-1, 2)
 
 
-def within(spans_us: Array, time_us: Array | float) -> Array:
+def within(spans_us: Array, time_us: Array) -> Array:
     inside: Array = spans_us.ravel().searchsorted(time_us, "right") % 2 == 1
     return inside

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from searchtrace.algorithms.base import ExitRule, rule_name
+from searchtrace.algorithms.base import ExitRule
+from searchtrace.algorithms.names import rule_name
 from searchtrace.algorithms.parameters import as_text, declared, values_of
 from searchtrace.model.columns import Row, plain_text, rounded
 from searchtrace.model.trace import Endpoints, Trace

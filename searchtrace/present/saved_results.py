@@ -22,8 +22,9 @@ from searchtrace.model.columns import (
 )
 from searchtrace.model.errors import InputError
 from searchtrace.model.trace import Ending
+from searchtrace.present.cells import unguard
 from searchtrace.present.result_files import arrow
-from searchtrace.present.tables import to_frame, unguard
+from searchtrace.present.tables import to_frame
 from searchtrace.sources.archive_kind import is_archive
 from searchtrace.sources.given import source_for
 from searchtrace.sources.numerals import AmbiguousNumberError, Numerals

@@ -2,59 +2,57 @@
 
 import csv
 import json
-import re
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any
 
 from searchtrace.model.columns import Column, Row
+from searchtrace.present.cells import cells
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PANDAS_TYPES: dict[type, Any] = {str: "string", int: "Int64", float: "float64", bool: "boolean"}
 ROWS_AT_ONCE = 10_000
-FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
-NUMBER = re.compile(r"-?\d+(\.\d+)?")
-
-
-def guard(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell."""
-    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
-
-
-def unguard(text: str) -> str:
-    return text[1:] if text.startswith("'") and FORMULA.match(text[1:]) else text
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return guard(value)
-    return str(value).lower() if isinstance(value, bool) else value
 
 
 def write_csv(out: IO[str], columns: Sequence[Column], rows: Iterable[Row]) -> None:
-    names = [column.name for column in columns]
-    # With \r\n as its terminator the writer quotes cells that hold either character; lines still end in \n.
-    writer = csv.writer(_NewlineEnds(out))
-    writer.writerow(map(guard, names))
-    writer.writerows([None if value is None else _cell(value) for value in map(row.get, names)] for row in rows)
-
-
-class _NewlineEnds:
-    def __init__(self, out: IO[str]) -> None:
-        self._out = out
-
-    def write(self, line: str) -> None:
-        self._out.write(line[:-2] + "\n")
+    write_csv_lines(out, columns, csv_lines(columns, rows))
 
 
 def write_json(out: IO[str], columns: Sequence[Column], rows: Iterable[Row]) -> None:
-    """An array with one object on each line. Unknown is null."""
+    write_json_lines(out, json_lines(columns, rows))
+
+
+def csv_lines(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
+    """Lines can be made apart from the writing, and so in a worker."""
+    names = [column.name for column in columns]
+    return _csv_lines(map(row.get, names) for row in rows)
+
+
+def _csv_lines(rows: Iterable[Iterable[Any]]) -> Iterator[str]:
+    # With \r\n as its terminator the writer quotes cells that hold either character; lines still end in \n.
+    writer = csv.writer(SimpleNamespace(write=lambda line: line[:-2]))
+    return map(writer.writerow, map(cells, rows))
+
+
+def write_csv_lines(out: IO[str], columns: Sequence[Column], lines: Iterable[str]) -> None:
+    for line in chain(_csv_lines([[column.name for column in columns]]), lines):
+        out.write(line + "\n")
+
+
+def json_lines(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
+    """Unknown is null."""
+    names = [column.name for column in columns]
+    return (json.dumps({name: row.get(name) for name in names}, default=str) for row in rows)
+
+
+def write_json_lines(out: IO[str], lines: Iterable[str]) -> None:
+    """An array with one object on each line."""
     out.write("[")
-    for count, row in enumerate(rows):
-        out.write(",\n" if count else "\n")
-        out.write(json.dumps({column.name: row.get(column.name) for column in columns}, default=str))
+    for count, line in enumerate(lines):
+        out.write((",\n" if count else "\n") + line)
     out.write("\n]\n")
 
 

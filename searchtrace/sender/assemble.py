@@ -1,22 +1,25 @@
 """The one place where a Trace is made, whatever the input was."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from searchtrace.model.ack import ACK_ROW
 from searchtrace.model.arrays import Array, head
+from searchtrace.model.changed import changed
 from searchtrace.model.deliveries import thin_deliveries
 from searchtrace.model.notices import CODES, Notice
 from searchtrace.model.observations import AckColumns, Observations, Sending
 from searchtrace.model.trace import SenderExit, SlowStartEnd, Trace, Transfer
 from searchtrace.sender.bbr import own_full_pipe, paces_like_bbr, startup_shown_until
 from searchtrace.sender.evidence import logged_flight
+from searchtrace.sender.flight import Flight
 from searchtrace.sender.growth import Growth, judge_growth
 from searchtrace.sender.idle import timeouts_idle, without_false_restarts
 from searchtrace.sender.own_exit import bbr_exit, own_exit
 from searchtrace.sender.rates import rate_columns
-from searchtrace.sender.window import Flight, pacing_rate, smooth_rtt
+from searchtrace.sender.window import pacing_rate, smooth_rtt
+
+STORED = set(ACK_ROW.names or ())
+BLOCK_ROWS = 2048  # They stay in the processor's cache while each column is written.
 
 
 def assemble(seen: Observations, past_loss: bool = True) -> Trace:
@@ -33,7 +36,8 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
         columns = {**vars(acks), "srtt_us": eightfold_srtt // 8, **rates}
         growth = None
         if seen.sending and not seen.flow.origin.states_exit:
-            modelled, flight, growth = _model_sender(seen, head(acks, seen.end.acks), seen.sending, eightfold_srtt)
+            in_slow_start = head(acks, seen.end.acks) if seen.end.acks < len(acks.time_us) else acks
+            modelled, flight, growth = _model_sender(seen, in_slow_start, seen.sending, eightfold_srtt)
             columns |= modelled
         sampled = acks.rtt_us > 0
         rows = _rows(columns | seen.stated, sampled)
@@ -51,7 +55,7 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
     doubts = _doubts(seen, end, sender)
     unfit = seen.unfit or (None if end.acks else Notice("too-little-data", "A loss comes before the first RTT sample."))
     return Trace(
-        **replace(seen.flow, transfer=_with_deliveries(seen)).facts(),
+        **vars(changed(seen.flow, transfer=_with_deliveries(seen))),
         acks=rows,
         end=end,
         bulk_start_us=seen.sending.bulk_start_us if seen.sending else 0,
@@ -71,7 +75,7 @@ def _in_rows(end: SlowStartEnd, sampled: Array) -> SlowStartEnd:
 def _with_deliveries(seen: Observations) -> Transfer:
     if (acks := seen.acks) is None:
         return seen.flow.transfer
-    return replace(seen.flow.transfer, deliveries=thin_deliveries(acks.time_us, acks.rtt_us, acks.delivered_bytes))
+    return changed(seen.flow.transfer, deliveries=thin_deliveries(acks.time_us, acks.rtt_us, acks.delivered_bytes))
 
 
 def _until_loss(seen: Observations, acks: AckColumns) -> AckColumns:
@@ -88,38 +92,42 @@ def _model_sender(
     eightfold_srtt, min_rtt_us = eightfold_srtt[:count], int(acks.rtt_us[sampled].min())
     idle_timeouts = timeouts_idle(acks, sending, seen.handshake_rtt_us)
     in_flight = acks.in_flight if seen.flow.origin.has_sends else logged_flight(acks, seen.gaps, min_rtt_us)
-    flight = Flight(
-        acks.time_us, acks.acked_bytes, acks.sent_bytes, acks.segments, acks.outstanding, in_flight, idle_timeouts
-    )
+    columns = acks.time_us, acks.acked_bytes, acks.sent_bytes, acks.segments, acks.outstanding, in_flight, idle_timeouts
+    flight = Flight(*map(np.ascontiguousarray, columns))  # NumPy copies a strided column for every search.
     stated_windows = seen.stated.get("cwnd_segments")
     flight = without_false_restarts(flight, sending, stated_windows)
     growth = judge_growth(flight, sending, min_rtt_us, stated_windows)
-    columns = {
+    modelled = {
         "cwnd_segments": growth.windows,
         "cwnd_growth": growth.growths[: count - (seen.end.reason == "ecn")],  # The ACK that echoes a mark adds nothing.
         "pacing_rate": pacing_rate(flight, growth.windows, eightfold_srtt, seen.flow.mss_bytes),
-        "idle_restart": _since_last_sample(flight.idle_timeouts, sampled),
-        "after_timeout": _since_last_sample(np.bincount(seen.timeouts, minlength=count)[:count], sampled),
     }
-    return columns, flight, growth
+    if np.count_nonzero(flight.idle_timeouts):
+        modelled["idle_restart"] = _since_last_sample(flight.idle_timeouts, sampled)
+    if seen.timeouts:
+        modelled["after_timeout"] = _since_last_sample(np.bincount(seen.timeouts, minlength=count)[:count], sampled)
+    return modelled, flight, growth
 
 
 def _since_last_sample(events: Array, sampled: Array) -> Array:
     """Rules see only the ACKs with a sample, so an event shows on the next of those."""
     shown = np.zeros(len(events), bool)
-    if events.any():
-        shown[sampled] = np.diff(events.cumsum()[sampled], prepend=0) > 0
+    shown[sampled] = np.diff(events.cumsum()[sampled], prepend=0) > 0
     return shown
 
 
 def _rows(columns: dict[str, Array], sampled: Array) -> Array:
     """The ACKs that gave a sample. A column that stops early leaves zeros."""
-    index = np.flatnonzero(sampled)
-    rows = np.zeros(len(index), ACK_ROW)
-    for name in columns.keys() & set(ACK_ROW.names or ()):
-        column = columns[name]
-        within = index if len(column) >= len(sampled) else index[: index.searchsorted(len(column))]
-        rows[name][: len(within)] = column[within]
+    (index,) = sampled.nonzero()
+    rows, names = np.zeros(len(index), ACK_ROW), columns.keys() & STORED
+    for first in range(0, len(index), BLOCK_ROWS):
+        block, places = rows[first : first + BLOCK_ROWS], index[first : first + BLOCK_ROWS]
+        for name in names:
+            if len(column := columns[name]) >= len(sampled):
+                block[name] = column[places]
+            else:
+                within = places[: places.searchsorted(len(column))]
+                block[name][: len(within)] = column[within]
     return rows
 
 

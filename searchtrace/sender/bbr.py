@@ -1,22 +1,18 @@
 """Recognising a BBR sender by its pacing, and how long its ACKs can show its startup."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from searchtrace.algorithms.bbr import Bbr
-from searchtrace.model.arrays import Array, first_true, head, median, previous, run_starts, steps
-from searchtrace.model.observations import INITIAL_WINDOW, LEAST_RTO_MARGIN_US, AckColumns, Observations, Packets
+from searchtrace.model.arrays import Array, first_true, head, previous
+from searchtrace.model.observations import INITIAL_WINDOW, LEAST_RTO_MARGIN_US, AckColumns, Observations
 from searchtrace.model.trace import SlowStartEnd
+from searchtrace.sender.pacing import pace_ratios
 from searchtrace.sender.rates import rate_columns
 from searchtrace.sender.replay import AckStream, replay
 
-STARTUP_PACING = 739 / 256 * 0.99  # Version 1's gain, less its margin
 TOLERANCE = 0.03  # Paced CUBIC is 9% or more away, and differs from round to round.
 SURE_ROUNDS = 3
 EARLY_ROUNDS = 5  # Later, any sender may happen to run steadily at that share of its best rate.
-LEAST_BURSTS = 4  # In a round, for its median to mean anything
-SAME_BURST = 0.25  # A packet that follows within this share of its predecessor's pacing time left with it.
 MIN_RTT_LIFE_US = 10_000_000  # When its least RTT is this old, BBR breaks off to measure it again.
 
 
@@ -27,26 +23,12 @@ def paces_like_bbr(seen: Observations, rates: dict[str, Array]) -> bool:
     """
     if seen.acks is None or seen.opening is None:
         return seen.states_bbr
-    ratios = _pace_ratios(seen, seen.acks, seen.opening, rates)[:EARLY_ROUNDS]
-    return sum(abs(ratio - 1) <= TOLERANCE for ratio in ratios) >= SURE_ROUNDS
-
-
-def _pace_ratios(seen: Observations, acks: AckColumns, packets: Packets, rates: dict[str, Array]) -> list[float]:
-    """For each round, the median time from a burst to the next, over the time that BBR would leave."""
-    if not (count := int(packets.acks_before[-1])):
-        return []
-    if len(rates["round"]) < count:
-        rates = rate_columns(seen, head(acks, count))
-    best = np.maximum.accumulate(rates["sample_segments"][:count] / np.maximum(rates["sample_interval_us"][:count], 1))
-    first_rtt_us = seen.handshake_rtt_us or int(acks.rtt_us[acks.rtt_us > 0][0])
+    if len(rates["round"]) < (count := int(seen.opening.acks_before[-1])):
+        rates = rate_columns(seen, head(seen.acks, count))
+    first_rtt_us = seen.handshake_rtt_us or int(seen.acks.rtt_us[seen.acks.rtt_us > 0][0])
     window = seen.sending.initial_window if seen.sending else INITIAL_WINDOW
-    bytes_per_us = STARTUP_PACING * seen.flow.mss_bytes * np.maximum(np.append(0, best), window / first_rtt_us)
-    due_us = packets.size_bytes / bytes_per_us[packets.acks_before]
-    bursts = np.flatnonzero(np.append(True, steps(packets.time_us) > SAME_BURST * due_us[:-1]))
-    ratios = steps(packets.time_us[bursts]) / np.add.reduceat(due_us, bursts)[:-1]
-    rounds = np.append(0, rates["round"][:count])[packets.acks_before[bursts[:-1]]]
-    edges = [*np.flatnonzero(run_starts(rounds)).tolist(), len(rounds)]
-    return [median(ratios[start:stop]) for start, stop in pairwise(edges) if stop - start >= LEAST_BURSTS]
+    ratios = pace_ratios(seen.opening, rates, window / first_rtt_us, seen.flow.mss_bytes)[:EARLY_ROUNDS]
+    return sum(abs(ratio - 1) <= TOLERANCE for ratio in ratios) >= SURE_ROUNDS
 
 
 def own_full_pipe(rows: Array, mss_bytes: int, shown: SlowStartEnd) -> SlowStartEnd:

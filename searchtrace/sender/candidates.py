@@ -12,15 +12,14 @@ import numpy as np
 
 from searchtrace.algorithms.base import ExitRule
 from searchtrace.algorithms.catalog import BUILT_IN
-from searchtrace.algorithms.driver import RuleRun
 from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.algorithms.outcomes import RuleRun
 from searchtrace.model.arrays import Array, first_true, previous
 from searchtrace.model.trace import SENDER_RULES, FlowFacts
 from searchtrace.sender.evidence import CUBIC_C
+from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import HELD_SHARE
 from searchtrace.sender.replay import AckStream, replay, replay_all
-from searchtrace.sender.shortcuts import hurried
-from searchtrace.sender.window import Flight, rounds
 
 # How far the flight may be from a rule's window: one delayed ACK's worth, or what offload holds back of a large one.
 # A wider band would let more rules fit by chance.
@@ -71,15 +70,15 @@ def fitting_rules(evidence: Evidence, rows: Array, places: Array, flow: FlowFact
     # Nor can HyStart, which cuts nothing, once plain slow start has outgrown that window.
     later = evidence.plain[evidence.last_filled : until]
     within_reach = evidence.last_filled + (first_true(later - 2 * slack(later) > later[:1]) or len(later))
-    fits, runs = [], replay_all(hurried(_candidates(), rows[: places.searchsorted(until)]), stream(until))
+    fits, runs = [], replay_all(_candidates(), stream(until))
     for rule, run in zip(_candidates(), runs, strict=True):
         if not isinstance(run, RuleRun):
             raise run
         if isinstance(rule, HyStartPlusPlus):
             fit = None
-            if run.exit_index is not None:  # Its first conservative phase
+            if run.action_index is not None:  # Its first conservative phase
                 # Most senders outgrow that within two rounds, and are not worth a replay to the end.
-                soon = rounds(evidence.flight, int(places[run.exit_index]), evidence.stop, JUDGED_ROUNDS)[-1]
+                soon = rounds(evidence.flight, int(places[run.action_index]), evidence.stop, JUDGED_ROUNDS)[-1]
                 at, windows = _conservative_windows(evidence, rule, replay(rule, stream(soon), True), places, soon)
                 if (evidence.shown[at : at + len(windows) - 1] <= (windows + slack(windows))[:-1]).all():
                     fit = _conservative(evidence, rule, replay(rule, stream(len(evidence.plain)), True), places)

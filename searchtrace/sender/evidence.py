@@ -4,7 +4,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array, first_true, previous
 from searchtrace.model.observations import AckColumns, Gap
-from searchtrace.sender.window import Flight
+from searchtrace.sender.flight import Flight
 
 SURE_ACKS = 3  # Avoidance adds at most a segment for every two, so it cannot keep pace for this many ACKs in a row.
 # Growth over two rounds. HyStart++'s conservative phase gives 1.56, a doubling every second round 2, and Linux 4.
@@ -39,7 +39,7 @@ def stated_slow_start(flight: Flight, stated_windows: Array) -> Array:
 
 def slowly_exponential_until(flight: Flight, rounds: list[int], min_rtt_us: int) -> int:
     """The ACK until which the flight grew exponentially from the start, but more slowly than Linux's; else 0."""
-    starts = np.array(rounds[:-2])  # The last round is cut short.
+    starts = rounds[:-2]  # The last round is cut short.
     if len(starts) < LEAST_SLOW_ROUNDS + 2:
         return 0
     peaks = np.maximum.reduceat(flight.in_flight[: rounds[-2]], starts)

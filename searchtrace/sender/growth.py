@@ -12,8 +12,10 @@ import numpy as np
 from searchtrace.model.arrays import Array, previous, steps
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Sending
+from searchtrace.model.vectors import Flags
 from searchtrace.sender.evidence import slowly_exponential_until, stated_slow_start
-from searchtrace.sender.window import UNCAPPED, Flight, rounds, slow_start_window
+from searchtrace.sender.flight import UNCAPPED, Flight, fills, outgrown, rounds, unfilled_stretches
+from searchtrace.sender.window import slow_start_window
 
 JUDGED_ROUNDS = 3
 GRACE_GROUPS = 4
@@ -38,8 +40,8 @@ def judge_growth(flight: Flight, sending: Sending, min_rtt_us: int, stated_windo
 
     def attempt(most_per_ack: int = UNCAPPED, known: Array | None = None, sure: Array | None = None) -> _Judge:
         judge = _Judge(flight, sending, Growth(*slow_start_window(flight, initial, most_per_ack, known)), min_rtt_us)
-        if sure is not None:
-            judge.filled[sure] = True
+        for at in () if sure is None else sure.tolist():
+            judge.filled[at] = True
         judge.run()
         return judge
 
@@ -51,7 +53,7 @@ def judge_growth(flight: Flight, sending: Sending, min_rtt_us: int, stated_windo
         # Other stacks add at most one or two segments an ACK (RFC 5681, RFC 3465). That is slow start too.
         for most_per_ack in (2, 1):
             other = attempt(most_per_ack).growth
-            filled = np.flatnonzero(_fills(flight, other.windows))
+            filled = np.flatnonzero(fills(flight, other.windows))
             overshot = (other.windows > previous(other.windows + other.growths, initial))[linux.left_at :].any()
             if len(filled) and not overshot and other.windows[filled[-1]] >= 2 * linux.windows[linux.left_at]:
                 other.warnings.append((0, Notice("slow-growth", f"It adds at most {most_per_ack} for each ACK.")))
@@ -66,19 +68,11 @@ def judge_growth(flight: Flight, sending: Sending, min_rtt_us: int, stated_windo
     return other
 
 
-def _fills(flight: Flight, windows: Array) -> Array:
-    filled: Array = flight.in_flight >= windows - np.maximum(np.minimum(3, windows // 4), 0.03 * windows)
-    return filled
-
-
 class _Judge:
     def __init__(self, flight: Flight, sending: Sending, growth: Growth, min_rtt_us: int) -> None:
         self.flight, self.sending, self.growth, self.min_rtt_us = flight, sending, growth, min_rtt_us
-        self.filled = _fills(flight, growth.windows)
         # Pacing and offload make the flight lag. A window that it reaches within an RTT was real too.
-        reached = np.maximum.accumulate(growth.windows).searchsorted(flight.in_flight, "right") - 1
-        lag_us = flight.time_us - flight.time_us[reached]
-        self.filled[reached[(reached >= 0) & (lag_us > 0) & (lag_us <= min_rtt_us)]] = True
+        self.filled = fills(flight, growth.windows, min_rtt_us)
         self.first = self.last_filled = int(flight.time_us.searchsorted(sending.bulk_start_us, "right"))
         # Once the last new byte is sent the flight can only drain, which says nothing.
         self.stop = int(flight.sent_bytes.searchsorted(flight.sent_bytes[-1]))
@@ -86,18 +80,13 @@ class _Judge:
     def run(self) -> None:
         if self.first >= self.stop:
             return
-        filled = np.flatnonzero(self.filled[self.first : self.stop]) + self.first
-        marks = [self.first, *filled.tolist(), self.stop]
-        sent, acked = self.flight.sent_bytes, self.flight.acked_bytes
+        *dips, (self.last_filled, _) = unfilled_stretches(self.flight, self.filled, self.first, self.stop)
         held: dict[str, int] = {}
-        # Stretches without a full window that last a round or more. Senders dip and recover.
-        starts, stops = np.array(marks[:-1]), np.array(marks[1:])
-        long = acked[stops - 1] >= sent[starts]
-        for start, stop in zip(starts[long & (stops < self.stop)], stops[long & (stops < self.stop)], strict=True):
-            rounds = self.rounds(int(start), int(stop))
+        for start, stop in dips:  # Senders dip and recover.
+            rounds = self.rounds(start, stop)
             if len(rounds) > 3 and (limit := self._limit(rounds[0], rounds[-1])):
                 held.setdefault(limit, rounds[0])
-        self.last_filled = self.growth.last_filled = marks[-2]
+        self.growth.last_filled = self.last_filled
         self.growth.stop = self.stop
         self._judge_last_stretch(self.last_filled, held)
         for code, at in held.items():
@@ -127,25 +116,21 @@ class _Judge:
     def _falls_short(self, start: int) -> bool:
         """For two minimum RTTs or more, and in the end by a quarter of the window."""
         lasts = self.flight.time_us[self.stop] - self.flight.time_us[start] >= 2 * self.min_rtt_us
-        return bool(lasts and self._outgrown[self.stop - 1 - start])
+        return bool(lasts and self._outgrown[start - self.last_filled])
 
     @cached_property
-    def _outgrown(self) -> list[bool]:
-        """For the last stretch's ACKs, last first: whether 3/4 of a later window covers every flight until then."""
-        span, most, outgrown = slice(self.last_filled, self.stop), -1.0, []
-        shares = 0.75 * self.growth.windows[span][::-1]
-        for in_flight, share in zip(self.flight.in_flight[span][::-1].copy().data, shares.data, strict=True):
-            most = max(most, share) if max(most, share) >= in_flight else -1.0
-            outgrown.append(most >= 0)
-        return outgrown
+    def _outgrown(self) -> Flags:
+        return outgrown(self.flight, self.growth.windows, self.last_filled, self.stop)
 
     def _limit(self, start: int, stop: int) -> str | None:
         """What held the sender back between these ACKs, if anything shows."""
         span = slice(start, stop)
         at_window = self.sending.at_receive_window[span]
+        if np.count_nonzero(at_window) > HELD_SHARE * len(at_window):
+            return "receive-window-limited"
         # Bunched ACKs drain the flight faster than it refills, so it may touch the window only once a round.
         touches = np.logical_or.reduceat(at_window, np.array(self.rounds(start, stop)[:-1]) - start)
-        if at_window.mean() > HELD_SHARE or np.count_nonzero(touches) >= max(2, len(touches) / 2):
+        if np.count_nonzero(touches) >= max(2, len(touches) / 2):
             return "receive-window-limited"
         in_flight = self.flight.in_flight[span]
         # Within a bunch of ACKs the sender has had no time to refill.

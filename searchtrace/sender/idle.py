@@ -1,12 +1,11 @@
 """Idle restarts: the pauses that outlasted the retransmission timeout (RTO), unless the next flight says otherwise."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from searchtrace.model.arrays import Array, previous
 from searchtrace.model.observations import LEAST_RTO_MARGIN_US, AckColumns, Sending
-from searchtrace.sender.window import PROBE_SEGMENTS, Flight, slow_start_window
+from searchtrace.sender.flight import Flight
+from searchtrace.sender.window import PROBE_SEGMENTS, slow_start_window
 
 ALREADY_WAITING_US = 1000  # Data that follows an ACK this closely was not written after an idle time.
 MOST_HALVINGS = 30  # No window outlasts more.
@@ -39,7 +38,7 @@ def timeouts_idle(acks: AckColumns, sending: Sending, handshake_us: int | None) 
     """For each ACK, the RTOs that passed before its data was sent with nothing outstanding."""
     timeouts = np.zeros(len(acks.time_us), np.int64)
     idle_us, quiet_us = sending.idle_us[: len(timeouts)], sending.quiet_us[: len(timeouts)]
-    pauses = np.flatnonzero((idle_us > LEAST_RTO_MARGIN_US) & (quiet_us > ALREADY_WAITING_US))
+    (pauses,) = ((idle_us > LEAST_RTO_MARGIN_US) & (quiet_us > ALREADY_WAITING_US)).nonzero()
     if len(pauses):
         rto_us = timeouts_us(acks, int(pauses[-1]) + 1, handshake_us)[pauses]
         timeouts[pauses] = np.minimum(idle_us[pauses] // rto_us, MOST_HALVINGS)
@@ -48,7 +47,7 @@ def timeouts_idle(acks: AckColumns, sending: Sending, handshake_us: int | None) 
 
 def without_false_restarts(flight: Flight, sending: Sending, stated_windows: Array | None) -> Flight:
     """With tcp_slow_start_after_idle=0 nothing restarts. A flight too large for a restarted window shows that."""
-    pauses = np.flatnonzero(flight.idle_timeouts)
+    (pauses,) = flight.idle_timeouts.nonzero()
     if not len(pauses):
         return flight
     initial, timeouts = sending.initial_window, flight.idle_timeouts.copy()
@@ -70,4 +69,4 @@ def without_false_restarts(flight: Flight, sending: Sending, stated_windows: Arr
     if (over > PROBE_SEGMENTS).any():  # The setting holds for the other pauses too, unless their flights show a cut.
         was_cut = is_window & (abs(over) <= PROBE_SEGMENTS) & (seen < before - PROBE_SEGMENTS)
         timeouts[pauses[~was_cut]] = 0
-    return replace(flight, idle_timeouts=timeouts)
+    return flight._replace(idle_timeouts=timeouts)

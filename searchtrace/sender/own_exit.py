@@ -2,16 +2,14 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from searchtrace.model.arrays import Array
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Observations
 from searchtrace.model.trace import BBR, NO_RULE, SenderExit, SlowStartEnd
 from searchtrace.sender.candidates import Evidence, Fit, fitting_rules, slack
 from searchtrace.sender.evidence import paces_as_in_slow_start
+from searchtrace.sender.flight import Flight
 from searchtrace.sender.growth import Growth
-from searchtrace.sender.window import Flight
 
 # Where no rule explains it, the sender's own exit is known only roughly. The replay goes on for this long.
 EXIT_MARGIN_RTTS = 0.25
@@ -30,7 +28,7 @@ def own_exit(seen: Observations, flight: Flight, growth: Growth, rows: Array, is
     assert seen.acks
     assert seen.sending
     count = len(flight.time_us)
-    places = np.flatnonzero(seen.acks.rtt_us[:count] > 0)
+    (places,) = (seen.acks.rtt_us[:count] > 0).nonzero()
     rows = rows[: len(places)]
     shown = seen.stated.get("cwnd_segments", flight.in_flight)
     last_sure, left_at = growth.last_filled, growth.left_at

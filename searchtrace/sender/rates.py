@@ -1,40 +1,63 @@
 """Delivery-rate samples as Linux takes them (tcp_rate.c), and the rounds that they mark."""
 
-from bisect import bisect_left
+from typing import Final
 
 import numpy as np
+from mypy_extensions import i64
 
-from searchtrace.model.arrays import Array, head, previous
+from searchtrace.model.arrays import Array, previous
 from searchtrace.model.observations import AckColumns, NewestCopies, Observations
+from searchtrace.model.vectors import Ints, filled, flag_array, int_array, ints, unset
 
-NEVER_US = 1 << 62
+NEVER_US: Final = 1 << 61
 
 
 def rate_columns(seen: Observations, acks: AckColumns) -> dict[str, Array]:
     """Fields of an Ack, for these first ACKs of the flow."""
-    count = len(acks.time_us)
-    newest = head(seen.newest, count) if seen.newest else _from_rtt_samples(acks)
-    delivered, delivers = acks.segments.cumsum(), acks.segments > 0
-    # What the sender knew when it sent each copy, from the last ACK before it that delivered anything
-    known = np.append(0, np.maximum.accumulate(np.arange(1, count + 1) * delivers))[newest.acks_before]
-    delivered_then = np.append(0, delivered)[known]
-    acks_from_us = np.maximum(np.append(-NEVER_US, acks.time_us)[known], newest.restart_us)
-    sends_from_us = np.maximum(np.append(-NEVER_US, newest.sent_us)[known], newest.restart_us)
-    interval_us = np.maximum(newest.sent_us - sends_from_us, acks.time_us - np.minimum(acks_from_us, newest.sent_us))
-    min_rtt_us = np.minimum.accumulate(np.where(acks.rtt_us > 0, acks.rtt_us, seen.handshake_rtt_us or NEVER_US))
-    taken = delivers & (interval_us >= np.minimum(min_rtt_us, seen.handshake_rtt_us or NEVER_US))
-    columns = {
-        "sample_segments": (delivered - delivered_then) * taken,
-        "sample_interval_us": interval_us * taken,
-        "sample_app_limited": (delivered_then <= newest.limited_until) & taken,
-    }
+    count, columns = len(acks.time_us), _samples(acks, seen.newest or _from_rtt_samples(acks), seen.handshake_rtt_us)
     if logged := seen.logged_samples:
         given = logged["sample_interval_us"][:count] > 0
         columns |= {name: np.where(given, column[:count], columns[name]) for name, column in logged.items()}
-    recovering = seen.stated.get("in_recovery", np.zeros(0, bool))[:count]
-    entries = np.flatnonzero(recovering & ~previous(recovering, False))
-    rounds = _rounds(delivered, columns["sample_segments"], entries)
-    return columns | {"round": rounds, "delivered_segments": delivered, "in_flight_segments": acks.in_flight}
+    entries = []
+    if "in_recovery" in seen.stated:
+        recovering = seen.stated["in_recovery"][:count]
+        entries = np.flatnonzero(recovering & ~previous(recovering, True)).tolist()
+    rounds = _rounds(ints(columns["delivered_segments"]), ints(columns["sample_segments"]), entries)
+    return columns | {"round": int_array(rounds), "in_flight_segments": acks.in_flight}
+
+
+def _samples(acks: AckColumns, newest: NewestCopies, handshake_us: int | None) -> dict[str, Array]:
+    time_us, rtt_us, segments = ints(acks.time_us), ints(acks.rtt_us), ints(acks.segments)
+    sent_us, acks_before = ints(newest.sent_us), ints(newest.acks_before)
+    restart_us, limited_until = ints(newest.restart_us), ints(newest.limited_until)
+    count = len(time_us)
+    delivered, last_delivering = filled(count), filled(count + 1, -1)
+    for i in range(count):
+        delivered[i] = segments[i] + (delivered[i - 1] if i else 0)
+        last_delivering[i + 1] = i if segments[i] > 0 else last_delivering[i]
+
+    sample_segments, sample_interval_us, app_limited = filled(count), filled(count), unset(count)
+    min_rtt_us: i64 = handshake_us or NEVER_US
+    for i in range(count):
+        if rtt_us[i] > 0:
+            min_rtt_us = min(min_rtt_us, rtt_us[i])
+        if segments[i] <= 0:
+            continue
+        # What the sender knew when it sent the copy, from the last ACK before it that delivered anything
+        known = last_delivering[acks_before[i]]
+        delivered_then = delivered[known] if known >= 0 else 0
+        acks_from_us = max(time_us[known], restart_us[i]) if known >= 0 else restart_us[i]
+        sends_from_us = max(sent_us[known], restart_us[i]) if known >= 0 else restart_us[i]
+        interval_us = max(sent_us[i] - sends_from_us, time_us[i] - min(acks_from_us, sent_us[i]))
+        if interval_us >= min_rtt_us:
+            sample_segments[i], sample_interval_us[i] = delivered[i] - delivered_then, interval_us
+            app_limited[i] = delivered_then <= limited_until[i]
+    return {
+        "delivered_segments": int_array(delivered),
+        "sample_segments": int_array(sample_segments),
+        "sample_interval_us": int_array(sample_interval_us),
+        "sample_app_limited": flag_array(app_limited),
+    }
 
 
 def _from_rtt_samples(acks: AckColumns) -> NewestCopies:
@@ -47,19 +70,21 @@ def _from_rtt_samples(acks: AckColumns) -> NewestCopies:
     return NewestCopies(sent_us, acks_before, sent_us[restart], (acks.segments.cumsum() - acks.segments)[restart])
 
 
-def _rounds(delivered: Array, sample_segments: Array, entries: Array) -> Array:
+def _rounds(delivered: Ints, sample_segments: Ints, entries: list[int]) -> Ints:
     """A round starts with the first sample from a segment that was sent after the last one started.
 
     As in Linux's BBR, the count starts afresh on entering a recovery. `entries` has the first ACK of each.
     """
-    reached = np.maximum.accumulate(np.where(sample_segments > 0, delivered - sample_segments, -1)).data
-    starts, marks = np.zeros(len(delivered), bool), delivered.data
-    at, ahead = bisect_left(reached, 0), entries[entries > 0].tolist()[::-1]
-    while at < len(reached):
-        if ahead and ahead[-1] <= at:
-            entry = ahead.pop()
-            at = bisect_left(reached, marks[entry - 1], entry)
-            continue
-        starts[at] = True
-        at = bisect_left(reached, marks[at], at + 1)
-    return starts.cumsum()
+    rounds, ahead = filled(len(delivered)), entries[::-1]
+    started: i64 = 0
+    mark: i64 = 0
+    reached: i64 = -1
+    for i in range(len(delivered)):
+        if ahead and ahead[-1] == i:
+            mark = delivered[ahead.pop() - 1]
+        if sample_segments[i] > 0:
+            reached = max(reached, delivered[i] - sample_segments[i])
+        if reached >= mark:
+            started, mark = started + 1, delivered[i]
+        rounds[i] = started
+    return rounds

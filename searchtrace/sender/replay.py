@@ -1,23 +1,21 @@
 """Feed a rule the ACKs of a Trace, for as long as the replay is valid."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import repeat
+from typing import Any
 
 import numpy as np
 
 from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.driver import RuleDriver, RuleRun
+from searchtrace.algorithms.driver import Maker, RuleDriver
 from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.algorithms.outcomes import RuleRun
 from searchtrace.algorithms.parameters import title
-from searchtrace.model.ack import Ack
+from searchtrace.algorithms.twins import driver_for
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import SlowStartEnd, Trace
 
-FEW_ACKS = 256  # Making so many at once costs what a handful of single ones do.
-BLOCK_ACKS = 1024
 STRETCH_ACKS = 4096  # Few enough, as objects, to stay in the processor's cache
 
 
@@ -29,35 +27,37 @@ class AckStream:
     ) -> None:
         self.obeyed = obeyed  # They come from a simulated sender that the rule drove.
         self._rows, self._clock_origin_us = rows, clock_origin_us
-        self._constants = {"mss_bytes": repeat(mss_bytes), "paced": repeat(paced)}
+        self._mss_bytes, self._paced = mss_bytes, paced
         self._min_rtt_us = np.minimum.accumulate(rows["rtt_us"])
-        self._kept: list[tuple[int, int]] = []
+        self._made: dict[Maker, list[Any]] = {}
+        self._kept: list[tuple[list[Any], int, int]] = []
         self.time_us = np.ascontiguousarray(rows["time_us"]).data
-        self.made: list[Ack | None] = [None] * len(rows)
-        if 0 < len(rows) <= FEW_ACKS:
-            self.make(0, len(rows))
 
     @classmethod
     def of(cls, trace: Trace, paced: bool, obeyed: bool = False) -> "AckStream":
         return cls(trace.valid, trace.mss_bytes, paced, trace.clock_origin_us, obeyed)
 
-    def make(self, index: int, count: int) -> Ack:
+    def made_by(self, maker: Maker) -> list[Any]:
+        if maker not in self._made:
+            self._made[maker] = [None] * len(self._rows)
+        return self._made[maker]
+
+    def make(self, maker: Maker, index: int, count: int) -> None:
         rows = self._rows[index : index + count]
         derived = {
-            "clock_us": (rows["time_us"] + self._clock_origin_us).tolist(),
-            "min_rtt_us": self._min_rtt_us[index : index + count].tolist(),
-            **self._constants,
+            "clock_us": rows["time_us"] + self._clock_origin_us,
+            "min_rtt_us": self._min_rtt_us[index : index + count],
+            "mss_bytes": np.array(self._mss_bytes).repeat(len(rows)),
+            "paced": np.array(self._paced).repeat(len(rows)),
         }
-        columns = (derived[name] if name in derived else rows[name].tolist() for name in Ack._fields)
-        acks: list[Ack] = list(map(tuple.__new__, repeat(Ack), zip(*columns, strict=False)))  # Twice as fast as _make
-        self._kept.append((index, len(acks)))
-        self.made[index : index + len(acks)] = acks
-        return acks[0]
+        made = self._made[maker]
+        made[index : index + count] = maker(rows, derived)
+        self._kept.append((made, index, len(rows)))
 
     def forget(self) -> None:
         while self._kept:
-            index, count = self._kept.pop()
-            self.made[index : index + count] = [None] * count
+            made, index, count = self._kept.pop()
+            made[index : index + count] = [None] * count
 
 
 def is_senders_own(trace: Trace, rule: ExitRule) -> bool:
@@ -108,36 +108,24 @@ def replay(rule: ExitRule, stream: AckStream, with_notes: bool = False) -> RuleR
 
 def replay_all(rules: Sequence[ExitRule], stream: AckStream, with_notes: bool = False) -> list[RuleRun | RuleError]:
     """The rules take each stretch of a long flow in turn, so that its ACKs are made only once."""
-    # Last first: SEARCH usually leads the list and asks for single ACKs, which the others make far cheaper in blocks.
-    running = {at: _steps(rules[at], stream, with_notes) for at in reversed(range(len(rules)))}
     found: dict[int, RuleRun | RuleError] = {}
-    while running:
-        for at, steps in running.items():
+    drivers: dict[int, RuleDriver] = {}
+    count = len(stream.time_us)
+    for stop in range(STRETCH_ACKS, max(count, 1) + STRETCH_ACKS, STRETCH_ACKS):
+        # Last first: SEARCH usually leads the list and asks for single ACKs, which the others make cheaper in blocks.
+        for at in reversed(range(len(rules))):
+            if at in found:
+                continue
             try:
-                if run := next(steps):
-                    found[at] = run
+                if at not in drivers:
+                    drivers[at] = driver_for(rules[at], with_notes, stream.obeyed)
+                driver = drivers[at]
+                driver.run(stream, min(stop, count))
+                if driver.exit or driver.next_index >= count:
+                    found[at] = driver.finish()
             except RuleError as error:
                 found[at] = error
-        running = {at: steps for at, steps in running.items() if at not in found}
-        if running:
-            stream.forget()
+        if len(found) == len(rules):
+            break
+        stream.forget()
     return [found[at] for at in range(len(rules))]
-
-
-def _steps(rule: ExitRule, stream: AckStream, with_notes: bool) -> Iterator[RuleRun | None]:
-    """None after each stretch, and then the outcome."""
-    driver = RuleDriver(rule, with_notes, stream.obeyed)
-    step, signals, made, time_us = driver.step, driver.signals, stream.made, stream.time_us
-    index, stop, ahead = 0, 0, 1
-    while index < len(time_us) and not driver.exit:
-        if stop:
-            yield None
-        stop = min(stop + STRETCH_ACKS, len(time_us))
-        while index < stop:
-            ack = made[index] or stream.make(index, min(ahead, index + 64))  # Many rules stop early.
-            if step(index, ack):
-                break
-            index, ahead = index + 1, BLOCK_ACKS
-            if signals.wake_us > ack.time_us:
-                index, ahead = bisect_left(time_us, signals.wake_us, index), 1
-    yield driver.finish()

@@ -3,20 +3,18 @@
 import functools
 import gc
 import logging
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from searchtrace.simulate.digest import core_digest
+from searchtrace import native
 
 if TYPE_CHECKING:
     from searchtrace.simulate.core import setup
 
 SLOWLY = "The simulator is running as plain Python, which gives the same results up to 30 times more slowly"
-REMEDY = "To compile it, install searchtrace again with a C compiler and Python's headers present."
 
 
 @dataclass(frozen=True)
@@ -34,15 +32,9 @@ class Engine:
 
 @functools.cache
 def load() -> Engine:
-    if os.environ.get("SEARCHTRACE_COMPILED") == "0":
-        return plain(f"{SLOWLY}, because SEARCHTRACE_COMPILED is 0.")
-    try:
-        built_from = import_module("searchtrace.simulate.compiled.run").SOURCE_DIGEST
-    except ImportError:
-        return plain(f"{SLOWLY}. {REMEDY}")
-    if built_from != core_digest():
-        return plain(f"{SLOWLY}, because its source has changed since it was compiled. {REMEDY}")
-    return _engine("searchtrace.simulate.compiled", "")
+    if why := native.why_plain("simulator"):
+        return plain(SLOWLY + why)
+    return _engine(functools.partial(native.twin, "simulator"), "")
 
 
 @functools.cache
@@ -53,12 +45,12 @@ def tell_if_slow() -> None:
 
 
 def plain(notice: str = f"{SLOWLY}.") -> Engine:
-    return _engine("searchtrace.simulate.core", notice)
+    return _engine(import_module, notice)
 
 
-def _engine(package: str, notice: str) -> Engine:
-    run = _without_collector()(import_module(f"{package}.run").run)
-    return Engine(import_module(f"{package}.setup").Setup, run, notice)
+def _engine(find: Callable[[str], Any], notice: str) -> Engine:
+    run = _without_collector()(find("searchtrace.simulate.core.run").run)
+    return Engine(find("searchtrace.simulate.core.setup").Setup, run, notice)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from contextlib import suppress
 
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
@@ -20,3 +21,12 @@ def prepare_process() -> None:
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
             for option, setting in ((M_MMAP_THRESHOLD, 4 << 20), (M_TRIM_THRESHOLD, 64 << 20), (M_ARENA_MAX, 1)):
                 mallopt(option, setting)
+
+
+def leave_quickly(status: list[int]) -> None:
+    """Skip taking the interpreter apart, which is 5% of a short run. Not if a user's code may hold files open."""
+    if status and not any(name.startswith("searchtrace_user_rule_") for name in sys.modules):
+        with suppress(OSError):
+            sys.stderr.flush()
+            sys.stdout.flush()
+        os._exit(status[0])

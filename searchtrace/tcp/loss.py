@@ -1,24 +1,39 @@
-"""The first congestion signal: a real loss, told apart from probes and needless resends, or an ECN echo."""
+"""The first real loss, told apart from probes and needless resends."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.capture.headers import AE, CWR, ECE, SYN
 from searchtrace.model.arrays import Array, first_true, previous, run_ends, run_starts
 from searchtrace.model.deliveries import DROP_ROW, as_drops
 from searchtrace.model.observations import LEAST_RTO_MARGIN_US
-from searchtrace.model.trace import Loss, SlowStartEnd
-from searchtrace.tcp.handshake import Handshake
-from searchtrace.tcp.sequence import SendsAndAcks
+from searchtrace.model.trace import Loss
+from searchtrace.tcp.traffic import SendsAndAcks
 
 HANDSHAKE_TICKS = 10_000  # How long before the first data the sender's SYN may have been stamped
 LONGEST_TICK_US = 10_000  # A kernel timer can fire this much early.
+
+
+class Judged(NamedTuple):
+    loss: Loss | None = None
+    drops: Array = np.zeros(0, DROP_ROW)
+    needless: int = 0
+    timeouts: tuple[int, ...] = ()
+
+
+def judge_resends(traffic: SendsAndAcks, min_rtt_us: int, mss_bytes: int) -> Judged:
+    if not traffic.sends.resends:
+        return Judged()
+    resends = Resends(traffic, min_rtt_us)
+    loss = resends.first_loss()
+    return Judged(loss, resends.drops(loss, mss_bytes), resends.needless, tuple(resends.timeouts))
 
 
 class Resends:
     """Judges a flow's resent packets. `i` is an index into its sends."""
 
     def __init__(self, traffic: SendsAndAcks, min_rtt_us: int) -> None:
-        self.sends, self.acks, self.blocks = traffic.sends, traffic.acks, traffic.blocks
+        self.sends, self.acks, self.blocks = traffic.arrays()
         self.min_rtt_us = min_rtt_us
         self.resent = np.flatnonzero(self.sends.resent & ~self.sends.refit)
         self.needless = 0  # Before the first real loss
@@ -114,27 +129,3 @@ class Resends:
         original = first_true(start < sends.end[:i])  # If it was dropped before the capture point, the next one
         sent_us = None if original is None else int(sends.time_us[original])
         return Loss(int(sends.time_us[i]), int(sends.frame[i]), sent_us, start)
-
-
-def first_ecn_echo(traffic: SendsAndAcks, shake: Handshake) -> int | None:
-    """The index of the first ACK that reports a congestion mark."""
-    acks = traffic.acks
-    on_data = (acks.flags & SYN == 0) & (acks.acked > 0)
-    if shake.ecn == "accurate":
-        # The three bits count marks, from 5. Zero means that a middlebox cleared them (RFC 9768).
-        counter = (acks.flags & (AE | CWR | ECE)) >> 6
-        cleared = on_data.any() and counter[on_data.argmax()] == 0
-        return None if cleared else first_true(on_data & (counter != 5))
-    return first_true(on_data & (acks.flags & ECE != 0))
-
-
-def first_signal(traffic: SendsAndAcks, loss: Loss | None, echo: int | None) -> SlowStartEnd:
-    """The first loss or ECN echo; with neither, the end of the data."""
-    sends, acks = traffic.sends, traffic.acks
-    if loss:
-        resend = sends.position[(sends.frame == loss.frame).argmax()]
-        end = SlowStartEnd("loss", loss.time_us, int(acks.position.searchsorted(resend)))
-    else:
-        last = int(acks.acked.argmax()) if acks.acked[-1] >= sends.end.max() else len(acks.acked) - 1
-        end = SlowStartEnd("end", int(acks.time_us[last]), last + 1)
-    return SlowStartEnd("ecn", int(acks.time_us[echo]), echo + 1) if echo is not None and echo < end.acks else end

@@ -3,26 +3,30 @@
 The first part of the flow is rebuilt ACK by ACK. The rest only adds to the record of the whole transfer.
 """
 
-from dataclasses import replace
+from copy import copy
 
 import numpy as np
 
 from searchtrace.capture.connections import endpoints_of
 from searchtrace.capture.packets import FlowPackets
 from searchtrace.capture.tidy import drop_copies, time_order
+from searchtrace.capture.wire import Wire
 from searchtrace.model import limits
-from searchtrace.model.arrays import Array, first_true
+from searchtrace.model.arrays import Array
+from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Observations
 from searchtrace.model.progress import AFTER_LOSS_US, PROGRESS_ROW, extend_progress
 from searchtrace.model.trace import CAPTURE, FlowFacts, Loss, Transfer
+from searchtrace.model.vectors import int_array
 from searchtrace.tcp import fitness
 from searchtrace.tcp.handshake import Handshake, read_handshake
 from searchtrace.tcp.loss import Resends
 from searchtrace.tcp.path_mtu import fit_to_path
-from searchtrace.tcp.rebuild import Rebuilt, rebuild
-from searchtrace.tcp.sequence import SendsAndAcks, Sequencer
-from searchtrace.tcp.vantage import Vantage, judge_vantage
+from searchtrace.tcp.rebuild import Opening, Rebuilt, rebuild
+from searchtrace.tcp.sequence import Sequencer
+from searchtrace.tcp.traffic import SendsAndAcks
+from searchtrace.tcp.vantage import judge_vantage
 
 LATER_PART_PACKETS = 250_000
 NEVER_ACKNOWLEDGED = "None of it was acknowledged."
@@ -51,7 +55,8 @@ class FlowObserver:
         while len(packets):
             if not self._filled:
                 most = LATER_PART_PACKETS if self._first else limits.REPLAY_PACKETS
-                self._part = FlowPackets.zeros(min(most, max(self._to_come, len(packets))))
+                if (size := min(most, max(self._to_come, len(packets)))) != len(self._part):
+                    self._part = FlowPackets.zeros(size)
             count = min(len(packets), len(self._part) - self._filled)
             self._part.put(self._filled, packets.rows(slice(count)))
             self._filled, self._to_come = self._filled + count, self._to_come - count
@@ -64,7 +69,7 @@ class FlowObserver:
             self._process(self._take_part())
         assert self._first, "A connection has at least one packet."
         seen = self._first.observations
-        transfer = replace(
+        transfer = changed(
             seen.flow.transfer,
             progress=self._progress,
             payload_bytes=self._payload_bytes,
@@ -72,96 +77,107 @@ class FlowObserver:
             resent_after_loss=self._resent_after_loss,
         )
         copies = [Notice("duplicates-dropped", f"Copies: {self._copies:,}.")] * bool(self._copies)
-        flow = replace(seen.flow, loss=self._loss, transfer=transfer)
-        return replace(seen, flow=flow, doubts=(*self._doubts, *seen.doubts), remarks=(*seen.remarks, *copies))
+        flow = changed(seen.flow, loss=self._loss, transfer=transfer)
+        return changed(seen, flow=flow, doubts=(*self._doubts, *seen.doubts), remarks=(*seen.remarks, *copies))
 
     def _take_part(self) -> FlowPackets:
-        part, self._part, self._filled = self._part.rows(slice(self._filled)), NO_PACKETS, 0
+        """Nothing keeps a later part, so its room serves for the next."""
+        part, self._filled = self._part.rows(slice(self._filled)), 0
+        self._part = self._part if self._first and self._to_come > 0 else NO_PACKETS
         return part
 
     def _process(self, packets: FlowPackets) -> None:
-        keep = drop_copies(packets, packets["forward"] == self._sender)
-        if not keep.all():
-            self._copies += int(np.count_nonzero(~keep))
-            packets = packets.rows(keep)
-        order, jump = time_order(packets, packets["forward"] == self._sender)
-        if order is not None:
-            packets = packets.rows(order)
-        from_sender = packets["forward"] == self._sender
-        self._payload_bytes += int(packets["payload"][from_sender].sum())
         if self._first:
-            self._later_part(self._first, self._sequencer.follow(packets, from_sender))
-        else:
-            self._first_part(packets, from_sender, jump)
-
-    def _first_part(self, packets: FlowPackets, from_sender: Array, jump: int | None) -> None:
-        shake, traffic = self._follow(packets, from_sender)
-        vantage = (
-            Vantage(None, None, ())
-            if traffic.is_empty
-            else judge_vantage(packets, from_sender, traffic, shake, jump is None)
-        )
-        if vantage.recovered:
-            packets, from_sender = vantage.recovered, vantage.recovered["forward"] == self._sender
-            shake, traffic = self._follow(packets, from_sender)
-        traffic, fitted = fit_to_path(traffic, packets, shake)
-        zero_ns = self._sequencer.zero_ns
-        transfer = Transfer(opened_us=(int(packets["time_ns"][0]) - zero_ns) // 1000)
-        flow = FlowFacts(CAPTURE, self._endpoints, zero_ns // 1000, fitted.mss_bytes, None, None, transfer)
-        unfit = fitness.missing_parts(packets, from_sender, shake, self._sequencer.highest) or vantage.unfit
-        if traffic.is_empty:
-            self._first = Rebuilt(Observations(flow, unfit=unfit or Notice("too-little-data", NEVER_ACKNOWLEDGED)))
-            self._count(traffic)
+            self._later_part(self._first, self._sequencer.follow(self._tidy(packets)[0]))
             return
-
-        stop, cut = self._end_of_trust(packets, traffic, jump, fitted)
-        trusted, rest = slice(stop), slice(stop, None)
-        first = packets
-        if stop < len(packets):
-            self._sequencer, first = Sequencer(shake, zero_ns), packets.rows(trusted)
-            traffic, _ = fit_to_path(self._sequencer.follow(first, from_sender[trusted]), packets, shake)
-        self._first = rebuild(flow, first, from_sender[trusted], traffic, fitted, unfit, cut)
-        self._doubts = vantage.doubts
+        opening = self._first_part(*self._tidy(packets))  # The wire is let go before the rebuilding, for its room.
+        self._first = rebuild(opening)
         self._loss = self._first.observations.flow.loss
-        self._count(traffic)
-        if stop < len(packets):
-            self._later_part(self._first, self._sequencer.follow(packets.rows(rest), from_sender[rest]))
+        self._count(opening.traffic)
+        if opening.rest:
+            self._later_part(self._first, self._sequencer.follow(Wire(opening.rest, self._sender)))
 
-    def _follow(self, packets: FlowPackets, from_sender: Array) -> tuple[Handshake, SendsAndAcks]:
+    def _tidy(self, packets: FlowPackets) -> tuple[Wire, int | None]:
+        """Without copies and in order; and the packet at which the clock jumped."""
+        wire = Wire(packets, self._sender)
+        if not wire.only_advances() and not (keep := drop_copies(packets, wire.from_sender)).all():
+            self._copies += int(np.count_nonzero(~keep))
+            del wire
+            wire = Wire(packets := packets.rows(keep), self._sender)
+        order, jump = time_order(wire)
+        if order is not None:
+            del wire
+            wire = Wire(packets.rows(order), self._sender)
+        self._payload_bytes += wire.sent_bytes()
+        return wire, jump
+
+    def _first_part(self, wire: Wire, jump: int | None) -> Opening:
+        shake, traffic = self._follow(wire)
+        vantage = judge_vantage(wire, traffic, shake, jump is None)
+        if vantage.recovered:
+            wire = Wire(vantage.recovered, self._sender)
+            shake, traffic = self._follow(wire)
+        packets, zero_ns, fitted = wire.packets, self._sequencer.zero_ns, shake
+        if (mss_bytes := fit_to_path(traffic, packets, shake)) != shake.mss_bytes:
+            fitted = copy(shake)
+            fitted.mss_bytes = mss_bytes
+        transfer = Transfer(opened_us=(wire.time_ns[0] - zero_ns) // 1000)
+        flow = FlowFacts(CAPTURE, self._endpoints, zero_ns // 1000, mss_bytes, None, None, transfer)
+        unfit = fitness.missing_parts(wire, shake, self._sequencer.highest) or vantage.unfit
+        if traffic.is_empty:
+            unfit = unfit or Notice("too-little-data", NEVER_ACKNOWLEDGED)
+            return Opening(flow, packets, wire.from_sender, traffic, fitted, unfit)
+
+        self._doubts, rest = vantage.doubts, None
+        stop, cut = self._end_of_trust(packets, traffic, jump, fitted)
+        if stop < len(packets):
+            self._sequencer, rest = Sequencer(shake, zero_ns), packets.rows(slice(stop, None))
+            wire = Wire(packets.rows(slice(stop)), self._sender)
+            fit_to_path(traffic := self._sequencer.follow(wire), packets, shake)
+        return Opening(flow, wire.packets, wire.from_sender, traffic, fitted, unfit, cut, rest)
+
+    def _follow(self, wire: Wire) -> tuple[Handshake, SendsAndAcks]:
         """From the start of the flow, with time zero at its first payload."""
-        shake = read_handshake(packets, from_sender)
-        zero_ns = int(packets["time_ns"][first_true(from_sender & (packets["payload"] > 0)) or 0])
-        self._sequencer = Sequencer(shake, zero_ns)
-        return shake, self._sequencer.follow(packets, from_sender)
+        shake = read_handshake(wire)
+        self._sequencer = Sequencer(shake, wire.zero_ns())
+        return shake, self._sequencer.follow(wire)
 
     def _end_of_trust(
         self, packets: FlowPackets, traffic: SendsAndAcks, jump: int | None, shake: Handshake
     ) -> tuple[int, Notice | None]:
         """How many packets can be rebuilt, and why not more."""
         sends = traffic.sends
-        too_long = Notice("replay-limit", f"The limit is {limits.REPLAY_PACKETS:,} packets.")
-        stops = [(len(packets), too_long if self._to_come > 0 else None)]
-        if (many := first_true(sends.end > limits.REPLAY_SEGMENTS * shake.mss_bytes)) is not None:
+        stops: list[tuple[int, Notice | None]] = [(len(packets), None)]
+        if self._to_come > 0:
+            stops = [(len(packets), Notice("replay-limit", f"The limit is {limits.REPLAY_PACKETS:,} packets."))]
+        if self._sequencer.highest > (most_bytes := limits.REPLAY_SEGMENTS * shake.mss_bytes):
+            many = int((int_array(sends.end) > most_bytes).argmax())
             too_long = Notice("replay-limit", f"The limit is {limits.REPLAY_SEGMENTS:,} segments.")
-            stops.append((int(sends.position[many]), too_long))
+            stops.append((sends.position[many], too_long))
         if (after := fitness.first_blackout(traffic, shake.mss_bytes)) is not None:
             detail = f"So many are missing before frame {sends.frame[after]} that the replay ends there."
-            stops.append((int(sends.position[after - 1]) + 1 if after else 0, Notice("capture-gaps", detail)))
+            stops.append((sends.position[after - 1] + 1 if after else 0, Notice("capture-gaps", detail)))
         if jump is not None:
             stops.append((jump, Notice("clock-jump", f"That was at frame {packets['frame'][jump]}.")))
         return min(stops, key=lambda stop: stop[0])
 
     def _later_part(self, first: Rebuilt, traffic: SendsAndAcks) -> None:
         cut = first.observations.cut
-        if self._loss is None and first.min_rtt_us and (cut is None or cut.code == "replay-limit"):
+        if (
+            self._loss is None
+            and first.min_rtt_us
+            and traffic.sends.resends
+            and (cut is None or cut.code == "replay-limit")
+        ):
             loss = Resends(traffic, first.min_rtt_us).first_loss()
             self._loss = loss and loss._replace(rebuilt=False)
         self._count(traffic)
 
     def _count(self, traffic: SendsAndAcks) -> None:
-        resent_us, acks = traffic.sends.time_us[traffic.sends.resent], traffic.acks
-        self._resent += len(resent_us)
+        acks = traffic.acks
+        self._resent += traffic.sends.resends
         if self._loss:
+            resent_us = traffic.resent_us()
             soon = (resent_us >= self._loss.time_us) & (resent_us <= self._loss.time_us + AFTER_LOSS_US)
             self._resent_after_loss += int(np.count_nonzero(soon))
         self._progress = extend_progress(self._progress, acks.time_us, acks.acked, acks.sent)

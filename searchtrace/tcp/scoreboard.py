@@ -2,192 +2,167 @@
 
 The kernel walks its list of segments on every ACK. Here each segment instead looks up the ACK that first
 SACKed it, the one that acknowledged it and the first one after it was resent, which gives the same
-answers with array operations.
+answers in one pass.
 """
 
-from dataclasses import dataclass
+from typing import Final
 
-import numpy as np
+from librt.vecs import vec
+from mypy_extensions import i64
 
 from searchtrace.capture.headers import SYN
-from searchtrace.model.arrays import Array, median, pieces, previous, run_ends, run_starts, steps
+from searchtrace.model.arrays import Arrays
 from searchtrace.model.observations import NO_SAMPLE, AckColumns
-from searchtrace.tcp.sequence import SendsAndAcks
+from searchtrace.model.vectors import Ints, counts_until, filled, int_array, ints, take, unset
+from searchtrace.tcp.ranges import acks_after_resends, awaiting_refit, first_sacks
+from searchtrace.tcp.segments import split
+from searchtrace.tcp.traffic import SendsAndAcks
 
-PROMPT_US = 100  # Data that follows an ACK within this was released by it.
-TURNAROUNDS = 5
-SHORT_RANGE = 32  # Segments. Up to here, listing them is quicker than a turn of a Python loop.
-
-
-@dataclass
-class _SentSegments:
-    start: Array
-    end: Array
-    sent_us: Array
-    unseen: Array  # The capture missed it.
-    packet: Array  # Index of the send that first carried it
+PROMPT_US: Final = 100  # Data that follows an ACK within this was released by it.
+TURNAROUNDS: Final = 5
+NONE: Final = -1  # In place of a segment
 
 
-@dataclass
 class Scoreboard:
-    acks: AckColumns
-    segments: _SentSegments
-    delivered_by: Array  # For each segment, the index of an ACK; past the last if none did
-    stack_us: int
+    """`never` stands for an ACK past the last. Each table by ACK has a spare row for it while it is filled."""
+
+    def __init__(self, traffic: SendsAndAcks, mss_bytes: i64) -> None:
+        self._traffic, self.segments, self.stack_us = traffic, split(traffic, mss_bytes), _stack_delay_us(traffic)
+        never, count = len(traffic.acks.acked), len(self.segments.end)
+        self._sacked_by = self._resent_before = filled(count, never)
+        if len(traffic.blocks.ack):
+            self._sacked_by = ints(first_sacks(traffic, Arrays(self.segments)))
+        if traffic.sends.resends:
+            self._resent_before = ints(acks_after_resends(traffic, Arrays(self.segments)))
+        self._stamped_us: dict[int, int] = {}
+        self.delivered_by = filled(count)  # For each segment, the index of an ACK
+        # For each ACK, the segments that it times
+        self._newest, self._oldest = filled(never, NONE), filled(never, NONE)
+        self._deliver()
+        self.rtt_us = self._ages_us(self._newest)
+
+    def _deliver(self) -> None:
+        """A resent segment gives no sample (Karn), and nor do the others that one ACK acknowledges with it."""
+        acked, ends = self._traffic.acks.acked, self.segments.end
+        never = len(acked)
+        sacked_low, sacked_high, ambiguous = filled(never + 1, NONE), filled(never + 1, NONE), unset(never + 1)
+        acked_low, acked_high = filled(never + 1, NONE), filled(never + 1, NONE)
+        acked_by: i64 = 0
+        for segment in range(len(ends)):
+            while acked_by < never and acked[acked_by] < ends[segment]:
+                acked_by += 1
+            by_sack = self._sacked_by[segment] <= acked_by
+            ack = self.delivered_by[segment] = min(acked_by, self._sacked_by[segment])
+            if self._resent_before[segment] <= acked_by:
+                ambiguous[acked_by] = True
+            if self._resent_before[segment] > ack:
+                low, high = (sacked_low, sacked_high) if by_sack else (acked_low, acked_high)
+                low[ack], high[ack] = segment if low[ack] == NONE else low[ack], segment
+        for ack in range(never):
+            if ambiguous[ack]:
+                acked_low[ack] = acked_high[ack] = NONE
+            self._newest[ack] = acked_high[ack] if sacked_high[ack] == NONE else sacked_high[ack]
+            self._oldest[ack] = sacked_low[ack] if acked_low[ack] == NONE else acked_low[ack]
+
+    def _ages_us(self, timed: Ints) -> Ints:
+        """The pieces of an offload burst share its send time."""
+        sends, acks, segments = self._traffic.sends, self._traffic.acks, self.segments
+        ages_us = filled(len(timed), NO_SAMPLE)
+        for ack in range(len(timed)):
+            segment = timed[ack]
+            if acks.flags[ack] & SYN:
+                continue
+            if segment == NONE:
+                ages_us[ack] = self._echo_age_us(ack)
+            elif not segments.unseen[segment]:
+                ages_us[ack] = max(acks.time_us[ack] - sends.time_us[segments.packet[segment]] + self.stack_us, 1)
+        return ages_us
+
+    def _echo_age_us(self, ack: i64) -> i64:
+        """The fallback for an ambiguous ACK: the age of the timestamp that it echoes, in whole milliseconds."""
+        sends, acks = self._traffic.sends, self._traffic.acks
+        if not acks.tsecr[ack] or not acks.advances(ack):
+            return NO_SAMPLE
+        if not self._stamped_us:
+            for i in range(len(sends.tsval)):
+                if not i or sends.tsval[i] != sends.tsval[i - 1]:
+                    self._stamped_us.setdefault(sends.tsval[i], sends.time_us[i])
+        sent_us = self._stamped_us.get(acks.tsecr[ack])
+        if sent_us is None or sent_us > acks.time_us[ack]:
+            return NO_SAMPLE
+        return 1000 * max((acks.time_us[ack] - sent_us) // 1000, 1)
+
+    def least_rtt_us(self, count: i64) -> int:
+        """Of the samples of so many ACKs; 0 with none."""
+        least_us: i64 = 0
+        for ack in range(count):
+            if self.rtt_us[ack] > 0 and (not least_us or self.rtt_us[ack] < least_us):
+                least_us = self.rtt_us[ack]
+        return least_us
+
+    def columns(self) -> AckColumns:
+        traffic, segments, never = self._traffic, self.segments, len(self._newest)
+        sends, acks = traffic.sends, traffic.acks
+        delivered, delivered_bytes = filled(never + 1), filled(never + 1)
+        for segment in range(len(segments.end)):
+            delivered[self.delivered_by[segment]] += 1
+            delivered_bytes[self.delivered_by[segment]] += segments.end[segment] - segments.start[segment]
+        transmitted_bytes = filled(len(sends.end) + 1)
+        for i in range(len(sends.end)):
+            transmitted_bytes[i + 1] = transmitted_bytes[i] + sends.end[i] - sends.start[i]
+        sent, acked = counts_until(segments.end, acks.sent), counts_until(segments.end, acks.acked_before)
+        if True in sends.refit:
+            sent = ints(int_array(sent) - awaiting_refit(traffic, Arrays(segments), int_array(self._resent_before)))
+
+        outstanding, in_flight = filled(never), filled(never)
+        delivered_before: i64 = 0
+        for ack in range(never):
+            outstanding[ack], in_flight[ack] = sent[ack] - acked[ack], sent[ack] - delivered_before
+            delivered_before += delivered[ack]
+            delivered_bytes[ack + 1] += delivered_bytes[ack]
+            if acks.flags[ack] & SYN:
+                delivered[ack] = 0
+        return AckColumns(
+            frame=int_array(acks.frame),
+            time_us=int_array(acks.time_us),
+            acked_bytes=int_array(acks.acked),
+            sent_bytes=int_array(acks.sent),
+            transmitted_bytes=int_array(take(transmitted_bytes, acks.sends_before)),
+            rtt_us=int_array(self.rtt_us),
+            srtt_input_us=int_array(self._ages_us(self._oldest)),
+            timed_bytes=int_array(vec[i64]([0 if at == NONE else segments.end[at] for at in self._newest])),
+            delivered_bytes=int_array(delivered_bytes[:never]),
+            segments=int_array(delivered[:never]),
+            outstanding=int_array(outstanding),
+            in_flight=int_array(in_flight),
+        )
+
+    def opening_min_rtt_us(self, until_us: int | None) -> int:
+        """Of the samples until then, if there are any. An echoed timestamp's is too rough."""
+        time_us = self._traffic.acks.time_us
+        best_rank: i64 = -1
+        least_us: i64 = 0
+        for ack in range(len(time_us)):
+            if self.rtt_us[ack] > 0:
+                is_early = until_us is None or time_us[ack] <= until_us
+                rank: i64 = (2 if is_early else 0) + (0 if self._newest[ack] == NONE else 1)
+                if rank > best_rank or (rank == best_rank and self.rtt_us[ack] < least_us):
+                    best_rank, least_us = rank, self.rtt_us[ack]
+        return least_us
 
 
-def _split(traffic: SendsAndAcks, mss_bytes: int) -> _SentSegments:
-    """Every byte once, in MSS pieces. The pieces of an offload burst share its send time."""
-    sends = traffic.sends
-    new = np.flatnonzero(sends.end > sends.highest_before)
-    floor = sends.highest_before[new]
-    start, end, sent_us = np.maximum(floor, sends.start[new]), sends.end[new], sends.time_us[new]
-    unseen = np.zeros(len(new), bool)
-    if len(holes := np.flatnonzero(start > floor)):
-        start, end = np.insert(start, holes, floor[holes]), np.insert(end, holes, start[holes])
-        sent_us, unseen = np.insert(sent_us, holes, sent_us[holes]), np.insert(unseen, holes, True)
-        new = np.insert(new, holes, new[holes])
-    if (end - start).max(initial=0) > mss_bytes:
-        packet, place = pieces(-((start - end) // mss_bytes))
-        start = start[packet] + place * mss_bytes
-        end, sent_us, unseen = np.minimum(start + mss_bytes, end[packet]), sent_us[packet], unseen[packet]
-        new = new[packet]
-    segments = _SentSegments(start, end, sent_us, unseen, new)
-    return _recut(segments, traffic, mss_bytes) if sends.refit.any() else segments
-
-
-def _recut(segments: _SentSegments, traffic: SendsAndAcks, mss_bytes: int) -> _SentSegments:
-    """Data that was too large for the path counts in the pieces in which it was sent again."""
-    sends, end = traffic.sends, segments.end
-    for low, high in zip(sends.start[sends.refit], sends.end[sends.refit], strict=True):
-        end = np.union1d(end[(end <= low) | (end >= high)], [*range(low + mss_bytes, high, mss_bytes), high])
-    within = segments.end.searchsorted(end)
-    return _SentSegments(
-        previous(end, segments.start[0]),
-        end,
-        segments.sent_us[within],
-        segments.unseen[within],
-        segments.packet[within],
-    )
-
-
-def _first_covering(low: Array, high: Array, when: Array, count: int, never: int) -> Array:
-    """For each of `count` segments, the earliest `when` among the ranges [low, high) that hold it."""
-    first = np.full(count, never, np.int32)
-    if not len(low):
-        return first
-    # A SACK block is repeated as it grows; only what each report adds matters.
-    order = np.lexsort((when, low))
-    low, high, when = low[order], high[order], when[order]
-    base = low * (count + 1)
-    low = np.maximum(low, previous(np.maximum.accumulate(base + high), 0) - base)
-    adds = np.flatnonzero(high - low > SHORT_RANGE)
-    adds = adds[when[adds].argsort()[::-1]]
-    for a, b, ack in zip(low[adds].tolist(), high[adds].tolist(), when[adds].tolist(), strict=True):
-        first[a:b] = ack
-    short = np.flatnonzero((low < high) & (high - low <= SHORT_RANGE))
-    within, offset = pieces((high - low)[short])
-    np.minimum.at(first, low[short][within] + offset, when[short][within].astype(np.int32))
-    return first
-
-
-def _ends(ack_of: Array, chosen: Array, count: int) -> tuple[Array, Array]:
-    """For each ACK, the lowest and the highest of the chosen segments that it covers; -1 with none."""
-    lowest, highest = np.full(count + 1, -1), np.full(count + 1, -1)
-    segment = np.flatnonzero(chosen)
-    if len(segment):
-        segment = segment[ack_of[segment].argsort(kind="stable")]
-        ack = ack_of[segment]
-        first, last = run_starts(ack), run_ends(ack)
-        lowest[ack[first]], highest[ack[last]] = segment[first], segment[last]
-    return lowest[:count], highest[:count]
-
-
-def take_samples(traffic: SendsAndAcks, mss_bytes: int) -> Scoreboard:
-    sends, acks, blocks = traffic.sends, traffic.acks, traffic.blocks
-    segments, never = _split(traffic, mss_bytes), len(acks.acked)
-    count = len(segments.end)
-
-    acked_by = acks.acked.searchsorted(segments.end)
-    real = ~blocks.duplicate & (blocks.right <= acks.sent[blocks.ack])
-    low, high = (
-        segments.start.searchsorted(blocks.left[real]),
-        segments.end.searchsorted(blocks.right[real], "right"),
-    )
-    sacked_by = _first_covering(low, high, blocks.ack[real], count, never)
-    again = sends.resent
-    resent_before = _first_covering(
-        segments.end.searchsorted(sends.start[again], "right"),
-        segments.start.searchsorted(np.minimum(sends.end, sends.highest_before)[again]),
-        acks.position.searchsorted(sends.position[again]),
-        count,
-        never,
-    )
-    delivered_by = np.minimum(acked_by, sacked_by)
-    by_sack, clean = sacked_by <= acked_by, resent_before > delivered_by
-
-    sack_low, sack_high = _ends(sacked_by, by_sack & clean, never)
-    plain_low, plain_high = _ends(acked_by, ~by_sack & clean, never)
-    ambiguous = np.bincount(acked_by[resent_before <= acked_by], minlength=never + 1)[:never] > 0
-    plain_low[ambiguous] = plain_high[ambiguous] = -1
-    newest = np.where(sack_high >= 0, sack_high, plain_high)
-    oldest = np.where(plain_low >= 0, plain_low, sack_low)
-
-    echo_us, stack_us = _timestamp_samples(traffic, np.flatnonzero(newest < 0)), _stack_delay_us(traffic)
-    in_handshake = acks.flags & SYN != 0
-
-    def age_us(segment: Array) -> Array:
-        age = np.where(segment >= 0, np.maximum(acks.time_us - segments.sent_us[segment] + stack_us, 1), echo_us)
-        age[in_handshake | ((segment >= 0) & segments.unseen[segment])] = NO_SAMPLE
-        return age
-
-    delivered = np.bincount(delivered_by, minlength=never + 1)[:never]
-    sent = segments.end.searchsorted(acks.sent, "right")
-    if sends.refit.any():  # What was too large has left the network, until it is sent again.
-        too_large = (resent_before < never) & (segments.end <= sends.end[sends.refit].max())
-        due = np.arange(never) >= resent_before[too_large].min()
-        sent -= due * (too_large.sum() - np.sort(resent_before[too_large]).searchsorted(np.arange(never), "right"))
-    columns = AckColumns(
-        frame=acks.frame,
-        time_us=acks.time_us,
-        acked_bytes=acks.acked,
-        sent_bytes=acks.sent,
-        transmitted_bytes=np.append(0, np.cumsum(sends.end - sends.start))[acks.sends_before],
-        rtt_us=age_us(newest),
-        srtt_input_us=age_us(oldest),
-        timed_bytes=np.where(newest >= 0, segments.end[newest], 0),
-        delivered_bytes=np.bincount(delivered_by, segments.end - segments.start, never + 1)[:never].cumsum(dtype=int),
-        segments=np.where(in_handshake, 0, delivered),
-        outstanding=sent - segments.end.searchsorted(acks.acked_before, "right"),
-        in_flight=sent - (delivered.cumsum() - delivered),
-    )
-    return Scoreboard(columns, segments, delivered_by, stack_us)
-
-
-def _stack_delay_us(traffic: SendsAndAcks) -> int:
+def _stack_delay_us(traffic: SendsAndAcks) -> i64:
     """What the kernel's RTT has and the capture's lacks: the way from TCP to the capture point and back.
 
     That is more than nothing, and less than the time from an ACK to the data that it releases, so take
     the middle. It is some microseconds, but SEARCH's bins add the error of the first sample up.
     """
     sends, acks = traffic.sends, traffic.acks
-    followed = np.flatnonzero((steps(acks.sends_before) > 0) & (acks.acked > acks.acked_before)[:-1])
-    followed = followed[: 2 * TURNAROUNDS]
-    turnarounds_us = sends.time_us[acks.sends_before[followed]] - acks.time_us[followed]
-    prompt_us = turnarounds_us[(turnarounds_us >= 0) & (turnarounds_us < PROMPT_US)][:TURNAROUNDS]
-    return int(median(prompt_us)) // 2 if len(prompt_us) else 0
-
-
-def _timestamp_samples(traffic: SendsAndAcks, untimed: Array) -> Array:
-    """The fallback for ambiguous ACKs: the age of the timestamp that each echoes, in whole milliseconds."""
-    sends, acks = traffic.sends, traffic.acks
-    samples_us = np.full(len(acks.acked), NO_SAMPLE)
-    untimed = untimed[(acks.tsecr[untimed] != 0) & (acks.acked[untimed] > acks.acked_before[untimed])]
-    if len(untimed):
-        changes = np.flatnonzero(run_starts(sends.tsval))
-        stamps, first = np.unique(sends.tsval[changes], return_index=True)
-        at = np.minimum(stamps.searchsorted(acks.tsecr[untimed]), len(stamps) - 1)
-        age_ms = (acks.time_us[untimed] - sends.time_us[changes[first[at]]]) // 1000
-        usable = (stamps[at] == acks.tsecr[untimed]) & (age_ms >= 0)
-        samples_us[untimed[usable]] = 1000 * np.maximum(age_ms[usable], 1)
-    return samples_us
+    turnarounds_us: list[int] = []
+    for ack in range(len(acks.acked)):
+        if acks.advances(ack) and acks.releases(ack):
+            turnarounds_us.append(sends.time_us[acks.sends_before[ack]] - acks.time_us[ack])
+            if len(turnarounds_us) == 2 * TURNAROUNDS:
+                break
+    prompt_us = sorted([time_us for time_us in turnarounds_us if 0 <= time_us < PROMPT_US][:TURNAROUNDS])
+    return prompt_us[len(prompt_us) // 2] // 2 if prompt_us else 0

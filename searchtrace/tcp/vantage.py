@@ -2,23 +2,22 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
+from searchtrace.capture.clocks import coarse_tick_us, read_clock
 from searchtrace.capture.headers import SYN
 from searchtrace.capture.packets import FlowPackets
-from searchtrace.capture.send_times import Recovered, has_usable_timestamps, recover_send_times
-from searchtrace.model.arrays import Array, median, steps
+from searchtrace.capture.send_times import Recovered, recover_send_times
+from searchtrace.capture.wire import Wire
+from searchtrace.model.arrays import Array, median
 from searchtrace.model.notices import Notice
+from searchtrace.model.vectors import int_array, least
 from searchtrace.tcp import fitness
 from searchtrace.tcp.handshake import Handshake
 from searchtrace.tcp.scoreboard import PROMPT_US
-from searchtrace.tcp.sequence import SendsAndAcks
+from searchtrace.tcp.spacing import answer_times_us, shaped_mbps
+from searchtrace.tcp.traffic import SendsAndAcks
 
 FAR_SHARE = 0.1  # Of the RTT. The sender's own answer never takes this long, unless the path is very short.
 SHORT_PATH_US = 1000
-EARLY_PACKETS = slice(10, 150)  # The second to fourth flights, where slow start sends twice what is acknowledged
-SPAN_PACKETS = 4  # Offload lets a shaper pass packets in pairs.
-SAME_RATE = 1.25
 
 
 class Vantage(NamedTuple):
@@ -27,41 +26,30 @@ class Vantage(NamedTuple):
     doubts: tuple[Notice, ...]
 
 
-def judge_vantage(
-    packets: FlowPackets, from_sender: Array, traffic: SendsAndAcks, shake: Handshake, sound_clock: bool
-) -> Vantage:
+def judge_vantage(wire: Wire, traffic: SendsAndAcks, shake: Handshake, sound_clock: bool) -> Vantage:
     """Send times are recovered only if the capture's clock is sound."""
-    near_us = _answer_times_us(traffic)
-    if not len(near_us):
+    if traffic.is_empty or not len(near_us := answer_times_us(traffic)):
         return Vantage(None, None, ())
-    upstream_us = shake.upstream_us or 0
-    whole_us = upstream_us + (int(near_us.min()) if shake.downstream_us is None else shake.downstream_us)
-    far = upstream_us > FAR_SHARE * max(whole_us, near_us.min())
-    unfit = _at_receiver(packets, from_sender, near_us, upstream_us, whole_us) if far else None
-    sound_clock = sound_clock and not fitness.coarse_clock(packets["time_ns"], whole_us)
-    found = recover_send_times(packets, from_sender, upstream_us, whole_us) if sound_clock else None
+    packets, from_sender = wire.packets, wire.from_sender
+    upstream_us, nearest_us = shake.upstream_us or 0, int(least(near_us))
+    whole_us = upstream_us + (nearest_us if shake.downstream_us is None else shake.downstream_us)
+    far = upstream_us > FAR_SHARE * max(whole_us, nearest_us)
+    unfit = _at_receiver(packets, from_sender, int_array(near_us), upstream_us, whole_us) if far else None
+    sound_clock = sound_clock and not coarse_tick_us(wire.time_ns, whole_us)
+    found = recover_send_times(wire, upstream_us, whole_us) if sound_clock else None
     if found and found.longest_wait_us is None and not far:  # One slow answer, with nothing to confirm it
         found = None
     doubts = []
-    is_local = packets["outgoing"][from_sender].max() > 0 or packets["nearness"][from_sender].max() == 2
-    unexplained = upstream_us > (whole_us / 2 if whole_us < SHORT_PATH_US and not is_local else SHORT_PATH_US)
-    if far and not unfit and (found.delay_us if found else unexplained):
-        doubts.append(Notice("mid-path", f"That is about {upstream_us / 1e3:.3g} of {whole_us / 1e3:.3g} ms."))
+    if far and not unfit:
+        is_local = packets["outgoing"][from_sender].max() > 0 or packets["nearness"][from_sender].max() == 2
+        unexplained = upstream_us > (whole_us / 2 if whole_us < SHORT_PATH_US and not is_local else SHORT_PATH_US)
+        if found.delay_us if found else unexplained:
+            doubts.append(Notice("mid-path", f"That is about {upstream_us / 1e3:.3g} of {whole_us / 1e3:.3g} ms."))
     if found:
         doubts.append(Notice("send-times-recovered", _corrections(found)))
-    elif (sign := _sign_of_own_queue(traffic)) and not has_usable_timestamps(packets, from_sender):
+    elif (sign := _sign_of_own_queue(traffic)) and not read_clock(wire):
         doubts.append(Notice("send-times-unknown", sign))
     return Vantage(found.packets if found else None, unfit, tuple(doubts))
-
-
-def _answer_times_us(traffic: SendsAndAcks) -> Array:
-    """From the capture of data to that of its ACK, until the first resend."""
-    sends, acks = traffic.sends, traffic.acks
-    new = np.flatnonzero(acks.acked > acks.acked_before)[: fitness.FIRST_PACKETS]
-    newest = np.minimum(sends.highest_before.searchsorted(acks.acked[new]) - 1, len(sends.end) - 1)
-    times_us: Array = np.maximum(acks.time_us[new] - sends.time_us[newest], 1)
-    early = acks.position[new] < sends.position[sends.resent].min(initial=np.iinfo(np.int64).max)
-    return times_us[early] if early.any() else times_us
 
 
 def _at_receiver(
@@ -94,25 +82,8 @@ def _corrections(found: Recovered) -> str:
 
 
 def _sign_of_own_queue(traffic: SendsAndAcks) -> str:
-    sends, acks = traffic.sends, traffic.acks
-    if fitness.dropped_before_capture(traffic).any():
+    if traffic.sends.holes and fitness.dropped_before_capture(traffic).any():
         return "Segments were lost before they were captured."
-    sent_us, sent_bytes = sends.time_us[EARLY_PACKETS], sends.highest_before[EARLY_PACKETS]
-    if len(sent_us) < 10 * SPAN_PACKETS or sends.resent[: EARLY_PACKETS.stop].any():
-        return ""
-    during = (acks.acked > acks.acked_before) & (acks.acked <= sent_bytes[-1])
-    if np.count_nonzero(during) < 4 * SPAN_PACKETS:
-        return ""
-    fastest, usual = _us_per_byte(sent_us, sent_bytes)
-    acked_usual = _us_per_byte(acks.time_us[during], acks.acked[during])[1]
-    spaced = fastest * steps(sent_bytes).mean() > PROMPT_US
-    if spaced and usual < SAME_RATE * fastest and acked_usual < SAME_RATE * fastest:
-        return f"The first flights all leave at {8 / usual:.3g} Mb/s, no faster than they are acknowledged."
+    if rate_mbps := shaped_mbps(traffic):
+        return f"The first flights all leave at {rate_mbps:.3g} Mb/s, no faster than they are acknowledged."
     return ""
-
-
-def _us_per_byte(time_us: Array, count_bytes: Array) -> tuple[float, float]:
-    """Over runs of a few packets: the first decile, and the median."""
-    spans_us, spans_bytes = (column[SPAN_PACKETS:] - column[:-SPAN_PACKETS] for column in (time_us, count_bytes))
-    paces = np.sort(spans_us / np.maximum(spans_bytes, 1))
-    return float(paces[len(paces) // 10]), float(paces[len(paces) // 2])

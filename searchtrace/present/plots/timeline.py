@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from searchtrace.algorithms.driver import RuleRun
+from searchtrace.algorithms.outcomes import RuleRun
 from searchtrace.algorithms.parameters import title
 from searchtrace.algorithms.search3 import Search41
 from searchtrace.algorithms.search_bins import BinnedRule

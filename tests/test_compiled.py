@@ -1,5 +1,6 @@
 import gc
 import os
+import pickle
 import random
 import shutil
 import signal
@@ -7,15 +8,22 @@ import subprocess
 import sys
 import sysconfig
 import threading
+from copy import deepcopy
 from importlib import import_module
+from importlib.machinery import EXTENSION_SUFFIXES
 
 import pytest
 from kit.commands import FLOWS, ROOT, searchtrace
 
 import searchtrace as st
+from searchtrace import native
+from searchtrace.algorithms.catalog import BUILT_IN
+from searchtrace.algorithms.driver import RuleDriver
+from searchtrace.algorithms.twins import driver_for
 from searchtrace.campaign import cache
 from searchtrace.simulate import engine
 from searchtrace.simulate.steering import Steering
+from searchtrace.tcp import sequence
 
 needs_compiled = pytest.mark.skipif(not engine.load().compiled, reason=engine.load().notice)
 RULES = [None, st.HyStart(), st.HyStartPlusPlus(), st.Search()]
@@ -50,11 +58,13 @@ def test_ci_compiles_the_core():
     """An install that fails to compile goes on, so nothing else would notice."""
     if not os.environ.get("SEARCHTRACE_MUST_COMPILE"):
         pytest.skip("only .ci/run is sure to have a compiler")
-    assert engine.load().notice == ""
+    assert [native.why_plain(part) for part in ("flows", "rules", "simulator")] == [""] * 3
+    assert sequence.__file__.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 def test_plain_python_can_be_asked_for(monkeypatch):
     monkeypatch.setenv("SEARCHTRACE_COMPILED", "0")
+    monkeypatch.setattr(native, "why_plain", native.why_plain.__wrapped__)
     core = engine.load.__wrapped__()
     assert (core.compiled, core.run.__module__) == (False, "searchtrace.simulate.core.run")
     assert "SEARCHTRACE_COMPILED" in core.notice
@@ -68,6 +78,47 @@ def test_a_what_if_in_plain_python_says_so_once_and_gives_the_same_rows(monkeypa
     assert plain.stdout == usual.stdout
     assert plain.stderr.count("plain Python") == 1
     assert ("plain Python" in usual.stderr) != engine.load().compiled
+
+
+@needs_compiled
+@pytest.mark.parametrize("name", ["wired", "wired-tso", "wired-hystart-on"])
+def test_compiled_and_plain_rebuild_and_replay_alike(name, monkeypatch):
+    def outputs():
+        commands = [("acks",), ("analyze", "-a", "all", "--format", "csv")]
+        return [searchtrace(*command, FLOWS / f"{name}.pcap.gz").stdout for command in commands]
+
+    usual = outputs()
+    monkeypatch.setenv("SEARCHTRACE_COMPILED", "0")
+    assert outputs() == usual
+    assert usual[0].count("\n") > 100
+
+
+@needs_compiled
+@pytest.mark.parametrize("kind", BUILT_IN.values())
+def test_a_built_in_rule_runs_as_its_twin_and_notes_the_same(kind, monkeypatch):
+    def explained():
+        return st.analyze(FLOWS / "wired.pcap.gz", rule).explain(rule).table
+
+    rule = pickle.loads(pickle.dumps(deepcopy(kind())))
+    assert type(driver_for(rule)) is not RuleDriver
+    by_twin = explained()
+    monkeypatch.setattr(native, "why_plain", lambda part: ".")
+    assert type(driver_for(rule)) is RuleDriver
+    assert explained().equals(by_twin)
+
+
+@pytest.mark.parametrize("target", ["class", "ancestor", "instance"])
+def test_a_built_in_rule_that_a_user_has_changed_runs_as_changed(target, monkeypatch):
+    rule = st.HyStart61()
+    changed = {"class": st.HyStart61, "ancestor": st.HyStart, "instance": rule}[target]
+    monkeypatch.setattr(changed, "on_ack", lambda *_: st.Exit("changed"))
+    assert list(st.analyze(FLOWS / "wired.pcap.gz", rule).table.reason) == ["changed"]
+
+
+def test_a_parameter_may_be_set_to_another_type_afterwards():
+    rule = st.HyStart()
+    rule.low_window = 1e6
+    assert list(st.analyze(FLOWS / "wired.pcap.gz", rule).table.reason) == ["the window stayed below 1000000.0"]
 
 
 @pytest.fixture
@@ -86,16 +137,16 @@ def test_compiled_code_runs_only_beside_its_own_source(copy):
     with (copy / "simulate/core/cubic.py").open("a") as file:
         file.write("# Edited\n")
     assert "its source has changed" in notice_in(copy)
-    shutil.rmtree(copy / "simulate/compiled")
+    shutil.rmtree(copy / "compiled")
     assert "C compiler" in notice_in(copy)
 
 
 def test_the_caches_key_covers_the_core_and_what_was_compiled(copy, monkeypatch):
     monkeypatch.setattr(cache, "__file__", str(copy / "campaign/cache.py"))
-    (copy / "simulate/compiled").mkdir(exist_ok=True)
+    (copy / "compiled/flows").mkdir(parents=True, exist_ok=True)
     digests = {cache.code_digest.__wrapped__()}
-    for name in ("core/cubic.py", f"compiled/library__mypyc{sysconfig.get_config_var('EXT_SUFFIX')}"):
-        with (copy / "simulate" / name).open("ab") as file:
+    for name in ("tcp/sequence.py", f"compiled/flows/library__mypyc{sysconfig.get_config_var('EXT_SUFFIX')}"):
+        with (copy / name).open("ab") as file:
             file.write(b"\n")
         digests.add(cache.code_digest.__wrapped__())
     assert len(digests) == 3

@@ -1,0 +1,16 @@
+"""`dataclasses.replace`, several times as fast. A short flow would spend a tenth of its time in that."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dataclasses import replace as changed  # So that names and types are checked
+else:
+
+    def changed(original, /, **changes):
+        """Only for a class with no cached property, and no check that the new values could fail."""
+        new = object.__new__(type(original))
+        vars(new).update(vars(original), **changes)
+        return new
+
+
+__all__ = ["changed"]
