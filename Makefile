@@ -2,6 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 210
+INSTALL ?= $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
+COMPILED := $(foreach part,model capture tcp algorithms sender path present simulate/core,$(wildcard searchtrace/$(part)/*.py))
+# Libraries are turned into bytecode as they are first imported, which is quicker than doing all of them.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench fuzz notebooks docs
 
@@ -35,9 +39,7 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-# Installing also compiles the simulator's core, if it has changed and there is a C compiler.
-.venv/with-%: pyproject.toml $(wildcard searchtrace/simulate/core/*.py) | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable '.$(if $(filter base,$*),,[$*])'
-	@# Unlike pip, this uses every core, and leaves out the libraries' own tests.
-	-@$(BIN)/python -m compileall -qq -j 0 -x '/tests/' searchtrace .venv/lib
+# Installing also compiles the inner loops that have changed, if there is a C compiler.
+.venv/with-%: pyproject.toml compile_core.py compile_rules.py $(COMPILED) | $(BIN)/pip
+	$(INSTALL) --editable '.$(if $(filter base,$*),,[$*])'
 	@touch $@

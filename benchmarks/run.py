@@ -109,13 +109,13 @@ def flows(scratch: Path) -> Rows:
         (SEARCHTRACE, "flows", server, "--format", "csv"),
         repeats=1,
     )
-    yield compare("2,000 flows, `--flow all`", server, 5, options=ALL_FLOWS)
+    yield compare("2,000 flows, `--flow all`", server, 5, repeats=11, options=ALL_FLOWS)
     for name, cost in (("The same with `-j 1`", alone), ("The same, listed by `flows`", listing)):
         yield name, "", f"{cost.wall_s:.2f}", "-", "-", against(cost.peak_mb, 400)
 
 
 def long(scratch: Path) -> Rows:
-    yield compare("One flow of 5 M packets", make("one_flow", WIRED, 5_000_000, scratch / "input"), 2)
+    yield compare("One flow of 5 M packets", make("one_flow", WIRED, 5_000_000, scratch / "input"), 2, repeats=5)
 
 
 def scale(scratch: Path) -> Rows:

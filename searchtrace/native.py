@@ -40,6 +40,15 @@ def why_plain(part: Part) -> str:
     return ""
 
 
+@functools.cache
+def tell_if_plain(part: Part, slowly: str) -> None:
+    """Once, on standard error. It is no warning of a result, because results do not depend on compiling."""
+    if why := why_plain(part):
+        import logging
+
+        logging.getLogger("searchtrace").warning(slowly + why)
+
+
 def prefer_compiled(package: str, path: MutableSequence[str]) -> None:
     """Given a package's name and path, lets its compiled modules stand in for their source."""
     if not why_plain("flows"):

@@ -21,6 +21,7 @@ from searchtrace.algorithms.catalog import BUILT_IN
 from searchtrace.algorithms.driver import RuleDriver
 from searchtrace.algorithms.twins import driver_for
 from searchtrace.campaign import cache
+from searchtrace.inputs import capture_recording
 from searchtrace.simulate import engine
 from searchtrace.simulate.steering import Steering
 from searchtrace.tcp import sequence
@@ -119,6 +120,16 @@ def test_a_parameter_may_be_set_to_another_type_afterwards():
     rule = st.HyStart()
     rule.low_window = 1e6
     assert list(st.analyze(FLOWS / "wired.pcap.gz", rule).table.reason) == ["the window stayed below 1000000.0"]
+
+
+def test_a_large_capture_in_plain_python_says_why_it_is_slow(monkeypatch, caplog):
+    monkeypatch.setattr(native, "why_plain", lambda part: ", because.")
+    monkeypatch.setattr(native, "tell_if_plain", native.tell_if_plain.__wrapped__)
+    st.analyze(FLOWS / "wired.pcap.gz")
+    assert caplog.text == ""
+    monkeypatch.setattr(capture_recording, "SLOW_IF_PLAIN_PACKETS", 1000)
+    st.analyze(FLOWS / "wired.pcap.gz")
+    assert "more slowly, because." in caplog.text
 
 
 @pytest.fixture

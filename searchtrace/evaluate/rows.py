@@ -70,9 +70,8 @@ def flow_row(analysis: Analysis) -> Row:
         "resent_packets": trace.transfer.resent_packets,
         "resent_after_loss": trace.transfer.resent_after_loss,
     }
-    if trace.origin.has_whole_transfer and len(trace.transfer.progress):
-        time_us, size_bytes = (int(trace.transfer.progress[name][-1]) for name in ("time_us", "acked_bytes"))
-        duration_us = max(1, time_us - (trace.transfer.opened_us or 0))
+    if download := trace.download:
+        size_bytes, duration_us = download
         row |= {"transfer_bytes": size_bytes, "transfer_s": seconds(duration_us)}
         row["transfer_mbps"] = rounded(8 * size_bytes / duration_us)
     if loss := trace.loss:

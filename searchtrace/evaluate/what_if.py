@@ -94,7 +94,8 @@ def predict_on(path: PathModel, rules: Sequence[ExitRule], request: Request) -> 
 
 def predict(trace: Trace, estimate: PathEstimate, rules: Sequence[ExitRule], request: Request) -> Prediction:
     """For a flow that is fit to replay. A rule that raises gets the status `error`."""
-    fitted, recorded = estimate.model, _recorded(trace)
+    fitted, download = estimate.model, trace.download
+    recorded = (download.size_bytes, download.duration_us / 1e6) if download else None
     path = _changed(replace(fitted, rtt_ms=fitted.rtt_ms or trace.min_rtt_us / 1e3), request)
     sizes_bytes = request.sizes_bytes or ((recorded[0],) if recorded else ())
     sender = judge_sender(trace, estimate)
@@ -135,16 +136,6 @@ def _margin(check: SelfCheck | None, others_react: bool) -> Margin:
     error = MODEL_ERROR + UNCHECKED_ERROR * (not check) + UNCHECKED_ERROR * others_react
     real_over_model = check.recorded_s / check.predicted_s if check else 1
     return Margin(min(1, real_over_model) / (1 + error), max(1, real_over_model) * (1 + error))
-
-
-def _recorded(trace: Trace) -> tuple[int, float] | None:
-    """The transfer's size and time."""
-    progress = trace.transfer.progress
-    if not trace.origin.has_whole_transfer or not len(progress):
-        return None
-    return int(progress["acked_bytes"][-1]), max(
-        1, int(progress["time_us"][-1]) - (trace.transfer.opened_us or 0)
-    ) / 1e6
 
 
 def _changed(path: PathModel, request: Request) -> PathModel:

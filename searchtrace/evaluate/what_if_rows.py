@@ -42,7 +42,8 @@ class Forecast:
 
     @property
     def recorded_bytes(self) -> int | None:
-        return _recorded_bytes(self.trace) if self.trace and self.prediction else None
+        download = self.trace.download if self.trace and self.prediction else None
+        return download.size_bytes if download else None
 
     def recorded_s(self, size_bytes: int) -> float | None:
         if not self.trace or size_bytes > (self.recorded_bytes or 0):
@@ -91,8 +92,8 @@ def forecast(
         return Forecast(name, trace, request, rules, None)
     trace = trace.before_loss()  # As a batch has it
     estimate = estimate or estimate_path(trace)
-    if not request.sizes_bytes and (recorded_bytes := _recorded_bytes(trace)):
-        request = replace(request, sizes_bytes=(recorded_bytes,))
+    if not request.sizes_bytes and (download := trace.download) and download.size_bytes:
+        request = replace(request, sizes_bytes=(download.size_bytes,))
     size_bytes = max(request.sizes_bytes, default=0)
     if size_bytes <= limits.SIMULATED_BYTES and (why := why_too_much(size_bytes, request.runs, len(rules))):
         declined = [RulePrediction(rule, "declined", why) for rule in rules]
@@ -114,11 +115,6 @@ def _blank_rows(name: str, rules: Sequence[ExitRule], sizes_bytes: Sequence[int]
 
 def error_rows(name: str, rules: Sequence[ExitRule], request: Request, cause: str) -> list[Row]:
     return [row | {"status": "error", "error": cause} for row in _blank_rows(name, rules, request.sizes_bytes)]
-
-
-def _recorded_bytes(trace: Trace) -> int | None:
-    acked_bytes = trace.transfer.progress["acked_bytes"]
-    return int(np.max(acked_bytes)) if trace.origin.has_whole_transfer and len(acked_bytes) else None
 
 
 def _with_curve(request: Request) -> Request:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from searchtrace import native
 from searchtrace.capture import layers
 from searchtrace.capture.connections import BULK_BYTES, endpoints_of
 from searchtrace.capture.directions import directions_of
@@ -30,6 +31,8 @@ FIRST_REBUILT = 40  # As many as the terminal's table lists
 ALWAYS_REBUILT = 500  # Flows, in a second or two. With more, only those that are in doubt are.
 SMALL_MSS_BYTES = 500  # IPv4's default of 536, less options. No sender offloads smaller segments.
 LEAST_MSS_BYTES = 48  # Linux's tcp_min_snd_mss
+SLOW_IF_PLAIN_PACKETS = 100_000  # They take seconds if they are not compiled.
+SLOWLY = "Flows are being rebuilt by plain Python, which gives the same results up to 15 times more slowly"
 
 
 def begins_capture(head: Callable[[int], bytes]) -> bool:
@@ -82,6 +85,8 @@ class CaptureRecording:
                 f"{self.name} has no flow that matches --flow. Its largest is {largest}; "
                 "'searchtrace flows' lists them all."
             )
+        if self.connections["packets"][self.flows.connection[chosen]].sum() > SLOW_IF_PLAIN_PACKETS:
+            native.tell_if_plain("flows", SLOWLY)
         return len(chosen), self._from_the_sender(chosen, selection, past_loss)
 
     def _from_the_sender(

@@ -88,6 +88,11 @@ class SenderExit(NamedTuple):
     stated_pipes: float | None = None
 
 
+class Download(NamedTuple):
+    size_bytes: int
+    duration_us: int  # From the connection's first packet until all was acknowledged
+
+
 class StatedPath(NamedTuple):
     """The estimate from the capture that a log was written from. 0 is unknown."""
 
@@ -160,6 +165,15 @@ class Trace(FlowFacts):
         """All of them if none followed a needless timeout."""
         first = first_true(self.acks["after_timeout"])
         return len(self.acks) if first is None else first
+
+    @property
+    def download(self) -> Download | None:
+        """None unless the input shows the whole transfer."""
+        progress = self.transfer.progress
+        if not self.origin.has_whole_transfer or not len(progress):
+            return None
+        time_us, size_bytes, _ = progress[-1].item()
+        return Download(size_bytes, max(1, time_us - (self.transfer.opened_us or 0)))
 
     @property
     def predicted(self) -> bool:

@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -37,11 +36,8 @@ def load() -> Engine:
     return _engine(functools.partial(native.twin, "simulator"), "")
 
 
-@functools.cache
 def tell_if_slow() -> None:
-    """Once, on standard error. It is no warning of a result, because results do not depend on the engine."""
-    if notice := load().notice:
-        logging.getLogger("searchtrace").warning(notice)
+    native.tell_if_plain("simulator", SLOWLY)
 
 
 def plain(notice: str = f"{SLOWLY}.") -> Engine:
