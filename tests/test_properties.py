@@ -1,5 +1,6 @@
 """What must never change a result."""
 
+import gzip
 import io
 from unittest import mock
 
@@ -33,6 +34,7 @@ def test_a_prefix_gives_the_same_decisions(count):
 def test_chunk_size_changes_nothing(chunk_bytes, container, reread):
     content = container([frame.cut(96) for frame in files.plain()])
     wanted = table(content)
+    content = gzip.compress(content, 1) if chunk_bytes % 2 else content  # That is read in a thread.
     with (
         mock.patch.multiple(reader, CHUNK_BYTES=chunk_bytes, AHEAD_FROM_BYTES=0),
         mock.patch.multiple(survey, KEPT_FILE_BYTES=0 if reread else 10**9, PLACE_EVERY_BYTES=5000),

@@ -145,8 +145,8 @@ def _acks(columns: Columns, mss_bytes: int, origin: Origin, lost: int | None) ->
         srtt_input_us=rtt_us,
         acked_bytes=acked,
         sent_bytes=sent,
-        transmitted_bytes=log.get("bytes_sent", sent + log.get("total_retrans_pkt", 0) * mss_bytes),
-        timed_bytes=log.get("timed_bytes", np.where(advances, acked, 0)),  # A kernel logs no SACK blocks.
+        transmitted_bytes=log.get("bytes_sent", sent + log.get("total_retrans_pkt", 0) * mss_bytes).copy(),
+        timed_bytes=log.get("timed_bytes", np.where(advances, acked, 0)).copy(),  # A kernel logs no SACK blocks.
         segments=segments,
         delivered_bytes=np.maximum.accumulate(_delivered_bytes(acked, delivered, log["lost_pkt"], mss_bytes)),
         outstanding=outstanding,
@@ -189,7 +189,7 @@ def _stated(log: Log, origin: Origin, in_slow_start: int) -> Log:
     if origin.states_exit:
         stated["cwnd_growth"] = log["cwnd_growth"][:in_slow_start]
         stated |= {name: log[name] for name in RATE_FIELDS if name in log}
-    return stated
+    return {name: column.copy() for name, column in stated.items()}  # A view would keep the whole log in memory.
 
 
 def _transfer(columns: Columns, acks: AckColumns, lost: int | None) -> Transfer:

@@ -1,4 +1,4 @@
-"""Reading one step ahead in a thread. Disk reads, decompression and NumPy all release the interpreter's lock."""
+"""Reading one step ahead in a thread. Decompression releases the interpreter's lock."""
 
 import threading
 from collections.abc import Generator, Iterator

@@ -109,7 +109,9 @@ def read_batches(source: Source, start: Place, tally: Tally) -> Iterator[tuple[P
         stream.skip_to(start.offset)
         parsed = _frames(stream, start, tally)
         try:
-            with closing(ahead(parsed) if source.size_bytes > AHEAD_FROM_BYTES else parsed) as batches:
+            # Only decompressing gains from a thread. Parsing holds the interpreter's lock, as the caller's work does.
+            is_slow = stream.is_compressed and source.size_bytes > AHEAD_FROM_BYTES
+            with closing(ahead(parsed) if is_slow else parsed) as batches:
                 for place, frames in batches:
                     yield place, HeaderBatch(frames, place.frames_before, tally.skipped)
                     if tally.skipped[TOO_DEEP] > STRAY_DEEP_PACKETS:

@@ -8,11 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from searchtrace.capture.ahead import ahead
 from searchtrace.capture.connections import ConnectionTable
 from searchtrace.capture.headers import HeaderBatch
 from searchtrace.capture.packets import FlowPackets
-from searchtrace.capture.reader import AHEAD_FROM_BYTES, Place, Tally, first_place, read_batches
+from searchtrace.capture.reader import Place, Tally, first_place, read_batches
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array, run_starts
 from searchtrace.model.errors import InputError
@@ -97,9 +96,8 @@ class Survey:
         return wave, later
 
     def _fetch(self, wave: Array) -> Iterator[tuple[int, FlowPackets, bool]]:
-        unfinished, pieces = len(wave), self._pieces(wave)
-        is_large = self._kept is None and sum(source.size_bytes for source in self.sources) > AHEAD_FROM_BYTES
-        with closing(pieces), closing(ahead(pieces) if is_large else pieces) as batches:
+        unfinished = len(wave)
+        with closing(self._pieces(wave)) as batches:
             for batch in batches:
                 for index, packets, is_last in batch:
                     unfinished -= is_last
@@ -115,11 +113,9 @@ class Survey:
             if not len(batch):
                 continue
             present = np.flatnonzero((first <= batch.frame[-1]) & (last >= batch.frame[0]))
-            if len(present) > 1:  # Of a busy server's open connections, most have nothing in this batch.
-                present = present[np.isin(key[present], batch.key)]
+            indexes, last_frames = wave[present].tolist(), last[present].tolist()
             split = _split(batch, key[present], first[present], last[present])
-            found = zip(wave[present].tolist(), split, last[present].tolist(), strict=True)
-            yield [(index, some, bool(some["frame"][-1] == until)) for index, some, until in found if len(some)]
+            yield [(indexes[at], some, bool(some["frame"][-1] == last_frames[at])) for at, some in split.items()]
             if batch.frame[-1] >= end_frame:
                 break
 
@@ -136,22 +132,28 @@ class Survey:
                 yield batch
 
 
-def _split(batch: HeaderBatch | _Decoded, keys: Array, first_frames: Array, last_frames: Array) -> list[FlowPackets]:
-    """The batch's packets of each of these connections. If there are several, each key is in the batch."""
+def _split(
+    batch: HeaderBatch | _Decoded, keys: Array, first_frames: Array, last_frames: Array
+) -> dict[int, FlowPackets]:
+    """The batch's packets of each of these connections that has any, by its place among them."""
     if not len(keys):
-        return []
+        return {}
     if len(keys) == 1:  # The usual case needs no sort, and often no copy.
         mine = (batch.key == keys[0]) & (batch.frame >= first_frames[0]) & (batch.frame <= last_frames[0])
-        return [batch.packets(slice(None) if mine.all() else np.flatnonzero(mine))]
+        return {0: batch.packets(slice(None) if mine.all() else np.flatnonzero(mine))} if mine.any() else {}
     order = batch.key.argsort(kind="stable")
     # Sorted by key, the frames rise within each. So one number orders both, and a connection is one stretch.
     sorted_keys, frames = batch.key[order], batch.frame[order] - batch.frame[0]
     span = int(batch.frame[-1] - batch.frame[0]) + 1
     starts = run_starts(sorted_keys)
     place = (np.cumsum(starts) - 1) * span + frames
-    base = sorted_keys[starts].searchsorted(keys) * span
+    distinct = sorted_keys[starts]
+    base = distinct.searchsorted(keys) * span
     low = place.searchsorted(base + np.maximum(first_frames - batch.frame[0], 0))
     high = place.searchsorted(base + np.minimum(last_frames - batch.frame[0], span - 1), "right")
+    # Of a busy server's open connections, most have nothing in this batch.
+    having = np.flatnonzero((distinct.take(base // span, mode="clip") == keys) & (high > low))
+    low, high = low[having], high[having]
     edges = np.append(0, np.cumsum(high - low))
     packets = batch.packets(order[np.arange(edges[-1]) + np.repeat(low - edges[:-1], high - low)])
-    return [packets.rows(slice(start, stop)) for start, stop in pairwise(edges.tolist())]
+    return {at: packets.rows(slice(*ends)) for at, ends in zip(having.tolist(), pairwise(edges.tolist()), strict=True)}

@@ -27,7 +27,8 @@ def find_bucket(points: QueueModel, drops: Array, rtt: Unloaded) -> Bucket | Non
     if len(marks_us) < LEAST_ROUNDS:
         return None
     sent_us = np.maximum.accumulate(points.sent_us)
-    at = np.unique(np.maximum(sent_us.searchsorted(marks_us, "right") - 1, 0))
+    at = np.maximum(sent_us.searchsorted(marks_us, "right") - 1, 0)
+    at = at[run_starts(at)]
     lag = max(1, min(len(at) // 2, 2 * LEAST_ROUNDS))
     if len(at) < LEAST_ROUNDS or median(points.rtt_us[at]) > rtt.mean_us + rtt.margin_us:
         return None
