@@ -2,10 +2,11 @@
 
 import io
 import os
+import re
 from pathlib import Path
 
+import loky
 import pytest
-from click.testing import CliRunner
 from kit.commands import FLOWS
 from kit.commands import searchtrace as run
 from kit.files import by_time, ip_frames, pcap
@@ -13,14 +14,12 @@ from kit.script import CLIENT
 from kit.simulate import connection
 
 import searchtrace as st
-from searchtrace import cli
 from searchtrace.algorithms.catalog import resolve
 from searchtrace.campaign import spread as spreading
 from searchtrace.campaign.replays import Replays
 from searchtrace.campaign.spread import spread
 from searchtrace.campaign.task import Job, Task, run_task
 from searchtrace.capture import reader, survey
-from searchtrace.cli import head_start
 from searchtrace.evaluate.options import Options
 from searchtrace.inputs import capture_recording
 from searchtrace.inputs.listing import SenderRecord
@@ -101,12 +100,12 @@ def test_the_first_error_wins_even_if_this_process_meets_a_later_one_sooner(monk
         list(spread("x", enumerate(range(40)), 40, refusing, bool, 2))
 
 
-def test_a_worker_that_was_started_early_gives_the_same_rows(busy, monkeypatch):
-    Path("busy.pcap").write_bytes(server(100))
-    monkeypatch.setattr(head_start, "LEAST_BYTES", 0)
-    early, alone = (CliRunner().invoke(cli.searchtrace, [*busy, *jobs]).stdout for jobs in ([], ["-j", "1"]))
-    assert alone.count("\n") == 1 + 4 * 100
-    assert early == alone
+def test_a_command_that_finds_enough_work_shares_it_and_gives_the_same_rows(busy):
+    Path("busy.pcap").write_bytes(server(40))
+    slow = "import sys; sum(range(4_000_000)); print('in', os.getpid(), file=sys.stderr); return st.Exit()"
+    shared, alone = (run(*busy, *with_rule(slow), *jobs) for jobs in ([], ["-j", "1"]))
+    assert (shared.stdout, alone.stdout.count("\n")) == (alone.stdout, 1 + 40)
+    assert len(set(re.findall(r"in \d+", shared.stderr))) >= min(2, loky.cpu_count())
 
 
 def test_a_batch_shares_one_capture_and_caches_it(busy, monkeypatch):

@@ -1,5 +1,6 @@
 """Worker processes on this machine. Each has its own executor, so that a death is pinned on one file."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -10,7 +11,7 @@ from typing import Any
 
 import loky
 
-from searchtrace.system.process import ONE_THREAD, prepare_process
+from searchtrace.system.process import ONE_THREAD, may_fork, prepare_process
 
 
 def _follow_parent(parent: int) -> None:
@@ -23,12 +24,14 @@ def _follow_parent(parent: int) -> None:
 
     prepare_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A fork has the command line's handler.
     threading.Thread(target=watch, daemon=True).start()
 
 
 class LocalPool:
-    def __init__(self, jobs: int | None) -> None:
-        self._count = jobs or int(loky.cpu_count())
+    def __init__(self, jobs: int | None, forks: bool = False) -> None:
+        """If it `forks`, a worker is a copy of this process where that is safe, and so has nothing to load."""
+        self._count, self._forks = jobs or int(loky.cpu_count()), forks
         self._workers: list[tuple[Any, Future[Any]]] = []  # Each with its latest task
 
     def slots(self) -> int:
@@ -55,7 +58,8 @@ class LocalPool:
         return self._start(work)
 
     def _start(self, work: Callable[[], Any]) -> Future[Any]:
-        executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=ONE_THREAD)
+        how = {"context": multiprocessing.get_context("fork")} if self._forks and may_fork() else {"env": ONE_THREAD}
+        executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), **how)
         # Ctrl-C is for the parent. The worker inherits this mask, which covers it while it starts.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT}) if os.name == "posix" else None
         try:

@@ -15,7 +15,7 @@ class Packed(Generic[Item]):
     __slots__ = ("_data",)
 
     def __init__(self, item: Item) -> None:
-        self._data = zstandard.compress(pickle.dumps(item), 1)
+        self._data = zstandard.compress(pickle.dumps(item), -1)
 
     def open(self) -> Item:
         item: Item = pickle.loads(zstandard.decompress(self._data))

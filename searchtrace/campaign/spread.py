@@ -13,11 +13,12 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, nullcontext, redirect_stdout
+from contextlib import closing, redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from searchtrace.model.errors import InputError, SearchtraceError, UsageError
+from searchtrace.system.process import may_fork
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -29,9 +30,10 @@ Found = TypeVar("Found")
 
 Bundle = list[tuple[int, Flow]]
 
-WARM_UP_S = 0.1  # The first flows also pay for late imports.
+WARM_UP_S = 0.05  # The first flows also pay for late imports.
 REPAYING_S = 1.5  # Of work left. A worker takes about a third of this to start.
-BUNDLE_FLOWS = 32  # Enough that sending them costs little beside the work
+REPAYING_FORK_S = 0.3  # The same, for one that has no libraries to load
+BUNDLE_FLOWS = 64  # Enough that sending them costs little beside the work
 BUNDLES_A_WORKER = 4  # In what is left, so that the workers end together
 BUNDLE_PACKETS = 250_000  # About 20 MB. A flow with more is not sent.
 BUNDLES_AHEAD = 8  # For each worker: how far the others may get past a slow bundle
@@ -46,12 +48,11 @@ def spread(
     packets_of: Callable[[Flow], int],
     jobs: int | None,
     at_once: bool = False,
-    started: "LocalPool | None" = None,
 ) -> Generator[tuple[int, Found], None, None]:
     """What `work` makes of each of `count` numbered flows. `jobs` is None for one process a core.
 
     With `at_once`, that many workers do it all. Otherwise this process is one of them, and the others start only if
-    its pace shows that they will repay it, unless the caller has `started` them.
+    its pace shows that they will repay it.
     """
     bundles, spent_s, left = _bundles(flows, count, jobs or os.cpu_count() or 1, packets_of), 0.0, count
     while jobs != 1 and left > 1 and not at_once and (bundle := next(bundles, None)):
@@ -61,12 +62,12 @@ def spread(
         del bundle
         yield from found
         del found
-        if (spent_s - WARM_UP_S) / (count - left) * left > REPAYING_S or (started and left > BUNDLE_FLOWS):
+        if (spent_s - WARM_UP_S) / (count - left) * left > (REPAYING_FORK_S if may_fork() else REPAYING_S):
             break
     if jobs != 1 and left > 1:
         from searchtrace.campaign.local_pool import LocalPool  # Late, because most runs need no worker
 
-        with nullcontext(started) if started else closing(LocalPool(jobs)) as pool:
+        with closing(LocalPool(jobs, forks=True)) as pool:
             if pool.slots() > 1 and (at_once or _can_be_sent(work)):
                 yield from _Workers(name, pool, work, helped=not at_once).run(bundles)
     for rest, _ in bundles:
@@ -101,9 +102,8 @@ def _bundles(
         bundle.append(item)
         del item
         packets += more
-        if len(bundle) >= min(BUNDLE_FLOWS, taken // 2, (count - taken) // (BUNDLES_A_WORKER * jobs)) or (
-            packets > BUNDLE_PACKETS
-        ):
+        size = min(BUNDLE_FLOWS, taken // 2, (count - taken) // (BUNDLES_A_WORKER * jobs))
+        if len(bundle) >= size or packets > BUNDLE_PACKETS:
             yield bundle, packets <= BUNDLE_PACKETS
             bundle, packets = [], 0
     if bundle:

@@ -5,13 +5,14 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import click
 
 from searchtrace.cli import campaigns, captures, compare, paths, report, rules, sweep, what_if
 from searchtrace.cli.messages import complain
 from searchtrace.model.errors import SearchtraceError, UsageError
-from searchtrace.system.process import leave_quickly, prepare_process
+from searchtrace.system.process import prepare_process
 from searchtrace.version import __version__
 
 EXAMPLES = """\b
@@ -55,9 +56,18 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up as after Ctrl-C
     status: list[int] = []
-    atexit.register(leave_quickly, status)  # Registered first, so it runs after every other clean-up.
+    atexit.register(_leave, status)  # Registered first, so it runs after every other clean-up.
     status.append(_run())
     sys.exit(status[0])
+
+
+def _leave(status: list[int]) -> None:
+    """Skip taking the interpreter apart, which is 5% of a short run. Not if a user's code may hold files open."""
+    if status and not any(name.startswith("searchtrace_user_rule_") for name in sys.modules):
+        with suppress(OSError):
+            sys.stderr.flush()
+            sys.stdout.flush()
+        os._exit(status[0])
 
 
 def _run() -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from searchtrace.algorithms.base import ExitRule
 from searchtrace.campaign.packed_rows import Packed
@@ -25,9 +25,6 @@ from searchtrace.path.estimate import estimate_path
 from searchtrace.present.flow_view import flow_view
 from searchtrace.present.tables import csv_lines, json_lines
 
-if TYPE_CHECKING:
-    from searchtrace.campaign.local_pool import LocalPool
-
 
 class Analyzed(NamedTuple):
     shown: Packed[Any]  # The flow's view for the terminal, or else its lines
@@ -44,18 +41,14 @@ class Analyzer:
     form: str
     pictures: Pictures
 
-    def each(
-        self, recordings: Iterable[Recording], jobs: int | None, on_error: OnError, started: "LocalPool | None"
-    ) -> Iterator[Analyzed]:
+    def each(self, recordings: Iterable[Recording], jobs: int | None, on_error: OnError) -> Iterator[Analyzed]:
         """In order of the flows' start. Figures need the flows themselves, so with them no worker is used."""
         draws = self.pictures.path is not None
         for recording in recordings:
             work = partial(self._analyze, Whence.of(recording))
             try:
                 count, flows = pending_flows(recording, self.selection, past_loss=draws)
-                results = spread(
-                    recording.name, flows, count, work, packet_count, 1 if draws else jobs, bool(jobs), started
-                )
+                results = spread(recording.name, flows, count, work, packet_count, 1 if draws else jobs, bool(jobs))
                 with closing(results):
                     found = dict(results)
             except InputError as error:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.head_start import head_start
 from searchtrace.cli.messages import tell, warn
 from searchtrace.cli.what_if import show_demo
 from searchtrace.model.errors import UsageError
@@ -58,21 +57,20 @@ def analyze(
     FILE is a pcap, a pcapng or a per-ACK kernel log, compressed or not; - is standard input.
     The default rules are search, hystart, hystart++ and best.
     """
-    with head_start(files, flow.strip().lower() == "all" and jobs is None and plot is None) as workers:
-        from searchtrace.algorithms.catalog import resolve
-        from searchtrace.campaign.jobs import checked_jobs
-        from searchtrace.cli.analyzing import Analyzer
-        from searchtrace.cli.console import ExitStatus, opened, write_lines
-        from searchtrace.cli.pictures import Pictures
-        from searchtrace.evaluate.options import Options
-        from searchtrace.inputs.selection import Selection
-        from searchtrace.model.columns import RESULT
+    from searchtrace.algorithms.catalog import resolve
+    from searchtrace.campaign.jobs import checked_jobs
+    from searchtrace.cli.analyzing import Analyzer
+    from searchtrace.cli.console import ExitStatus, opened, write_lines
+    from searchtrace.cli.pictures import Pictures
+    from searchtrace.evaluate.options import Options
+    from searchtrace.inputs.selection import Selection
+    from searchtrace.model.columns import RESULT
 
-        with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
-            status, selection, settings = ExitStatus(), Selection.parse(flow, replay["force"]), Options(**replay)
-            chosen, pictures, jobs = resolve(rules), Pictures(plot, plot_kind, plot_time), checked_jobs(jobs)
-            analyzer = Analyzer(chosen, settings, selection, form, pictures)
-            found = list(analyzer.each(opened(files, status), jobs, status.refuse, workers))
+    with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
+        status, selection, settings = ExitStatus(), Selection.parse(flow, replay["force"]), Options(**replay)
+        chosen, pictures, jobs = resolve(rules), Pictures(plot, plot_kind, plot_time), checked_jobs(jobs)
+        analyzer = Analyzer(chosen, settings, selection, form, pictures)
+        found = list(analyzer.each(opened(files, status), jobs, status.refuse))
     if found and form != "table":
         write_lines(form, RESULT, (line for one in found for line in one.shown.open()))
     for at, one in enumerate(found):

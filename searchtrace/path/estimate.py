@@ -95,14 +95,17 @@ def contradiction(path: PathEstimate, rate_mbps: float) -> Notice | None:
 def _with_chokepoint(path: PathEstimate, trace: Trace) -> PathEstimate:
     if path.model.mbps is None or not path.unloaded_rtt_us:
         return path
-    time_us, in_flight = trace.valid["time_us"], trace.valid["sent_bytes"] - trace.valid["acked_bytes"]
-    full = in_flight >= path.rate_mbps_at(time_us) * path.unloaded_rtt_us / 8
-    if path.model.kind == "varying":  # Without a queue the rate is only an estimate.
-        full &= path.queue_stood_at(time_us)
-    index = first_true(full)
+    acks, rate_mbps = trace.valid, path.model.mbps
+    time_us, in_flight = acks["time_us"], acks["sent_bytes"] - acks["acked_bytes"]
+    if path.model.kind != "varying":
+        index = first_true(in_flight >= rate_mbps * path.unloaded_rtt_us / 8)
+        return changed(path, chokepoint_index=index, capacity_mbps=rate_mbps)
+    # Without a queue the rate is only an estimate.
+    index = first_true(
+        (in_flight >= path.rate_mbps_at(time_us) * path.unloaded_rtt_us / 8) & path.queue_stood_at(time_us)
+    )
     full_us = path.full_from_us(trace.end.time_us) if index is None else time_us[index]
-    rate_mbps = path.model.mbps
-    if full_us is not None and path.model.kind == "varying":
+    if full_us is not None:
         moments_us = full_us + path.unloaded_rtt_us * np.linspace(0, SETTLING_RTTS, 32)
         rate_mbps = float(path.rate_mbps_at(moments_us).mean())
     return changed(path, chokepoint_index=index, capacity_mbps=rate_mbps)

@@ -20,15 +20,14 @@ def proven_mbps(trace: Trace, min_rtt_us: i64) -> float:
     time_us, acked, sent = ints(progress["time_us"]), ints(progress["acked_bytes"]), ints(progress["sent_bytes"])
     if len(time_us) < 2:
         return 0.0
-    most_mbps = 0.0
+    most_mbps, least_span_us = 0.0, float(min_rtt_us)
     lag: i64 = 0
     for step in range(LAGS):
         before, lag = lag, i64(pow(float(len(time_us) - 1), step / (LAGS - 1)))
         if lag == before:
             continue
         for later in range(lag, len(time_us)):
-            span_us = max(time_us[later] - time_us[later - lag], min_rtt_us)
             bits = float(8 * (acked[later] - sent[later - lag]))
-            if bits > most_mbps * float(span_us):
-                most_mbps = bits / float(span_us)
+            if bits > most_mbps * least_span_us:
+                most_mbps = max(most_mbps, bits / max(float(time_us[later] - time_us[later - lag]), least_span_us))
     return most_mbps

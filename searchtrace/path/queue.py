@@ -64,13 +64,13 @@ class QueueModel:
 
     def _rest(self, rate_mbps: float) -> tuple[float, float, float]:
         """Of each RTT sample less its `wait_us`. The sums run from the first sample, so that no digits cancel."""
-        sent, rtt, bits, us_per_bit = self.sent, self.rtt, self.delivered, 1 / rate_mbps
+        rtt, us_per_bit = self.rtt, 1 / rate_mbps
         first_us, front_us, least_us, total, squares = rtt[0], -inf, inf, 0.0, 0.0
-        for i in range(len(rtt)):
-            lead_us = sent[i] - us_per_bit * bits[i]
+        for sent_us, rtt_us, bits in zip(self.sent, rtt, self.delivered):  # noqa: B905 - mypyc compiles only this form.
+            lead_us = sent_us - us_per_bit * bits
             if lead_us > front_us:
                 front_us = lead_us
-            rest_us = rtt[i] - (front_us - lead_us)
+            rest_us = rtt_us - (front_us - lead_us)
             if rest_us < least_us:
                 least_us = rest_us
             total += rest_us - first_us

@@ -1,14 +1,12 @@
 """Rows as CSV, JSON or a DataFrame. Users' text stays text in each."""
 
-import csv
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any
 
 from searchtrace.model.columns import Column, Row
-from searchtrace.present.cells import cells
+from searchtrace.present.cells import csv_line
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,17 +26,11 @@ def write_json(out: IO[str], columns: Sequence[Column], rows: Iterable[Row]) -> 
 def csv_lines(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
     """Lines can be made apart from the writing, and so in a worker."""
     names = [column.name for column in columns]
-    return _csv_lines(map(row.get, names) for row in rows)
-
-
-def _csv_lines(rows: Iterable[Iterable[Any]]) -> Iterator[str]:
-    # With \r\n as its terminator the writer quotes cells that hold either character; lines still end in \n.
-    writer = csv.writer(SimpleNamespace(write=lambda line: line[:-2]))
-    return map(writer.writerow, map(cells, rows))
+    return (csv_line(map(row.get, names)) for row in rows)
 
 
 def write_csv_lines(out: IO[str], columns: Sequence[Column], lines: Iterable[str]) -> None:
-    for line in chain(_csv_lines([[column.name for column in columns]]), lines):
+    for line in chain([csv_line(column.name for column in columns)], lines):
         out.write(line + "\n")
 
 

@@ -18,13 +18,14 @@ from searchtrace.sender.own_exit import bbr_exit, own_exit
 from searchtrace.sender.rates import rate_columns
 from searchtrace.sender.window import pacing_rate, smooth_rtt
 
+NO_ROWS = np.zeros(0, ACK_ROW)
 STORED = set(ACK_ROW.names or ())
 BLOCK_ROWS = 2048  # They stay in the processor's cache while each column is written.
 
 
 def assemble(seen: Observations, past_loss: bool = True) -> Trace:
     """Only `acks` and figures need the ACKs past the first loss. So does BBR's exit on a BBR sender."""
-    rows, end, of_sender = np.zeros(0, ACK_ROW), seen.end if seen.sending else seen.end._replace(acks=0), list[Notice]()
+    rows, end, of_sender = NO_ROWS, seen.end if seen.sending else seen.end._replace(acks=0), list[Notice]()
     sender, is_bbr, bbr_end = seen.stated_sender, seen.states_bbr, None
     if seen.acks:
         acks = seen.acks if past_loss else _until_loss(seen, seen.acks)

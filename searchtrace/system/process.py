@@ -3,14 +3,18 @@
 import gc
 import os
 import sys
-from contextlib import suppress
+import threading
 
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
 
+_is_ours = False
+
 
 def prepare_process() -> None:
     """Together these take a quarter off a short run. They change no result."""
+    global _is_ours
+    _is_ours = True
     for name, value in ONE_THREAD.items():  # Nothing here uses the threads that NumPy's BLAS starts.
         os.environ.setdefault(name, value)
     gc.set_threshold(100_000)  # Imports and ACKs make many objects and next to no cycles.
@@ -23,10 +27,6 @@ def prepare_process() -> None:
                 mallopt(option, setting)
 
 
-def leave_quickly(status: list[int]) -> None:
-    """Skip taking the interpreter apart, which is 5% of a short run. Not if a user's code may hold files open."""
-    if status and not any(name.startswith("searchtrace_user_rule_") for name in sys.modules):
-        with suppress(OSError):
-            sys.stderr.flush()
-            sys.stdout.flush()
-        os._exit(status[0])
+def may_fork() -> bool:
+    """Only a process that is all ours, and has one thread: a copy would keep any other thread's locks for ever."""
+    return _is_ours and sys.platform == "linux" and threading.active_count() == 1

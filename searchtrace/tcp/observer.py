@@ -30,7 +30,7 @@ from searchtrace.tcp.vantage import judge_vantage
 
 LATER_PART_PACKETS = 250_000
 NEVER_ACKNOWLEDGED = "None of it was acknowledged."
-NO_PACKETS = FlowPackets.zeros(0)
+NO_PACKETS, NO_PROGRESS = FlowPackets.zeros(0), np.zeros(0, PROGRESS_ROW)
 
 
 class FlowObserver:
@@ -38,12 +38,12 @@ class FlowObserver:
 
     def __init__(self, connection: Array, sender: int) -> None:
         self._endpoints, self._sender = endpoints_of(connection, sender), bool(sender)
-        self._to_come = int(connection["packets"].sum())
+        self._to_come = sum(connection["packets"].tolist())
         self._part, self._filled = NO_PACKETS, 0
         self._first: Rebuilt | None = None
         self._doubts: tuple[Notice, ...] = ()
         self._loss: Loss | None = None
-        self._progress = np.zeros(0, PROGRESS_ROW)
+        self._progress = NO_PROGRESS
         self._copies = self._payload_bytes = self._resent = self._resent_after_loss = 0
 
     def add(self, packets: FlowPackets) -> None:
