@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
+import tracemalloc
 from copy import deepcopy
 from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -130,6 +131,22 @@ def test_a_large_capture_in_plain_python_says_why_it_is_slow(monkeypatch, caplog
     monkeypatch.setattr(capture_recording, "SLOW_IF_PLAIN_PACKETS", 1000)
     st.analyze(FLOWS / "wired.pcap.gz")
     assert "more slowly, because." in caplog.text
+
+
+@pytest.mark.parametrize("name", ["wired", "wired-tso", "wired-hystart-on", "lte"])
+def test_a_flow_leaves_no_column_behind_in_memory(name):
+    def analyze():
+        assert len(st.analyze(FLOWS / f"{name}.pcap.gz", "all").table)
+        gc.collect()
+
+    analyze()  # For the late imports
+    tracemalloc.start()
+    try:
+        analyze()
+        held = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, str(ROOT / "searchtrace/*"))])
+    finally:
+        tracemalloc.stop()
+    assert [str(block) for block in held.traces if block.size >= 8000] == []  # A column of a thousand ACKs
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from mypy_extensions import i64
 
 from searchtrace.capture.headers import SYN
 from searchtrace.capture.wire import Wire, ahead
-from searchtrace.model.vectors import Ints, filled, least, most, room, take
+from searchtrace.model.arrays import Array
+from searchtrace.model.vectors import Ints, filled, ints, least, most, room, take
 
 FIRST_PACKETS: Final = 20_000  # Enough to judge a clock by, and to cover the start of any slow start
 USUAL_TICKS_US: Final = (100, 1000, 2000, 3333, 4000, 10_000, 15_625, 1_000_000)  # Of a coarse capture clock
@@ -27,9 +28,10 @@ class Clock(NamedTuple):
     least_answer_ns: int | None  # From a packet's arrival to the capture of one that echoes it
 
 
-def coarse_tick_us(time_ns: Ints, min_rtt_us: int) -> int | None:
+def coarse_tick_us(times_ns: Array, min_rtt_us: int) -> int | None:
     """The tick of the capture's clock, if it is too long for this RTT."""
-    count = min(len(time_ns), FIRST_PACKETS)
+    time_ns = ints(times_ns[:FIRST_PACKETS])
+    count = len(time_ns)
     ticks_us = room(count)
     for i in range(1, count):
         # Packets that share a tick have gaps of 0, or of the microsecond that some kernels add to each.

@@ -18,8 +18,8 @@ def thin_progress(time_us: Array, acked_bytes: Array, sent_bytes: Array) -> Arra
     return _thin(ints(time_us), ints(acked_bytes), ints(sent_bytes))
 
 
-def extend_progress(progress: Array, time_us: Ints, acked_bytes: Ints, sent_bytes: Ints) -> Array:
-    more = _thin(time_us, acked_bytes, sent_bytes)
+def extend_progress(progress: Array, time_us: Array, acked_bytes: Array, sent_bytes: Array) -> Array:
+    more = thin_progress(time_us, acked_bytes, sent_bytes)
     if not len(progress):
         return more
     both = np.concatenate([progress, more])

@@ -1,6 +1,8 @@
 """Columns for compiled loops. NumPy pays for each call and a loop for each row, so short flows need loops.
 
 A vector is librt's packed array. Compiled code reads it as C would, and plain Python as it reads a list.
+
+Plain Python must pass compiled code arrays, and never a vector: mypyc 2.5 does not free one that comes as an argument.
 """
 
 from math import sqrt

@@ -5,7 +5,6 @@ import numpy as np
 from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
-from searchtrace.model.vectors import floats
 from searchtrace.path.losses import Queue, explain_losses
 from searchtrace.path.model import LossKind, PathModel, Policer
 from searchtrace.path.noise import delay_noise
@@ -34,7 +33,7 @@ def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
         return _unknown("the flow has too few ACKs", carried_mbps, trace)
     rate_mbps = points.best_rate_mbps()
     rtt = from_opening(points, rate_mbps)
-    spans_us = standing_spans(points.sent, points.rtt, rtt)
+    spans_us = standing_spans(points.sent_us, points.rtt_us, rtt)
     if _one_rate_explains(points, spans_us, rate_mbps, rtt) and (carried_mbps or 0) <= CARRIED_MORE * rate_mbps:
         rtt = at_rate(trace, points, rate_mbps)
         model, queue = _steady(points, rate_mbps, rtt)
@@ -90,7 +89,7 @@ def _one_rate_explains(points: QueueModel, spans_us: Array, rate_mbps: float, rt
 
 def _steady(points: QueueModel, rate_mbps: float, rtt: Unloaded) -> tuple[PathModel, Queue]:
     wait_us = points.wait_us(rate_mbps)
-    without_noise = standing_spans(points.sent, floats(rtt.mean_us + wait_us), Unloaded(rtt.mean_us, 0.0))
+    without_noise = standing_spans(points.sent_us, rtt.mean_us + wait_us, Unloaded(rtt.mean_us, 0.0))
     rates = one_rate(points, without_noise, rate_mbps, rtt)
     reason = f"one rate explains the RTTs to within {points.rest(rate_mbps).spread_us / 1e3:.2g} ms"
     if not np.count_nonzero(rates.seen):

@@ -5,15 +5,16 @@ from math import inf
 from librt.vecs import append, vec
 
 from searchtrace.model.arrays import Array
-from searchtrace.model.vectors import Floats, float_array
+from searchtrace.model.vectors import float_array, floats
 from searchtrace.path.unloaded import Unloaded
 
 
-def standing_spans(sent_us: Floats, rtt_us: Floats, rtt: Unloaded) -> Array:
+def standing_spans(sends_us: Array, rtts_us: Array, rtt: Unloaded) -> Array:
     """Rows of start and end, in time at the bottleneck. A burst's queue, which is gone within an RTT, is left out.
 
     The link was busy from when a segment that had to wait was sent, until that segment left.
     """
+    sent_us, rtt_us = floats(sends_us), floats(rtts_us)
     mean_us, spread_us, long_us = rtt.mean_us, rtt.spread_us, rtt.mean_us + rtt.margin_us
     waited = [i for i in range(len(rtt_us)) if rtt_us[i] > long_us]
     starts_us = vec[float]([sent_us[i] + spread_us for i in waited])

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 from mypy_extensions import i64
 
 from searchtrace.model.arrays import Array
-from searchtrace.model.vectors import Flags, count_below, count_until, filled, ints, unset
+from searchtrace.model.vectors import Flags, count_below, count_until, filled, flag_array, ints, unset
 
 UNCAPPED: Final = 1 << 30
 
@@ -31,7 +31,7 @@ def rounds(flight: Flight, start: int, stop: int, most: int = UNCAPPED) -> list[
     return edges
 
 
-def fills(flight: Flight, windows: Array, lag_us: i64 = 0) -> Flags:
+def fills(flight: Flight, windows: Array, lag_us: i64 = 0) -> Array:
     """For each ACK, whether the flight nearly filled its window, or reached it at most `lag_us` later."""
     time_us, in_flight, window = ints(flight.time_us), ints(flight.in_flight), ints(windows)
     full, highest = unset(len(window)), filled(len(window))
@@ -42,12 +42,12 @@ def fills(flight: Flight, windows: Array, lag_us: i64 = 0) -> Flags:
         reached = count_until(highest, in_flight[i]) - 1
         if reached >= 0 and 0 < time_us[i] - time_us[reached] <= lag_us:
             full[reached] = True
-    return full
+    return flag_array(full).copy()
 
 
-def unfilled_stretches(flight: Flight, full: Flags, first: i64, stop: i64) -> list[tuple[int, int]]:
+def unfilled_stretches(flight: Flight, filled_at: Array, first: i64, stop: i64) -> list[tuple[int, int]]:
     """From one full window to the next, where that takes a round or more; and then from the last to `stop`."""
-    acked, sent = ints(flight.acked_bytes), ints(flight.sent_bytes)
+    acked, sent, full = ints(flight.acked_bytes), ints(flight.sent_bytes), ints(filled_at)
     stretches, start = list[tuple[int, int]](), first
     for i in range(first, stop):
         if full[i]:

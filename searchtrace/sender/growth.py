@@ -40,8 +40,8 @@ def judge_growth(flight: Flight, sending: Sending, min_rtt_us: int, stated_windo
 
     def attempt(most_per_ack: int = UNCAPPED, known: Array | None = None, sure: Array | None = None) -> _Judge:
         judge = _Judge(flight, sending, Growth(*slow_start_window(flight, initial, most_per_ack, known)), min_rtt_us)
-        for at in () if sure is None else sure.tolist():
-            judge.filled[at] = True
+        if sure is not None:
+            judge.filled[sure] = True
         judge.run()
         return judge
 

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from searchtrace.capture.clocks import FIRST_PACKETS, coarse_tick_us
+from searchtrace.capture.clocks import coarse_tick_us
 from searchtrace.capture.packets import FlowPackets
 from searchtrace.capture.wire import Wire
 from searchtrace.model.arrays import Array, Arrays, first_true
 from searchtrace.model.notices import Notice, too_little_data
 from searchtrace.model.observations import Gap
-from searchtrace.model.vectors import ints
 from searchtrace.tcp.handshake import Handshake
 from searchtrace.tcp.traffic import SendsAndAcks
 
@@ -25,7 +24,7 @@ def missing_parts(wire: Wire, shake: Handshake, data_bytes: int) -> Notice | Non
 
 
 def coarse_clock(time_ns: Array, min_rtt_us: int) -> Notice | None:
-    tick_us = coarse_tick_us(ints(time_ns[:FIRST_PACKETS]), min_rtt_us)
+    tick_us = coarse_tick_us(time_ns, min_rtt_us)
     return Notice("coarse-clock", f"It ticks every {tick_us / 1e3:.3g} ms.") if tick_us else None
 
 

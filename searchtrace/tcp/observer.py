@@ -12,13 +12,12 @@ from searchtrace.capture.packets import FlowPackets
 from searchtrace.capture.tidy import drop_copies, time_order
 from searchtrace.capture.wire import Wire
 from searchtrace.model import limits
-from searchtrace.model.arrays import Array
+from searchtrace.model.arrays import Array, Arrays
 from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Observations
 from searchtrace.model.progress import AFTER_LOSS_US, PROGRESS_ROW, extend_progress
 from searchtrace.model.trace import CAPTURE, FlowFacts, Loss, Transfer
-from searchtrace.model.vectors import int_array
 from searchtrace.tcp import fitness
 from searchtrace.tcp.handshake import Handshake, read_handshake
 from searchtrace.tcp.loss import Resends
@@ -151,7 +150,7 @@ class FlowObserver:
         if self._to_come > 0:
             stops = [(len(packets), Notice("replay-limit", f"The limit is {limits.REPLAY_PACKETS:,} packets."))]
         if self._sequencer.highest > (most_bytes := limits.REPLAY_SEGMENTS * shake.mss_bytes):
-            many = int((int_array(sends.end) > most_bytes).argmax())
+            many = int((Arrays(sends).end > most_bytes).argmax())
             too_long = Notice("replay-limit", f"The limit is {limits.REPLAY_SEGMENTS:,} segments.")
             stops.append((sends.position[many], too_long))
         if (after := fitness.first_blackout(traffic, shake.mss_bytes)) is not None:
@@ -174,7 +173,7 @@ class FlowObserver:
         self._count(traffic)
 
     def _count(self, traffic: SendsAndAcks) -> None:
-        acks = traffic.acks
+        acks = Arrays(traffic.acks)
         self._resent += traffic.sends.resends
         if self._loss:
             resent_us = traffic.resent_us()

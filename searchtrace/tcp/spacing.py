@@ -5,7 +5,8 @@ from typing import Final
 from librt.vecs import append, vec
 
 from searchtrace.capture.clocks import FIRST_PACKETS
-from searchtrace.model.vectors import Ints, count_below, count_until, float_array, room
+from searchtrace.model.arrays import Array
+from searchtrace.model.vectors import Ints, count_below, count_until, float_array, int_array, room
 from searchtrace.tcp.scoreboard import PROMPT_US
 from searchtrace.tcp.traffic import SendsAndAcks
 
@@ -16,7 +17,7 @@ SPAN_PACKETS: Final = 4  # Offload lets a shaper pass packets in pairs.
 SAME_RATE: Final = 1.25
 
 
-def answer_times_us(traffic: SendsAndAcks) -> Ints:
+def answer_times_us(traffic: SendsAndAcks) -> Array:
     """From the capture of data to that of its ACK, until the first resend if any came before that."""
     sends, acks = traffic.sends, traffic.acks
     first_resend = next((i for i in range(len(sends.end)) if sends.resent[i]), len(sends.end))
@@ -26,7 +27,7 @@ def answer_times_us(traffic: SendsAndAcks) -> Ints:
             newest = count_below(sends.highest_before, acks.acked[ack]) - 1
             times_us = append(times_us, max(acks.time_us[ack] - sends.time_us[newest], 1))
             early += acks.sends_before[ack] <= first_resend
-    return times_us[:early] if early else times_us
+    return int_array(times_us[:early] if early else times_us)
 
 
 def shaped_mbps(traffic: SendsAndAcks) -> float | None:

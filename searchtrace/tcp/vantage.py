@@ -9,7 +9,6 @@ from searchtrace.capture.send_times import Recovered, recover_send_times
 from searchtrace.capture.wire import Wire
 from searchtrace.model.arrays import Array, median
 from searchtrace.model.notices import Notice
-from searchtrace.model.vectors import int_array, least
 from searchtrace.tcp import fitness
 from searchtrace.tcp.handshake import Handshake
 from searchtrace.tcp.scoreboard import PROMPT_US
@@ -31,11 +30,11 @@ def judge_vantage(wire: Wire, traffic: SendsAndAcks, shake: Handshake, sound_clo
     if traffic.is_empty or not len(near_us := answer_times_us(traffic)):
         return Vantage(None, None, ())
     packets, from_sender = wire.packets, wire.from_sender
-    upstream_us, nearest_us = shake.upstream_us or 0, int(least(near_us))
+    upstream_us, nearest_us = shake.upstream_us or 0, int(near_us.min())
     whole_us = upstream_us + (nearest_us if shake.downstream_us is None else shake.downstream_us)
     far = upstream_us > FAR_SHARE * max(whole_us, nearest_us)
-    unfit = _at_receiver(packets, from_sender, int_array(near_us), upstream_us, whole_us) if far else None
-    sound_clock = sound_clock and not coarse_tick_us(wire.time_ns, whole_us)
+    unfit = _at_receiver(packets, from_sender, near_us, upstream_us, whole_us) if far else None
+    sound_clock = sound_clock and not coarse_tick_us(packets["time_ns"], whole_us)
     found = recover_send_times(wire, upstream_us, whole_us) if sound_clock else None
     if found and found.longest_wait_us is None and not far:  # One slow answer, with nothing to confirm it
         found = None
