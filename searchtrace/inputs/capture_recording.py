@@ -32,7 +32,7 @@ ALWAYS_REBUILT = 500  # Flows, in a second or two. With more, only those that ar
 SMALL_MSS_BYTES = 500  # IPv4's default of 536, less options. No sender offloads smaller segments.
 LEAST_MSS_BYTES = 48  # Linux's tcp_min_snd_mss
 SLOW_IF_PLAIN_PACKETS = 100_000  # They take seconds if they are not compiled.
-SLOWLY = "Flows are being rebuilt by plain Python, which gives the same results up to 15 times more slowly"
+SLOWLY = "Flows are being rebuilt by plain Python, which gives the same results up to 20 times more slowly"
 
 
 def begins_capture(head: Callable[[int], bytes]) -> bool:
