@@ -97,15 +97,14 @@ class Survey:
 
     def _fetch(self, wave: Array) -> Iterator[tuple[int, FlowPackets, bool]]:
         unfinished = len(wave)
-        with closing(self._pieces(wave)) as batches:
-            for batch in batches:
-                for index, packets, is_last in batch:
-                    unfinished -= is_last
-                    yield index, packets, is_last
+        with closing(self._pieces(wave)) as pieces:
+            for index, packets, is_last in pieces:
+                unfinished -= is_last
+                yield index, packets, is_last
         if unfinished:
             raise InputError(f"{self.sources[0].name} changed after it was first read. Read it again.")
 
-    def _pieces(self, wave: Array) -> Generator[list[tuple[int, FlowPackets, bool]], None, None]:
+    def _pieces(self, wave: Array) -> Generator[tuple[int, FlowPackets, bool], None, None]:
         """What each batch holds of these connections."""
         key, first, last = (self.connections[name][wave] for name in ("key", "first_frame", "last_frame"))
         end_frame = last.max()
@@ -114,8 +113,8 @@ class Survey:
                 continue
             present = np.flatnonzero((first <= batch.frame[-1]) & (last >= batch.frame[0]))
             indexes, last_frames = wave[present].tolist(), last[present].tolist()
-            split = _split(batch, key[present], first[present], last[present])
-            yield [(indexes[at], some, bool(some["frame"][-1] == last_frames[at])) for at, some in split.items()]
+            for at, some in _split(batch, key[present], first[present], last[present]).items():
+                yield indexes[at], some, bool(some["frame"][-1] == last_frames[at])
             if batch.frame[-1] >= end_frame:
                 break
 

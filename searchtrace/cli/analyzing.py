@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from searchtrace.algorithms.base import ExitRule
 from searchtrace.campaign.packed_rows import Packed
 from searchtrace.campaign.spread import spread
-from searchtrace.cli.console import among
+from searchtrace.cli.console import among, lines_of
 from searchtrace.cli.pictures import Pictures
 from searchtrace.evaluate.analysis import analyze_flow
 from searchtrace.evaluate.options import Options
@@ -23,7 +23,6 @@ from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice
 from searchtrace.path.estimate import estimate_path
 from searchtrace.present.flow_view import flow_view
-from searchtrace.present.tables import csv_lines, json_lines
 
 
 class Analyzed(NamedTuple):
@@ -72,7 +71,7 @@ class Analyzer:
             shown: list[Any] = [flow_view(analysis, among(one)) for analysis, one in zip(analyses, chosen, strict=True)]
         else:
             tables = [result_rows(analysis, self._identities) for analysis in analyses]
-            shown = [list((json_lines if self.form == "json" else csv_lines)(RESULT, rows)) for rows in tables]
+            shown = [list(lines_of(self.form, RESULT, rows)) for rows in tables]
         return [
             Analyzed(Packed(view), one.title, analysis.all_notices(), analysis.fit)
             for view, one, analysis in zip(shown, chosen, analyses, strict=True)

@@ -10,7 +10,7 @@ from searchtrace.inputs.flows import ChosenFlow, Found, open_recordings
 from searchtrace.inputs.recording import Recording
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import InputError
-from searchtrace.present.tables import write_csv, write_csv_lines, write_json, write_json_lines
+from searchtrace.present.tables import csv_lines, json_lines, write_csv_lines, write_json_lines
 from searchtrace.present.text import counted
 
 
@@ -55,7 +55,11 @@ def among(flow: ChosenFlow) -> str:
 
 
 def write(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> None:
-    (write_json if form == "json" else write_csv)(sys.stdout, columns, rows)
+    write_lines(form, columns, lines_of(form, columns, rows))
+
+
+def lines_of(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
+    return (json_lines if form == "json" else csv_lines)(columns, rows)
 
 
 def write_lines(form: str, columns: Sequence[Column], lines: Iterable[str]) -> None:

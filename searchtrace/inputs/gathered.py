@@ -68,7 +68,7 @@ Pending = Trace | GatheredFlow
 
 
 def finished(flow: Pending) -> Trace:
-    return flow if isinstance(flow, Trace) else flow.setting.trace(flow.observe())
+    return each_finished([flow])[0]
 
 
 def each_finished(flows: Sequence[Pending]) -> list[Trace]:
