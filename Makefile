@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 210
 INSTALL ?= $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
-COMPILED := $(foreach part,model capture tcp algorithms sender path present simulate/core,$(wildcard searchtrace/$(part)/*.py))
+COMPILED := $(foreach part,model reading/capture reading/tcp rules sender path present network,$(wildcard searchtrace/$(part)/*.py))
 # Libraries are turned into bytecode as they are first imported, which is quicker than doing all of them.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -25,8 +25,8 @@ SCRIPTS = list(SOURCE.parent.glob("compile_*.py"))
 # These stand in for their source, under its name.
 FLOWS = {
     "model": "vectors progress",
-    "capture": "chains wire clocks",
-    "tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending",
+    "reading/capture": "chains wire clocks",
+    "reading/tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending",
     "sender": "flight window rates pacing",
     "path": "queue points unloaded standing proven",
     "present": "cells",
@@ -35,11 +35,14 @@ FLOWS = {
 RULES = "signals base driver hystart hystart_plus_plus best bbr search_bins search2 search3"
 PARTS = {
     "flows": [f"{package}/{name}.py" for package, names in FLOWS.items() for name in names.split()],
-    "rules": [f"algorithms/{name}.py" for name in RULES.split()],
-    "simulator": [f"simulate/core/{file.name}" for file in sorted(SOURCE.glob("simulate/core/[!_]*.py"))],
+    "rules": [f"rules/{name}.py" for name in RULES.split()],
+    "simulator": [f"network/{file.name}" for file in sorted(SOURCE.glob("network/[!_]*.py"))],
 }
 # Modules that are not compiled, but whose Final constants or order of fields a part has built in
-BUILT_IN = {"flows": ["capture/headers.py", "model/observations.py", "model/trace.py"], "rules": ["model/ack.py"]}
+BUILT_IN = {
+    "flows": ["reading/capture/headers.py", "model/observations.py", "model/trace.py"],
+    "rules": ["model/ack.py"],
+}
 # Without NumPy's types, compiled code does not check that a result is an array and no scalar.
 MYPY = ["--config-file=", "--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"]
 # A fused multiply-add rounds once where Python rounds twice. A new compiler's warning must not cost the speed.
@@ -89,7 +92,7 @@ def compile_part(part: str, target: Path) -> None:
         shutil.rmtree(target, ignore_errors=True)  # Writing over a library would crash a process that has it loaded.
         shutil.copytree(f"out/searchtrace/compiled/{part}", target)
         for package in FLOWS if part == "flows" else ():
-            shutil.copytree(f"out/searchtrace/{package}", target / package)
+            shutil.copytree(f"out/searchtrace/{package}", target / Path(package).name)
     record.write_text(stamp, "utf-8")
 
 

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 # A rule's twin is given its parameters, so it is no dataclass. And it has nothing of what serves users' own classes.
 TWIN_LACKS = re.compile(r"^@dataclass$| = tunable\(.*\)$", re.MULTILINE)
-TWIN_HOSTED = "from searchtrace.algorithms.signals import RuleSignals\nclass Hosted:\n    _host: RuleSignals\n"
+TWIN_HOSTED = "from searchtrace.rules.signals import RuleSignals\nclass Hosted:\n    _host: RuleSignals\n"
 # A twin's Ack holds its numbers as C does, so it costs a tenth as much to make.
 TWIN_MAKING = """
 from typing import Any, cast
@@ -55,4 +55,4 @@ def stand_ins(package: Path) -> dict[str, str]:
         row_bytes=row_bytes,
     )
     ack = "class Ack:\n" + "".join(f"    {name}: {kind.__name__} = {kind()}\n" for name, kind in kinds.items())
-    return {"algorithms/hosted.py": TWIN_HOSTED, "algorithms/making.py": making, "model/ack.py": ack}
+    return {"rules/hosted.py": TWIN_HOSTED, "rules/making.py": making, "model/ack.py": ack}

@@ -52,8 +52,8 @@ def one(scratch: Path) -> Rows:
 # The least of a few, because the first pays for imports.
 ESTIMATE = """
 import pathlib, sys, timeit
-from searchtrace.inputs.flows import open_recordings
-from searchtrace.inputs.selection import Selection
+from searchtrace.reading.inputs.flows import open_recordings
+from searchtrace.reading.inputs.selection import Selection
 from searchtrace.path.estimate import estimate_path
 _, trace = next(next(open_recordings([sys.argv[1]])).traces(Selection(), past_loss=False))
 pathlib.Path(sys.argv[2]).write_text(str(min(timeit.repeat(lambda: estimate_path(trace, False), number=1, repeat=3))))

@@ -8,9 +8,9 @@ import timeit
 from pathlib import Path
 
 import searchtrace as st
-from searchtrace.simulate.draws import make_draws
-from searchtrace.simulate.runs import Download
-from searchtrace.simulate.scenario import scenario_for
+from searchtrace.predict.draws import make_draws
+from searchtrace.predict.runs import Download
+from searchtrace.predict.scenario import scenario_for
 
 MSS_BYTES, FRAME_BYTES = 1448, 1502  # ns-3's rate counts IP, TCP and PPP headers, and ours only payload.
 TIMED_MB = 1800  # The same work at every size, so that a slow spell of the machine hits all alike

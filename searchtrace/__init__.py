@@ -11,13 +11,6 @@ from searchtrace.version import __version__
 
 if TYPE_CHECKING:
     from searchtrace import plot
-    from searchtrace.algorithms.base import Exit, ExitRule
-    from searchtrace.algorithms.bbr import Bbr, Bbr3
-    from searchtrace.algorithms.best import Best, BestSlides
-    from searchtrace.algorithms.hystart import HyStart, HyStart61, HyStart419, HyStart510
-    from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
-    from searchtrace.algorithms.search2 import Search, Search2Module
-    from searchtrace.algorithms.search3 import Search30, Search31, Search41, SearchFreeBSD
     from searchtrace.api.campaigns import batch, download_times, report, summarize, sweep
     from searchtrace.api.captures import Capture, Flow, analyze, read, sample
     from searchtrace.api.comparing import compare
@@ -36,6 +29,13 @@ if TYPE_CHECKING:
     from searchtrace.path.model import PathModel
     from searchtrace.path.spectrum import Spectrum
     from searchtrace.present.saved_results import load_results
+    from searchtrace.rules.base import Exit, ExitRule
+    from searchtrace.rules.bbr import Bbr, Bbr3
+    from searchtrace.rules.best import Best, BestSlides
+    from searchtrace.rules.hystart import HyStart, HyStart61, HyStart419, HyStart510
+    from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
+    from searchtrace.rules.search2 import Search, Search2Module
+    from searchtrace.rules.search3 import Search30, Search31, Search41, SearchFreeBSD
 else:
 
     def __getattr__(name: str) -> object:
@@ -52,13 +52,13 @@ else:
 
 
 _HOMES = {
-    "algorithms.base": ("Exit", "ExitRule"),
-    "algorithms.bbr": ("Bbr", "Bbr3"),
-    "algorithms.best": ("Best", "BestSlides"),
-    "algorithms.hystart": ("HyStart", "HyStart61", "HyStart419", "HyStart510"),
-    "algorithms.hystart_plus_plus": ("HyStartPlusPlus",),
-    "algorithms.search2": ("Search", "Search2Module"),
-    "algorithms.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
+    "rules.base": ("Exit", "ExitRule"),
+    "rules.bbr": ("Bbr", "Bbr3"),
+    "rules.best": ("Best", "BestSlides"),
+    "rules.hystart": ("HyStart", "HyStart61", "HyStart419", "HyStart510"),
+    "rules.hystart_plus_plus": ("HyStartPlusPlus",),
+    "rules.search2": ("Search", "Search2Module"),
+    "rules.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
     "api.campaigns": ("batch", "download_times", "report", "summarize", "sweep"),
     "api.captures": ("Capture", "Flow", "analyze", "read", "sample"),
     "api.comparing": ("compare",),

@@ -10,12 +10,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from searchtrace.algorithms.catalog import Rules as _Rules
 from searchtrace.api.poster import poster_rows as _poster_rows
 from searchtrace.api.result import Result as _Result
-from searchtrace.campaign import labels as _labelling
-from searchtrace.campaign import summary as _summary
-from searchtrace.campaign.settings import Settings as _Settings
 from searchtrace.model.errors import UsageError as _UsageError
 from searchtrace.present.plots import composing as _composing
 from searchtrace.present.plots import measured as _measured
@@ -25,6 +21,10 @@ from searchtrace.present.plots import rtts as _rtts
 from searchtrace.present.plots.canvas import save
 from searchtrace.present.plots.chart import Chart as _Chart
 from searchtrace.present.plots.composing import LegendChoice as _Legend
+from searchtrace.rules.catalog import Rules as _Rules
+from searchtrace.run import labels as _labelling
+from searchtrace.run import summary as _summary
+from searchtrace.run.settings import Settings as _Settings
 
 __all__ = [
     "exit_times",

@@ -12,8 +12,8 @@ from kit.files import analyze, answers, capture, codes, pcap, plain
 from kit.simulate import connection, download
 
 import searchtrace as st
-from searchtrace.acklog.write import CARRIED
 from searchtrace.model.notices import CODES
+from searchtrace.reading.acklog.write import CARRIED
 
 EXITS = [
     "status",

@@ -9,34 +9,8 @@ from kit.commands import FLOWS, ROOT
 import searchtrace as st
 
 # Each may import only those before it.
-LAYERS = [
-    *(
-        "version",
-        "native",
-        "model",
-        "system",
-        "sources",
-        "capture",
-        "tcp",
-        "acklog",
-        "qlog",
-        "algorithms",
-    ),
-    *(
-        "sender",
-        "inputs",
-        "path",
-        "simulate",
-        "evaluate",
-        "campaign",
-        "present",
-        "api",
-        "plot",
-        "cli",
-        "__init__",
-        "__main__",
-    ),
-]
+LAYERS = """version native model system rules network sender reading path evaluate predict run stats present api plot cli
+__init__ __main__""".split()  # noqa: SIM905
 PACKAGE = ROOT / "searchtrace"
 
 
@@ -57,9 +31,9 @@ def test_imports_go_one_way():
 
 
 def test_rules_need_only_the_trace_and_the_standard_library():
-    for file in (PACKAGE / "algorithms").glob("*.py"):
+    for file in (PACKAGE / "rules").glob("*.py"):
         for name in imports_of(file):
-            ours = name.startswith(("searchtrace.algorithms.", "searchtrace.model.", "searchtrace.native"))
+            ours = name.startswith(("searchtrace.rules.", "searchtrace.model.", "searchtrace.native"))
             assert ours or name.split(".")[0] in sys.stdlib_module_names, (file, name)
 
 

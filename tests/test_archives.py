@@ -15,10 +15,10 @@ from kit.archives import FIRST, RUNS, SECOND, THIRD, Pipe, ThisProcess, batch, e
 from kit.commands import CAMPAIGN, LABELS, rows_of, searchtrace
 
 import searchtrace as st
-from searchtrace.campaign import batch as batches
-from searchtrace.campaign import members, schedule
 from searchtrace.model import limits
-from searchtrace.sources import archive
+from searchtrace.reading.sources import archive
+from searchtrace.run import batch as batches
+from searchtrace.run import members, schedule
 
 BACKWARDS = dict(reversed(RUNS.items()))
 PLAIN = gzip.decompress(RUNS[FIRST])

@@ -15,7 +15,7 @@ from kit.commands import FLOWS, LABELS, PROGRAM, rows_of, searchtrace
 from kit.files import pcap, plain
 
 import searchtrace as st
-from searchtrace.campaign.capacities import parse_capacity
+from searchtrace.run.capacities import parse_capacity
 
 
 def test_rows_are_the_same_at_any_j_and_from_the_cache(small_campaign):
@@ -142,7 +142,7 @@ def test_an_earlier_output_survives_a_full_disk(small_campaign, room_bytes):
 RULES = """
 import os, pathlib, time
 import searchtrace as st
-from searchtrace.campaign.capacities import parse_capacity
+from searchtrace.run.capacities import parse_capacity
 
 class Dies(st.ExitRule):
     def on_ack(self, ack):

@@ -32,7 +32,7 @@ def test_changed_reconstruction_code_does_not_meet_its_old_traces():
     command = ("batch", FLOWS / "wired.pcap.gz", "-o", "out.csv")  # python -m finds the copy first.
     assert "0 from the cache" in searchtrace(*command).stderr
     assert "1 from the cache" in searchtrace(*command).stderr
-    with open("searchtrace/tcp/loss.py", "a") as source:
+    with open("searchtrace/reading/tcp/loss.py", "a") as source:
         source.write("# Edited\n")
     assert "0 from the cache" in searchtrace(*command).stderr
 

@@ -12,7 +12,7 @@ from kit.script import CLIENT, SERVER, Seg, handshake
 from kit.simulate import connection
 
 import searchtrace as st
-from searchtrace.inputs import capture_recording
+from searchtrace.reading.inputs import capture_recording
 
 SECOND_US = 10**6
 

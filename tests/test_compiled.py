@@ -18,14 +18,14 @@ from kit.commands import FLOWS, ROOT, searchtrace
 
 import searchtrace as st
 from searchtrace import native
-from searchtrace.algorithms.catalog import BUILT_IN
-from searchtrace.algorithms.driver import RuleDriver
-from searchtrace.algorithms.twins import driver_for
-from searchtrace.campaign import cache
-from searchtrace.inputs import capture_recording
-from searchtrace.simulate import engine
-from searchtrace.simulate.steering import Steering
-from searchtrace.tcp import sequence
+from searchtrace.predict import engine
+from searchtrace.predict.steering import Steering
+from searchtrace.reading.inputs import capture_recording
+from searchtrace.reading.tcp import sequence
+from searchtrace.rules.catalog import BUILT_IN
+from searchtrace.rules.driver import RuleDriver
+from searchtrace.rules.twins import driver_for
+from searchtrace.run import cache
 
 needs_compiled = pytest.mark.skipif(not engine.load().compiled, reason=engine.load().notice)
 RULES = [None, st.HyStart(), st.HyStartPlusPlus(), st.Search()]
@@ -45,7 +45,7 @@ def random_run(core, seed):
     rule = st.Bbr() if setup.controller == "bbr" else draw.choice(RULES)
     setup.rule = rule and Steering(rule)
     outcome = core.run(setup)
-    return {name: getattr(outcome, name) for name in vars(import_module("searchtrace.simulate.core.setup").Outcome())}
+    return {name: getattr(outcome, name) for name in vars(import_module("searchtrace.network.setup").Outcome())}
 
 
 @needs_compiled
@@ -68,7 +68,7 @@ def test_plain_python_can_be_asked_for(monkeypatch):
     monkeypatch.setenv("SEARCHTRACE_COMPILED", "0")
     monkeypatch.setattr(native, "why_plain", native.why_plain.__wrapped__)
     core = engine.load.__wrapped__()
-    assert (core.compiled, core.run.__module__) == (False, "searchtrace.simulate.core.run")
+    assert (core.compiled, core.run.__module__) == (False, "searchtrace.network.run")
     assert "SEARCHTRACE_COMPILED" in core.notice
 
 
@@ -155,14 +155,14 @@ def copy(tmp_path):
 
 
 def notice_in(package):
-    command = [sys.executable, "-c", "from searchtrace.simulate import engine; print(engine.load().notice)"]
+    command = [sys.executable, "-c", "from searchtrace.predict import engine; print(engine.load().notice)"]
     return subprocess.run(command, cwd=package.parent, capture_output=True, text=True, check=True).stdout.strip()
 
 
 @needs_compiled
 def test_compiled_code_runs_only_beside_its_own_source(copy):
     assert notice_in(copy) == ""
-    with (copy / "simulate/core/cubic.py").open("a") as file:
+    with (copy / "network/cubic.py").open("a") as file:
         file.write("# Edited\n")
     assert "its source has changed" in notice_in(copy)
     shutil.rmtree(copy / "compiled")
@@ -170,10 +170,10 @@ def test_compiled_code_runs_only_beside_its_own_source(copy):
 
 
 def test_the_caches_key_covers_the_core_and_what_was_compiled(copy, monkeypatch):
-    monkeypatch.setattr(cache, "__file__", str(copy / "campaign/cache.py"))
+    monkeypatch.setattr(cache, "__file__", str(copy / "run/cache.py"))
     (copy / "compiled/flows").mkdir(parents=True, exist_ok=True)
     digests = {cache.code_digest.__wrapped__()}
-    for name in ("tcp/sequence.py", f"compiled/flows/library__mypyc{sysconfig.get_config_var('EXT_SUFFIX')}"):
+    for name in ("reading/tcp/sequence.py", f"compiled/flows/library__mypyc{sysconfig.get_config_var('EXT_SUFFIX')}"):
         with (copy / name).open("ab") as file:
             file.write(b"\n")
         digests.add(cache.code_digest.__wrapped__())

@@ -31,8 +31,8 @@ from kit.files import (
 )
 
 import searchtrace as st
-from searchtrace.capture import reader
 from searchtrace.model import limits
+from searchtrace.reading.capture import reader
 
 SEEDS = fuzz_targets.seeds()
 

@@ -14,7 +14,7 @@ from kit.commands import CAMPAIGN, FLOWS, ROOT, searchtrace
 from nbclient import NotebookClient
 
 import searchtrace as st
-from searchtrace.simulate import engine
+from searchtrace.predict import engine
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

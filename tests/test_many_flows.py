@@ -14,17 +14,17 @@ from kit.script import CLIENT
 from kit.simulate import connection
 
 import searchtrace as st
-from searchtrace.algorithms.catalog import resolve
-from searchtrace.campaign import spread as spreading
-from searchtrace.campaign.replays import Replays
-from searchtrace.campaign.spread import spread
-from searchtrace.campaign.task import Job, Task, run_task
-from searchtrace.capture import reader, survey
 from searchtrace.evaluate.options import Options
-from searchtrace.inputs import capture_recording
-from searchtrace.inputs.listing import SenderRecord
-from searchtrace.inputs.selection import Selection
-from searchtrace.sources.discover import discover
+from searchtrace.reading.capture import reader, survey
+from searchtrace.reading.inputs import capture_recording
+from searchtrace.reading.inputs.listing import SenderRecord
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.discover import discover
+from searchtrace.rules.catalog import resolve
+from searchtrace.run import spread as spreading
+from searchtrace.run.replays import Replays
+from searchtrace.run.spread import spread
+from searchtrace.run.task import Job, Task, run_task
 
 COUNT = 12
 RULE = """

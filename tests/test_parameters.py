@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import searchtrace as st
-from searchtrace.algorithms.catalog import resolve
-from searchtrace.campaign.grid import expand, parse_axes
+from searchtrace.rules.catalog import resolve
+from searchtrace.run.grid import expand, parse_axes
 
 RULE = """
 from dataclasses import dataclass

@@ -8,9 +8,9 @@ import pytest
 from kit.commands import ROOT, SHARED, needs_shared
 
 import searchtrace as st
-from searchtrace.algorithms.catalog import resolve
-from searchtrace.evaluate.what_if import Request, predict
 from searchtrace.path.estimate import estimate_path
+from searchtrace.predict.what_if import Request, predict
+from searchtrace.rules.catalog import resolve
 
 PATHS = ROOT / "data/paths"
 RULES = ["none", "hystart", "hystart++", "search", "best", "bbr"]

@@ -12,7 +12,7 @@ from kit.script import handshake
 from kit.simulate import download
 
 import searchtrace as st
-from searchtrace.capture import reader, survey
+from searchtrace.reading.capture import reader, survey
 
 SHORT = handshake(50_000) + download(queue=60, rtt_us=20_000)
 EVERY_COLUMN_BUT = ["start_utc"]

@@ -14,8 +14,8 @@ from kit.qlogs import FORMS, ack, arrays, document, download, event, given_up, p
 
 import searchtrace as st
 from searchtrace.model import limits
-from searchtrace.qlog import framing
-from searchtrace.qlog.streams import Stream
+from searchtrace.reading.qlog import framing
+from searchtrace.reading.qlog.streams import Stream
 
 QUIC = ROOT / "data/quic"
 EXIT_OFF, SHALLOW = QUIC / "aioquic-1.2-exit-off.qlog.gz", QUIC / "quicgo-shallow.sqlog.gz"

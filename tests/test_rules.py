@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import searchtrace as st
-from searchtrace.algorithms.catalog import resolve
 from searchtrace.model.ack import ACK_ROW
+from searchtrace.rules.catalog import resolve
 from searchtrace.sender.replay import AckStream, replay
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import searchtrace as st
 from searchtrace.model import limits
-from searchtrace.sources.saved_table import HEAD_BYTES, SavedTable, has_header
+from searchtrace.reading.sources.saved_table import HEAD_BYTES, SavedTable, has_header
 
 KNOWN = ("a", "b")
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]

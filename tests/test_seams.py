@@ -9,12 +9,12 @@ from kit.files import pcap, plain
 
 import searchtrace as st
 from searchtrace.api import campaigns
-from searchtrace.campaign import batch
-from searchtrace.campaign.settings import Settings
-from searchtrace.campaign.task import Job, Task, run_task
-from searchtrace.inputs.selection import Selection
 from searchtrace.model.columns import FILE, Column
-from searchtrace.sources.stream import Stream
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.stream import Stream
+from searchtrace.run import batch
+from searchtrace.run.settings import Settings
+from searchtrace.run.task import Job, Task, run_task
 
 
 class InMemory:

@@ -9,23 +9,23 @@ import numpy as np
 import pytest
 
 import searchtrace as st
-from searchtrace.algorithms.catalog import BUILT_IN, resolve
 from searchtrace.api.captures import Flow
 from searchtrace.api.figures import KINDS
 from searchtrace.model.errors import RuleError
+from searchtrace.network.controller import OPEN, RECOVERY
+from searchtrace.network.cubic import Cubic
+from searchtrace.network.link import Link
+from searchtrace.network.packets import Packet, Segment
+from searchtrace.network.reno import Reno
+from searchtrace.network.rtt import RttEstimator
+from searchtrace.network.run import run
+from searchtrace.network.scoreboard import Sample, Scoreboard
+from searchtrace.network.setup import UNLIMITED, Setup
+from searchtrace.predict.observe import observations_of
+from searchtrace.predict.steering import Steering
 from searchtrace.present.plots.canvas import blank_figure
+from searchtrace.rules.catalog import BUILT_IN, resolve
 from searchtrace.sender.assemble import assemble
-from searchtrace.simulate.core.controller import OPEN, RECOVERY
-from searchtrace.simulate.core.cubic import Cubic
-from searchtrace.simulate.core.link import Link
-from searchtrace.simulate.core.packets import Packet, Segment
-from searchtrace.simulate.core.reno import Reno
-from searchtrace.simulate.core.rtt import RttEstimator
-from searchtrace.simulate.core.run import run
-from searchtrace.simulate.core.scoreboard import Sample, Scoreboard
-from searchtrace.simulate.core.setup import UNLIMITED, Setup
-from searchtrace.simulate.observe import observations_of
-from searchtrace.simulate.steering import Steering
 
 MSS = 1448
 ONE_SEGMENT_A_MS = 8 * MSS / 1000  # Mb/s

@@ -7,11 +7,11 @@ import pytest
 from kit.commands import CAMPAIGN, SHARED, needs_shared, rows_of, searchtrace
 
 import searchtrace as st
-from searchtrace.campaign import predicted_costs
-from searchtrace.campaign.grid import expand
-from searchtrace.campaign.holdout import paired_gain, wilson
-from searchtrace.campaign.ranking import rank
 from searchtrace.present.sweep_view import ranking_table, sweep_remarks
+from searchtrace.run import predicted_costs
+from searchtrace.run.grid import expand
+from searchtrace.run.holdout import paired_gain, wilson
+from searchtrace.run.ranking import rank
 
 OFF = str(CAMPAIGN / "l*/hystart-off")
 

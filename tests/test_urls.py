@@ -17,10 +17,10 @@ from kit.archives import FIRST, RUNS, SECOND, THIRD, ThisProcess, batch, errors,
 from kit.commands import CAMPAIGN, LABELS, searchtrace
 
 import searchtrace as st
-from searchtrace.campaign import batch as batches
-from searchtrace.campaign.schedule import open_pool
-from searchtrace.sources.discover import discover
-from searchtrace.sources.url import shown
+from searchtrace.reading.sources.discover import discover
+from searchtrace.reading.sources.url import shown
+from searchtrace.run import batch as batches
+from searchtrace.run.schedule import open_pool
 
 SECRET = "made-up-s3cr3t"
 SIGNED = f"?Signature={SECRET}%2Fx%3D&Expires=1"

@@ -9,10 +9,10 @@ import pytest
 from kit.files import pcap, plain
 
 import searchtrace as st
-from searchtrace.campaign import schedule
-from searchtrace.campaign.batch import Batch
-from searchtrace.campaign.replays import Replays
-from searchtrace.campaign.settings import Settings
+from searchtrace.run import schedule
+from searchtrace.run.batch import Batch
+from searchtrace.run.replays import Replays
+from searchtrace.run.settings import Settings
 
 
 @dataclass

@@ -13,7 +13,7 @@ from kit.files import capture
 from kit.simulate import connection
 
 import searchtrace as st
-from searchtrace.evaluate.what_if_request import checked_request
+from searchtrace.predict.what_if_request import checked_request
 
 RUN = CAMPAIGN / "lte/hystart-on/run1.pcap.gz"
 # 1 MB a second, and a queue that nothing here fills

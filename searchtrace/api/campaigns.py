@@ -8,20 +8,20 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from searchtrace.algorithms.catalog import Rules, resolve
 from searchtrace.api.reporting import make_report
 from searchtrace.api.sweeps import Sweep
-from searchtrace.campaign import summary
-from searchtrace.campaign.batch import Batch
-from searchtrace.campaign.capacities import Capacity
-from searchtrace.campaign.downloads import USUAL_SIZES_BYTES, Downloads
-from searchtrace.campaign.pooling import pooling_remarks
-from searchtrace.campaign.replays import Replays
-from searchtrace.campaign.settings import Settings
-from searchtrace.campaign.sweep import SweepRun, check_holdout
 from searchtrace.model.errors import UsageError
 from searchtrace.present.tables import to_frame
-from searchtrace.sources.url import shown
+from searchtrace.reading.sources.url import shown
+from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.run import summary
+from searchtrace.run.batch import Batch
+from searchtrace.run.capacities import Capacity
+from searchtrace.run.downloads import USUAL_SIZES_BYTES, Downloads
+from searchtrace.run.pooling import pooling_remarks
+from searchtrace.run.replays import Replays
+from searchtrace.run.settings import Settings
+from searchtrace.run.sweep import SweepRun, check_holdout
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]

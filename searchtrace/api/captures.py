@@ -5,15 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from searchtrace.acklog.write import log_columns
-from searchtrace.algorithms.catalog import Rules, resolve
 from searchtrace.api.result import Result
 from searchtrace.evaluate.analysis import analyze_flow
 from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.recorded_sender import with_sender_judged
-from searchtrace.inputs.flows import each_flow, open_recordings, rebuilt_flow_rows
-from searchtrace.inputs.recording import Recording
-from searchtrace.inputs.selection import Selection
 from searchtrace.model.columns import FLOWS
 from searchtrace.model.errors import InputError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
@@ -24,6 +19,11 @@ from searchtrace.path.spectrum import Spectrum, rtt_spectrum
 from searchtrace.present.ack_table import ack_columns, unknown_later
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
+from searchtrace.reading.acklog.write import log_columns
+from searchtrace.reading.inputs.flows import each_flow, open_recordings, rebuilt_flow_rows
+from searchtrace.reading.inputs.recording import Recording
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.rules.catalog import Rules, resolve
 
 if TYPE_CHECKING:
     import pandas as pd

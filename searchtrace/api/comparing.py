@@ -6,25 +6,25 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from searchtrace.algorithms.catalog import Rules, resolve
-from searchtrace.algorithms.parameters import title
 from searchtrace.api.campaigns import Paths, path_names
-from searchtrace.campaign import compare as pairing
-from searchtrace.campaign.batch import Batch
-from searchtrace.campaign.capacities import Capacity
-from searchtrace.campaign.labels import LabelPattern, check_grouping
-from searchtrace.campaign.pooling import pooling_remarks
-from searchtrace.campaign.replays import Replays
-from searchtrace.campaign.settings import Settings
-from searchtrace.campaign.summary import SAME_FLOW, is_what_if, label_names, require, rule_titles, with_columns_of
-from searchtrace.campaign.work import Work
 from searchtrace.model.columns import RESULT, WHATIF
 from searchtrace.model.compared import VALUES, checked_values
 from searchtrace.model.errors import UsageError
 from searchtrace.present.saved_results import REQUIRED, is_result_file, load_results
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted
-from searchtrace.sources.discover import Input
+from searchtrace.reading.sources.discover import Input
+from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.rules.parameters import title
+from searchtrace.run import compare as pairing
+from searchtrace.run.batch import Batch
+from searchtrace.run.capacities import Capacity
+from searchtrace.run.labels import LabelPattern, check_grouping
+from searchtrace.run.pooling import pooling_remarks
+from searchtrace.run.replays import Replays
+from searchtrace.run.settings import Settings
+from searchtrace.run.summary import SAME_FLOW, is_what_if, label_names, require, rule_titles, with_columns_of
+from searchtrace.run.work import Work
 
 Names = str | Sequence[str] | None
 Tables = dict[str, pd.DataFrame]  # Rows by their kind: replayed or predicted
@@ -154,8 +154,8 @@ def _made(
     works: dict[str, Work] = {}
     chosen = resolve(rules)
     if "predicted" in kinds:
-        from searchtrace.campaign.what_ifs import WhatIfs
-        from searchtrace.evaluate.what_if_request import checked_request
+        from searchtrace.predict.what_if_request import checked_request
+        from searchtrace.run.what_ifs import WhatIfs
 
         asked: Mapping[str, Any] = {"seed": seed, "paced": settings.paced, "capacity_mbps": settings.capacity_mbps}
         chosen, request = checked_request(chosen if rules or "replayed" in kinds else None, **what_if, **asked)

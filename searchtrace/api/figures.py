@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.best import Best
-from searchtrace.algorithms.catalog import BUILT_IN
-from searchtrace.algorithms.hystart import HyStart
-from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
-from searchtrace.algorithms.parameters import title
-from searchtrace.algorithms.search2 import Search
-from searchtrace.algorithms.search_bins import BinnedRule
 from searchtrace.evaluate.analysis import Analysis, with_notes
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.path.spectrum import rtt_spectrum
 from searchtrace.present.plots import path, rtts, timeline, workings
 from searchtrace.present.plots.canvas import mark_predicted
 from searchtrace.present.plots.span import TimeRange
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.best import Best
+from searchtrace.rules.catalog import BUILT_IN
+from searchtrace.rules.hystart import HyStart
+from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.rules.parameters import title
+from searchtrace.rules.search2 import Search
+from searchtrace.rules.search_bins import BinnedRule
 
 
 def _flow(analysis: Analysis, target: Any, wanted: TimeRange) -> Any:

@@ -7,19 +7,19 @@ from dataclasses import replace
 
 import pandas as pd
 
-from searchtrace.algorithms.catalog import Rules, resolve
-from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
-from searchtrace.algorithms.names import rule_name
-from searchtrace.algorithms.parameters import params_text
 from searchtrace.api.campaigns import Paths, path_names
-from searchtrace.campaign.batch import Batch
-from searchtrace.campaign.predicted_exits import PredictedExits
-from searchtrace.campaign.replays import Replays
-from searchtrace.campaign.settings import Settings
-from searchtrace.campaign.summary import SAME_FLOW, has_result, require, rule_titles
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable
+from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.rules.names import rule_name
+from searchtrace.rules.parameters import params_text
+from searchtrace.run.batch import Batch
+from searchtrace.run.predicted_exits import PredictedExits
+from searchtrace.run.replays import Replays
+from searchtrace.run.settings import Settings
+from searchtrace.run.summary import SAME_FLOW, has_result, require, rule_titles
 
 POSTER_RULES = ("search", "hystart", "hystart++")
 PREDICTED = ["status", "exit_s", "goodput_mbps", "headroom_rtts", "headroom_at_least_s"]

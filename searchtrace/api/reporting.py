@@ -7,15 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.catalog import Rules, resolve
-from searchtrace.campaign.batch import Batch
-from searchtrace.campaign.compare import check_pairable
-from searchtrace.campaign.downloads import Downloads
-from searchtrace.campaign.labels import LabelPattern, check_grouping
-from searchtrace.campaign.replays import Replays
-from searchtrace.campaign.settings import Settings
-from searchtrace.campaign.summary import (
+from searchtrace.evaluate.analysis import analyze_flow
+from searchtrace.model.columns import ONCE_FREE, RESULT, Row, utc
+from searchtrace.model.errors import SearchtraceError, UsageError
+from searchtrace.present.saved_results import REQUIRED, is_result_file, load_results
+from searchtrace.present.tables import to_frame
+from searchtrace.reading.inputs.readers import open_recording
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.discover import Input
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.run.batch import Batch
+from searchtrace.run.compare import check_pairable
+from searchtrace.run.downloads import Downloads
+from searchtrace.run.labels import LabelPattern, check_grouping
+from searchtrace.run.replays import Replays
+from searchtrace.run.settings import Settings
+from searchtrace.run.summary import (
     SAME_FLOW,
     default_grouping,
     group_keys,
@@ -24,15 +32,7 @@ from searchtrace.campaign.summary import (
     require,
     with_columns_of,
 )
-from searchtrace.campaign.work import Work
-from searchtrace.evaluate.analysis import analyze_flow
-from searchtrace.inputs.readers import open_recording
-from searchtrace.inputs.selection import Selection
-from searchtrace.model.columns import ONCE_FREE, RESULT, Row, utc
-from searchtrace.model.errors import SearchtraceError, UsageError
-from searchtrace.present.saved_results import REQUIRED, is_result_file, load_results
-from searchtrace.present.tables import to_frame
-from searchtrace.sources.discover import Input
+from searchtrace.run.work import Work
 from searchtrace.system.atomic import check_writable
 
 if TYPE_CHECKING:
@@ -104,9 +104,9 @@ def _from_captures(paths: list[str], rules: Rules, settings: Settings, what_if: 
     chosen, predictions = resolve(rules), None
     works: list[Work] = [Replays(chosen, settings.options), Downloads()]
     if what_if:
-        from searchtrace.campaign.what_ifs import WhatIfs
-        from searchtrace.evaluate.what_if_request import checked_request
+        from searchtrace.predict.what_if_request import checked_request
         from searchtrace.present.what_if_view import assumptions
+        from searchtrace.run.what_ifs import WhatIfs
 
         given: Any = chosen if rules else None
         simulated, request = checked_request(given, paced=settings.paced, capacity_mbps=settings.capacity_mbps)

@@ -3,10 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.catalog import RuleLike, resolve
-from searchtrace.algorithms.names import rule_name
-from searchtrace.algorithms.parameters import title
 from searchtrace.evaluate.analysis import Analysis, with_notes
 from searchtrace.evaluate.rows import result_rows
 from searchtrace.model.columns import RESULT
@@ -16,6 +12,10 @@ from searchtrace.present.explanation import NotedTests, noted_tests
 from searchtrace.present.flow_view import HEADINGS, flow_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import printable
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import RuleLike, resolve
+from searchtrace.rules.names import rule_name
+from searchtrace.rules.parameters import title
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from searchtrace.campaign import predicted_costs
-from searchtrace.campaign.holdout import Holdout, hold_out, split
-from searchtrace.campaign.ranking import rank, replayed
-from searchtrace.campaign.sweep import SweepRun
 from searchtrace.model.errors import UnfitError
 from searchtrace.present import sweep_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import tables_as_text
+from searchtrace.run import predicted_costs
+from searchtrace.run.holdout import Holdout, hold_out, split
+from searchtrace.run.ranking import rank, replayed
+from searchtrace.run.sweep import SweepRun
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,35 +7,35 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.catalog import RuleLike, Rules, resolve
-from searchtrace.algorithms.names import rule_name
-from searchtrace.algorithms.parameters import title
 from searchtrace.api.captures import Capture, Flow, recordings_of
-from searchtrace.campaign.capacities import Capacity
-from searchtrace.campaign.settings import Settings
-from searchtrace.campaign.spread import spread
-from searchtrace.evaluate.what_if import Request, RulePrediction
-from searchtrace.evaluate.what_if_request import checked_request
-from searchtrace.evaluate.what_if_rows import Forecast, error_rows, forecast, forecast_on
-from searchtrace.inputs.flows import pending_flows
-from searchtrace.inputs.gathered import Pending, finished, packet_count
-from searchtrace.inputs.selection import Selection
 from searchtrace.model.columns import WHATIF, Column, Row, plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.path.model import PathModel
+from searchtrace.predict.observe import observations_of
+from searchtrace.predict.what_if import Request, RulePrediction
+from searchtrace.predict.what_if_request import checked_request
+from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast, forecast_on
 from searchtrace.present import what_if_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted
+from searchtrace.reading.inputs.flows import pending_flows
+from searchtrace.reading.inputs.gathered import Pending, finished, packet_count
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.url import shown
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import RuleLike, Rules, resolve
+from searchtrace.rules.names import rule_name
+from searchtrace.rules.parameters import title
+from searchtrace.run.capacities import Capacity
+from searchtrace.run.settings import Settings
+from searchtrace.run.spread import spread
 from searchtrace.sender.assemble import assemble
-from searchtrace.simulate.observe import observations_of
-from searchtrace.sources.url import shown
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from searchtrace.campaign.batch import Batch
+    from searchtrace.run.batch import Batch
 
 MOST_GROUPS = 12  # In one figure; and so few files without labels are each shown by themselves.
 NAMED_CAUSES = 3
@@ -87,9 +87,9 @@ class WhatIf:
 
     def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         """Time against size, and resends beside it: two axes for each flow, or for each group of the labels `by`."""
-        from searchtrace.campaign.summary import NO_LABEL
         from searchtrace.present.plots.what_if import what_if as draw
-        from searchtrace.sources.discover import natural_key
+        from searchtrace.reading.sources.discover import natural_key
+        from searchtrace.run.summary import NO_LABEL
 
         names, groups = self._grouping(by), dict[str, list[Row]]()
         for row in self._rows():
@@ -124,7 +124,7 @@ class WhatIf:
             yield from found.rows()
 
     def _grouping(self, by: str | Sequence[str] | None) -> list[str]:
-        from searchtrace.campaign.summary import default_grouping, summary_grouping
+        from searchtrace.run.summary import default_grouping, summary_grouping
 
         labels = self._batch.label_names if self._batch else []
         if (names := summary_grouping(by, labels, [column.name for column in WHATIF])) or not self._batch:
@@ -135,7 +135,7 @@ class WhatIf:
         if not self._batch:
             unread = [what_if_view.WhatIfView([f"error: {row['error']}"], None, []) for row in self._unread[:1]]
             return unread + [what_if_view.forecast_view(found) for found in self._forecasts]
-        from searchtrace.campaign.summary import SAME_FLOW, summarize_what_if
+        from searchtrace.run.summary import SAME_FLOW, summarize_what_if
 
         names, declined = self._grouping(by), self.table[self.table["status"] == "declined"]
         reasons = declined.drop_duplicates(list(SAME_FLOW))["reason"]
@@ -213,8 +213,8 @@ def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Sett
     for_campaign = (settings.labels, settings.jobs, settings.scheduler) != (None, None, None) or settings.mbps_by_label
     if paths and len(paths) == len(items):
         if for_campaign or paths[1:] or not _is_one_file(paths[0]):
-            from searchtrace.campaign.batch import Batch
-            from searchtrace.campaign.what_ifs import WhatIfs
+            from searchtrace.run.batch import Batch
+            from searchtrace.run.what_ifs import WhatIfs
 
             return WhatIf(request, batch=Batch(paths, [WhatIfs(rules, request)], settings))
         try:
@@ -227,7 +227,7 @@ def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Sett
 
 
 def _is_one_file(path: str) -> bool:
-    from searchtrace.sources.discover import is_one_file
+    from searchtrace.reading.sources.discover import is_one_file
 
     return is_one_file(path)
 

@@ -6,23 +6,23 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.campaign.packed_rows import Packed
-from searchtrace.campaign.spread import spread
 from searchtrace.cli.console import among, lines_of
 from searchtrace.cli.pictures import Pictures
 from searchtrace.evaluate.analysis import analyze_flow
 from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.rows import identity, result_rows
-from searchtrace.inputs.flows import ChosenFlow, OnError, Whence, pending_flows
-from searchtrace.inputs.gathered import Pending, each_finished, packet_count
-from searchtrace.inputs.recording import Recording
-from searchtrace.inputs.selection import Selection
 from searchtrace.model.columns import RESULT, Row
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice
 from searchtrace.path.estimate import estimate_path
 from searchtrace.present.flow_view import flow_view
+from searchtrace.reading.inputs.flows import ChosenFlow, OnError, Whence, pending_flows
+from searchtrace.reading.inputs.gathered import Pending, each_finished, packet_count
+from searchtrace.reading.inputs.recording import Recording
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.rules.base import ExitRule
+from searchtrace.run.packed_rows import Packed
+from searchtrace.run.spread import spread
 
 
 class Analyzed(NamedTuple):
@@ -83,7 +83,7 @@ class Analyzer:
 
     @cached_property
     def _packed_rules(self) -> bytes:
-        from searchtrace.campaign.shipping import pack
+        from searchtrace.run.shipping import pack
 
         return pack(self.rules)
 
@@ -92,6 +92,6 @@ class Analyzer:
 
 
 def _arrived(packed_rules: bytes, *others: Any) -> Analyzer:
-    from searchtrace.campaign.shipping import unpack
+    from searchtrace.run.shipping import unpack
 
     return Analyzer(unpack(packed_rules), *others)

@@ -14,12 +14,12 @@ from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
 
 if TYPE_CHECKING:
-    from searchtrace.campaign.batch import Batch
-    from searchtrace.campaign.settings import Settings
+    from searchtrace.run.batch import Batch
+    from searchtrace.run.settings import Settings
 
 
 def _capacity(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> object:
-    from searchtrace.campaign.capacities import parse_capacity
+    from searchtrace.run.capacities import parse_capacity
 
     return parse_capacity(texts)
 
@@ -53,7 +53,7 @@ by_option = click.option(
 
 @contextmanager
 def running(no_cache: bool, doing: str = "Replaying", **settings: Any) -> Iterator["Settings"]:
-    from searchtrace.campaign.settings import Settings
+    from searchtrace.run.settings import Settings
 
     if settings["scheduler"]:
         import logging
@@ -69,10 +69,10 @@ def running(no_cache: bool, doing: str = "Replaying", **settings: Any) -> Iterat
 
 
 def check_rows_output(output: str) -> None:
-    from searchtrace.inputs.readers import reader_for
     from searchtrace.model.errors import InputError
     from searchtrace.present.result_files import check_output
-    from searchtrace.sources.given import source_for
+    from searchtrace.reading.inputs.readers import reader_for
+    from searchtrace.reading.sources.given import source_for
 
     if output == "-":
         raise UsageError("The rows go to a file, so that they appear whole or not at all. Name one with -o.")
@@ -109,12 +109,12 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
 
     PATH is a file, a glob, a tar or zip archive, a URL, or a folder, which is searched recursively.
     """
-    from searchtrace.algorithms.catalog import resolve
-    from searchtrace.campaign.batch import Batch
-    from searchtrace.campaign.labels import LabelPattern, check_grouping
-    from searchtrace.campaign.replays import Replays
     from searchtrace.model.columns import RESULT
     from searchtrace.present.result_files import write_rows
+    from searchtrace.rules.catalog import resolve
+    from searchtrace.run.batch import Batch
+    from searchtrace.run.labels import LabelPattern, check_grouping
+    from searchtrace.run.replays import Replays
 
     chosen, columns = resolve(rules), [column.name for column in RESULT]
     asked = check_grouping(by, LabelPattern(shared["labels"]).names, columns)
@@ -123,11 +123,11 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
         done = Batch(paths, [Replays(chosen, settings.options)], settings)
     write_rows(output, done.columns(), done.rows())
 
-    from searchtrace.campaign.pooling import pooling_remarks
-    from searchtrace.campaign.summary import NEEDED, default_grouping, has_result, summarize, summary_grouping
     from searchtrace.present.campaign_view import summary_tables
     from searchtrace.present.tables import to_frame
     from searchtrace.present.terminal import Screen
+    from searchtrace.run.pooling import pooling_remarks
+    from searchtrace.run.summary import NEEDED, default_grouping, has_result, summarize, summary_grouping
 
     runs = to_frame(
         [c for c in done.columns() if c.name in (*NEEDED, "rule", "sender_rule", *asked, *done.label_names)],
@@ -152,9 +152,9 @@ def cache(action: str) -> None:
 
     SEARCHTRACE_CACHE_DIR moves it, and SEARCHTRACE_CACHE_MB sets its cap.
     """
-    from searchtrace.campaign.cache import Cache
     from searchtrace.model.errors import OutputError
     from searchtrace.present.text import counted, printable, size
+    from searchtrace.run.cache import Cache
 
     store = Cache()
     if action == "clear":

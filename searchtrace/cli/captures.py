@@ -14,7 +14,7 @@ from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
 
 if TYPE_CHECKING:
-    from searchtrace.inputs.flows import ChosenFlow
+    from searchtrace.reading.inputs.flows import ChosenFlow
 
 LISTED_FLOWS = 40
 plot_options = options.together(
@@ -57,14 +57,14 @@ def analyze(
     FILE is a pcap, a pcapng or a per-ACK kernel log, compressed or not; - is standard input.
     The default rules are search, hystart, hystart++ and best.
     """
-    from searchtrace.algorithms.catalog import resolve
-    from searchtrace.campaign.jobs import checked_jobs
     from searchtrace.cli.analyzing import Analyzer
     from searchtrace.cli.console import ExitStatus, opened, write_lines
     from searchtrace.cli.pictures import Pictures
     from searchtrace.evaluate.options import Options
-    from searchtrace.inputs.selection import Selection
     from searchtrace.model.columns import RESULT
+    from searchtrace.reading.inputs.selection import Selection
+    from searchtrace.rules.catalog import resolve
+    from searchtrace.run.jobs import checked_jobs
 
     with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
         status, selection, settings = ExitStatus(), Selection.parse(flow, replay["force"]), Options(**replay)
@@ -115,11 +115,11 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool) -> None:
     Also counts the packets that were skipped, by reason.
     """
     from searchtrace.cli.console import ExitStatus, opened, write
-    from searchtrace.inputs.flows import rebuilt_flow_rows
-    from searchtrace.inputs.listing import describe_skipped
     from searchtrace.model.columns import FLOWS
     from searchtrace.present.listings import flows_table
     from searchtrace.present.terminal import Screen
+    from searchtrace.reading.inputs.flows import rebuilt_flow_rows
+    from searchtrace.reading.inputs.listing import describe_skipped
 
     status = ExitStatus()
     recordings = list(opened(files, status))
@@ -147,14 +147,14 @@ def acks(files: tuple[str, ...], flow: str, force: bool, form: str) -> None:
 
     kernel-log gives slow start in the layout of the SEARCH authors' per-ACK logs.
     """
-    from searchtrace.acklog.write import log_columns
     from searchtrace.cli.console import ExitStatus, if_fit, opened, write
     from searchtrace.evaluate.recorded_sender import with_sender_judged
-    from searchtrace.inputs.flows import each_flow
-    from searchtrace.inputs.selection import Selection
     from searchtrace.model.columns import ACKS, ENDS, FILE, Column, plain_text
     from searchtrace.path.estimate import path_to_state
     from searchtrace.present.ack_table import ack_rows, as_rows
+    from searchtrace.reading.acklog.write import log_columns
+    from searchtrace.reading.inputs.flows import each_flow
+    from searchtrace.reading.inputs.selection import Selection
 
     status, selection = ExitStatus(), Selection.parse(flow, force)
     work = if_fit(lambda one: (plain_text(one.name), one.trace), force)
@@ -183,11 +183,11 @@ def spectrum(files: tuple[str, ...], flow: str, form: str, plot: str | None, **r
     from searchtrace.cli.pictures import Pictures
     from searchtrace.evaluate.analysis import analyze_flow
     from searchtrace.evaluate.options import Options
-    from searchtrace.inputs.flows import each_flow
-    from searchtrace.inputs.selection import Selection
     from searchtrace.model.columns import SPECTRUM
     from searchtrace.path.spectrum import rtt_spectrum
     from searchtrace.present.listings import spectrum_line, spectrum_row
+    from searchtrace.reading.inputs.flows import each_flow
+    from searchtrace.reading.inputs.selection import Selection
 
     def work(one: "ChosenFlow") -> Any:
         if plot:

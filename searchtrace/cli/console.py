@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import click
 
 from searchtrace.cli.messages import complain, progress, warn
-from searchtrace.inputs.flows import ChosenFlow, Found, open_recordings
-from searchtrace.inputs.recording import Recording
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import InputError
 from searchtrace.present.tables import csv_lines, json_lines, write_csv_lines, write_json_lines
 from searchtrace.present.text import counted
+from searchtrace.reading.inputs.flows import ChosenFlow, Found, open_recordings
+from searchtrace.reading.inputs.recording import Recording
 
 
 class ExitStatus:

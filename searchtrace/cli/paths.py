@@ -9,7 +9,7 @@ from searchtrace.cli import options
 from searchtrace.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from searchtrace.inputs.flows import ChosenFlow
+    from searchtrace.reading.inputs.flows import ChosenFlow
 
 
 @click.command(
@@ -31,12 +31,12 @@ def path(files: tuple[str, ...], flow: str, force: bool, form: str, series: bool
     from searchtrace.cli.pictures import Pictures
     from searchtrace.evaluate.analysis import analyze_flow
     from searchtrace.evaluate.options import Options
-    from searchtrace.inputs.flows import each_flow
-    from searchtrace.inputs.selection import Selection
     from searchtrace.model.columns import ENDS, FILE, PATH, RATES
     from searchtrace.path.mahimahi import trace_text
     from searchtrace.present.path_view import path_facts, path_row, rate_rows
     from searchtrace.present.terminal import Screen
+    from searchtrace.reading.inputs.flows import each_flow
+    from searchtrace.reading.inputs.selection import Selection
 
     def work(one: "ChosenFlow") -> Any:
         analysis = analyze_flow(one.name, one.trace, Options(force=force))

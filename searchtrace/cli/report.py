@@ -9,7 +9,7 @@ import click
 from searchtrace.cli import options
 from searchtrace.cli.campaigns import PATTERN, account, by_option, common, running
 from searchtrace.cli.messages import tell
-from searchtrace.sources.url import shown
+from searchtrace.reading.sources.url import shown
 
 
 @click.command(

@@ -10,7 +10,7 @@ from searchtrace.cli import options
 from searchtrace.cli.messages import tell
 
 if TYPE_CHECKING:
-    from searchtrace.inputs.flows import ChosenFlow
+    from searchtrace.reading.inputs.flows import ChosenFlow
 
 
 @click.command(
@@ -24,15 +24,15 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], flow: str, form: str
 
     The default rule is search.
     """
-    from searchtrace.algorithms.catalog import resolve
-    from searchtrace.algorithms.parameters import title
     from searchtrace.cli.console import ExitStatus, if_fit, opened, write
     from searchtrace.evaluate.analysis import analyze_flow, with_notes
     from searchtrace.evaluate.options import Options
-    from searchtrace.inputs.flows import each_flow
-    from searchtrace.inputs.selection import Selection
     from searchtrace.model.columns import Column, plain_text
     from searchtrace.present import explanation
+    from searchtrace.reading.inputs.flows import each_flow
+    from searchtrace.reading.inputs.selection import Selection
+    from searchtrace.rules.catalog import resolve
+    from searchtrace.rules.parameters import title
 
     def work(one: "ChosenFlow") -> list[tuple[dict[str, Any], explanation.NotedTests]]:
         analysis, where = analyze_flow(one.name, one.trace, settings), plain_text(one.title)
@@ -71,9 +71,9 @@ def algorithms(names: tuple[str, ...], rules: tuple[str, ...]) -> None:
 
     Name a rule to see what each of its parameters means.
     """
-    from searchtrace.algorithms.catalog import resolve
     from searchtrace.present.listings import parameters_table, rule_lines
     from searchtrace.present.terminal import Screen
+    from searchtrace.rules.catalog import resolve
 
     screen = Screen(sys.stdout)
     for rule in resolve(names + rules or "all"):

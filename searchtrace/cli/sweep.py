@@ -56,11 +56,11 @@ def sweep(
 
     The default rule is search.
     """
-    from searchtrace.algorithms.catalog import resolve
-    from searchtrace.campaign.aims import AIMS
-    from searchtrace.campaign.grid import parse_axes
-    from searchtrace.campaign.sweep import SweepRun, check_holdout
     from searchtrace.present.result_files import write_rows
+    from searchtrace.rules.catalog import resolve
+    from searchtrace.run.aims import AIMS
+    from searchtrace.run.grid import parse_axes
+    from searchtrace.run.sweep import SweepRun, check_holdout
 
     check_holdout(holdout, seed)
     check_rows_output(output)

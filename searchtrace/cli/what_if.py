@@ -43,9 +43,9 @@ def whatif(
     hystart++, search, best and bbr (the whole BBR sender).
     """
     from searchtrace.api.what_if import run
-    from searchtrace.campaign.capacities import split_capacity
     from searchtrace.cli.console import write
-    from searchtrace.evaluate.what_if_request import checked_request
+    from searchtrace.predict.what_if_request import checked_request
+    from searchtrace.run.capacities import split_capacity
 
     with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
         given["sizes_mb"] = ",".join(given["sizes_mb"]) if given["sizes_mb"] else None
@@ -73,8 +73,8 @@ def whatif(
 
 
 def _check_outputs(by: Sequence[str], labels: str | None, plot: str | None, output: str | None) -> None:
-    from searchtrace.campaign.labels import LabelPattern, check_grouping
     from searchtrace.model.columns import WHATIF
+    from searchtrace.run.labels import LabelPattern, check_grouping
 
     check_grouping(by, LabelPattern(labels).names, [column.name for column in WHATIF])
     if output is not None:
@@ -128,9 +128,9 @@ def _draw(done: "WhatIf", by: Sequence[str], path: str, any_predicted: bool) -> 
 
 def show_demo(file: str, rules: Sequence[str]) -> None:
     from searchtrace.api.what_if import run
-    from searchtrace.campaign.settings import Settings
-    from searchtrace.evaluate.what_if_request import checked_request
-    from searchtrace.simulate import engine
+    from searchtrace.predict import engine
+    from searchtrace.predict.what_if_request import checked_request
+    from searchtrace.run.settings import Settings
 
     print()
     tell("What each rule would have cost, as 'searchtrace whatif' predicts it:")

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.outcomes import RuleRun
-from searchtrace.algorithms.parameters import title
 from searchtrace.evaluate.jitter import ExitRange, exit_ranges
 from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.recorded_sender import RecordedSender, judge_sender
@@ -16,6 +13,9 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction, estimate_path, with_capacity
 from searchtrace.path.goodput import Delivery
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.outcomes import RuleRun
+from searchtrace.rules.parameters import title
 from searchtrace.sender.replay import AckStream, drove, is_senders_own, replay, replay_trace, seen_by
 
 

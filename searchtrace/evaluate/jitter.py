@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from searchtrace.algorithms.base import ExitRule
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import Trace
+from searchtrace.rules.base import ExitRule
 from searchtrace.sender.replay import replay_trace
 
 REPLAYS = 30

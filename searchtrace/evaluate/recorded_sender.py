@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.catalog import BUILT_IN
 from searchtrace.evaluate.verdict import judge_exit
 from searchtrace.model.columns import rounded
 from searchtrace.model.trace import BBR, NO_RULE, Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import BUILT_IN
 
 
 @dataclass(frozen=True)

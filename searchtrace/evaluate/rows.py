@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.names import rule_name
-from searchtrace.algorithms.parameters import params_text, title
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.evaluate.verdict import window_fit
 from searchtrace.model.columns import Row, plain_text, rounded, seconds, utc
 from searchtrace.model.trace import SlowStartEnd, Trace
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.names import rule_name
+from searchtrace.rules.parameters import params_text, title
 from searchtrace.sender.replay import drove, is_senders_own, seen_by
 from searchtrace.version import __version__
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.outcomes import RuleRun
 from searchtrace.model.arrays import previous
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import CLEARLY_MORE, PathEstimate
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.outcomes import RuleRun
 from searchtrace.sender.replay import seen_by
 
 LEAST_PIPES, MOST_PIPES = 0.75, 3  # A window outside these leaves the path idle, or holds over two RTTs of queue.

@@ -11,7 +11,7 @@ from searchtrace.model import limits
 from searchtrace.model.arrays import first_true, run_starts
 from searchtrace.model.errors import InputError, UnfitError
 from searchtrace.path.model import PathModel, RateSeries
-from searchtrace.sources.given import source_for
+from searchtrace.reading.sources.given import source_for
 
 PAYLOAD_BITS = 8 * 1448  # Of such a packet, with IPv4 and TCP timestamps
 STEP_MS = 10  # A trace that is read keeps its rate for this long, or until its next packet.

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from searchtrace.campaign.compare import CAUSES, CONFIDENCE, LEAST_PAIRS
 from searchtrace.model.compared import AT_CHOKEPOINT, VALUES
 from searchtrace.present.campaign_view import percent
 from searchtrace.present.text import TextTable, number
+from searchtrace.run.compare import CAUSES, CONFIDENCE, LEAST_PAIRS
 
 Line = dict[Any, Any]
 

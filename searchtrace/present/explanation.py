@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from searchtrace.algorithms.parameters import title
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.model.arrays import Array
 from searchtrace.model.columns import Column, Row, rounded, seconds
 from searchtrace.present.text import aligned, counted, printable
+from searchtrace.rules.parameters import title
 
 ACK_COLUMNS = ("frame", "time_s", "rtt_us", "cwnd_segments")
 BEFORE_END, AROUND_EVENT = 20, 5  # Tests shown. With a first action and the words around them, they fill a screen.

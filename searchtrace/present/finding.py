@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 from scipy.stats import binomtest
 
-from searchtrace.campaign.compare import CONFIDENCE, LEAST_PAIRS, compare
-from searchtrace.campaign.summary import has_result, one_row_a_flow, rule_titles
 from searchtrace.model.columns import JUDGED_SHARES
 from searchtrace.model.compared import AT_CHOKEPOINT
 from searchtrace.present.text import counted, number
+from searchtrace.run.compare import CONFIDENCE, LEAST_PAIRS, compare
+from searchtrace.run.summary import has_result, one_row_a_flow, rule_titles
 
 JUDGED = tuple(JUDGED_SHARES)
 NAMED_SENDERS = 4

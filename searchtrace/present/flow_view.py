@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from searchtrace.algorithms.parameters import title
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.evaluate.rows import flow_row, result_rows
 from searchtrace.model.columns import Row
 from searchtrace.present.sender_view import sender_line, sender_notes
 from searchtrace.present.text import number, size
+from searchtrace.rules.parameters import title
 
 HEADINGS = ("algorithm", "exit", "window", "pipes", "goodput", "headroom", "verdict", "because")
 NUMERIC = ("window", "goodput", "headroom")

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.names import rule_name
-from searchtrace.algorithms.parameters import as_text, declared, values_of
 from searchtrace.model.columns import Row, plain_text, rounded
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.path.spectrum import Spectrum
 from searchtrace.present.text import TextTable, counted, number, printable, size
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.names import rule_name
+from searchtrace.rules.parameters import as_text, declared, values_of
 
 
 def flows_table(name: str, count: int, rows: Sequence[Row]) -> TextTable:

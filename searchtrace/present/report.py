@@ -6,19 +6,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from searchtrace.algorithms.catalog import BUILT_IN
-from searchtrace.algorithms.parameters import params_text
-from searchtrace.campaign.compare import compare
-from searchtrace.campaign.ranking import rank
-from searchtrace.campaign.summary import (
-    SAME_FLOW,
-    has_result,
-    in_groups,
-    label_names,
-    one_row_a_flow,
-    rule_titles,
-    summarize,
-)
 from searchtrace.model.columns import GRID_PREFIX, VERDICTS, Row
 from searchtrace.model.compared import AT_CHOKEPOINT
 from searchtrace.model.errors import InputError
@@ -31,6 +18,19 @@ from searchtrace.present.plots.chart import Chart
 from searchtrace.present.report_figures import MOST_GROUPS, Gallery
 from searchtrace.present.report_flows import shared_folder, single_flows
 from searchtrace.present.text import TextTable, counted, number
+from searchtrace.rules.catalog import BUILT_IN
+from searchtrace.rules.parameters import params_text
+from searchtrace.run.compare import compare
+from searchtrace.run.ranking import rank
+from searchtrace.run.summary import (
+    SAME_FLOW,
+    has_result,
+    in_groups,
+    label_names,
+    one_row_a_flow,
+    rule_titles,
+    summarize,
+)
 from searchtrace.system.atomic import replacing
 from searchtrace.version import __version__
 

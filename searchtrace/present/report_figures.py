@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from searchtrace.campaign.summary import NO_LABEL, default_grouping, in_groups, label_names
-from searchtrace.evaluate.what_if_rows import CURVE, RESENDS
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import OutputError
+from searchtrace.predict.what_if_rows import CURVE, RESENDS
 from searchtrace.present.plots import measured, replayed, sweeps
 from searchtrace.present.plots.canvas import blank_figure, render, save
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.plots.what_if import what_if
 from searchtrace.present.result_files import write_rows
-from searchtrace.sources.discover import natural_key
+from searchtrace.reading.sources.discover import natural_key
+from searchtrace.run.summary import NO_LABEL, default_grouping, in_groups, label_names
 from searchtrace.system.atomic import check_writable
 
 MOST_GROUPS = 12

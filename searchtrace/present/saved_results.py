@@ -25,13 +25,13 @@ from searchtrace.model.trace import Ending
 from searchtrace.present.cells import unguard
 from searchtrace.present.result_files import arrow
 from searchtrace.present.tables import to_frame
-from searchtrace.sources.archive_kind import is_archive
-from searchtrace.sources.given import source_for
-from searchtrace.sources.numerals import AmbiguousNumberError, Numerals
-from searchtrace.sources.saved_table import HEAD_BYTES, SavedTable, has_header
-from searchtrace.sources.source import Source
-from searchtrace.sources.stream import Stream
-from searchtrace.sources.url import parse_url
+from searchtrace.reading.sources.archive_kind import is_archive
+from searchtrace.reading.sources.given import source_for
+from searchtrace.reading.sources.numerals import AmbiguousNumberError, Numerals
+from searchtrace.reading.sources.saved_table import HEAD_BYTES, SavedTable, has_header
+from searchtrace.reading.sources.source import Source
+from searchtrace.reading.sources.stream import Stream
+from searchtrace.reading.sources.url import parse_url
 
 KNOWN = {column.name: column for column in (*WHATIF, *RESULT)}
 TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s", "predicted_s", "recorded_s")

@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from searchtrace.campaign.aims import AIMS, conflicts
-from searchtrace.campaign.holdout import LEAST_RESAMPLED, Holdout
-from searchtrace.campaign.ranking import FITS
 from searchtrace.evaluate.verdict import MOST_PIPES
-from searchtrace.evaluate.what_if import MODEL_ERROR, RESENDS_ERROR
+from searchtrace.predict.what_if import MODEL_ERROR, RESENDS_ERROR
 from searchtrace.present.campaign_view import percent
 from searchtrace.present.text import TextTable, counted, number
+from searchtrace.run.aims import AIMS, conflicts
+from searchtrace.run.holdout import LEAST_RESAMPLED, Holdout
+from searchtrace.run.ranking import FITS
 
 SHOWN_RANKS = 10
 SHOWN_CAUSES = 3

@@ -4,11 +4,11 @@ import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from searchtrace.evaluate.self_check import SelfCheck
-from searchtrace.evaluate.what_if import Prediction, Request
-from searchtrace.evaluate.what_if_rows import RESENDS, TIMES, Forecast
 from searchtrace.model.columns import Row
 from searchtrace.model.notices import Notice
+from searchtrace.predict.self_check import SelfCheck
+from searchtrace.predict.what_if import Prediction, Request
+from searchtrace.predict.what_if_rows import RESENDS, TIMES, Forecast
 from searchtrace.present.path_view import queue_text, rate_text
 from searchtrace.present.terminal import Screen
 from searchtrace.present.text import TextTable, counted, number, size

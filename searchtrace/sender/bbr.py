@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from searchtrace.algorithms.bbr import Bbr
 from searchtrace.model.arrays import Array, first_true, head, previous
 from searchtrace.model.observations import INITIAL_WINDOW, LEAST_RTO_MARGIN_US, AckColumns, Observations
 from searchtrace.model.trace import SlowStartEnd
+from searchtrace.rules.bbr import Bbr
 from searchtrace.sender.pacing import pace_ratios
 from searchtrace.sender.rates import rate_columns
 from searchtrace.sender.replay import AckStream, replay

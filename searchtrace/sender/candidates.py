@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.catalog import BUILT_IN
-from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
-from searchtrace.algorithms.outcomes import RuleRun
 from searchtrace.model.arrays import Array, first_true, previous
 from searchtrace.model.trace import SENDER_RULES, FlowFacts
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import BUILT_IN
+from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.rules.outcomes import RuleRun
 from searchtrace.sender.evidence import CUBIC_C
 from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import HELD_SHARE

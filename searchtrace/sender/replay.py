@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from searchtrace.algorithms.base import ExitRule
-from searchtrace.algorithms.driver import Maker, RuleDriver
-from searchtrace.algorithms.hystart_plus_plus import HyStartPlusPlus
-from searchtrace.algorithms.outcomes import RuleRun
-from searchtrace.algorithms.parameters import title
-from searchtrace.algorithms.twins import driver_for
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import SlowStartEnd, Trace
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.driver import Maker, RuleDriver
+from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.rules.outcomes import RuleRun
+from searchtrace.rules.parameters import title
+from searchtrace.rules.twins import driver_for
 
 STRETCH_ACKS = 4096  # Few enough, as objects, to stay in the processor's cache
 

@@ -8,7 +8,7 @@ import searchtrace as st
 from kit import files, qlogs
 from kit.script import handshake
 from kit.simulate import download
-from searchtrace.capture.layers import LINK_TYPES
+from searchtrace.reading.capture.layers import LINK_TYPES
 
 LINKS = sorted(LINK_TYPES)
 SMALL = handshake(50_000) + download(segments=24, drop=[14])

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 
-from searchtrace.campaign.summary import in_groups, one_row_a_flow, require
 from searchtrace.model.columns import RESULT
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.plots.canvas import legend, literal, log_if_wide, name_kind, panels
@@ -22,6 +21,7 @@ from searchtrace.present.plots.chart import (
     span,
 )
 from searchtrace.present.plots.style import INK, measured_look
+from searchtrace.run.summary import in_groups, one_row_a_flow, require
 
 AXES = {
     "transfer_mbps": "File throughput (Mb/s)",

@@ -10,7 +10,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.path import Path
 
-from searchtrace.campaign.summary import has_result, one_row_a_flow, require, rule_titles
 from searchtrace.present.plots.canvas import (
     SMALL_POINTS,
     TINY_POINTS,
@@ -33,6 +32,7 @@ from searchtrace.present.plots.chart import (
     span,
 )
 from searchtrace.present.plots.style import DASHES, GREY, INK, PALE, SKY, VERDICTS, Look, rule_looks
+from searchtrace.run.summary import has_result, one_row_a_flow, require, rule_titles
 
 TRIGGERS = {
     "train": ("#004488", ""),

@@ -7,10 +7,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from searchtrace.algorithms.outcomes import RuleRun
-from searchtrace.algorithms.parameters import title
-from searchtrace.algorithms.search3 import Search41
-from searchtrace.algorithms.search_bins import BinnedRule
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.arrays import Array
 from searchtrace.present.plots.canvas import CLEAR, SMALL_POINTS, legend, literal, panels, say, thinned
@@ -18,6 +14,10 @@ from searchtrace.present.plots.rates import draw_rates
 from searchtrace.present.plots.span import Span, TimeRange, around_us, slow_start_until_us
 from searchtrace.present.plots.style import GREY, INK, PALE, rule_looks
 from searchtrace.present.text import number
+from searchtrace.rules.outcomes import RuleRun
+from searchtrace.rules.parameters import title
+from searchtrace.rules.search3 import Search41
+from searchtrace.rules.search_bins import BinnedRule
 from searchtrace.sender.replay import seen_by
 
 Entries = list[tuple[Artist, str]]

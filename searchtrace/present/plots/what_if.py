@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from searchtrace.evaluate.what_if_rows import CURVE, RESENDS, TIMES
 from searchtrace.model.columns import Row
+from searchtrace.predict.what_if_rows import CURVE, RESENDS, TIMES
 from searchtrace.present.plots import canvas
 from searchtrace.present.plots.chart import rows_axis
 from searchtrace.present.plots.style import Look, measured_look, rule_looks

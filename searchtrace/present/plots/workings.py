@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from searchtrace.algorithms.parameters import title
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.model.arrays import Array, run_starts
 from searchtrace.model.errors import UsageError
 from searchtrace.present.plots.canvas import heading, legend, literal, panels, say, thinned
 from searchtrace.present.plots.style import GREY, INK, PALE, measured_look, rule_looks
 from searchtrace.present.plots.timeline import Entries
+from searchtrace.rules.parameters import title
 from searchtrace.sender.replay import seen_by
 
 MOST_PANELS = 6

@@ -1,0 +1,172 @@
+"""BBR version 1, as in Linux 6.1, without its detection of policers. The exit rule says when the pipe is full."""
+
+import math
+from typing import Final
+
+from searchtrace.network.controller import OFFLOAD_BYTES, RECOVERY, Controller
+from searchtrace.network.packets import Chance
+from searchtrace.network.rtt import RttEstimator
+from searchtrace.network.scoreboard import Sample, Scoreboard
+from searchtrace.network.setup import Setup
+
+STARTUP: Final = 0
+DRAIN: Final = 1
+PROBE_BW: Final = 2
+PROBE_RTT: Final = 3
+HIGH_GAIN: Final = 739.0 / 256.0
+DRAIN_GAIN: Final = 88.0 / 256.0
+PHASES: Final = 8  # One probes at 1.25, the next drains at 0.75, and the rest cruise.
+PACING_MARGIN: Final = 0.99
+RATE_ROUNDS: Final = 10
+BUNCH_ROUNDS: Final = 5
+LONGEST_BUNCH_US: Final = 100_000.0
+MIN_RTT_LIFE_US: Final = 10_000_000
+PROBE_RTT_US: Final = 200_000
+LEAST_WINDOW: Final = 4
+SINGLES_BELOW_RATE: Final = 150_000  # Bytes a second
+
+
+class Bbr(Controller):
+    def __init__(self, setup: Setup, board: Scoreboard, rtt: RttEstimator) -> None:
+        super().__init__(setup, board, rtt)
+        self._chance = Chance(setup.seed + 1)
+        self._mode, self._full, self._first_window = STARTUP, False, setup.initial_window
+        self._peaks = [0.0] * (RATE_ROUNDS + 1)  # Segments a microsecond, for each recent round
+        self._rate = self._round_peak = 0.0
+        self._min_rtt_us, self._min_rtt_seen_us = rtt.min_us, 0
+        self._phase = self._phase_us = 0
+        self._probe_until_us, self._probe_round_done = 0, False
+        self._saved_window, self._conserving, self._entering = 0, False, False
+        self._bunch_us = self._bunch_segments = self._bunch_rounds = self._extra = self._extra_before = 0
+        self._pace(float(self.window) / float(rtt.smoothed_us), HIGH_GAIN)
+
+    def starting(self) -> bool:
+        return not self._full
+
+    def growth(self, sample: Sample, window_limited: bool) -> int:
+        return sample.segments if self.window < self._target(HIGH_GAIN) else 0
+
+    def leave_slow_start(self, window: int) -> None:
+        """BBR drains to its own estimate of the pipe, whatever window the rule names."""
+        self._full = True
+
+    def on_ack(self, sample: Sample, state: int, window_limited: bool) -> None:
+        self._update_rate(sample)
+        self._update_bunching(sample)
+        if self._mode == PROBE_BW and self._phase_is_over(sample):
+            self._phase, self._phase_us = (self._phase + 1) % PHASES, sample.now_us
+        if self._mode == STARTUP and self._full:
+            self._mode = DRAIN
+        if self._mode == DRAIN and self.board.in_flight <= self._target(1.0):
+            self._cruise(sample.now_us)
+        self._update_min_rtt(sample)
+        self._pace(self._rate, self._pacing_gain())
+        self._set_window(sample, state)
+
+    def _update_rate(self, sample: Sample) -> None:
+        if sample.starts_round:
+            self._peaks[(self.board.round - 1) % len(self._peaks)] = self._round_peak
+            self._peaks[self.board.round % len(self._peaks)] = self._round_peak = 0.0
+            self._conserving = self._conserving and self._entering
+        if sample.rate_interval_us == 0:
+            return
+        rate = float(sample.rate_segments) / float(sample.rate_interval_us)
+        if not sample.app_limited or rate >= self._rate:
+            self._round_peak = max(self._round_peak, rate)
+            self._rate = max(max(self._peaks) if sample.starts_round else self._rate, self._round_peak)
+
+    def _update_bunching(self, sample: Sample) -> None:
+        """How far ACKs have run ahead of the rate: the window must cover the silence that follows a bunch."""
+        if sample.rate_interval_us == 0:
+            return
+        if sample.starts_round:
+            self._bunch_rounds += 1
+            if self._bunch_rounds == BUNCH_ROUNDS:
+                self._bunch_rounds, self._extra_before, self._extra = 0, self._extra, 0
+        expected = int(self._rate * float(sample.now_us - self._bunch_us))
+        if self._bunch_segments <= expected:
+            self._bunch_us, self._bunch_segments, expected = sample.now_us, 0, 0
+        self._bunch_segments += sample.segments
+        self._extra = max(self._extra, min(self._bunch_segments - expected, self.window))
+
+    def _pacing_gain(self) -> float:
+        if self._mode == PROBE_BW:
+            return 1.25 if self._phase == 0 else 0.75 if self._phase == 1 else 1.0
+        return HIGH_GAIN if self._mode == STARTUP else DRAIN_GAIN if self._mode == DRAIN else 1.0
+
+    def _phase_is_over(self, sample: Sample) -> bool:
+        lasted = sample.now_us - self._phase_us > self._min_rtt_us
+        if self._phase == 0:
+            return lasted and (sample.lost > 0 or sample.prior_in_flight >= self._target(1.25))
+        return lasted or (self._phase == 1 and sample.prior_in_flight <= self._target(1.0))
+
+    def _cruise(self, now_us: int) -> None:
+        """From any phase but the one that drains."""
+        self._mode, self._phase_us = PROBE_BW, now_us
+        self._phase = (2 + int(self._chance.draw() * float(PHASES - 1))) % PHASES
+
+    def _update_min_rtt(self, sample: Sample) -> None:
+        now_us, board = sample.now_us, self.board
+        expired = now_us > self._min_rtt_seen_us + MIN_RTT_LIFE_US
+        if sample.rtt_us > 0 and (sample.rtt_us < self._min_rtt_us or expired):
+            self._min_rtt_us, self._min_rtt_seen_us = sample.rtt_us, now_us
+        if expired and self._mode != PROBE_RTT:
+            self._mode, self._probe_until_us = PROBE_RTT, 0
+            self._saved_window = max(self.window, self._saved_window)
+        if self._mode != PROBE_RTT:
+            return
+        board.limited_until = board.delivered + board.in_flight + 1
+        if self._probe_until_us == 0:
+            if board.in_flight <= LEAST_WINDOW:
+                self._probe_until_us, self._probe_round_done = now_us + PROBE_RTT_US, False
+                board.round_mark = board.delivered
+            return
+        self._probe_round_done = self._probe_round_done or sample.starts_round
+        if self._probe_round_done and now_us > self._probe_until_us:
+            self._min_rtt_seen_us, self._mode = now_us, STARTUP
+            self._restore_window()
+            if self._full:
+                self._cruise(now_us)
+
+    def _pace(self, rate: float, gain: float) -> None:
+        wanted = int(rate * float(self.mss_bytes) * gain * PACING_MARGIN * 1e6)
+        self.pacing_rate = max(1, wanted if self._full else max(wanted, self.pacing_rate))
+
+    def _target(self, gain: float) -> int:
+        """The pipe times a gain, with room for the bursts in both hosts."""
+        target = math.ceil(self._rate * float(self._min_rtt_us) * gain) + 3 * self.burst_segments()
+        return target + target % 2 + (2 if self._mode == PROBE_BW and self._phase == 0 else 0)
+
+    def _set_window(self, sample: Sample, state: int) -> None:
+        board, window = self.board, max(1, self.window - sample.lost)
+        if self._entering:
+            window, self._entering = board.in_flight + sample.segments, False
+        if self._conserving and state == RECOVERY:
+            window = max(window, board.in_flight + sample.segments)
+        elif self._full:
+            extra = min(max(self._extra, self._extra_before), int(self._rate * LONGEST_BUNCH_US))
+            target = self._target(2.0 if self._mode == PROBE_BW else HIGH_GAIN) + extra
+            window = max(LEAST_WINDOW, min(window + sample.segments, target))
+        elif window < self._target(HIGH_GAIN) or board.delivered < self._first_window:
+            window = max(LEAST_WINDOW, window + sample.segments)
+        self.window = min(window, LEAST_WINDOW) if self._mode == PROBE_RTT else window
+
+    def on_recovery(self, sample: Sample) -> None:
+        self._saved_window = max(self.window, self._saved_window)
+        self._conserving = self._entering = True
+
+    def on_timeout(self, cut: bool) -> None:
+        self._saved_window = max(self.window, self._saved_window)
+        self.window = self.board.in_flight + 1
+
+    def on_repaired(self, state: int, undone: bool) -> None:
+        self._conserving = False
+        self._restore_window()
+
+    def _restore_window(self) -> None:
+        if self._mode != PROBE_RTT:
+            self.window, self._saved_window = max(self.window, self._saved_window), 0
+
+    def burst_segments(self) -> int:
+        least = 1 if self.pacing_rate < SINGLES_BELOW_RATE else 2
+        return max(least, min(OFFLOAD_BYTES, self.pacing_rate >> 10) // self.mss_bytes)

@@ -1,0 +1,47 @@
+"""CUBIC's congestion avoidance, as in Linux 6.1. It differs from Reno only in growth and in the cut."""
+
+import math
+from typing import Final
+
+from searchtrace.network.reno import Reno
+from searchtrace.network.rtt import RttEstimator
+from searchtrace.network.scoreboard import Scoreboard
+from searchtrace.network.setup import Setup
+
+C: Final = 410.0 / 1024.0
+FLOOR_COST: Final = 20  # Until the first cut, the window grows by at least 5% an RTT.
+LEAST_COST: Final = 2  # And never by more than 50%
+
+
+class Cubic(Reno):
+    def __init__(self, setup: Setup, board: Scoreboard, rtt: RttEstimator) -> None:
+        super().__init__(setup, board, rtt)
+        self.w_max, self.k_s = 0, 0.0
+        self._epoch_us = -1
+        self._origin = self._w_reno = self._count = 0
+
+    def segments_for_one_more(self, segments: int, now_us: int) -> int:
+        window = self.window
+        if self._epoch_us < 0:
+            self._epoch_us, self._count, self._w_reno, self._origin = now_us, 0, window, max(window, self.w_max)
+            self.k_s = math.pow(float(self._origin - window) / C, 1.0 / 3.0)
+        self._count += segments
+        offset_s = float(now_us - self._epoch_us + self.rtt.min_us) / 1e6 - self.k_s
+        target = self._origin + int(C * offset_s * offset_s * offset_s)
+        cost = window // (target - window) if target > window else 100 * window
+        if self.w_max == 0:
+            cost = min(cost, FLOOR_COST)
+        while self._count > 15 * window // 8:  # What Reno would have by now
+            self._count, self._w_reno = self._count - 15 * window // 8, self._w_reno + 1
+        if self._w_reno > window:
+            cost = min(cost, window // (self._w_reno - window))
+        return max(cost, LEAST_COST)
+
+    def window_after_cut(self) -> int:
+        window, self._epoch_us = self.window, -1
+        self.w_max = 1741 * window // 2048 if window < self.w_max else window  # Fast convergence
+        return max(2, 717 * window // 1024)
+
+    def on_timeout(self, cut: bool) -> None:
+        super().on_timeout(cut)
+        self.w_max, self._epoch_us = 0, -1

@@ -1,0 +1,89 @@
+"""Slow start, Reno's congestion avoidance, and proportional rate reduction (PRR, RFC 6937)."""
+
+from searchtrace.network.controller import RECOVERY, Controller
+from searchtrace.network.rtt import RttEstimator
+from searchtrace.network.scoreboard import Sample, Scoreboard
+from searchtrace.network.setup import UNLIMITED, Setup
+
+
+class Reno(Controller):
+    def __init__(self, setup: Setup, board: Scoreboard, rtt: RttEstimator) -> None:
+        super().__init__(setup, board, rtt)
+        self._credit = 0
+        self._window_before = self._ssthresh_before = 0  # The cut
+        self._got = self._transmitted_before = 0  # Since the cut
+        self._set_pacing_rate()
+
+    def starting(self) -> bool:
+        return self.ssthresh == UNLIMITED
+
+    def growth(self, sample: Sample, window_limited: bool) -> int:
+        return sample.segments if sample.advanced and window_limited else 0
+
+    def leave_slow_start(self, window: int) -> None:
+        self.window = self.ssthresh = max(2, window)
+
+    def on_ack(self, sample: Sample, state: int, window_limited: bool) -> None:
+        if state == RECOVERY:
+            self._reduce(sample)
+        elif sample.advanced and window_limited:
+            in_slow_start = max(0, min(sample.segments, self.ssthresh - self.window))
+            self.window += in_slow_start
+            if sample.segments > in_slow_start:
+                self._avoid(sample.segments - in_slow_start, sample.now_us)
+        self._set_pacing_rate()
+
+    def _avoid(self, segments: int, now_us: int) -> None:
+        cost = self.segments_for_one_more(segments, now_us)
+        if self._credit >= cost:
+            self._credit, self.window = 0, self.window + 1
+        self._credit += segments
+        if self._credit >= cost:
+            self.window, self._credit = self.window + self._credit // cost, self._credit % cost
+
+    def segments_for_one_more(self, segments: int, now_us: int) -> int:
+        return self.window
+
+    def window_after_cut(self) -> int:
+        return max(2, self.window // 2)
+
+    def _cut(self) -> None:
+        self._window_before, self._ssthresh_before = self.window, self.ssthresh
+        self.ssthresh, self._credit = self.window_after_cut(), 0
+
+    def on_recovery(self, sample: Sample) -> None:
+        self._cut()
+        self._got, self._transmitted_before = 0, self.board.transmitted
+
+    def _reduce(self, sample: Sample) -> None:
+        if sample.segments == 0:
+            return
+        in_flight, out = self.board.in_flight, self.board.transmitted - self._transmitted_before
+        self._got += sample.segments
+        if in_flight > self.ssthresh:
+            allowed = (self.ssthresh * self._got + self._window_before - 1) // self._window_before - out
+        else:
+            bonus = int(sample.advanced and sample.lost == 0)
+            allowed = min(self.ssthresh - in_flight, max(self._got - out, sample.segments) + bonus)
+        self.window = in_flight + max(allowed, int(out == 0))
+
+    def on_timeout(self, cut: bool) -> None:
+        if cut:
+            self._cut()
+        self.window = self.board.in_flight + 1
+
+    def on_repaired(self, state: int, undone: bool) -> None:
+        if undone:
+            self.window = max(self.window, self._window_before)
+            self.ssthresh = max(self._ssthresh_before, 3 * self._window_before // 4)
+        elif state == RECOVERY:
+            self.window = self.ssthresh
+
+    def on_probe_repair(self) -> None:
+        self._cut()
+        self.window = self.ssthresh
+
+    def _set_pacing_rate(self) -> None:
+        percent = 200.0 if self.window < self.ssthresh // 2 else 120.0
+        segments = max(self.window, self.board.sent - self.board.acked)
+        self.pacing_rate = int(80_000.0 * percent * float(self.mss_bytes * segments) / float(self.rtt.eightfold_us))

@@ -1,0 +1,129 @@
+"""One ACK, in the kernel's order; and the one timer, which is for reordering, a tail-loss probe or a timeout."""
+
+from typing import Final
+
+from searchtrace.network.controller import LOSS, OPEN, RECOVERY, Controller
+from searchtrace.network.packets import Packet, Segment
+from searchtrace.network.rtt import LEAST_VARIANCE_US, LONGEST_RTO_US
+from searchtrace.network.scoreboard import Sample
+from searchtrace.network.setup import KEEP, NEVER, Outcome, Setup
+from searchtrace.network.steering import Steering
+from searchtrace.network.transmitter import Transmitter
+
+REORDERING: Final = 0
+PROBE: Final = 1
+TIMEOUT: Final = 2
+PROBE_SLACK_US: Final = 2000
+
+
+class Sender:
+    def __init__(self, setup: Setup, controller: Controller, transmitter: Transmitter, outcome: Outcome) -> None:
+        self._controller, self._board, self._rtt = controller, controller.board, controller.rtt
+        self._transmitter, self._outcome = transmitter, outcome
+        self._steering, self._sample = Steering(setup, controller, outcome), Sample()
+        self._state, self._repaired_at = OPEN, 0  # A reduction ends when this much is acknowledged.
+        self.timer_us, self._timer = NEVER, TIMEOUT
+        self._reordering_us = NEVER
+        self._progress_us = 0  # The timeout counts from here.
+        self.backoffs = 0
+        self._probe_at, self._probe_resent_us = 0, -1  # The probe that is unanswered, if any
+        self._timed_out: list[Segment] = []  # Until the next ACK shows whether that was needless
+        self._timed_out_us = self._acked_at_timeout = 0
+
+    def on_ack(self, first: Packet) -> Packet:
+        """`first` is the first packet that the ACK covers. Returns the last."""
+        board, sample, controller, transmitter = self._board, self._sample, self._controller, self._transmitter
+        packet = board.on_ack(first, self._rtt.min_us, sample)
+        now_us, wanted = sample.now_us, KEEP
+        transmitter.right_edge = max(transmitter.right_edge, packet.acked + packet.window)
+        if self._timed_out and sample.segments > 0:
+            self._undo_if_needless()
+        if sample.rtt_us > 0:
+            self._rtt.add(sample.srtt_input_us, board.acked, board.sent)
+            self._rtt.min_us, self.backoffs = min(self._rtt.min_us, sample.rtt_us), 0
+            self._outcome.peak_rtt_us = max(self._outcome.peak_rtt_us, sample.rtt_us)
+            wanted = self._steering.on_sample(sample, self._state, transmitter.window_limited)
+        if sample.advanced or self._sacks_older_than_lowest():
+            self._progress_us = now_us
+        if self._probe_at > 0 and board.acked >= self._probe_at:
+            if self._state == OPEN and 0 <= self._probe_resent_us <= packet.sent_us:
+                controller.on_probe_repair()
+            self._probe_at = 0
+        if self._state != OPEN and board.acked >= self._repaired_at:
+            controller.on_repaired(self._state, False)
+            self._state = OPEN
+        self._find_losses(now_us)
+        controller.on_ack(sample, self._state, transmitter.window_limited)
+        if wanted != KEEP and self._state == OPEN:
+            controller.window = wanted
+        self.send(now_us)
+        return packet
+
+    def _sacks_older_than_lowest(self) -> bool:
+        """Then the lowest segment's resend is still on its way, behind that one."""
+        lowest, sample = self._board.lowest, self._sample
+        return lowest is not None and sample.rtt_us > 0 and sample.now_us - sample.srtt_input_us < lowest.sent_us
+
+    def _find_losses(self, now_us: int) -> None:
+        board, window_us = self._board, min(self._rtt.min_us >> 2, self._rtt.smoothed_us)
+        wait_us = board.mark_losses(now_us, window_us, self._state != OPEN, self._sample)
+        self._reordering_us = now_us + wait_us if wait_us > 0 else NEVER
+        if (self._state == OPEN and board.has_lost) or (self._state == LOSS and self._sample.lost_again):
+            self._state, self._repaired_at, self._probe_at = RECOVERY, board.sent, 0
+            board.round_mark = board.delivered
+            self._controller.on_recovery(self._sample)
+
+    def send(self, now_us: int) -> None:
+        if self._board.sent == self._board.acked:
+            self._progress_us = now_us
+        self._transmitter.send(now_us, self._state != OPEN)
+        if self._state != OPEN and (lowest := self._board.lowest) is not None:  # Its resend restarts the timeout.
+            self._progress_us = max(self._progress_us, lowest.sent_us)
+        self._set_timer(now_us)
+
+    def _set_timer(self, now_us: int) -> None:
+        board, outstanding = self._board, self._board.sent - self._board.acked
+        timeout_us = min(self._rtt.timeout_us << self.backoffs, LONGEST_RTO_US)
+        self._timer, self.timer_us = TIMEOUT, max(now_us, self._progress_us + timeout_us) if outstanding else NEVER
+        if self._reordering_us != NEVER:
+            self._timer, self.timer_us = REORDERING, self._reordering_us
+        elif outstanding and self._state == OPEN and self._probe_at == 0 and board.delivered == board.acked:
+            wait_us = 2 * self._rtt.smoothed_us + (LEAST_VARIANCE_US if outstanding == 1 else PROBE_SLACK_US)
+            since_us = max(self._progress_us, self._transmitter.last_new_us)
+            self._timer, self.timer_us = PROBE, max(now_us, min(self.timer_us, since_us + wait_us))
+
+    def on_timer(self, now_us: int) -> None:
+        sample = self._sample
+        if self._timer == REORDERING:
+            sample.now_us, sample.segments, sample.lost, sample.advanced = now_us, 1, 0, False
+            sample.rtt_us, sample.rate_interval_us, sample.starts_round = -1, 0, False
+            self._find_losses(now_us)
+            if self._state == RECOVERY:
+                self._controller.on_ack(sample, RECOVERY, False)
+        elif self._timer == PROBE:
+            self._probe_resent_us = now_us if self._transmitter.probe(now_us) else -1
+            self._probe_at, self._progress_us = self._board.sent, now_us
+        else:
+            self._time_out(now_us)
+        self.send(now_us)
+
+    def _time_out(self, now_us: int) -> None:
+        board = self._board
+        given_up = board.time_out(now_us)
+        if self._state == OPEN:
+            self._timed_out, self._timed_out_us = given_up, now_us
+        self._controller.on_timeout(
+            self._state == OPEN or (self._state == LOSS and board.acked > self._acked_at_timeout)
+        )
+        self._state, self._repaired_at, self._acked_at_timeout = LOSS, board.sent, board.acked
+        self._probe_at, self._progress_us, self.backoffs = 0, now_us, self.backoffs + 1
+
+    def _undo_if_needless(self) -> None:
+        """It was, if the first ACK after it is for a copy sent before it."""
+        if self._sample.first_sent_us < self._timed_out_us:
+            self._board.take_back(self._timed_out)
+            self._controller.on_repaired(LOSS, True)
+            self._state, self._steering.after_timeout = OPEN, True
+            if self._outcome.first_loss_us >= self._timed_out_us:
+                self._outcome.first_loss_us = -1
+        self._timed_out = []

@@ -1,0 +1,144 @@
+"""For each run, one value of everything that the capture left open, and a fresh stretch of the path's noise."""
+
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from searchtrace.model.arrays import Array
+from searchtrace.network.setup import UNLIMITED
+from searchtrace.path.model import PathModel
+from searchtrace.path.series import BLOCK_ROWS, DRIFT
+from searchtrace.predict.scenario import Scenario
+
+BURST_FIT_ERROR = 0.04  # As a logarithm: of a steady rate that only bursts showed
+ROUGH_FIT_ERROR = 0.2  # Of one that they only hinted at
+MOST_DRIFT = 0.4  # Of a varying rate, however far from where it was seen
+LATER_DRIFT = 0.15  # Of its mean, past the capture's end
+MOST_LATER_ROWS = 20_000
+UNFILLED_UP_TO = 10  # Times what the flow proved, for a rate that nothing showed
+SHARED_UP_TO = 1.5  # The same, where losses at a high load show that the flow was near its share
+# A queue that never overflowed is drawn between these many pipes: from a switch's to a cellular network's.
+LEAST_QUEUE_PIPES, MOST_QUEUE_PIPES = 0.5, 16
+SHORT_QUEUE_PIPES = (0.1, 0.5)  # One that overflowed without showing in the RTTs
+QUEUE_ERROR = 0.05
+
+
+class Draw(NamedTuple):
+    """Each is a quantile, between 0 and 1."""
+
+    seed: int
+    phase: float
+    rate: float
+    later_rate: float
+    queue: float
+    loss: float
+
+
+def make_draws(runs: int, seed: int) -> list[Draw]:
+    """A Latin hypercube: even a few runs then reach both ends of everything. Each rule gets the same draws."""
+    generator = np.random.default_rng(seed)
+    quantiles = [(generator.permutation(runs) + 0.5) / runs for _ in Draw._fields[1:]]
+    quantiles[0] = (quantiles[0] + generator.random()) % 1
+    seeds = generator.integers(1, 2**31 - 2, runs)
+    return [Draw(*row) for row in zip(seeds.tolist(), *(column.tolist() for column in quantiles), strict=True)]
+
+
+def fill_setup(setup: Any, scenario: Scenario, draw: Draw, size_bytes: int) -> None:
+    """The link and the hosts, in a Setup of the core. It may be the compiled one's."""
+    path, mss_bytes = scenario.path, scenario.mss_bytes
+    setup.seed, setup.mss_bytes, setup.rtt_us = draw.seed, mss_bytes, 1e3 * float(path.rtt_ms or 0)
+    times_us, mbps = _rates(path, draw, size_bytes)
+    setup.rate_times_us, setup.rates_mbps = (times_us - scenario.start_us).tolist(), mbps.tolist()
+    if path.policer:
+        setup.token_mbps, setup.bucket_bytes = float(path.mbps or 0), float(path.policer.bucket_bytes)
+    if path.noise:
+        setup.noise_times_us, setup.noise_us = (column.astype(float).tolist() for column in path.noise[:2])
+        setup.wake_us = path.noise.wake_us
+        setup.noise_offset_us = draw.phase * setup.noise_times_us[-1]
+
+    queue_bytes = _queue_bytes(path, draw, float(path.mbps or mbps.mean()) * setup.rtt_us / 8)
+    setup.queue_segments = UNLIMITED if queue_bytes is None else max(1, round(queue_bytes / mss_bytes))
+    setup.overflow_share, setup.codel = float(path.overflow_share), path.loss_kind == "early"
+    if queue_bytes and path.overflow_share < 1:  # Where the queue really ends was never seen.
+        setup.hard_queue_segments = round(2 * max(queue_bytes, path.queue_at_least_bytes or 0) / mss_bytes)
+    setup.random_loss = _random_loss(path, draw, scenario.sent_segments)
+
+    setup.initial_window, setup.tunes_window, setup.ack_every = (
+        scenario.initial_window,
+        scenario.tunes_window,
+        scenario.ack_every,
+    )
+    setup.receive_window, setup.send_buffer = (
+        UNLIMITED if limit is None else max(1, limit // mss_bytes)
+        for limit in (scenario.receive_window_bytes, scenario.send_buffer_bytes)
+    )
+
+
+def _spread(quantile: float, error: float | Array) -> Array:
+    return np.asarray(np.exp(NormalDist().inv_cdf(quantile) * error))
+
+
+def _between(quantile: float, least: float, most: float) -> float:
+    return float(least * (most / least) ** quantile)
+
+
+def has_hidden_queue(path: PathModel) -> bool:
+    """Losses came with load, though no queue showed: it is very short, or other flows keep it full."""
+    return path.kind == "unknown" and path.loss_kind == "unknown"
+
+
+def _rates(path: PathModel, draw: Draw, size_bytes: int) -> tuple[Array, Array]:
+    rates, least_mbps = path.rates, path.mbps_at_least or 0
+    if path.kind == "varying" and rates:
+        return _varying_rates(path, draw, size_bytes)
+    if path.policer:
+        mbps = path.policer.link_mbps
+    elif path.mbps:
+        mbps = path.mbps * float(_spread(draw.rate, BURST_FIT_ERROR if rates and not rates.seen.any() else 0))
+    elif path.mbps_hint and not has_hidden_queue(path):
+        mbps = max(least_mbps, path.mbps_hint * float(_spread(draw.rate, ROUGH_FIT_ERROR)))
+    else:
+        mbps = least_mbps * _between(draw.rate, 1, SHARED_UP_TO if has_hidden_queue(path) else UNFILLED_UP_TO)
+    return np.zeros(1), np.array([float(mbps)])
+
+
+def _varying_rates(path: PathModel, draw: Draw, size_bytes: int) -> tuple[Array, Array]:
+    rates, block_us = path.rate_series(), BLOCK_ROWS * 1e3 * (path.rtt_ms or 0)
+    seen_us, durations_us = rates.time_us[rates.seen], rates.durations_us
+    if not len(seen_us):
+        return rates.time_us.astype(float), rates.mbps
+    nearest = np.clip(seen_us.searchsorted(rates.time_us), 1, len(seen_us))
+    away_us = np.minimum(*(np.abs(seen_us.take(at, mode="clip") - rates.time_us) for at in (nearest - 1, nearest)))
+    mbps = rates.mbps * _spread(draw.rate, np.minimum(MOST_DRIFT, DRIFT * np.sqrt(away_us / block_us)))
+
+    # Past its end, what was seen repeats. A trace that was given starts over, as it does in Mahimahi.
+    is_fitted, rows = path.mbps_at_least is not None, np.flatnonzero(rates.seen)
+    laps = 1 + int(4 * 8 * size_bytes / max(float(rates.mbps[rows] @ durations_us[rows]), 1))
+    later = np.roll(rows, -int(draw.phase * len(rows)) * is_fitted).take(
+        np.arange(min(laps * len(rows), MOST_LATER_ROWS)), mode="wrap"
+    )
+    later_mbps = np.append(rates.mbps[later], path.mbps or 0) * _spread(draw.later_rate, LATER_DRIFT * is_fitted)
+    times_us = np.append(rates.time_us, rates.end_us + np.append(0, np.cumsum(durations_us[later])))
+    return times_us, np.maximum(np.append(mbps, later_mbps), 1e-6)
+
+
+def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None:
+    """None is a queue without end."""
+    is_fitted = path.mbps_at_least is not None and path.queue_at_least_bytes != path.queue_bytes
+    if path.queue_bytes:
+        return path.queue_bytes * float(_spread(draw.queue, QUEUE_ERROR * is_fitted))
+    if has_hidden_queue(path):
+        return max(path.queue_at_least_bytes or 0, pipe_bytes * _between(draw.queue, *SHORT_QUEUE_PIPES))
+    least_bytes = max((1 + QUEUE_ERROR) * (path.queue_at_least_bytes or 0), LEAST_QUEUE_PIPES * pipe_bytes)
+    if draw.queue > 0.9:
+        return None
+    return _between(draw.queue, least_bytes, max(MOST_QUEUE_PIPES * pipe_bytes, 4 * least_bytes))
+
+
+def _random_loss(path: PathModel, draw: Draw, sent_segments: int) -> float:
+    """A count of n losses gives their rate only to within one part in the root of n."""
+    if not path.random_loss or has_hidden_queue(path):
+        return 0.0
+    error = 1 / np.sqrt(1 + path.random_loss * sent_segments) if sent_segments else 0
+    return min(0.5, path.random_loss * float(_spread(draw.loss, error)))

@@ -1,0 +1,87 @@
+"""From what a user gives to the rules and the Request of a what-if. What is past a limit is refused here."""
+
+import re
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+from searchtrace.evaluate.options import Options
+from searchtrace.model import limits
+from searchtrace.model.errors import UsageError
+from searchtrace.predict import engine
+from searchtrace.predict.what_if import Request
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import Rules, resolve
+
+DEFAULT_RULES = ("none", "hystart", "hystart++", "search", "best", "bbr")
+LEAST_BYTES = 1000
+QUEUE_KB = (1, 10**9)
+
+
+def checked_request(
+    rules: Rules,
+    sizes_mb: Any = None,
+    runs: Any = None,
+    seed: Any = 0,
+    sender: Any = "cubic",
+    paced: bool = False,
+    capacity_mbps: Any = None,
+    queue_kb: Any = None,
+) -> tuple[list[ExitRule], Request]:
+    given = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else rules
+    chosen, runs = resolve(given or DEFAULT_RULES), Request.runs if runs is None else runs
+    if len(chosen) > limits.SIMULATED_RULES:
+        raise UsageError(f"{len(chosen):,} rules are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
+    if not _is(Integral, runs, 1, limits.SIMULATED_RUNS):
+        raise UsageError(f"The number of runs is {runs!r}. Give a whole number from 1 to {limits.SIMULATED_RUNS}.")
+    if not _is(Integral, seed, 0, float("inf")):
+        raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
+    controller: Any = str(sender).strip().lower()
+    if controller not in ("cubic", "reno"):
+        raise UsageError(f"The sender is {sender!r}. Give cubic or reno. For BBR, give the rule bbr.")
+    if queue_kb is not None and not _is(Real, queue_kb, *QUEUE_KB):
+        raise UsageError(f"The queue is {queue_kb!r}. Give its size in kB, from {QUEUE_KB[0]} to {QUEUE_KB[1]}.")
+    capacity_mbps = Options(capacity_mbps=capacity_mbps).capacity_mbps
+    sizes_bytes = () if sizes_mb is None else _sizes_bytes(sizes_mb)
+    if sizes_bytes and (why := why_too_much(sizes_bytes[-1], runs, len(chosen))):
+        raise UsageError(f"Together, {why}.")
+    queue_bytes = None if queue_kb is None else float(queue_kb) * 1e3
+    engine.tell_if_slow()  # Every what-if passes here, and none of its workers does.
+    return chosen, Request(sizes_bytes, int(runs), int(seed), controller, bool(paced), capacity_mbps, queue_bytes)
+
+
+def why_too_much(size_bytes: int, runs: int, rules: int) -> str:
+    if size_bytes * runs * rules <= limits.SIMULATED_TOTAL_BYTES:
+        return ""
+    return (
+        f"size, runs and rules ({size_bytes / 1e6:,g} MB x {runs:,} x {rules}) are past the limit of "
+        f"{limits.SIMULATED_TOTAL_BYTES / 1e9:,.0f} GB for one flow. Give a smaller size, or fewer runs or rules"
+    )
+
+
+def _is(kind: type, value: Any, least: float, most: float) -> bool:
+    return not isinstance(value, bool) and bool(isinstance(value, kind)) and bool(least <= value <= most)
+
+
+def _sizes_bytes(given: Any) -> tuple[int, ...]:
+    sizes = _typed(given) if isinstance(given, str) else given if isinstance(given, Iterable) else [given]
+    found: set[int] = set()
+    least, most = LEAST_BYTES / 1e6, limits.SIMULATED_BYTES / 1e6
+    for count, size in enumerate(sizes, 1):
+        if count > limits.SIMULATED_SIZES:
+            raise UsageError(f"The sizes are past the limit of {limits.SIMULATED_SIZES:,}. Give fewer.")
+        if not _is(Real, size, least, most):
+            raise UsageError(f"The size {size!r} cannot be simulated. Give a number of MB from {least:g} to {most:g}.")
+        found.add(round(size * 1e6))
+    if not found:
+        raise UsageError("The list of sizes is empty. Give them in MB, as in 0.5,20.")
+    return tuple(sorted(found))
+
+
+def _typed(text: str) -> list[Any]:
+    """What is no number stays text, to be named in the refusal."""
+    # 1,000 is no list, and in 0,5;2 or 1,5 2,5 the commas are decimal.
+    if re.search(r"(?<![\d.])0,\d|,0\d", text) or (re.search(r"\d,\d", text) and re.search(r";\s*\d|\d\s+\d", text)):
+        raise UsageError(f"The sizes '{text}' are ambiguous. Use commas only between sizes, as in 0.5,20,1000.")
+    words = re.findall(r"[^,;\s]+", re.sub(r"(?<=\d)\s*mb\b", "", text, flags=re.IGNORECASE))
+    return [float(word) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", word) else word for word in words]

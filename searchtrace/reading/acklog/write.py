@@ -1,0 +1,92 @@
+"""A Trace as a log, to feed to a C implementation."""
+
+import numpy as np
+
+from searchtrace.model.arrays import Array, previous
+from searchtrace.model.trace import BBR, NO_RULE, SENDER_RULES, Ending, StatedPath, Trace
+from searchtrace.reading.acklog.columns import RATE_FIELDS
+
+ENDINGS: tuple[Ending, ...] = ("loss", "ecn", "sender-exit", "end")  # slow_start_end counts them from 1.
+# Bit n of warning_bits. Stored logs rely on this order: add at the end.
+CARRIED = (
+    *("mid-path", "capture-gaps", "coarse-clock", "not-sender-side", "no-handshake", "one-direction", "options-cut"),
+    *("sender-left-slow-start", "receive-window-limited", "sender-limited", "slow-growth", "needless-resend"),
+    *("shared-path", "mptcp", "clock-jump", "replay-limit"),
+    *("truncated-file", "duplicates-dropped", "packets-skipped", "connections-forgotten"),
+    *("send-times-recovered", "send-times-unknown", "path-mtu", "other-direction", "predicted"),
+)
+RULE_BITS = (NO_RULE, BBR, *SENDER_RULES)  # Bit n of sender_rule_bits
+VERDICT_CODES = (None, "early", "at-chokepoint", "late", "unknown")  # Of sender_verdict
+INEXACT = {
+    *CARRIED[:7],
+    "send-times-recovered",
+    "send-times-unknown",
+    "path-mtu",
+}  # Those that can make every exit inexact
+
+
+def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
+    """A row for each ACK of slow start. A loss adds a closing row, which repeats the last with lost_pkt 1.
+
+    The authors' programs read by position, so their columns come first and in their order. `path` is carried
+    because it rests on ACKs after slow start too.
+    """
+    rows, closing = trace.valid.copy(), trace.end.reason == "loss"
+    if closing:
+        rows = np.append(rows, rows[-1:])
+        rows[["time_us", "segments", "cwnd_growth"]][-1] = (trace.end.time_us, 0, 0)
+    is_last = np.arange(len(rows)) == len(rows) - 1
+    delivered = np.cumsum(rows["segments"], dtype=np.int64)
+    lost_from = trace.loss.start_bytes if trace.loss else None
+    return {
+        "now_us": rows["time_us"] + trace.clock_origin_us % 1000,  # hystart-4.19 reads the ms phase.
+        "bytes_acked": rows["acked_bytes"],
+        "mss": np.full(len(rows), trace.mss_bytes),
+        "rtt_us": rows["rtt_us"],
+        "tp_deliver_rate": previous(rows["sample_segments"], 0),  # A row shows the last ACK's sample.
+        "tp_interval": previous(rows["sample_interval_us"], 0),
+        "tp_delivered": delivered + 1,
+        "lost_pkt": (is_last & closing).astype(np.int64),
+        "total_retrans_pkt": np.maximum(0, -((rows["sent_bytes"] - rows["transmitted_bytes"]) // trace.mss_bytes)),
+        "app_limited": rows["app_limited"].astype(np.int64),
+        "snd_nxt": rows["sent_bytes"] % 2**32,
+        "sk_pacing_rate": rows["pacing_rate"],
+        "snd_una": rows["acked_bytes"] % 2**32,
+        "snd_cwnd": rows["cwnd_segments"],
+        "elapsed_us": rows["time_us"],
+        "srtt_us": rows["srtt_us"],
+        "bytes_sent": rows["transmitted_bytes"],
+        "cwnd_growth": rows["cwnd_growth"],
+        "idle_restart": rows["idle_restart"].astype(np.int64),
+        "slow_start_end": is_last * (ENDINGS.index(trace.end.reason) + 1),
+        "warning_bits": is_last * sum({1 << CARRIED.index(n.code) for n in trace.warnings(True) if n.code in CARRIED}),
+        "timed_bytes": rows["timed_bytes"],
+        "exact": is_last * int(trace.exact),
+        "bulk_start_us": is_last * trace.bulk_start_us,
+        "lost_from_bytes": np.where(is_last, -1 if lost_from is None else lost_from, -1),
+        "capacity_bps": is_last * round(path.capacity_mbps * 1e6),
+        "unloaded_rtt_ns": is_last * round(path.unloaded_rtt_us * 1e3),
+        "proven_bps": is_last * round(path.proven_mbps * 1e6),
+        "path_kind": is_last * path.kind,
+        "link_bps": np.rint(path.rates_mbps * 1e6).astype(np.int64).take(np.arange(len(rows)), mode="clip"),
+        "queue_stood": path.queue_stood.astype(np.int64).take(np.arange(len(rows)), mode="clip"),
+        "after_timeout": rows["after_timeout"].astype(np.int64),
+        **{name: rows[name].astype(np.int64) for name in RATE_FIELDS},
+        "sender_is_bbr": is_last * int(trace.sender_is_bbr),
+        **{name: is_last * value for name, value in _of_sender(trace).items()},
+        "is_quic": is_last * int(trace.origin.protocol == "quic"),
+    }
+
+
+def _of_sender(trace: Trace) -> dict[str, int]:
+    """The evidence for these lies after the log's last row. 0 is none."""
+    sender = trace.sender
+    return {
+        "sender_rule_bits": sum(1 << RULE_BITS.index(rule) for rule in sender.rules if rule in RULE_BITS),
+        "sender_exit_us": sender.exit_us or 0,
+        "sender_exit_cwnd": sender.window_segments or 0,
+        "sender_paced": int(sender.paced),
+        "exact_until_us": sender.exact_until_us or 0,
+        "sender_verdict": VERDICT_CODES.index(sender.stated_verdict),
+        "sender_nanopipes": min(round(1e9 * (sender.stated_pipes or 0)), 1 << 48),
+    }

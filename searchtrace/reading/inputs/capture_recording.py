@@ -1,0 +1,196 @@
+"""A pcap or pcapng capture, in one file or in rotated parts."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from searchtrace import native
+from searchtrace.model.arrays import Array
+from searchtrace.model.columns import Row, plain_text, seconds, utc
+from searchtrace.model.errors import InputError
+from searchtrace.model.notices import LEAST_SEGMENTS, Notice
+from searchtrace.model.trace import Endpoints, Trace
+from searchtrace.reading.capture import layers
+from searchtrace.reading.capture.connections import BULK_BYTES, endpoints_of
+from searchtrace.reading.capture.directions import directions_of
+from searchtrace.reading.capture.reader import is_capture
+from searchtrace.reading.capture.survey import Progress, Survey
+from searchtrace.reading.inputs.gathered import GATHERED_PACKETS, GatheredFlow, Pending, Setting, all_finished, finished
+from searchtrace.reading.inputs.listing import SenderRecord, describe_skipped, trace_columns
+from searchtrace.reading.inputs.rotation import Crossings, crossings_of
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.inputs.sharing import companions
+from searchtrace.reading.sources.source import Source
+from searchtrace.reading.tcp.observer import FlowObserver
+
+MAGIC_BYTES = 4
+UNUSABLE = (layers.CUT, layers.DAMAGED, layers.FRAGMENT, layers.TOO_DEEP)
+FIRST_REBUILT = 40  # As many as the terminal's table lists
+ALWAYS_REBUILT = 500  # Flows, in a second or two. With more, only those that are in doubt are.
+SMALL_MSS_BYTES = 500  # IPv4's default of 536, less options. No sender offloads smaller segments.
+LEAST_MSS_BYTES = 48  # Linux's tcp_min_snd_mss
+SLOW_IF_PLAIN_PACKETS = 100_000  # They take seconds if they are not compiled.
+SLOWLY = "Flows are being rebuilt by plain Python, which gives the same results up to 20 times more slowly"
+
+
+def begins_capture(head: Callable[[int], bytes]) -> bool:
+    return is_capture(head(MAGIC_BYTES))
+
+
+def _why_short_flow_is_unfit(connection: Array) -> str:
+    """What tcp/fitness.py would say, from the table of connections alone."""
+    if not connection["packets"].all() and (connection["payload"].any() or connection["packets"].sum() > 10):
+        return "one-direction"
+    return "too-little-data" if connection["has_syn"] else "no-handshake"
+
+
+class CaptureRecording:
+    def __init__(self, sources: Sequence[Source], progress: Progress | None = None) -> None:
+        self.sources, self.name = sources, sources[0].name
+        self.survey = Survey(sources, progress)
+        self.connections, self.skipped = self.survey.connections, self.survey.tally.skipped
+        self.flows = directions_of(self.connections)
+        self.connection_count = len(self.flows.connection) + self.survey.forgotten
+        if not self.connection_count:
+            raise InputError(f"{self.name} {self._why_no_tcp()}")
+        self.crossings: Crossings | None = crossings_of(self.connections)
+
+    def _why_no_tcp(self) -> str:
+        if not self.skipped:
+            cut = "is cut off before its first whole packet" if self.survey.tally.truncated else "holds no packets"
+            return f"{cut}. Check tcpdump's interface and filter, and stop it with Ctrl-C."
+        commonest = self.skipped.most_common(1)[0][0]
+        remedy = "Check tcpdump's interface and filter."
+        if commonest == layers.CUT:
+            remedy = "Capture with tcpdump -s 128."
+        elif commonest.startswith("UDP"):
+            remedy = "For QUIC, give the sender's qlog. For TCP, check tcpdump's interface and filter."
+        elif commonest.startswith("unsupported"):
+            remedy = "Capture on an Ethernet interface, or with -i any."
+        elif commonest.startswith("encrypted") or commonest == layers.TOO_DEEP:
+            remedy = "Capture on the sender's inner interface, where the TCP headers can be read."
+        return f"holds no TCP that can be read. Its packets: {describe_skipped(self.skipped)}. {remedy}"
+
+    def traces(self, selection: Selection, past_loss: bool) -> Iterator[tuple[int, Trace]]:
+        return all_finished(self.pending(selection, past_loss)[1])
+
+    def pending(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Pending]]]:
+        """How many flows were chosen, and each with its number, as its last packet goes by."""
+        chosen = selection.choose(self.connections, self.flows)
+        if not chosen:
+            largest = self._endpoints(int(self.flows.size_bytes.argmax()))
+            raise InputError(
+                f"{self.name} has no flow that matches --flow. Its largest is {largest}; "
+                "'searchtrace flows' lists them all."
+            )
+        if self.connections["packets"][self.flows.connection[chosen]].sum() > SLOW_IF_PLAIN_PACKETS:
+            native.tell_if_plain("flows", SLOWLY)
+        return len(chosen), self._from_the_sender(chosen, selection, past_loss)
+
+    def _from_the_sender(
+        self, chosen: list[int], selection: Selection, past_loss: bool
+    ) -> Iterator[tuple[int, Pending]]:
+        """The chosen flows. Where one was captured at its receiver, the other direction is tried too."""
+        taken, refused = set(chosen), dict[int, tuple[int, Trace, Notice]]()
+        for flow, pending in self._gather(chosen, past_loss):
+            reverse = int(self.flows.reverse[flow])
+            if reverse < 0 or reverse in taken:
+                yield flow, pending
+            elif (trace := finished(pending)).unfit and trace.unfit.code == "not-sender-side":
+                refused[reverse] = flow, trace, trace.unfit
+            else:
+                yield flow, trace
+        for reverse, other in self._rebuild(list(refused), past_loss):
+            flow, trace, unfit = refused.pop(reverse)
+            if not other.is_fit():
+                yield flow, trace
+            elif selection.may_turn_round(bool(self.flows.is_lesser[flow])):
+                turned = Notice("other-direction", f"Left out: {trace.endpoints}.")
+                yield reverse, replace(other, notices=(turned, *other.notices))
+            else:
+                sender = str(other.endpoints).partition(" ")[0]
+                detail = f"{unfit.detail} The other direction can be replayed, with --flow {sender}."
+                yield flow, replace(trace, unfit=replace(unfit, detail=detail))
+
+    def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
+        name, size = plain_text(self.name), self.flows.size_bytes
+        both, has_syn = (self.connections[column][self.flows.connection] for column in ("packets", "has_syn"))
+        packets = both[np.arange(len(size)), self.flows.sender]
+        may_be_fit = size > LEAST_SEGMENTS * np.where(packets > LEAST_SEGMENTS, LEAST_MSS_BYTES, SMALL_MSS_BYTES)
+        looks_fit = has_syn & both.all(axis=1) & (size >= BULK_BYTES)
+        looks_fit &= self.flows.reverse < 0  # Of two directions, one was captured at its receiver.
+        by_size, senders = (-size).argsort(kind="stable"), SenderRecord()
+        # In steps, because the terminal's table asks only for the first.
+        steps = np.split(by_size, [min(FIRST_REBUILT, ALWAYS_REBUILT), ALWAYS_REBUILT])
+        for listed in steps:
+            wanted, known = (listed[may_be_fit[listed]] if listed is steps[-1] else listed).tolist(), dict[int, Row]()
+            may_skip = listed is not steps[0] and len(by_size) > ALWAYS_REBUILT and not rebuild_all
+            for flow, pending in self._gather(wanted, past_loss=False):
+                vouched_for = may_skip and looks_fit[flow] and senders.vouches_for(self._endpoints(flow).src)
+                if vouched_for and isinstance(pending, GatheredFlow) and pending.is_unbroken():
+                    known[flow] = {"resent_packets": 0, "warnings": "not-rebuilt"}
+                    continue
+                known[flow] = trace_columns(trace := finished(pending))
+                if looks_fit[flow]:
+                    senders.add(trace)
+            for flow in listed.tolist():
+                connection = self.connections[self.flows.connection[flow]]
+                first_ns, last_ns = int(connection["first_ns"]), int(connection["last_ns"])
+                yield {
+                    "file": name,
+                    "protocol": "tcp",
+                    **self._endpoints(flow)._asdict(),
+                    "payload_bytes": int(size[flow]),
+                    "packets": sum(connection["packets"].tolist()),
+                    "start_utc": utc(first_ns // 1000),
+                    "duration_s": seconds((last_ns - first_ns) // 1000),
+                    **(known.get(flow) or {"unfit": _why_short_flow_is_unfit(connection)}),
+                }
+
+    def _endpoints(self, flow: int) -> Endpoints:
+        return endpoints_of(self.connections[self.flows.connection[flow]], int(self.flows.sender[flow]))
+
+    def _rebuild(self, chosen: Sequence[int], past_loss: bool) -> Iterator[tuple[int, Trace]]:
+        return all_finished(self._gather(chosen, past_loss))
+
+    def _gather(self, chosen: Sequence[int], past_loss: bool) -> Iterator[tuple[int, Pending]]:
+        """The lesser directions have a pass of their own, so that no packet is held twice."""
+        if not chosen:
+            return
+        numbers, of_file = np.array(chosen), tuple(self.notices())
+        others = dict(zip(chosen, companions(self.connections, self.flows, numbers).tolist(), strict=True))
+
+        def setting(flow: int) -> Setting:
+            shared = (Notice("shared-path", f"Other flows: {others[flow]:,}."),) if others[flow] else ()
+            return Setting(shared + of_file, bool(self.survey.tally.dropped_packets), past_loss)
+
+        for lesser in (False, True):
+            these = numbers[self.flows.is_lesser[numbers] == lesser]
+            flows = dict(zip(self.flows.connection[these].tolist(), these.tolist(), strict=True))
+            open_flows: dict[int, GatheredFlow | FlowObserver] = {}
+            for index, packets, last in self.survey.packets(list(flows)):
+                flow = flows[index]
+                if index not in open_flows:
+                    connection, sender = self.connections[index], int(self.flows.sender[flow])
+                    short = GatheredFlow(connection, sender, setting(flow))
+                    is_short = short.packet_count <= GATHERED_PACKETS
+                    open_flows[index] = short if is_short else FlowObserver(connection, sender)
+                open_flows[index].add(packets)
+                if last:
+                    yield flow, setting(flow).pending(open_flows.pop(index))
+
+    def notices(self) -> Iterator[Notice]:
+        tally = self.survey.tally
+        if tally.truncated:
+            yield Notice("truncated-file", f"Whole records: {tally.frames:,}.")
+        if tally.dropped_packets:
+            yield Notice("capture-gaps", f"The file itself reports {tally.dropped_packets:,} dropped.")
+        if unusable := Counter({reason: n for reason, n in self.skipped.items() if reason in UNUSABLE}):
+            yield Notice("packets-skipped", f"Skipped: {describe_skipped(unusable)}.")
+        if self.survey.forgotten:
+            yield Notice("connections-forgotten", f"Left out: {self.survey.forgotten:,}.")
+
+    def release(self) -> None:
+        self.survey.release()

@@ -1,0 +1,46 @@
+"""A kernel's per-ACK log, which holds one flow."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from searchtrace.model.columns import Row, plain_text
+from searchtrace.model.errors import InputError
+from searchtrace.model.notices import Notice
+from searchtrace.model.trace import Trace
+from searchtrace.reading.capture.survey import Progress
+from searchtrace.reading.inputs.listing import trace_columns
+from searchtrace.reading.inputs.rotation import Crossings
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.source import Source
+from searchtrace.sender.assemble import assemble
+
+
+def begins_log(head: Callable[[int], bytes]) -> bool:
+    from searchtrace.reading.acklog.columns import is_log  # Late, because start-up is half of a short run
+    from searchtrace.reading.sources.saved_table import HEAD_BYTES
+
+    return is_log(head(HEAD_BYTES))
+
+
+class LogRecording:
+    def __init__(self, sources: Sequence[Source], progress: Progress | None = None) -> None:
+        from searchtrace.reading.acklog.read import read_log
+
+        self.sources, self.name, self.connection_count = sources, sources[0].name, 1
+        self.skipped: Counter[str] = Counter()
+        self.crossings: Crossings | None = None
+        self._trace = assemble(read_log(sources[0]))
+
+    def traces(self, selection: Selection, past_loss: bool) -> Iterator[tuple[int, Trace]]:
+        if selection.port is not None:
+            raise InputError(f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out.")
+        yield 0, self._trace
+
+    def flow_rows(self) -> Iterator[Row]:
+        yield {"file": plain_text(self.name), **trace_columns(self._trace)}
+
+    def notices(self) -> Iterator[Notice]:
+        return iter(self._trace.warnings())
+
+    def release(self) -> None:
+        """The Trace is all that it holds."""

@@ -1,0 +1,103 @@
+"""A QUIC stack's qlog. Each end of each connection in it is a flow."""
+
+import ipaddress
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from searchtrace.model.columns import Row, plain_text, seconds
+from searchtrace.model.errors import InputError
+from searchtrace.model.notices import Notice
+from searchtrace.model.trace import Endpoints, Trace
+from searchtrace.reading.capture.connections import BULK_BYTES
+from searchtrace.reading.capture.survey import Progress
+from searchtrace.reading.inputs.listing import trace_columns
+from searchtrace.reading.inputs.rotation import Crossings
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.source import Source
+from searchtrace.sender.assemble import assemble
+
+HEAD_BYTES = 65_536
+JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?[\s\x1e]*\{\s*["}]')
+QLOG_KEY = re.compile(rb'"(qlog_version|qlog_format|event_fields|vantage_point)"\s*:|:qlog:|"traces?"\s*:[\s\[]*\{')
+
+
+def begins_qlog(head: Callable[[int], bytes]) -> bool:
+    return bool(JSON_OBJECT.match(head(HEAD_BYTES)) and QLOG_KEY.search(head(HEAD_BYTES)))
+
+
+class QlogRecording:
+    def __init__(self, sources: Sequence[Source], progress: Progress | None = None) -> None:
+        from searchtrace.reading.qlog.observe import endpoints_of  # Late, because start-up is half of a short run
+        from searchtrace.reading.qlog.read import read_qlog
+
+        self.sources, self.name = sources, sources[0].name
+        self.skipped: Counter[str] = Counter()
+        self.crossings: Crossings | None = None
+        log = read_qlog(sources[0])
+        self._connections = [connection for connection in log.connections if connection.step]
+        self.connection_count = len(self._connections)
+        self._notices = [Notice("truncated-file", f"Whole events: {log.events:,}.", of_qlog=True)] * log.cut
+        if not self._connections:
+            what = "is cut off before its first packet" if log.cut else "has no packet_sent or packet_received event"
+            raise InputError(f"{self.name} {what}. Record a qlog with the stack's transport events.")
+        if not any(connection.has_frames for connection in self._connections):
+            raise InputError(
+                f"{self.name} logs packets without their frames, as quinn 0.11 does, so it does not show what each "
+                "ACK covered. Record with a stack or a version that logs frames."
+            )
+        self._ends = [endpoints_of(connection) for connection in self._connections]
+        if self.connection_count > 1:  # Their rows must be told apart.
+            self._ends = [ends if ends.src else Endpoints(f"connection {n}") for n, ends in enumerate(self._ends, 1)]
+
+    def traces(self, selection: Selection, past_loss: bool) -> Iterator[tuple[int, Trace]]:
+        matches = [at for at in self._largest_first() if _matches(self._ends[at], selection)]
+        if not matches:
+            raise InputError(
+                f"{self.name} has no flow that matches --flow; many qlogs hold no addresses. "
+                "Leave --flow out, or give --flow all."
+            )
+        bulk = [at for at in matches if self._size_bytes(at) >= BULK_BYTES and selection.every]
+        return ((at, self._trace(at, past_loss)) for at in bulk or matches[:1])
+
+    def _size_bytes(self, at: int) -> int:
+        """0 for a receiver, so that where both ends are logged, the sender is chosen."""
+        connection = self._connections[at]
+        return connection.sent_bytes * (connection.sent_bytes >= connection.received_bytes)
+
+    def _largest_first(self) -> list[int]:
+        return sorted(range(self.connection_count), key=self._size_bytes, reverse=True)
+
+    def _trace(self, at: int, past_loss: bool) -> Trace:
+        from searchtrace.reading.qlog.observe import observe
+
+        trace = assemble(observe(self._connections[at], self._ends[at]), past_loss)
+        notices = [replace(notice, of_qlog=True) for notice in trace.notices]
+        return replace(trace, notices=(*notices, *self._notices))
+
+    def flow_rows(self) -> Iterator[Row]:
+        for at in self._largest_first():
+            connection = self._connections[at]
+            yield {
+                "file": plain_text(self.name),
+                **self._ends[at]._asdict(),
+                "packets": connection.step,
+                "duration_s": seconds(round((connection.now - connection.opened) * connection.unit_us)),
+                **trace_columns(self._trace(at, past_loss=False)),
+            }
+
+    def notices(self) -> Iterator[Notice]:
+        return iter(self._notices)
+
+    def release(self) -> None:
+        """Only notes on each connection are held, and reading them again would take as long as the first time."""
+
+
+def _matches(ends: Endpoints, selection: Selection) -> bool:
+    return selection.port is None or any(
+        port == selection.port
+        and selection.address in (None, (bytes(10) + b"\xff\xff" + ipaddress.ip_address(host).packed)[-16:])
+        for host, port in (ends[:2], ends[2:])
+        if isinstance(host, str)
+    )

@@ -1,0 +1,37 @@
+"""What every kind of input offers once it has been opened."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from searchtrace.model.columns import Row
+from searchtrace.model.notices import Notice
+from searchtrace.model.trace import Trace
+from searchtrace.reading.inputs.rotation import Crossings
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.source import Source
+
+
+class Recording(Protocol):
+    """One capture, in one file or several, or one log."""
+
+    name: str
+    sources: Sequence[Source]
+    connection_count: int
+    skipped: Counter[str]  # Packets that were not used, by reason
+    crossings: Crossings | None  # None if it cannot be a part of a rotated capture
+
+    def traces(self, selection: Selection, past_loss: bool) -> Iterator[tuple[int, Trace]]:
+        """Each chosen flow, in any order, with a number that sorts them by their start. At least one, or an error.
+
+        Without `past_loss`, the ACKs after the first loss may be left out.
+        """
+
+    def flow_rows(self) -> Iterator[Row]:
+        """The rows of `flows`, largest first: every connection, and why one cannot be replayed."""
+
+    def notices(self) -> Iterator[Notice]:
+        """About the file, and so about each flow in it."""
+
+    def release(self) -> None:
+        """Free what can be read again, while other files have their turn."""

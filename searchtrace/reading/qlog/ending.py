@@ -1,0 +1,102 @@
+"""A connection's first real loss, and where its slow start ended."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from searchtrace.model.arrays import first_true
+from searchtrace.model.trace import Ending, Loss, SlowStartEnd
+from searchtrace.reading.qlog.connection import APPLICATION, Connection, Moment, Sent
+from searchtrace.reading.qlog.notes import Notes
+
+# HyStart++'s conservative phase grows by a quarter of what is acknowledged. One ACK may do so by chance, at a limit.
+QUARTER = (0.2, 0.3)
+SURE_ACKS = 8
+
+
+class FirstLoss(NamedTuple):
+    moment: Moment
+    packet: Sent
+
+
+def lost_packets(connection: Connection) -> dict[int, Sent]:
+    """Those with STREAM data that no ACK ever covered, though it covered later ones or the sender gave them up."""
+    space = connection.spaces[APPLICATION]
+    return {
+        number: sent
+        for number, sent in zip(space.numbers, space.packets, strict=True)
+        if sent[3] and (number < space.largest_acked or number in connection.declared)
+    }
+
+
+def first_loss(notes: Notes, lost: dict[int, Sent]) -> FirstLoss | None:
+    connection = notes.connection
+    if connection.declared:
+        number = min(connection.declared, key=connection.declared.__getitem__)
+        return FirstLoss(connection.declared[number], lost[number])
+    if not lost:
+        return None
+    # The log names no packet. It may still show the sender act, once an ACK has passed over the first one.
+    packet = next(iter(lost.values()))
+    passed = first_true(notes.acks["newest_sent"] >= packet[0])
+    since = notes.acks["step"][passed] - notes.effects_first if passed is not None else np.inf
+    if counted := next((moment for moment in connection.loss_events if moment.step >= since), None):
+        return FirstLoss(counted, packet)
+    signs = [connection.fall] if connection.fall and connection.fall.step >= since else []
+    signs += [
+        moment
+        for moment, (stream, start, end) in connection.resends
+        if moment.time > packet[0] and any(stream is own and start < to and at < end for own, at, to in packet[3])
+    ]
+    return FirstLoss(min(signs), packet) if signs else None
+
+
+def as_loss(notes: Notes, found: FirstLoss) -> Loss:
+    time, _, _, pieces, sent_bytes, *_ = found.packet
+    start_bytes = sent_bytes - sum(end - start for _, start, end in pieces) if sent_bytes else pieces[0][1]
+    rebuilt = not _past_limit(notes, found.moment)
+    return Loss(notes.until_us(found.moment), found.moment.place, notes.at_us(time), max(start_bytes, 0), rebuilt)
+
+
+def _past_limit(notes: Notes, moment: Moment) -> bool:
+    return notes.connection.past_limit and moment.place > notes.acks["place"][-1]
+
+
+def left_before_data(connection: Connection, zero: Moment) -> bool:
+    return any(moment and moment.place < zero.place for moment in (connection.exit, connection.fall))
+
+
+def slow_start_end(notes: Notes, loss: FirstLoss | None) -> SlowStartEnd:
+    connection = notes.connection
+    # In this order where one ACK brings several: an exit or a cut on the ACK of a loss or a mark is only its effect.
+    signs: list[tuple[Moment | None, Ending]] = [(loss and loss.moment, "loss"), (connection.mark, "ecn")]
+    if left := min(filter(None, (connection.exit, connection.fall)), default=None):
+        signs.append((left, "loss" if _follows_loss_event(notes, left) else "sender-exit"))
+    signs.append((connection.migration, "end"))
+    ends = [
+        SlowStartEnd(reason, notes.until_us(moment), notes.acks_until(moment))
+        for moment, reason in signs
+        if moment and not _past_limit(notes, moment)
+    ]
+    return min(ends, key=lambda end: end.acks, default=SlowStartEnd("end", int(notes.time_us[-1]), len(notes.acks)))
+
+
+def _follows_loss_event(notes: Notes, left: Moment) -> bool:
+    """A loss that proves needless has cut the window all the same. Some stacks log the cut one ACK late."""
+    connection, count = notes.connection, notes.acks_until(left)
+    is_cut = connection.fall is not None and notes.acks_until(connection.fall) == count
+    return is_cut and any(
+        0 <= count - notes.acks_until(moment) <= 1 for moment in connection.loss_events if moment.step <= left.step + 1
+    )
+
+
+def conservative_from_us(notes: Notes, end: SlowStartEnd) -> int | None:
+    """When HyStart++'s conservative phase began, as logged or as the window shows."""
+    if (logged := notes.connection.conservative) is not None:
+        return notes.until_us(logged) if notes.acks_until(logged) <= end.acks else None
+    before, after = (window[: end.acks] for window in notes.windows_bytes)
+    grew = np.flatnonzero(after > before)
+    share = (after - before)[grew] / np.maximum(notes.acks["packet_bytes"][grew], 1)
+    slow = np.append(0, np.cumsum((share > QUARTER[0]) & (share < QUARTER[1])))
+    first = first_true(slow[SURE_ACKS:] - slow[:-SURE_ACKS] == SURE_ACKS)
+    return None if first is None else int(notes.time_us[grew[first]])

@@ -1,0 +1,51 @@
+"""The window that the receiver offered, and the one that it would offer to a sender that asked for more."""
+
+from math import ceil, log2
+from typing import Final
+
+from mypy_extensions import i64
+
+from searchtrace.model.vectors import Ints, filled, most
+from searchtrace.reading.capture.headers import SYN
+from searchtrace.reading.tcp.handshake import Handshake
+from searchtrace.reading.tcp.traffic import Acks, SendsAndAcks
+
+UNSCALED_BYTES: Final = 65535  # The most without scaling
+LINUX_SCALE: Final = 7
+LINUX_WINDOW_BYTES: Final = 3 << 20  # With its default buffers
+AT_CEILING: Final = 0.9  # Of the largest window that was offered
+HELD_SHARE: Final = 0.05  # Of the ACKs. A flight that was at that window so often would have made a growing one grow.
+
+
+def offered_bytes(traffic: SendsAndAcks, shake: Handshake) -> Ints:
+    """The receive window before each ACK."""
+    acks = traffic.acks
+    scale: i64 = _least_scale(acks) if shake.window_scale is None else shake.window_scale
+    offered = filled(len(acks.window), UNSCALED_BYTES)
+    for ack in range(len(offered) - 1):
+        offered[ack + 1] = acks.window[ack] if acks.flags[ack] & SYN else acks.window[ack] << scale
+    return offered
+
+
+def _least_scale(acks: Acks) -> int:
+    """Under which the sender never overran the window."""
+    need = 1.0
+    for ack in range(len(acks.window) - 1):
+        if acks.window[ack] and not acks.flags[ack] & SYN:
+            need = max(need, float(acks.sent[ack + 1] - acks.acked[ack]) / float(acks.window[ack]))
+    return ceil(log2(max(1.0, 0.95 * need)))
+
+
+def window_ceiling_bytes(traffic: SendsAndAcks, shake: Handshake) -> int:
+    """A window grows with the flight, so the largest one seen is the ceiling only if the flight pressed on it."""
+    acks, offered, scale = traffic.acks, offered_bytes(traffic, shake), shake.window_scale
+    most_bytes, pressed, half_used = most(offered), 0, False
+    near_bytes = AT_CEILING * float(most_bytes)
+    for ack in range(len(offered)):
+        outstanding = acks.sent[ack] - acks.acked_before[ack]
+        pressed += float(outstanding + 2 * shake.mss_bytes) >= near_bytes
+        half_used |= 2 * outstanding > most_bytes
+    never_grew = float(offered[min(2, len(offered) - 1)]) >= near_bytes and half_used
+    if pressed / float(len(offered)) >= HELD_SHARE or never_grew or scale is None:
+        return most_bytes
+    return max(int(most_bytes), LINUX_WINDOW_BYTES if scale == LINUX_SCALE else UNSCALED_BYTES << scale)

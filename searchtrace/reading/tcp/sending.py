@@ -1,0 +1,92 @@
+"""What the packets show of how the sender sent: its first flight, its pauses and what held it back."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from searchtrace.model.arrays import Array
+from searchtrace.model.observations import INITIAL_WINDOW, Sending
+from searchtrace.model.vectors import Flags, Ints, count_below, count_until, filled, flag_array, int_array, ints, unset
+from searchtrace.reading.tcp.handshake import Handshake
+from searchtrace.reading.tcp.receiver import offered_bytes
+from searchtrace.reading.tcp.traffic import Sends, SendsAndAcks
+
+PREAMBLE_BYTES: Final = 64_000  # Requests, cookies and TLS come within this much data.
+
+
+def observe_sending(traffic: SendsAndAcks, shake: Handshake, outstanding: Array, min_rtt_us: int) -> Sending:
+    offered = offered_bytes(traffic, shake)
+    at_window, ran_dry = _limits(traffic, offered, shake.mss_bytes)
+    idle_us, quiet_us = _pauses_us(traffic, offered, shake.mss_bytes)
+    bulk = _bulk_start(traffic.sends, shake.mss_bytes, min_rtt_us)
+    initial = _initial_window(traffic, ints(outstanding), at_window, ran_dry, bulk)
+    return Sending(
+        initial,
+        traffic.sends.time_us[bulk],
+        flag_array(at_window),
+        flag_array(ran_dry),
+        int_array(idle_us),
+        int_array(quiet_us),
+    )
+
+
+def _pauses_us(traffic: SendsAndAcks, offered: Ints, mss_bytes: i64) -> tuple[Ints, Ints]:
+    """For each ACK whose data was sent with nothing outstanding: how long after the last send, and after its ACK."""
+    sends, acks = traffic.sends, traffic.acks
+    idle_us, quiet_us = filled(len(acks.acked)), filled(len(acks.acked))
+    for ack in range(len(acks.acked)):
+        if acks.acked[ack] == acks.sent[ack] and acks.acked[ack] > 0 and acks.releases(ack):
+            resumed_us = sends.time_us[acks.sends_before[ack]]
+            idle_us[ack + 1] = resumed_us - sends.time_us[acks.sends_before[ack] - 1]
+            emptied = count_below(acks.acked, acks.acked[ack])  # Later ones are requests or window updates.
+            if offered[emptied + 1] >= mss_bytes:
+                quiet_us[ack + 1] = resumed_us - acks.time_us[emptied]
+    return idle_us, quiet_us
+
+
+def _bulk_start(sends: Sends, mss_bytes: i64, min_rtt_us: i64) -> i64:
+    """The first send after the opening exchanges: small flights that end in a short segment and then wait."""
+    firsts, flights_bytes = [0], [0]
+    for i in range(count_below(sends.highest_before, PREAMBLE_BYTES)):
+        if i and sends.ends_short[i - 1] and 2 * (sends.time_us[i] - sends.time_us[i - 1]) > min_rtt_us:
+            firsts.append(i)
+            flights_bytes.append(0)
+        flights_bytes[-1] += int(sends.end[i] - sends.start[i])
+    large_bytes = int((INITIAL_WINDOW - 1) * mss_bytes)
+    if max(flights_bytes) < large_bytes:  # The application never writes more at once.
+        large_bytes = (max(flights_bytes) + 1) // 2
+    return next(firsts[i] for i in range(len(firsts)) if flights_bytes[i] >= large_bytes)
+
+
+def _limits(traffic: SendsAndAcks, offered: Ints, mss_bytes: i64) -> tuple[Flags, Flags]:
+    """For each ACK: whether the sends before it met the receive window, and whether they ran out of data."""
+    sends, acks = traffic.sends, traffic.acks
+    at_window, ran_dry = unset(len(offered)), unset(len(offered))
+    for ack in range(len(offered)):
+        last = max(acks.sends_before[ack] - 1, 0)
+        next_bytes = max(2 * mss_bytes, min(sends.end[last] - sends.start[last], offered[ack] // 3))
+        at_window[ack] = acks.sent[ack] - acks.acked_before[ack] + next_bytes > offered[ack]
+        sent_any = acks.releases(ack - 1) if ack else acks.sends_before[0] > 0
+        ran_dry[ack] = sent_any and sends.ends_short[last] and not at_window[ack]
+    return at_window, ran_dry
+
+
+def _initial_window(traffic: SendsAndAcks, outstanding: Ints, at_window: Flags, ran_dry: Flags, bulk: int) -> int:
+    """Ten, unless the first flight shows another. After a small opening exchange, the bulk's first flight may."""
+    sends, acks = traffic.sends, traffic.acks
+    for send in [0, bulk] if bulk else [0]:
+        begins, first = count_until(acks.sends_before, send), count_until(acks.acked, sends.start[send])
+        if first == len(acks.acked):
+            break
+        # An opening that uses over half of the window has made it grow.
+        opening = [int(outstanding[ack]) for ack in range(begins) if acks.advances(ack)]
+        grown = sum(opening) if any(2 * used > INITIAL_WINDOW for used in opening) else 0
+        flight, following = int(outstanding[first]), acks.sends_before[first]
+        if flight >= INITIAL_WINDOW:
+            return flight if flight > INITIAL_WINDOW + grown + 1 else INITIAL_WINDOW
+        if any(at_window[ack] or ran_dry[ack] for ack in range(begins, first + 1)) or following == len(sends.end):
+            continue
+        # More data was waiting if the first ACK released it at once.
+        if 10 * (sends.time_us[following] - acks.time_us[first]) < acks.time_us[first] - sends.time_us[send]:
+            return max(flight, 1)
+    return INITIAL_WINDOW

@@ -1,0 +1,67 @@
+"""The interface of an exit rule. The built-in rules use it and nothing else."""
+
+import math
+from dataclasses import field
+from numbers import Real
+from typing import Any, ClassVar
+
+from searchtrace.model.ack import Ack
+from searchtrace.model.limits import WINDOW_SEGMENTS
+from searchtrace.rules.hosted import Hosted
+from searchtrace.rules.outcomes import Exit as Exit
+
+
+class ExitRule(Hosted):
+    """Subclass this as a dataclass, whose fields are the parameters, and write `on_ack`."""
+
+    name: ClassVar[str] = ""  # In results; the class's own name if this class does not set it
+    exact: ClassVar[bool] = True  # False if a replay can only approximate the rule
+    reads_app_limited: ClassVar[bool] = False  # A capture lacks that flag, so the rule is exact only on a log.
+    for_bbr: ClassVar[bool] = False  # It ends BBR's startup, so only a BBR sender's ACKs give its real decision.
+
+    def start(self) -> None:
+        """Set up the state for one flow. Each flow gets its own copy of the rule."""
+
+    def on_ack(self, ack: Ack) -> Exit | None:
+        """Called for each ACK that has an RTT sample, until it returns an Exit."""
+        raise NotImplementedError("a rule must define on_ack(self, ack)")
+
+    def why_not(self) -> str:
+        """The reason to report when the rule never exited."""
+        return ""
+
+    def note(self, **values: Any) -> None:
+        """Record what was compared on this ACK, for `explain` and plots."""
+        if self._host.notes is not None:
+            self._host.notes.append(values)
+
+    def act(self, reason: str, slows_sender: bool = False) -> None:
+        """Mark the first action. With `slows_sender`, whatever follows is only an estimate."""
+        if self._host.action is None:
+            self._host.action = reason
+        self._host.slows_sender |= slows_sender
+
+    def skip_until(self, time_us: int) -> None:
+        """Say that ACKs before this time cannot matter. The replay may then leave them out, for speed."""
+        self._host.wake_us = time_us
+
+    def set_window(self, segments: int) -> None:
+        """The window after this ACK, in place of the usual growth. A replay marks what follows as an estimate."""
+        if not (isinstance(segments, (int, Real)) and 1 <= segments <= WINDOW_SEGMENTS and segments == int(segments)):
+            raise ValueError(f"a window is a whole number of segments, from 1 to {WINDOW_SEGMENTS:,}, not {segments!r}")
+        self._host.window = int(segments)
+
+
+def tunable(default: Any, meaning: str, least: float = 0, most: float = 10**9) -> Any:
+    """A built-in rule's parameter, with its description and range."""
+    return field(default=default, metadata={"meaning": meaning, "range": (least, most)})
+
+
+def clamp(value: int, least: int, most: int) -> int:
+    value = least if value < least else value  # It runs on every ACK, and min and max take three times as long.
+    return most if value > most else value
+
+
+def ms(time_us: float) -> str:
+    """Milliseconds, with enough digits to check a comparison by hand."""
+    return "infinity" if math.isinf(time_us) else f"{time_us / 1000:.3f}".rstrip("0").rstrip(".")

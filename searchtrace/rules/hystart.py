@@ -1,0 +1,159 @@
+"""HyStart, as Linux's CUBIC has had it. The versions differ in where a round turns, and in units."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, Final, Literal
+
+from searchtrace.model.ack import Ack
+from searchtrace.rules.base import Exit, ExitRule, clamp, ms, tunable
+
+OFFLOAD_BYTES: Final = 65536
+NEVER_US: Final = 2**60  # In place of infinity, so that all stays in whole numbers
+
+
+@dataclass
+class HyStart(ExitRule):
+    """HyStart in current Linux (6.14 on, and recent stable kernels)."""
+
+    name = "hystart"
+    round_line: ClassVar[Literal["early", "gated", "late"]] = "early"
+
+    train: bool = tunable(True, "Test the ACK train")
+    delay: bool = tunable(True, "Test the rise in delay")
+    low_window: int = tunable(16, "No test below this window, in segments")
+    min_samples: int = tunable(8, "Samples in a round before the delay test", 1)
+    ack_delta_us: int = tunable(2000, "A longer gap ends the train")
+    delay_min_us: int = tunable(4000, "Least delay margin")
+    delay_max_us: int = tunable(16000, "Greatest delay margin")
+    rtt_update: bool = tunable(True, "Every sample can lower the round's RTT (Bruhn's first patch)")
+
+    def start(self) -> None:
+        self.least_us = NEVER_US
+        self.round, self.mark_bytes, self.count, self.round_rtt_us = 0, 0, 0, NEVER_US
+        self.round_start_us = self.train_end_us = -NEVER_US
+        self.tested = False
+
+    def new_round(self, ack: Ack) -> None:
+        self.round, self.mark_bytes, self.count, self.round_rtt_us = self.round + 1, ack.sent_bytes, 0, NEVER_US
+        self.round_start_us = self.train_end_us = self.clock_us(ack)
+
+    def forget(self, ack: Ack) -> None:
+        """A timeout clears the minimum and starts a round, whose train the silence ends. An undo changes nothing."""
+        self.new_round(ack)
+        self.least_us, self.train_end_us = NEVER_US, -NEVER_US
+
+    def past_mark(self, ack: Ack) -> bool:
+        return ack.acked_bytes > self.mark_bytes
+
+    def on_ack(self, ack: Ack) -> Exit | None:
+        if ack.after_timeout:
+            self.forget(ack)
+        found = self.sample_step(ack)
+        if ack.cwnd_growth and self.past_mark(ack) and self.round_line == "late":
+            self.new_round(ack)
+        return found
+
+    def sample_step(self, ack: Ack) -> Exit | None:
+        sample_us, least_before_us = self.sample_us(ack), self.least_us
+        if sample_us < least_before_us:
+            self.least_us = sample_us
+        if self.past_mark(ack) and self.round_line == "early":
+            self.new_round(ack)
+        if ack.cwnd_segments < self.low_window:
+            self.note(round=self.round, not_tested=f"window below {self.low_window}")
+            return None
+        if self.past_mark(ack) and self.round_line == "gated":
+            self.new_round(ack)
+        self.tested = True
+        by_train = self.test_train(ack) if self.train else None
+        by_delay = self.test_delay(sample_us, least_before_us) if self.delay else None
+        if by_train and by_delay:
+            return replace(by_train, reason=f"{by_train.reason}, and {by_delay.reason}")
+        return by_train or by_delay
+
+    def test_train(self, ack: Ack) -> Exit | None:
+        now_us = self.clock_us(ack)
+        if now_us - self.train_end_us > self.ack_delta_us:
+            return None
+        self.train_end_us = now_us
+        length_us, limit_us = now_us - self.round_start_us, self.train_limit_us(ack)
+        if self._host.notes is not None:  # On a long flow, the call alone would show.
+            self.note(round=self.round, train_us=length_us, train_limit_us=limit_us)
+        if length_us > limit_us:
+            return Exit(f"ACK train {ms(length_us)} ms > {ms(limit_us)} ms", trigger="train")
+        return None
+
+    def test_delay(self, sample_us: int, least_before_us: int) -> Exit | None:
+        sampling = self.count < self.min_samples
+        if sample_us < self.round_rtt_us and (sampling or self.rtt_update):
+            self.round_rtt_us = sample_us
+        self.count += sampling
+        margin_us = self.margin_us(self.least_us)
+        limit_us = self.least_us + margin_us
+        if self._host.notes is not None:
+            self.note(round=self.round, sampling=sampling, round_rtt_us=self.round_rtt_us, rtt_limit_us=limit_us)
+        if sampling or self.round_rtt_us <= limit_us:
+            return None
+        compared = f"{ms(self.round_rtt_us)} > {ms(self.least_us)} + {ms(margin_us)} ms"
+        if self.round_rtt_us > least_before_us + self.margin_us(least_before_us):
+            return Exit(f"RTT rose: {compared}", trigger="rtt-rose")
+        return Exit(f"minimum RTT fell: {compared}", trigger="min-rtt-fell")
+
+    def sample_us(self, ack: Ack) -> int:
+        return ack.rtt_us
+
+    def clock_us(self, ack: Ack) -> int:
+        return ack.time_us
+
+    def margin_us(self, least_us: int) -> int:
+        return clamp(least_us // 8, self.delay_min_us, self.delay_max_us)
+
+    def train_limit_us(self, ack: Ack) -> int:
+        cushion_us = 4 * OFFLOAD_BYTES * 10**6 // ack.pacing_rate if ack.pacing_rate else 0
+        limit_us = self.least_us + (cushion_us if cushion_us < 1000 else 1000)
+        return limit_us if ack.paced else limit_us // 2
+
+    def why_not(self) -> str:
+        if not self.tested:
+            return f"the window stayed below {self.low_window}"
+        misses = ["no ACK train was long enough"] * self.train + ["no round's RTT rose enough"] * self.delay
+        return ", and ".join(misses) or "both tests are off"
+
+
+@dataclass
+class HyStart61(HyStart):
+    """HyStart in Linux 6.1 as released (5.16 to 6.13): no round starts below the low window."""
+
+    name = "hystart-6.1"
+    round_line = "gated"
+
+
+@dataclass
+class HyStart510(HyStart):
+    """HyStart in Linux 5.10 (5.7 to 5.15): a round turns after its first ACK was sampled."""
+
+    name = "hystart-5.10"
+    round_line = "late"
+    round_start: bool = tunable(False, "Turn the round one ACK sooner (Bruhn's second patch)")
+
+    def past_mark(self, ack: Ack) -> bool:
+        return ack.acked_bytes >= self.mark_bytes if self.round_start else ack.acked_bytes > self.mark_bytes
+
+
+@dataclass
+class HyStart419(HyStart510):
+    """HyStart in Linux 4.19, as Bruhn et al. studied it: RTTs in 1/8 ms, the train in whole ms."""
+
+    name = "hystart-4.19"
+    rtt_update: bool = tunable(False, "Every sample can lower the round's RTT (Bruhn's first patch)")
+
+    def sample_us(self, ack: Ack) -> int:
+        return max(1, ack.rtt_us // 125) * 125
+
+    def clock_us(self, ack: Ack) -> int:
+        return ack.clock_us // 1000 * 1000
+
+    def margin_us(self, least_us: int) -> int:
+        return clamp(least_us // 125 // 8 * 125, self.delay_min_us, self.delay_max_us)
+
+    def train_limit_us(self, ack: Ack) -> int:
+        return self.least_us // 125 // 16 * 1000

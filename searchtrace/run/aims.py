@@ -1,0 +1,72 @@
+"""What a sweep can rank by, and which settings are left where two aims pull apart."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from searchtrace.model.errors import UsageError, suggest
+from searchtrace.predict.what_if import MODEL_ERROR, RESENDS_ERROR
+
+
+class Aim(NamedTuple):
+    column: str  # Of the ranking
+    order: tuple[str, ...]  # Of `costs`
+    conflicts: tuple[tuple[str, str], ...]  # The pairs of costs that are worth setting against each other
+    predicted: bool = False
+
+
+AIMS = {
+    "chokepoint": Aim(
+        "at_chokepoint_share",
+        ("chokepoint", "late", "window", "misfit"),
+        (("chokepoint", "late"), ("chokepoint", "window")),
+    ),
+    "window": Aim(
+        "fits_share", ("window", "late", "chokepoint", "misfit"), (("window", "late"), ("window", "chokepoint"))
+    ),
+    "download": Aim("predicted_s_mean", ("download", "resends"), (("download", "resends"),), predicted=True),
+    "resends": Aim("predicted_resends_mean", ("resends", "download"), (("resends", "download"),), predicted=True),
+}
+
+
+def aim_named(name: object) -> Aim:
+    if not isinstance(name, str) or name not in AIMS:
+        raise UsageError(f"A sweep cannot be ranked by '{name}'. {suggest(str(name), AIMS)}")
+    return AIMS[name]
+
+
+def costs(ranking: pd.DataFrame) -> pd.DataFrame:
+    """For each setting, how it does on each count. Less is better, and what is unknown is worst."""
+    found = pd.DataFrame(
+        {
+            "chokepoint": -ranking["at_chokepoint_share"],
+            "late": ranking["late_share"],
+            "window": -ranking["fits_share"],
+            "misfit": ranking["misfit_median"],
+        }
+    )
+    if "predicted_s_mean" in ranking:
+        found["download"] = _steps(ranking["predicted_s_mean"], MODEL_ERROR)
+        found["resends"] = _steps(ranking["predicted_resends_mean"] + 1, RESENDS_ERROR)
+    return found.astype(float).fillna(np.inf)
+
+
+def _steps(values: "pd.Series[float]", error: float) -> "pd.Series[float]":
+    """Whole steps of the model's error above the least, so that a difference it cannot resolve decides nothing."""
+    return (values / values.min()).map(math.log) // math.log1p(error)
+
+
+def conflicts(ranking: pd.DataFrame, aim: Aim) -> dict[tuple[str, str], list[int]]:
+    """For each pair on which no setting is best at both: the ranks of those that no other beats on both.
+
+    Of settings that are equal on both, the best-ranked stands for all.
+    """
+    table, found = costs(ranking).set_axis(ranking["rank"]), {}
+    for first, second in aim.conflicts:
+        ordered = table.sort_values([first, second, "rank"])[second]
+        unbeaten = ordered.index[ordered < ordered.cummin().shift(fill_value=np.inf)]
+        if len(unbeaten) > 1:
+            found[first, second] = unbeaten.tolist()
+    return found

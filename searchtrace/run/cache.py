@@ -1,0 +1,107 @@
+"""The trace cache. It only ever saves time: whatever goes wrong with it, the capture is parsed again."""
+
+import functools
+import hashlib
+import os
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from searchtrace.model.errors import OutputError, UsageError
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.source import Source
+from searchtrace.run.cache_entry import FORMAT_VERSION, Entry, decode, encode
+from searchtrace.system.atomic import replacing
+from searchtrace.version import __version__
+
+DEFAULT_CAP_MB = 2000
+ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.v\d+\.npz\.zst")
+PART_NAME = re.compile(r"\.searchtrace-[0-9a-f]+\.part")
+ABANDONED_AFTER_S = 3600
+CANNOT_SHAPE_A_TRACE = ("api", "cli", "present")  # The rules can: they name its sender.
+
+
+@functools.cache
+def code_digest() -> str:
+    """Of the source itself and what was compiled from it, so that an edited checkout cannot meet its old traces."""
+    package, digest = Path(__file__).parent.parent, hashlib.sha256(f"{__version__} {np.__version__}".encode())
+    for file in sorted(package.rglob("*.py")):
+        if file.relative_to(package).parts[0] not in CANNOT_SHAPE_A_TRACE:
+            digest.update(file.read_bytes())
+    for file in sorted(package.glob(f"compiled/*/library*{EXTENSION_SUFFIXES[0]}")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def content_key(sources: Sequence[Source]) -> str:
+    """Of the files' bytes. Sizes and times are not enough: a copy can keep both."""
+    digests = [code_digest()]
+    for source in sources:
+        with source.open() as stream:
+            digests.append(hashlib.file_digest(stream.file, "sha256").hexdigest())  # type: ignore[call-overload]
+    return " ".join(digests)
+
+
+class Cache:
+    _written_bytes = 0  # By this process since it last trimmed
+
+    def __init__(self) -> None:
+        self.folder = Path(os.environ.get("SEARCHTRACE_CACHE_DIR") or platformdirs.user_cache_dir("searchtrace"))
+        cap_mb = os.environ.get("SEARCHTRACE_CACHE_MB", "").strip() or str(DEFAULT_CAP_MB)
+        if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", cap_mb):
+            raise UsageError(f"SEARCHTRACE_CACHE_MB is '{cap_mb}'. Give a number of megabytes, such as 500.")
+        self.cap_bytes = int(float(cap_mb) * 1e6)
+
+    def place(self, sources: Sequence[Source], selection: Selection) -> Path:
+        """Named by where the sources are, so that a file that changes replaces its own entry."""
+        name = hashlib.sha256(ascii(([source.identity for source in sources], selection)).encode()).hexdigest()
+        return self.folder / f"{name[:32]}.v{FORMAT_VERSION}.npz.zst"
+
+    def load(self, place: Path, key: str) -> Entry | None:
+        try:
+            entry = decode(place.read_bytes(), key)
+        except Exception:  # Missing or damaged
+            return None
+        with suppress(OSError):
+            os.utime(place)
+        return entry
+
+    def store(self, place: Path, key: str, entry: Entry) -> None:
+        data = encode(entry, key)
+        if len(data) > self.cap_bytes:
+            return
+        with suppress(OSError, OutputError):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(str(place), durable=False) as file:
+                file.write(data)
+        Cache._written_bytes += len(data)
+        if Cache._written_bytes > self.cap_bytes / 20:
+            self.trim()
+
+    def files(self, name: re.Pattern[str] = ENTRY_NAME) -> list[tuple[float, int, Path]]:
+        """Time of last use, size and path, oldest first. Other files in the folder are not ours to touch."""
+        found = []
+        with suppress(OSError), os.scandir(self.folder) as listing:
+            for item in filter(lambda item: name.fullmatch(item.name), listing):
+                with suppress(OSError):  # Another run may have just removed it.
+                    found.append((item.stat().st_mtime, item.stat().st_size, Path(item.path)))
+        return sorted(found)
+
+    def trim(self, to_bytes: int | None = None) -> None:
+        """Drop the entries used longest ago."""
+        Cache._written_bytes, entries = 0, self.files()
+        excess_bytes = sum(size for _, size, _ in entries) - (self.cap_bytes if to_bytes is None else to_bytes)
+        doomed = [path for used, _, path in self.files(PART_NAME) if used < time.time() - ABANDONED_AFTER_S]
+        for _, size, path in entries:
+            if excess_bytes > 0 or to_bytes == 0:
+                doomed.append(path)
+                excess_bytes -= size
+        for path in doomed:
+            with suppress(OSError):
+                path.unlink()

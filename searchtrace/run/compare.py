@@ -1,0 +1,198 @@
+"""Rules paired on the same flows. A flow that cannot be paired is counted, with its cause."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from searchtrace.model.columns import COMPARISON, Row, rounded
+from searchtrace.model.compared import AT_CHOKEPOINT, USUAL, VALUES, Value, checked_values
+from searchtrace.model.errors import UsageError, suggest
+from searchtrace.run.labels import check_grouping
+from searchtrace.run.summary import SAME_FLOW, in_groups, is_what_if, label_names, require, rule_titles
+
+CONFIDENCE = 0.95
+LEAST_PAIRS = 6  # With five, even the least and greatest differences miss the true median once in 16 times.
+RESAMPLES = 2000  # Fifty then lie beyond each end of the interval.
+RESAMPLED_AT_ONCE = 2_000_000  # Differences; it bounds the memory.
+NAMES_A_RULE = ("rule", "algorithm", "params")
+CAUSES = {  # Each follows a rule's name.
+    "loss-first": "did not exit before the loss",
+    "censored": "did not exit before the sender did",
+    "no-exit": "did not exit before the trace ended",
+    "unfit": "met an unfit flow",
+    "error": "gave an error",
+    "declined": "could not be predicted",
+}
+
+
+def compare(
+    runs: pd.DataFrame,
+    rules: Sequence[str] | None = None,
+    values: Sequence[str] | None = None,
+    by: Sequence[str] = (),
+    seed: int = 0,
+) -> pd.DataFrame:
+    """A row for each group, value and rule against the first. The groups' columns come first, in the order of `by`."""
+    require(runs, ["file", "algorithm", "status"])
+    kind = "predicted" if is_what_if(runs) else "replayed"
+    names = check_pairable(check_grouping(by, label_names(runs), runs.columns))
+    check_seed(seed)
+    runs = runs.reset_index(drop=True)
+    runs = runs.assign(rule=rule_titles(runs))
+    baseline, *others = _chosen(rules, list(dict.fromkeys(runs["rule"])))
+    wanted = checked_values(values, kind) or USUAL[kind]
+    require(runs, ["verdict" if name == AT_CHOKEPOINT else name for name in wanted] + ["size_mb"] * is_what_if(runs))
+    runs = runs[runs["rule"].isin([baseline, *others])]
+    flows = _flow_numbers(runs)
+    # A column such as `verdict` differs between rules. A flow then goes where its baseline's row does.
+    homes = runs.loc[(runs["rule"] != baseline).sort_values(kind="stable").index, names]
+    homes = homes.set_index(flows[homes.index].to_numpy())
+    own = {column.name for column in COMPARISON}
+    headings = [f"by_{name}" if name in own else name for name in names]
+    rows = []
+    for key, group in in_groups(homes[~homes.index.duplicated()], names):
+        of_group = runs[flows.isin(group.index)]
+        for name in wanted:
+            for size_mb, of_size in _sizes(of_group, flows, VALUES[name]):
+                sides = {rule: _side(of_size[of_size["rule"] == rule], flows, name) for rule in (baseline, *others)}
+                shared = {"value": name, "baseline": baseline, "kind": kind, "size_mb": size_mb}
+                shared |= dict(zip(headings, key, strict=True))
+                rows += [
+                    shared | {"rule": rule} | _paired(sides, rule, baseline, group.index, VALUES[name], seed)
+                    for rule in others
+                ]
+    types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in COMPARISON}
+    return pd.DataFrame(rows, columns=[*headings, *types]).astype(types)
+
+
+def check_pairable(by: list[str]) -> list[str]:
+    if named := [name for name in by if name in NAMES_A_RULE]:
+        raise UsageError(f"Each rule has its own rows already, so there is no need to group by {named[0]}.")
+    return by
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise UsageError(f"The seed is {seed!r}. Give a whole number, 0 or more.")
+
+
+def _chosen(rules: Sequence[str] | None, present: list[str]) -> list[str]:
+    chosen = list(dict.fromkeys(rules or present))
+    for rule in chosen:
+        if rule not in present:
+            raise UsageError(f"The rows hold no rule '{rule}'. {suggest(rule, present)}")
+    return check_enough(chosen)
+
+
+def check_enough(rules: list[str]) -> list[str]:
+    if len(rules) < 2:
+        raise UsageError(
+            f"A comparison needs two different rules or more, and has {''.join(rules) or 'none'} alone. "
+            "Name the baseline first, as in -a hystart -a search."
+        )
+    return rules
+
+
+def _flow_numbers(runs: pd.DataFrame) -> "pd.Series[int]":
+    """A label counts only where it tells two runs of a flow apart. Any other may be the user's note on one rule."""
+    same = [name for name in SAME_FLOW if name in runs]
+    repeats = runs.groupby([*same, "rule", *["size_mb"] * is_what_if(runs)], dropna=False)
+    return runs.groupby(same + [n for n in label_names(runs) if repeats[n].nunique().max() > 1], dropna=False).ngroup()
+
+
+def _sizes(rows: pd.DataFrame, flows: "pd.Series[int]", value: Value) -> Iterator[tuple[float | None, pd.DataFrame]]:
+    """Each download size by itself, unless each flow was predicted at its own."""
+    if value.kind != "predicted":
+        yield None, rows
+        return
+    sizes = sorted(rows["size_mb"].dropna().unique())
+    if rows["size_mb"].groupby(flows).nunique().max() <= 1:
+        yield (sizes[0] if len(sizes) == 1 else None), rows
+        return
+    for size_mb in sizes if value.by_size else sizes[-1:]:
+        yield size_mb, rows[(rows["size_mb"] == size_mb) | rows["size_mb"].isna()]
+
+
+def _side(rows: pd.DataFrame, flows: "pd.Series[int]", name: str) -> pd.DataFrame:
+    """One rule's figure for each flow, or else why it has none."""
+    causes = CAUSES
+    if name == AT_CHOKEPOINT:
+        causes = CAUSES | {"loss-first": "had changed the sender before the loss"}  # Or else it is simply late.
+        figure = rows["verdict"].astype(object).map({"at-chokepoint": 1, "early": 0, "late": 0})
+    else:
+        figure = rows[name]
+    side = pd.DataFrame(
+        {
+            "flow": flows[rows.index],
+            "figure": figure.astype(float),
+            "why": rows["status"].astype(object).map(causes).astype(object).fillna(VALUES[name].why_empty),
+            "inexact": rows["exact"].astype("boolean").eq(False).fillna(False) if "exact" in rows else False,
+        }
+    ).drop_duplicates(["flow", "figure"])
+    side.loc[side.duplicated("flow", keep=False), ["figure", "why"]] = np.nan, "had rows that disagree"
+    return side.drop_duplicates("flow").set_index("flow")
+
+
+def _paired(
+    sides: dict[str, pd.DataFrame], rule: str, baseline: str, flows: "pd.Index[Any]", value: Value, seed: int
+) -> Row:
+    ours, theirs = (sides[name].reindex(flows) for name in (rule, baseline))
+    paired = ours["figure"].notna() & theirs["figure"].notna()
+    own, base = ours["figure"][paired].to_numpy(float), theirs["figure"][paired].to_numpy(float)
+    differences = own - base
+    row: Row = {
+        "pairs": len(own),
+        "left_out": len(flows) - len(own),
+        "left_out_why": _why_left_out({baseline: theirs[~paired], rule: ours[~paired]}),
+        "inexact_pairs": int((ours["inexact"][paired].astype(bool) | theirs["inexact"][paired].astype(bool)).sum()),
+        "better": value.better,
+        "higher": int((differences > 0).sum()),
+        "lower": int((differences < 0).sum()),
+        "ties": int((differences == 0).sum()),
+    }
+    if value.better:
+        gains = differences if value.better == "higher" else -differences
+        row |= {"wins": int((gains > 0).sum()), "losses": int((gains < 0).sum())}
+    if len(own):
+        medians = {"median_difference": differences, "rule_median": own, "baseline_median": base}
+        if value.name != AT_CHOKEPOINT and (base > 0).all():
+            medians["median_change"] = own / base - 1
+        row |= {name: rounded(float(np.median(figures))) for name, figures in medians.items()}
+        row |= {"rule_mean": rounded(float(own.mean())), "baseline_mean": rounded(float(base.mean()))}
+    if len(own) < LEAST_PAIRS:
+        return row | {"note": f"too few pairs for an interval, which needs {LEAST_PAIRS}"}
+    return row | _uncertainty(np.sort(differences), row["higher"], row["lower"], seed)
+
+
+def _why_left_out(sides: dict[str, pd.DataFrame]) -> str | None:
+    """Each flow counts once, under the baseline's cause if it has one: "3 where search gave an error; 1 where..."."""
+    causes = []
+    whys = [side["why"].astype(object).fillna("had no row").where(side["figure"].isna(), "") for side in sides.values()]
+    for pair in zip(*whys, strict=True):
+        first = next(f"{rule} {why}" for rule, why in zip(sides, pair, strict=True) if why)
+        causes.append(f"both {pair[0]}" if pair[0] == pair[1] else first)
+    counts = pd.Series(causes, dtype=object).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    return "; ".join(f"{count} where {cause}" for cause, count in counts.items()) or None
+
+
+def _uncertainty(differences: Any, higher: int, lower: int, seed: int) -> Row:
+    from scipy import stats
+
+    drawn = stats.bootstrap(
+        (differences,),
+        np.median,
+        n_resamples=RESAMPLES,
+        batch=max(1, RESAMPLED_AT_ONCE // len(differences)),
+        confidence_level=CONFIDENCE,
+        method="percentile",
+        rng=np.random.default_rng(seed),
+    ).confidence_interval
+    # A bootstrap of few pairs is too narrow: that of seven holds the true median only 7 times in 8.
+    exact = stats.quantile_test(differences).confidence_interval(CONFIDENCE)
+    return {
+        "difference_low": rounded(float(min(drawn.low, exact.low))),
+        "difference_high": rounded(float(max(drawn.high, exact.high))),
+        "p_value": rounded(float(stats.binomtest(higher, higher + lower).pvalue)) if higher + lower else 1.0,
+    }

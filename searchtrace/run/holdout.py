@@ -1,0 +1,115 @@
+"""How the first setting of a ranking does on runs that had no part in choosing it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from searchtrace.model.arrays import Array
+from searchtrace.run.predicted_costs import on_common_flows
+from searchtrace.run.ranking import fit_of_windows, replayed
+
+Z_95 = 1.959964
+RESAMPLES = 2000
+LEAST_RESAMPLED = 6  # Fewer values cannot give a 95% interval without assuming their distribution.
+Interval = tuple[float, float, float]  # A value, and its low and high ends
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """The best setting and the default on the held-out runs. Intervals are 95%."""
+
+    table: pd.DataFrame
+    gain: float  # In the share at the chokepoint, best less default
+    gain_low: float
+    gain_high: float
+    tuning_files: list[str]
+    held_out_files: list[str]
+    aim_gain: Interval = (math.nan,) * 3  # In what was ranked by: share gained, share of time saved or resends saved
+
+
+def split(runs: pd.DataFrame, share: float, seed: int) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """The tuning and the held-out rows; None with fewer than two files. A file's flows stay together."""
+    files = replayed(runs)["file"].unique()
+    if len(files) < 2:
+        return None
+    count = min(max(1, round(share * len(files))), len(files) - 1)
+    held = runs["file"].isin(files[np.random.default_rng(seed).permutation(len(files))[:count]])
+    return replayed(runs[~held]), replayed(runs[held])
+
+
+def wilson(hits: int, count: int) -> tuple[float, float]:
+    centre, half = hits + Z_95**2 / 2, Z_95 * math.sqrt(hits * (count - hits) / count + Z_95**2 / 4)
+    return max(0.0, (centre - half) / (count + Z_95**2)), min(1.0, (centre + half) / (count + Z_95**2))
+
+
+def paired_gain(first: Array, second: Array) -> tuple[float, float, float]:
+    """The difference of two shares on the same runs, with Bonett and Price's adjusted interval."""
+    count = len(first) + 2
+    wins, losses = ((np.count_nonzero(a & ~b) + 1) / count for a, b in ((first, second), (second, first)))
+    half = Z_95 * math.sqrt((wins + losses - (wins - losses) ** 2) / count)
+    return (
+        float(first.mean() - second.mean()),
+        max(-1.0, wins - losses - half),
+        min(1.0, wins - losses + half),
+    )
+
+
+def _resampled(values: Array, statistic: Callable[[Array], Any], seed: int) -> Interval:
+    """With a bootstrap's interval."""
+    value = float(statistic(values)) if len(values) else math.nan
+    if len(values) < LEAST_RESAMPLED:
+        return value, math.nan, math.nan
+    generator = np.random.default_rng(seed)
+    found = [statistic(generator.choice(values, len(values))) for _ in range(RESAMPLES)]
+    return value, float(np.quantile(found, 0.025)), float(np.quantile(found, 0.975))
+
+
+def _of(setting: "pd.Series[Any]", rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["algorithm"].eq(setting["algorithm"]) & rows["params"].fillna("").eq(setting["params"])]
+
+
+def hold_out(
+    tuning: pd.DataFrame,
+    held: pd.DataFrame,
+    ranking: pd.DataFrame,
+    seed: int,
+    rank_by: str = "chokepoint",
+    predictions: pd.DataFrame | None = None,
+) -> Holdout:
+    """`ranking` is of the tuning runs, and has at least one default. `predictions` are of the held-out ones."""
+    settings = {"best": ranking.iloc[0], "default": ranking[ranking["default"]].iloc[0]}
+    lines, hits, fits = [], [], []
+    for role, setting in settings.items():
+        rows = _of(setting, held)
+        hits.append((rows["verdict"].fillna("") == "at-chokepoint").to_numpy(bool))
+        fits.append((fit_of_windows(rows) == "fits").to_numpy(bool))
+        goodputs = rows["goodput_mbps"].dropna().to_numpy(float)
+        low, high = wilson(int(hits[-1].sum()), len(rows))
+        line = {"role": role, "rule": setting["rule"], "runs": len(rows), "n_exited": len(goodputs)}
+        line |= {"at_chokepoint_share": hits[-1].mean(), "share_low": low, "share_high": high}
+        names = ("goodput_mbps_median", "goodput_low_mbps", "goodput_high_mbps")
+        line |= zip(names, _resampled(goodputs, np.median, seed), strict=True)
+        line |= {"late_share": (rows["verdict"].fillna("") == "late").mean(), "fits_share": fits[-1].mean()}
+        lines.append(line)
+    gain, fit_gain = ((0.0, 0.0, 0.0) if ranking["default"].iloc[0] else paired_gain(*pair) for pair in (hits, fits))
+    table, aim_gain = pd.DataFrame(lines), fit_gain if rank_by == "window" else gain
+    if predictions is not None:
+        pair = predictions.index.isin([at for setting in settings.values() for at in _of(setting, predictions).index])
+        common = on_common_flows(predictions[pair])
+        best, default = (_of(setting, common) for setting in settings.values())
+        if len(best) != len(default):  # One of them failed.
+            best = default = common[:0]
+        log_s = np.log([rows["predicted_s"].to_numpy(float) for rows in (best, default)])
+        resends = np.array([rows["predicted_resends"].to_numpy(float) for rows in (best, default)])
+        table["n_predicted"] = len(best)
+        table["predicted_s_mean"] = np.exp(log_s.mean(axis=1)) if len(best) else math.nan
+        table["predicted_resends_mean"] = resends.mean(axis=1) if len(best) else math.nan
+        if rank_by == "download":
+            aim_gain = _resampled(log_s[0] - log_s[1], lambda ratios: -np.expm1(ratios.mean()), seed)
+        else:
+            aim_gain = _resampled(resends[1] - resends[0], np.mean, seed)
+    return Holdout(table, *gain, list(tuning["file"].unique()), list(held["file"].unique()), aim_gain)

@@ -1,0 +1,89 @@
+"""--label: parts of a file's path become columns."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+from searchtrace.model.columns import (
+    DOWNLOADS,
+    GRID_PREFIX,
+    ONCE_FREE,
+    RESULT,
+    SUMMARY,
+    WHATIF,
+    WHATIF_SUMMARY,
+    plain_text,
+)
+from searchtrace.model.errors import UsageError, suggest
+from searchtrace.reading.sources.discover import Input
+
+SUFFIXES = re.compile(r"(\.(pcap\d*|pcapng\d*|cap|dmp|s?qlog|csv|tsv|txt|log|gz|xz|bz2|zst))+$", re.IGNORECASE)
+EXAMPLE = "Write it like '{link}/{sender}/run{run}'."
+TAKEN = {column.name for column in RESULT + DOWNLOADS + SUMMARY + WHATIF + WHATIF_SUMMARY}
+TAKEN -= set(ONCE_FREE)
+
+
+class LabelPattern:
+    """Matches the end of a path, with or without its suffixes. {name} and * stay within one folder name."""
+
+    def __init__(self, pattern: str | None) -> None:
+        self.names: list[str] = []
+        pieces = re.split(r"(\{[^{}]*\}|\*)", (pattern or "").strip().removeprefix("./").strip("/"))
+        parts = [self._wildcard(piece) if at % 2 else re.escape(piece) for at, piece in enumerate(pieces)]
+        if pattern is not None and (not self.names or set("".join(pieces[::2])) & set("{}")):
+            raise UsageError(f"The label pattern '{pattern}' has no {{name}}, or a stray brace. {EXAMPLE}")
+        if "" in pieces[2:-1:2]:
+            raise UsageError(f"The label pattern '{pattern}' has two names with nothing between. {EXAMPLE}")
+        self._regex = re.compile("".join(parts), re.DOTALL)
+        self._depth = "".join(pieces).count("/") + 1
+
+    def _wildcard(self, piece: str) -> str:
+        name = piece[1:-1].strip()
+        if piece == "*":
+            return "[^/]*"
+        if name in self.names:
+            return f"(?P={name})"
+        if not name.isidentifier():
+            raise UsageError(f"'{name}' cannot be a label. Use letters, digits and _, starting with a letter.")
+        if name.lower() in TAKEN | {other.lower() for other in self.names} or name.lower().startswith(GRID_PREFIX):
+            raise UsageError(f"The label '{name}' collides with a result column. Call it '{{my_{name}}}', say.")
+        self.names.append(name)
+        return f"(?P<{name}>[^/]+?)"
+
+    def _match(self, path: str) -> dict[str, str] | None:
+        tail = "/".join(path.replace(os.sep, "/").split("/")[-self._depth :])
+        # Any other suffix is dropped only if it is not the fraction of a number, as in loss0.5.
+        stem = SUFFIXES.sub("", tail) if SUFFIXES.search(tail) else re.sub(r"\.[A-Za-z]\w*$", "", tail)
+        found = self._regex.fullmatch(stem) or self._regex.fullmatch(tail)
+        return {name: plain_text(value) for name, value in found.groupdict().items()} if found else None
+
+    def apply(self, inputs: Sequence[Input]) -> list[dict[str, str] | None]:
+        """None for a file that does not match."""
+        if not self.names:
+            return [{} for _ in inputs]
+        within = [self._match(os.path.relpath(item.name, item.root)) if item.root else None for item in inputs]
+        # Where the pattern fits inside a folder, a shallower file must not borrow that folder's own name.
+        fitting = {item.root for item, labels in zip(inputs, within, strict=True) if labels}
+        return [
+            labels if item.root in fitting else self._match(os.path.abspath(item.name))
+            for item, labels in zip(inputs, within, strict=True)
+        ]
+
+
+def check_grouping(by: str | Sequence[str] | None, labels: Sequence[str], columns: Iterable[object] = ()) -> list[str]:
+    """The names in `by`, as the labels or the columns spell them."""
+    known = list(dict.fromkeys([*labels, *map(str, columns)]))
+    spelt = {name.lower(): name for name in known} | {name: name for name in known}
+    names = []
+    for name in (name.strip() for item in ([by] if isinstance(by, str) else by or ()) for name in str(item).split(",")):
+        if not (found := spelt.get(name) or spelt.get(name.lower().replace("-", "_"))):
+            raise UsageError(f"There is no label '{name}' to group by. {_remedy(name, labels, known[len(labels) :])}")
+        names.append(found)
+    return list(dict.fromkeys(names))
+
+
+def _remedy(name: str, labels: Sequence[str], columns: Sequence[str]) -> str:
+    remedy = suggest(name, labels) if labels else "Make labels with --label."
+    nearest = difflib.get_close_matches(name.lower(), columns, n=1, cutoff=0.75) or ["dst"]
+    return remedy + f" A result column, such as {nearest[0]}, will do too." * bool(columns)

@@ -1,0 +1,185 @@
+"""Counts, shares and quartiles for each rule and label. A run with no exit is counted, never dropped."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from searchtrace.model.columns import (
+    COUNTS,
+    GRID_PREFIX,
+    JUDGED_SHARES,
+    QUARTILES,
+    RESULT,
+    SHARES,
+    STATUSES,
+    SUMMARY,
+    VERDICTS,
+    WHATIF,
+    WHATIF_STATUSES,
+    WHATIF_SUMMARY,
+    labels_named_as_columns,
+)
+from searchtrace.model.errors import UsageError
+from searchtrace.reading.sources.discover import natural_key
+from searchtrace.rules.catalog import BUILT_IN
+from searchtrace.rules.parameters import params_text
+from searchtrace.run.labels import check_grouping
+
+NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
+SAME_FLOW = ("file", "src", "sport", "dst", "dport", "start_utc")
+NO_LABEL = "(none)"
+
+
+def is_what_if(runs: pd.DataFrame) -> bool:
+    return isinstance(runs, pd.DataFrame) and "predicted_s" in runs and "verdict" not in runs
+
+
+def label_names(runs: pd.DataFrame) -> list[str]:
+    known = {column.name for column in (WHATIF if is_what_if(runs) else RESULT)}
+    known -= labels_named_as_columns(list(runs.columns))
+    return [name for name in map(str, runs.columns) if name not in known and not name.startswith(GRID_PREFIX)]
+
+
+def default_grouping(runs: pd.DataFrame, labels: Sequence[str]) -> list[str]:
+    """The labels, less those at the end that only tell single runs apart."""
+    by = list(labels)
+    while by and (runs.groupby(by, dropna=False)["file"].nunique() == 1).mean() > 0.5:
+        by.pop()
+    return by
+
+
+def require(runs: pd.DataFrame, names: Sequence[str]) -> None:
+    if not isinstance(runs, pd.DataFrame):
+        raise UsageError("Give a table of result rows, such as searchtrace.batch() returns.")
+    if missing := [name for name in names if name not in runs]:
+        raise UsageError(f"The table has no column {', '.join(missing)}. Give one that batch or sweep made.")
+
+
+def has_result(runs: pd.DataFrame) -> "pd.Series[bool]":
+    return ~runs["status"].isin(["unfit", "error"])
+
+
+def rule_titles(runs: pd.DataFrame) -> "pd.Series[Any]":
+    """For each row: the rule's name, with the parameters that differ from its defaults."""
+    if "rule" not in runs:
+        return _titles_from_params(runs)
+    titles = runs["rule"].astype(object)
+    return titles.where(titles.notna(), _titles_from_params(runs).to_numpy()) if titles.isna().any() else titles
+
+
+def _titles_from_params(runs: pd.DataFrame) -> "pd.Series[Any]":
+    """Rows of 0.1.0 have no `rule`. A user's rule, whose defaults are unknown, is told only from the other rows."""
+    require(runs, ["algorithm", "params"])
+    pairs = list(zip(runs["algorithm"], runs["params"].fillna(""), strict=True))
+    settings = {pair: pair[1].split(",") for pair in dict.fromkeys(pairs)}
+    usual = {name: set(params_text(kind()).split(",")) for name, kind in BUILT_IN.items()}
+    for (name, _), parts in settings.items():
+        if name not in BUILT_IN:
+            usual[name] = usual.get(name, set(parts)) & set(parts)
+    titles = {}
+    for (name, params), parts in settings.items():
+        changed = ",".join(part for part in parts if part and part not in usual[name])
+        titles[name, params] = f"{name}:{changed}" if changed else name
+    return pd.Series([titles[pair] for pair in pairs], index=runs.index, dtype=object)
+
+
+def group_keys(table: pd.DataFrame, name: str) -> "pd.Series[str]":
+    """The other rules that happen to explain a sender differ from run to run, so its first names its group."""
+    if name == "sender_rule":
+        return table[name].astype(object).fillna("unknown").astype(str).str.replace(";.*", "", regex=True)
+    return table[name].astype(object).fillna(NO_LABEL).astype(str)
+
+
+def in_groups(table: pd.DataFrame, by: Sequence[str]) -> list[tuple[tuple[str, ...], pd.DataFrame]]:
+    """In natural order. Rows with no label are a group too."""
+    if not by:
+        return [((), table)]
+    keys = [group_keys(table, name).to_numpy() for name in by]
+    groups = [(tuple(map(str, key)), rows) for key, rows in table.groupby(keys)]
+    return sorted(groups, key=lambda group: [natural_key(value) for value in group[0]])
+
+
+def count_and_measure(rows: pd.DataFrame) -> dict[str, Any]:
+    statuses, verdicts = rows["status"].value_counts(), rows["verdict"].value_counts()
+    replayed = int(has_result(rows).sum())
+    found: dict[str, Any] = {"runs": len(rows)}
+    found |= {COUNTS[status]: int(statuses.get(status, 0)) for status in STATUSES}
+    for verdict in VERDICTS:
+        found[SHARES[verdict]] = verdicts.get(verdict, 0) / replayed if replayed else float("nan")
+    found["n_judged"] = judged = sum(int(verdicts.get(verdict, 0)) for verdict in JUDGED_SHARES)
+    for verdict, share in JUDGED_SHARES.items():
+        found[share] = verdicts.get(verdict, 0) / judged if judged else float("nan")
+    for name in QUARTILES:
+        values = rows[name].dropna().astype(float)
+        found[f"{name}_n"] = len(values)
+        found |= zip((f"{name}_q1", f"{name}_median", f"{name}_q3"), values.quantile([0.25, 0.5, 0.75]), strict=True)
+    return found
+
+
+def summary_grouping(by: str | Sequence[str] | None, labels: Sequence[str], columns: Iterable[object]) -> list[str]:
+    """A summary has a row for each rule and size in any case."""
+    names = check_grouping(by, labels, [*columns, "rule"])
+    return [name for name in names if name in labels or name not in ("rule", "size_mb")]
+
+
+def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+    """One row for each rule within each group of the labels or columns `by`."""
+    if is_what_if(runs):
+        return summarize_what_if(runs, summary_grouping(by, label_names(runs), runs.columns))
+    require(runs, NEEDED)
+    names = summary_grouping(by, label_names(runs), runs.columns)
+    needed = runs[list(dict.fromkeys([*names, *NEEDED]))].assign(rule=rule_titles(runs))
+    rows = [
+        {**dict(zip(names, key, strict=True)), "rule": rule, **count_and_measure(of_rule)}
+        for key, group in in_groups(needed, names)
+        for rule, of_rule in group.groupby("rule", sort=False)
+    ]
+    return pd.DataFrame(rows, columns=[*names, *(column.name for column in SUMMARY)])
+
+
+def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """A row for each size too, unless each flow was predicted at its own."""
+    require(runs, [column.name for column in WHATIF])
+    flows = runs.groupby([*SAME_FLOW, "rule"], dropna=False)["size_mb"]
+    keys = ["rule", "size_mb"] if flows.nunique().max() > 1 else ["rule"]
+    rows = [
+        {**dict(zip(by, key, strict=True)), **_predictions(of_rule)}
+        for key, group in in_groups(runs, by)
+        for _, of_rule in group.groupby(keys, sort=False, dropna=False)
+    ]
+    return pd.DataFrame(rows, columns=[*by, *(column.name for column in WHATIF_SUMMARY)])
+
+
+def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
+    predicted = rows[rows["status"] == "predicted"]
+    times_s, sized = predicted["predicted_s"], predicted if len(predicted) else rows
+    medians = {
+        "size_mb": sized["size_mb"],
+        "predicted_s_median": times_s,
+        "predicted_change_median": times_s / predicted["recorded_s"] - 1,
+        "predicted_resends_median": predicted["predicted_resends"],
+        "recorded_s_median": predicted["recorded_s"],
+        "self_check_error_median": predicted["self_check_error"].abs(),
+    }
+    return {
+        "rule": rows["rule"].iloc[0],
+        "runs": len(rows),
+        **{f"n_{status}": int((rows["status"] == status).sum()) for status in WHATIF_STATUSES},
+        **{name: values.dropna().astype(float).median() for name, values in medians.items()},
+        "predicted_s_q1": times_s.quantile(0.25),
+        "predicted_s_q3": times_s.quantile(0.75),
+    }
+
+
+def with_columns_of(runs: pd.DataFrame, names: Sequence[str], table: pd.DataFrame) -> pd.DataFrame:
+    """Another table of the same flows, with those of the columns that it lacks, from each flow's first result row."""
+    same_flow, lacking = [name for name in SAME_FLOW if name in table], [name for name in names if name not in table]
+    return table.merge(runs.drop_duplicates(same_flow)[[*same_flow, *lacking]], how="left", on=same_flow)
+
+
+def one_row_a_flow(runs: pd.DataFrame) -> pd.DataFrame:
+    """For what was measured, which every rule's row repeats. Without the flows that were not replayed."""
+    require(runs, ["file", "status"])
+    same_flow = [name for name in SAME_FLOW if name in runs]
+    return runs[has_result(runs)].drop_duplicates(same_flow)

@@ -1,0 +1,90 @@
+"""A sweep is a batch whose rules are the points of a grid, so each capture is parsed once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from searchtrace.model import limits
+from searchtrace.model.columns import GRID_PREFIX, Column, Row
+from searchtrace.model.errors import UsageError
+from searchtrace.predict.what_if_request import checked_request
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.names import rule_name
+from searchtrace.rules.parameters import as_text, params_text
+from searchtrace.run.aims import aim_named
+from searchtrace.run.batch import Batch
+from searchtrace.run.grid import expand
+from searchtrace.run.replays import Replays
+from searchtrace.run.settings import Settings
+from searchtrace.run.what_ifs import WhatIfs
+from searchtrace.run.work import Work
+
+
+def check_holdout(share: object, seed: object) -> None:
+    if share is not None and not (isinstance(share, float) and 0 < share < 1):
+        raise UsageError(f"The holdout is {share!r}. Give a share between 0 and 1, such as 0.3.")
+    if not (isinstance(seed, int) and seed >= 0):
+        raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
+
+
+def _key(rule: ExitRule) -> tuple[str, str]:
+    return rule_name(rule), params_text(rule)
+
+
+class SweepRun:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        rules: Sequence[ExitRule],
+        grid: Mapping[str, Any],
+        settings: Settings,
+        rank_by: str = "chokepoint",
+        **simulating: Any,
+    ) -> None:
+        """`simulating` may hold `size_mb`, `sender` and `queue_kb`. One that is None was not given."""
+        self.rank_by, self.predicts = rank_by, aim_named(rank_by).predicted
+        simulating = {name: value for name, value in simulating.items() if value is not None}
+        if simulating and not self.predicts:
+            raise UsageError("A size, a sender and a queue are only for predictions. Rank by download or resends.")
+        points = expand(rules, grid)
+        self.defaults = [_key(rule) for rule in rules]
+        self._on_grid = {_key(rule) for rule in points}
+        every = points + [rule for rule in rules if _key(rule) not in self._on_grid]
+        self.grid_columns = [_column(name, [getattr(rule, name) for rule in every]) for name in grid]
+        self._values = {
+            _key(rule): {
+                column.name: as_text(value) if column.kind is str else value
+                for column, value in zip(self.grid_columns, (getattr(rule, name) for name in grid), strict=True)
+            }
+            for rule in every
+        }
+        works: list[Work] = [Replays(every, settings.options)]
+        if self.predicts:
+            works.append(_what_ifs(every, settings, **simulating))
+        self.batch = Batch(paths, works, settings)
+        self.columns = (*self.batch.columns(), *self.grid_columns)
+
+    def rows(self, with_defaults: bool = False) -> Iterator[Row]:
+        """A default that is not a point of the grid is replayed only to be ranked."""
+        for row in self.batch.rows():
+            key = (row["algorithm"], row["params"])
+            if with_defaults or key in self._on_grid:
+                yield row | self._values[key]
+
+
+def _what_ifs(rules: Sequence[ExitRule], settings: Settings, size_mb: float | None = None, **more: Any) -> WhatIfs:
+    """As `whatif` makes them by default, so that it gives the same numbers."""
+    if len(rules) > limits.SIMULATED_RULES:
+        raise UsageError(
+            f"{len(rules):,} settings, with the default, are past the limit of {limits.SIMULATED_RULES} for a ranking "
+            "by predictions. Take larger steps, or rank by chokepoint first and narrow the grid."
+        )
+    sizes_mb = None if size_mb is None else [size_mb]
+    return WhatIfs(
+        *checked_request(rules, sizes_mb, paced=settings.paced, capacity_mbps=settings.capacity_mbps, **more)
+    )
+
+
+def _column(name: str, values: Sequence[Any]) -> Column:
+    kinds = {type(value) for value in values if value is not None}
+    kind = next((kind for kind in (bool, int) if kinds == {kind}), float if kinds <= {int, float} else str)
+    return Column(GRID_PREFIX + name, kind)

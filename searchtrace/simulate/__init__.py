@@ -1,1 +1,0 @@
-"""Predictions: a Linux sender, driven by a rule, over a model of the path."""
