@@ -22,9 +22,9 @@ from searchtrace.present.plots.canvas import save
 from searchtrace.present.plots.chart import Chart as _Chart
 from searchtrace.present.plots.composing import LegendChoice as _Legend
 from searchtrace.rules.catalog import Rules as _Rules
-from searchtrace.run import labels as _labelling
-from searchtrace.run import summary as _summary
 from searchtrace.run.settings import Settings as _Settings
+from searchtrace.stats import grouping as _grouping
+from searchtrace.stats import summary as _summary
 
 __all__ = [
     "exit_times",
@@ -117,7 +117,7 @@ def mean_exits(runs: pd.DataFrame, *, ax: Axes | None = None, legend: _Legend = 
 
 def _labels(table: pd.DataFrame, by: Any) -> list[str]:
     _summary.require(table, [])
-    return _labelling.check_grouping(by, [str(name) for name in table.columns])
+    return _grouping.check_grouping(by, [str(name) for name in table.columns])
 
 
 def measured_downloads(

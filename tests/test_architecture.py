@@ -9,7 +9,7 @@ from kit.commands import FLOWS, ROOT
 import searchtrace as st
 
 # Each may import only those before it.
-LAYERS = """version native model system rules network sender reading path evaluate predict run stats present api plot cli
+LAYERS = """version native model system rules network sender reading path evaluate predict stats run present api plot cli
 __init__ __main__""".split()  # noqa: SIM905
 PACKAGE = ROOT / "searchtrace"
 

@@ -8,10 +8,10 @@ from kit.commands import CAMPAIGN, SHARED, needs_shared, rows_of, searchtrace
 
 import searchtrace as st
 from searchtrace.present.sweep_view import ranking_table, sweep_remarks
-from searchtrace.run import predicted_costs
 from searchtrace.run.grid import expand
-from searchtrace.run.holdout import paired_gain, wilson
-from searchtrace.run.ranking import rank
+from searchtrace.stats import predicted_costs
+from searchtrace.stats.holdout import paired_gain, wilson
+from searchtrace.stats.ranking import rank
 
 OFF = str(CAMPAIGN / "l*/hystart-off")
 

@@ -14,14 +14,14 @@ from searchtrace.model.errors import UsageError
 from searchtrace.present.tables import to_frame
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.catalog import Rules, resolve
-from searchtrace.run import summary
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
 from searchtrace.run.downloads import USUAL_SIZES_BYTES, Downloads
-from searchtrace.run.pooling import pooling_remarks
 from searchtrace.run.replays import Replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.sweep import SweepRun, check_holdout
+from searchtrace.stats import summary
+from searchtrace.stats.pooling import pooling_remarks
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]

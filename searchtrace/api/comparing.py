@@ -16,15 +16,16 @@ from searchtrace.present.text import counted
 from searchtrace.reading.sources.discover import Input
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.rules.parameters import title
-from searchtrace.run import compare as pairing
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
-from searchtrace.run.labels import LabelPattern, check_grouping
-from searchtrace.run.pooling import pooling_remarks
+from searchtrace.run.labels import LabelPattern
 from searchtrace.run.replays import Replays
 from searchtrace.run.settings import Settings
-from searchtrace.run.summary import SAME_FLOW, is_what_if, label_names, require, rule_titles, with_columns_of
 from searchtrace.run.work import Work
+from searchtrace.stats import compare as pairing
+from searchtrace.stats.grouping import check_grouping
+from searchtrace.stats.pooling import pooling_remarks
+from searchtrace.stats.summary import SAME_FLOW, is_what_if, label_names, require, rule_titles, with_columns_of
 
 Names = str | Sequence[str] | None
 Tables = dict[str, pd.DataFrame]  # Rows by their kind: replayed or predicted

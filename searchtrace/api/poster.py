@@ -19,7 +19,7 @@ from searchtrace.run.batch import Batch
 from searchtrace.run.predicted_exits import PredictedExits
 from searchtrace.run.replays import Replays
 from searchtrace.run.settings import Settings
-from searchtrace.run.summary import SAME_FLOW, has_result, require, rule_titles
+from searchtrace.stats.summary import SAME_FLOW, has_result, require, rule_titles
 
 POSTER_RULES = ("search", "hystart", "hystart++")
 PREDICTED = ["status", "exit_s", "goodput_mbps", "headroom_rtts", "headroom_at_least_s"]

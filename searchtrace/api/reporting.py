@@ -18,12 +18,14 @@ from searchtrace.reading.sources.discover import Input
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.batch import Batch
-from searchtrace.run.compare import check_pairable
 from searchtrace.run.downloads import Downloads
-from searchtrace.run.labels import LabelPattern, check_grouping
+from searchtrace.run.labels import LabelPattern
 from searchtrace.run.replays import Replays
 from searchtrace.run.settings import Settings
-from searchtrace.run.summary import (
+from searchtrace.run.work import Work
+from searchtrace.stats.compare import check_pairable
+from searchtrace.stats.grouping import check_grouping
+from searchtrace.stats.summary import (
     SAME_FLOW,
     default_grouping,
     group_keys,
@@ -32,7 +34,6 @@ from searchtrace.run.summary import (
     require,
     with_columns_of,
 )
-from searchtrace.run.work import Work
 from searchtrace.system.atomic import check_writable
 
 if TYPE_CHECKING:

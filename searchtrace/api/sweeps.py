@@ -10,10 +10,10 @@ from searchtrace.model.errors import UnfitError
 from searchtrace.present import sweep_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import tables_as_text
-from searchtrace.run import predicted_costs
-from searchtrace.run.holdout import Holdout, hold_out, split
-from searchtrace.run.ranking import rank, replayed
 from searchtrace.run.sweep import SweepRun
+from searchtrace.stats import predicted_costs
+from searchtrace.stats.holdout import Holdout, hold_out, split
+from searchtrace.stats.ranking import rank, replayed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -89,7 +89,7 @@ class WhatIf:
         """Time against size, and resends beside it: two axes for each flow, or for each group of the labels `by`."""
         from searchtrace.present.plots.what_if import what_if as draw
         from searchtrace.reading.sources.discover import natural_key
-        from searchtrace.run.summary import NO_LABEL
+        from searchtrace.stats.summary import NO_LABEL
 
         names, groups = self._grouping(by), dict[str, list[Row]]()
         for row in self._rows():
@@ -124,7 +124,7 @@ class WhatIf:
             yield from found.rows()
 
     def _grouping(self, by: str | Sequence[str] | None) -> list[str]:
-        from searchtrace.run.summary import default_grouping, summary_grouping
+        from searchtrace.stats.summary import default_grouping, summary_grouping
 
         labels = self._batch.label_names if self._batch else []
         if (names := summary_grouping(by, labels, [column.name for column in WHATIF])) or not self._batch:
@@ -135,7 +135,7 @@ class WhatIf:
         if not self._batch:
             unread = [what_if_view.WhatIfView([f"error: {row['error']}"], None, []) for row in self._unread[:1]]
             return unread + [what_if_view.forecast_view(found) for found in self._forecasts]
-        from searchtrace.run.summary import SAME_FLOW, summarize_what_if
+        from searchtrace.stats.summary import SAME_FLOW, summarize_what_if
 
         names, declined = self._grouping(by), self.table[self.table["status"] == "declined"]
         reasons = declined.drop_duplicates(list(SAME_FLOW))["reason"]

@@ -113,8 +113,9 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     from searchtrace.present.result_files import write_rows
     from searchtrace.rules.catalog import resolve
     from searchtrace.run.batch import Batch
-    from searchtrace.run.labels import LabelPattern, check_grouping
+    from searchtrace.run.labels import LabelPattern
     from searchtrace.run.replays import Replays
+    from searchtrace.stats.grouping import check_grouping
 
     chosen, columns = resolve(rules), [column.name for column in RESULT]
     asked = check_grouping(by, LabelPattern(shared["labels"]).names, columns)
@@ -126,8 +127,8 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     from searchtrace.present.campaign_view import summary_tables
     from searchtrace.present.tables import to_frame
     from searchtrace.present.terminal import Screen
-    from searchtrace.run.pooling import pooling_remarks
-    from searchtrace.run.summary import NEEDED, default_grouping, has_result, summarize, summary_grouping
+    from searchtrace.stats.pooling import pooling_remarks
+    from searchtrace.stats.summary import NEEDED, default_grouping, has_result, summarize, summary_grouping
 
     runs = to_frame(
         [c for c in done.columns() if c.name in (*NEEDED, "rule", "sender_rule", *asked, *done.label_names)],

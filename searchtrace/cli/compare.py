@@ -51,7 +51,7 @@ def compare(
     The first rule is the baseline. PATH is what batch takes, or a file that batch, sweep or whatif wrote.
     """
     from searchtrace.api.comparing import run
-    from searchtrace.run.compare import CAUSES
+    from searchtrace.stats.compare import CAUSES
 
     # What a user's rule prints must not end up among the results.
     with redirect_stdout(sys.stderr), running(doing="Comparing", **shared) as settings:

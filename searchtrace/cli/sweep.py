@@ -58,9 +58,9 @@ def sweep(
     """
     from searchtrace.present.result_files import write_rows
     from searchtrace.rules.catalog import resolve
-    from searchtrace.run.aims import AIMS
     from searchtrace.run.grid import parse_axes
     from searchtrace.run.sweep import SweepRun, check_holdout
+    from searchtrace.stats.aims import AIMS
 
     check_holdout(holdout, seed)
     check_rows_output(output)

@@ -74,7 +74,8 @@ def whatif(
 
 def _check_outputs(by: Sequence[str], labels: str | None, plot: str | None, output: str | None) -> None:
     from searchtrace.model.columns import WHATIF
-    from searchtrace.run.labels import LabelPattern, check_grouping
+    from searchtrace.run.labels import LabelPattern
+    from searchtrace.stats.grouping import check_grouping
 
     check_grouping(by, LabelPattern(labels).names, [column.name for column in WHATIF])
     if output is not None:

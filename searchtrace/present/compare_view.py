@@ -8,7 +8,7 @@ import pandas as pd
 from searchtrace.model.compared import AT_CHOKEPOINT, VALUES
 from searchtrace.present.campaign_view import percent
 from searchtrace.present.text import TextTable, number
-from searchtrace.run.compare import CAUSES, CONFIDENCE, LEAST_PAIRS
+from searchtrace.stats.compare import CAUSES, CONFIDENCE, LEAST_PAIRS
 
 Line = dict[Any, Any]
 

@@ -9,8 +9,8 @@ from scipy.stats import binomtest
 from searchtrace.model.columns import JUDGED_SHARES
 from searchtrace.model.compared import AT_CHOKEPOINT
 from searchtrace.present.text import counted, number
-from searchtrace.run.compare import CONFIDENCE, LEAST_PAIRS, compare
-from searchtrace.run.summary import has_result, one_row_a_flow, rule_titles
+from searchtrace.stats.compare import CONFIDENCE, LEAST_PAIRS, compare
+from searchtrace.stats.summary import has_result, one_row_a_flow, rule_titles
 
 JUDGED = tuple(JUDGED_SHARES)
 NAMED_SENDERS = 4

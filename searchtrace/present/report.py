@@ -20,9 +20,9 @@ from searchtrace.present.report_flows import shared_folder, single_flows
 from searchtrace.present.text import TextTable, counted, number
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
-from searchtrace.run.compare import compare
-from searchtrace.run.ranking import rank
-from searchtrace.run.summary import (
+from searchtrace.stats.compare import compare
+from searchtrace.stats.ranking import rank
+from searchtrace.stats.summary import (
     SAME_FLOW,
     has_result,
     in_groups,

@@ -22,7 +22,7 @@ from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.plots.what_if import what_if
 from searchtrace.present.result_files import write_rows
 from searchtrace.reading.sources.discover import natural_key
-from searchtrace.run.summary import NO_LABEL, default_grouping, in_groups, label_names
+from searchtrace.stats.summary import NO_LABEL, default_grouping, in_groups, label_names
 from searchtrace.system.atomic import check_writable
 
 MOST_GROUPS = 12

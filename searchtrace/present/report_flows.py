@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.present.text import TextTable, counted, number
-from searchtrace.run.summary import SAME_FLOW, one_row_a_flow, rule_titles
+from searchtrace.stats.summary import SAME_FLOW, one_row_a_flow, rule_titles
 
 WORST_FEW = 3
 CELLS = {"exit_s": "exit (s)", "goodput_mbps": "goodput (Mb/s)", "headroom_rtts": "headroom (RTTs)"}

@@ -9,9 +9,9 @@ from searchtrace.evaluate.verdict import MOST_PIPES
 from searchtrace.predict.what_if import MODEL_ERROR, RESENDS_ERROR
 from searchtrace.present.campaign_view import percent
 from searchtrace.present.text import TextTable, counted, number
-from searchtrace.run.aims import AIMS, conflicts
-from searchtrace.run.holdout import LEAST_RESAMPLED, Holdout
-from searchtrace.run.ranking import FITS
+from searchtrace.stats.aims import AIMS, conflicts
+from searchtrace.stats.holdout import LEAST_RESAMPLED, Holdout
+from searchtrace.stats.ranking import FITS
 
 SHOWN_RANKS = 10
 SHOWN_CAUSES = 3

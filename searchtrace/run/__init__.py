@@ -1,1 +1,1 @@
-"""Many runs at once: finding and labelling files, the trace cache, worker processes, summaries and sweeps."""
+"""Many runs at once: finding and labelling files, the trace cache, worker processes and sweeps."""

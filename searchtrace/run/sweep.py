@@ -10,13 +10,13 @@ from searchtrace.predict.what_if_request import checked_request
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import as_text, params_text
-from searchtrace.run.aims import aim_named
 from searchtrace.run.batch import Batch
 from searchtrace.run.grid import expand
 from searchtrace.run.replays import Replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.what_ifs import WhatIfs
 from searchtrace.run.work import Work
+from searchtrace.stats.aims import aim_named
 
 
 def check_holdout(share: object, seed: object) -> None:

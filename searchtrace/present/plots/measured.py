@@ -21,7 +21,7 @@ from searchtrace.present.plots.chart import (
     span,
 )
 from searchtrace.present.plots.style import INK, measured_look
-from searchtrace.run.summary import in_groups, one_row_a_flow, require
+from searchtrace.stats.summary import in_groups, one_row_a_flow, require
 
 AXES = {
     "transfer_mbps": "File throughput (Mb/s)",

@@ -32,7 +32,7 @@ from searchtrace.present.plots.chart import (
     span,
 )
 from searchtrace.present.plots.style import DASHES, GREY, INK, PALE, SKY, VERDICTS, Look, rule_looks
-from searchtrace.run.summary import has_result, one_row_a_flow, require, rule_titles
+from searchtrace.stats.summary import has_result, one_row_a_flow, require, rule_titles
 
 TRIGGERS = {
     "train": ("#004488", ""),

@@ -8,9 +8,9 @@ import pandas as pd
 
 from searchtrace.evaluate.verdict import LEAST_PIPES, MOST_PIPES, window_fit
 from searchtrace.model.columns import GRID_PREFIX
-from searchtrace.run.aims import AIMS, conflicts, costs
-from searchtrace.run.predicted_costs import SETTING, mean_costs
-from searchtrace.run.summary import rule_titles
+from searchtrace.stats.aims import AIMS, conflicts, costs
+from searchtrace.stats.predicted_costs import SETTING, mean_costs
+from searchtrace.stats.summary import rule_titles
 
 FITS = ("under", "fits", "over")
 

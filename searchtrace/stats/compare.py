@@ -9,8 +9,8 @@ import pandas as pd
 from searchtrace.model.columns import COMPARISON, Row, rounded
 from searchtrace.model.compared import AT_CHOKEPOINT, USUAL, VALUES, Value, checked_values
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.run.labels import check_grouping
-from searchtrace.run.summary import SAME_FLOW, in_groups, is_what_if, label_names, require, rule_titles
+from searchtrace.stats.grouping import check_grouping
+from searchtrace.stats.summary import SAME_FLOW, in_groups, is_what_if, label_names, require, rule_titles
 
 CONFIDENCE = 0.95
 LEAST_PAIRS = 6  # With five, even the least and greatest differences miss the true median once in 16 times.

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.arrays import Array
-from searchtrace.run.predicted_costs import on_common_flows
-from searchtrace.run.ranking import fit_of_windows, replayed
+from searchtrace.stats.predicted_costs import on_common_flows
+from searchtrace.stats.ranking import fit_of_windows, replayed
 
 Z_95 = 1.959964
 RESAMPLES = 2000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from searchtrace.run.summary import has_result, in_groups
+from searchtrace.stats.summary import has_result, in_groups
 
 NAMED_GROUPS = 3
 

@@ -24,7 +24,7 @@ from searchtrace.model.errors import UsageError
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
-from searchtrace.run.labels import check_grouping
+from searchtrace.stats.grouping import check_grouping
 
 NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
 SAME_FLOW = ("file", "src", "sport", "dst", "dport", "start_utc")
