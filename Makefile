@@ -2,15 +2,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 FUZZ_SECONDS ?= 210
-INSTALL ?= $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
-COMPILED := $(foreach part,model reading/capture reading/tcp rules sender path present network,$(wildcard searchtrace/$(part)/*.py))
+SOURCE := pyproject.toml hatch_build.py $(shell find searchtrace -name __pycache__ -prune -o -type f -print)
+# uv installs the libraries while searchtrace compiles. But it does not read pip's settings, so pip is tried after it.
+install = $(BIN)/uv pip install --quiet --python .venv --reinstall-package searchtrace $1 || $(BIN)/pip install --quiet --no-compile $1
 # Libraries are turned into bytecode as they are first imported, which is quicker than doing all of them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench fuzz notebooks docs
+.PHONY: demo install test wheel lint bench fuzz notebooks docs
 
 demo: .venv/with-base
 	@$(BIN)/searchtrace demo
+
+# After an edit. Only what has changed is compiled again.
+install: .venv/with-base
+
+wheel: | $(BIN)/uv
+	$(BIN)/pip install --quiet build
+	$(BIN)/python -m build
 
 test: .venv/with-dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
@@ -21,7 +29,6 @@ lint: .venv/with-dev
 	$(BIN)/mypy
 
 bench: .venv/with-base
-	@$(BIN)/python -m compileall -q searchtrace
 	$(BIN)/python benchmarks/run.py $(PARTS)
 
 fuzz: .venv/with-dev .venv/with-fuzz
@@ -35,11 +42,12 @@ docs: .venv/with-base
 	$(BIN)/python docs/make_reference.py > docs/reference.md
 	$(BIN)/searchtrace demo --plot docs/flow.png
 
-$(BIN)/pip:
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
+	-$(BIN)/pip install --quiet --disable-pip-version-check uv
 
-# Installing also compiles the inner loops that have changed, if there is a C compiler.
-.venv/with-%: pyproject.toml compile_core.py compile_rules.py $(COMPILED) | $(BIN)/pip
-	$(INSTALL) --editable '.$(if $(filter base,$*),,[$*])'
+# Not an editable install, which would run as plain Python
+.venv/with-%: $(SOURCE) | $(BIN)/uv
+	$(call install,'.$(if $(filter base,$*),,[$*])')
 	@touch $@

@@ -1,41 +1,63 @@
-"""Adds the compiled loops to a wheel or an editable install. If they cannot be compiled, the install goes on."""
+"""Compiles the inner loops into a wheel, with mypyc. If that fails, it holds only their source, which runs too."""
 
 import os
-import shlex
-import shutil
-import subprocess
 import sys
-import sysconfig
-import tempfile
-from pathlib import Path
+from glob import glob
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-COMPILER = ["mypy>=2.5,<2.6", "setuptools>=70"]  # mypyc comes with mypy.
+# Each library is built on a core of its own, and again only if its C has changed.
+LIBRARIES = {
+    "network": {"network": "[!_]*"},
+    "flows": {
+        ".": "probe",
+        "model": "vectors progress",
+        "rules": "driver",
+        "reading/capture": "chains wire clocks",
+        "reading/tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending",
+        "sender": "flight window rates pacing",
+        "path": "queue points unloaded standing proven",
+        "present": "cells",
+    },
+}
+# Without NumPy's types, compiled code does not check that a result is an array and no scalar.
+MYPY = ["--config-file=", "--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"]
+# A fused multiply-add rounds once where Python rounds twice. A new compiler's warning must not cost the speed.
+# And a function that another library could replace is never inlined.
+FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off", "-w", "-fno-semantic-interposition"]
 
 
-def can_compile() -> bool:
-    if os.environ.get("SEARCHTRACE_COMPILED") == "0":
-        return False
-    compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "")
-    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
-    return has_headers and (not compiler or bool(shutil.which(compiler[0])))  # Windows names none; setuptools looks.
+def files_of(folders: dict[str, str]) -> list[str]:
+    patterns = [f"searchtrace/{folder}/{name}.py" for folder, names in folders.items() for name in names.split()]
+    return sorted(os.path.normpath(file) for pattern in patterns for file in glob(pattern))
 
 
-class CompileCore(BuildHookInterface):
-    def dependencies(self) -> list[str]:
-        return COMPILER if can_compile() else []
+def compile_libraries() -> dict[str, str]:
+    """Each file that was built, and its place in the wheel."""
+    from mypyc.build import mypycify
+    from setuptools import Distribution
 
+    groups = [(files_of(folders), f"searchtrace.{name}") for name, folders in LIBRARIES.items()]
+    sources = [file for files, _ in groups for file in files]
+    # Level 2 takes twice as long to build, and gains 4 to 8%.
+    extensions = mypycify([*MYPY, "--cache-dir=build/mypy", *sources], separate=groups, opt_level="1", debug_level="0")
+    for extension in extensions:
+        extension.extra_compile_args = [*extension.extra_compile_args, *FLAGS]
+    build = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
+    build.parallel = True
+    build.ensure_finalized()
+    build.run()
+    return {file: os.path.relpath(file, build.build_lib) for file in build.get_outputs()}
+
+
+class Compile(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        self._scratch = tempfile.TemporaryDirectory()
-        folder = [] if version == "editable" else [str(Path(self._scratch.name, "compiled"))]
-        command = [sys.executable, str(Path(self.root, "compile_core.py")), *folder]
-        if not can_compile() or subprocess.run(command).returncode:
-            self.app.display_warning("The inner loops were not compiled, so they will run as plain Python.")
-        elif folder:
-            build_data["force_include"][folder[0]] = "searchtrace/compiled"
+        if version == "editable" or os.environ.get("SEARCHTRACE_COMPILED") == "0":
+            return
+        try:
+            build_data["force_include"].update(compile_libraries())
+        except (Exception, SystemExit) as error:
+            self.app.display_warning(f"The inner loops will run as plain Python. They could not be compiled: {error}")
+        else:
             build_data.update(pure_python=False, infer_tag=True)
-
-    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
-        self._scratch.cleanup()

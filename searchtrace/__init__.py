@@ -7,6 +7,7 @@ so that the command line starts without NumPy or pandas.
 import importlib
 from typing import TYPE_CHECKING
 
+from searchtrace import native as native  # First, since it settles whether compiled modules are imported
 from searchtrace.version import __version__
 
 if TYPE_CHECKING:

@@ -1,3 +1,4 @@
+import contextlib
 import shutil
 
 import matplotlib
@@ -10,6 +11,13 @@ import searchtrace as st
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def outside_the_checkout(tmp_path_factory):
+    """There, a new Python process would import the folder of source in place of the installed package."""
+    with contextlib.chdir(tmp_path_factory.mktemp("start")):
+        yield
 
 
 @pytest.fixture(autouse=True)

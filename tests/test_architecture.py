@@ -9,8 +9,8 @@ from kit.commands import FLOWS, ROOT
 import searchtrace as st
 
 # Each may import only those before it.
-LAYERS = """version native model system rules network sender reading path evaluate predict stats run present api plot cli
-__init__ __main__""".split()  # noqa: SIM905
+LAYERS = """version probe native model system rules network sender reading path evaluate predict stats run present api
+plot cli __init__ __main__""".split()  # noqa: SIM905
 PACKAGE = ROOT / "searchtrace"
 
 
@@ -24,7 +24,7 @@ def imports_of(file):
 
 
 def test_imports_go_one_way():
-    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("compiled/**/*.py")):
+    for file in PACKAGE.rglob("*.py"):
         layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         used = {name.split(".")[1] for name in imports_of(file) if name.startswith("searchtrace.")}
         assert used <= set(LAYERS[: LAYERS.index(layer) + 1]), file
@@ -33,12 +33,12 @@ def test_imports_go_one_way():
 def test_rules_need_only_the_trace_and_the_standard_library():
     for file in (PACKAGE / "rules").glob("*.py"):
         for name in imports_of(file):
-            ours = name.startswith(("searchtrace.rules.", "searchtrace.model.", "searchtrace.native"))
+            ours = name.startswith(("searchtrace.rules.", "searchtrace.model."))
             assert ours or name.split(".")[0] in sys.stdlib_module_names, (file, name)
 
 
 def test_presentation_never_runs_a_rule():
-    runners = {"replay", "RuleDriver", "driver_for", "analyze_flow", "with_notes"}
+    runners = {"replay", "RuleDriver", "analyze_flow", "with_notes"}
     for file in (PACKAGE / "present").rglob("*.py"):
         assert not runners & {name.rpartition(".")[2] for name in imports_of(file)}, file
 

@@ -1,6 +1,5 @@
 import gc
 import os
-import pickle
 import random
 import shutil
 import signal
@@ -9,31 +8,25 @@ import sys
 import sysconfig
 import threading
 import tracemalloc
-from copy import deepcopy
-from importlib import import_module
-from importlib.machinery import EXTENSION_SUFFIXES
 
 import pytest
 from kit.commands import FLOWS, ROOT, searchtrace
 
 import searchtrace as st
 from searchtrace import native
-from searchtrace.predict import engine
+from searchtrace.network.run import run
+from searchtrace.network.setup import Setup
 from searchtrace.predict.steering import Steering
 from searchtrace.reading.inputs import capture_recording
-from searchtrace.reading.tcp import sequence
-from searchtrace.rules.catalog import BUILT_IN
-from searchtrace.rules.driver import RuleDriver
-from searchtrace.rules.twins import driver_for
 from searchtrace.run import cache
 
-needs_compiled = pytest.mark.skipif(not engine.load().compiled, reason=engine.load().notice)
+needs_compiled = pytest.mark.skipif(not native.COMPILED, reason=native.WHY_PLAIN)
 RULES = [None, st.HyStart(), st.HyStartPlusPlus(), st.Search()]
 
 
-def random_run(core, seed):
+def random_run(seed):
     """Between them, the seeds reach each controller and each kind of loss."""
-    draw, setup = random.Random(seed), core.Setup()
+    draw, setup = random.Random(seed), Setup()
     setup.seed, setup.record, setup.milestones = seed, True, [100, draw.randrange(200, 3000)]
     setup.rate_times_us = [0.0, *sorted(draw.uniform(0, 3e6) for _ in range(9))]
     setup.rates_mbps, setup.rtt_us = [draw.uniform(0.5, 60) for _ in range(10)], draw.uniform(2e3, 3e5)
@@ -44,32 +37,53 @@ def random_run(core, seed):
     setup.controller = ("cubic", "reno", "bbr")[seed % 3]
     rule = st.Bbr() if setup.controller == "bbr" else draw.choice(RULES)
     setup.rule = rule and Steering(rule)
-    outcome = core.run(setup)
-    return {name: getattr(outcome, name) for name in vars(import_module("searchtrace.network.setup").Outcome())}
+    outcome = run(setup)
+    return repr([getattr(outcome, name) for name in dir(outcome) if not name.startswith("_")])
+
+
+def python(program, **environment):
+    """What a new process prints. It can import this file."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")} | environment
+    return subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True)
 
 
 @needs_compiled
-@pytest.mark.parametrize("seed", range(30))
-def test_compiled_and_plain_agree_on_every_ack(seed):
-    plain = random_run(engine.plain(), seed)
-    assert len(plain["acks"]) > 20
-    assert random_run(engine.load(), seed) == plain
+def test_compiled_and_plain_agree_on_every_ack():
+    program = "from test_compiled import random_run\nfor seed in range(30): print(random_run(seed))"
+    for seed, plain in zip(range(30), python(program, SEARCHTRACE_COMPILED="0").stdout.splitlines(), strict=True):
+        assert len(plain) > 1000
+        assert hash(random_run(seed)) == hash(plain), seed  # A difference of such long texts takes minutes to show.
 
 
 def test_ci_compiles_the_core():
     """An install that fails to compile goes on, so nothing else would notice."""
     if not os.environ.get("SEARCHTRACE_MUST_COMPILE"):
         pytest.skip("only .ci/run is sure to have a compiler")
-    assert [native.why_plain(part) for part in ("flows", "rules", "simulator")] == [""] * 3
-    assert sequence.__file__.endswith(tuple(EXTENSION_SUFFIXES))
+    assert native.WHY_PLAIN == ""
 
 
-def test_plain_python_can_be_asked_for(monkeypatch):
-    monkeypatch.setenv("SEARCHTRACE_COMPILED", "0")
-    monkeypatch.setattr(native, "why_plain", native.why_plain.__wrapped__)
-    core = engine.load.__wrapped__()
-    assert (core.compiled, core.run.__module__) == (False, "searchtrace.network.run")
-    assert "SEARCHTRACE_COMPILED" in core.notice
+WHICH = """
+from searchtrace import native
+from searchtrace.reading.tcp import sequence
+native.tell_if_plain()
+print(sequence.__file__)
+"""
+
+
+@needs_compiled
+def test_plain_python_can_be_asked_for():
+    usual, plain = python(WHICH), python(WHICH, SEARCHTRACE_COMPILED="0")
+    assert (usual.stdout.endswith(".py\n"), usual.stderr) == (False, "")
+    assert plain.stdout.endswith(".py\n")
+    assert "SEARCHTRACE_COMPILED is 0" in plain.stderr
+
+
+@needs_compiled
+@pytest.mark.parametrize("part", ["vecs", "strings"])
+def test_a_librt_that_compiled_code_cannot_use_leaves_plain_python(part):
+    done = python(f"import librt.{part}; librt.{part}._C_API = None{WHICH}")
+    assert done.stdout.endswith(".py\n")
+    assert "another version of librt" in done.stderr
 
 
 def test_a_what_if_in_plain_python_says_so_once_and_gives_the_same_rows(monkeypatch):
@@ -79,7 +93,7 @@ def test_a_what_if_in_plain_python_says_so_once_and_gives_the_same_rows(monkeypa
     plain = searchtrace(*arguments)
     assert plain.stdout == usual.stdout
     assert plain.stderr.count("plain Python") == 1
-    assert ("plain Python" in usual.stderr) != engine.load().compiled
+    assert ("plain Python" in usual.stderr) != native.COMPILED
 
 
 @needs_compiled
@@ -93,20 +107,6 @@ def test_compiled_and_plain_rebuild_and_replay_alike(name, monkeypatch):
     monkeypatch.setenv("SEARCHTRACE_COMPILED", "0")
     assert outputs() == usual
     assert usual[0].count("\n") > 100
-
-
-@needs_compiled
-@pytest.mark.parametrize("kind", BUILT_IN.values())
-def test_a_built_in_rule_runs_as_its_twin_and_notes_the_same(kind, monkeypatch):
-    def explained():
-        return st.analyze(FLOWS / "wired.pcap.gz", rule).explain(rule).table
-
-    rule = pickle.loads(pickle.dumps(deepcopy(kind())))
-    assert type(driver_for(rule)) is not RuleDriver
-    by_twin = explained()
-    monkeypatch.setattr(native, "why_plain", lambda part: ".")
-    assert type(driver_for(rule)) is RuleDriver
-    assert explained().equals(by_twin)
 
 
 @pytest.mark.parametrize("target", ["class", "ancestor", "instance"])
@@ -124,13 +124,13 @@ def test_a_parameter_may_be_set_to_another_type_afterwards():
 
 
 def test_a_large_capture_in_plain_python_says_why_it_is_slow(monkeypatch, caplog):
-    monkeypatch.setattr(native, "why_plain", lambda part: ", because.")
+    monkeypatch.setattr(native, "COMPILED", False)
     monkeypatch.setattr(native, "tell_if_plain", native.tell_if_plain.__wrapped__)
     st.analyze(FLOWS / "wired.pcap.gz")
     assert caplog.text == ""
     monkeypatch.setattr(capture_recording, "SLOW_IF_PLAIN_PACKETS", 1000)
     st.analyze(FLOWS / "wired.pcap.gz")
-    assert "more slowly, because." in caplog.text
+    assert "more slowly" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["wired", "wired-tso", "wired-hystart-on", "lte"])
@@ -143,37 +143,17 @@ def test_a_flow_leaves_no_column_behind_in_memory(name):
     tracemalloc.start()
     try:
         analyze()
-        held = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, str(ROOT / "searchtrace/*"))])
+        held = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, f"{native.PACKAGE}/*")])
     finally:
         tracemalloc.stop()
     assert [str(block) for block in held.traces if block.size >= 8000] == []  # A column of a thousand ACKs
 
 
-@pytest.fixture
-def copy(tmp_path):
-    return shutil.copytree(ROOT / "searchtrace", tmp_path / "searchtrace", ignore=shutil.ignore_patterns("samples"))
-
-
-def notice_in(package):
-    command = [sys.executable, "-c", "from searchtrace.predict import engine; print(engine.load().notice)"]
-    return subprocess.run(command, cwd=package.parent, capture_output=True, text=True, check=True).stdout.strip()
-
-
-@needs_compiled
-def test_compiled_code_runs_only_beside_its_own_source(copy):
-    assert notice_in(copy) == ""
-    with (copy / "network/cubic.py").open("a") as file:
-        file.write("# Edited\n")
-    assert "its source has changed" in notice_in(copy)
-    shutil.rmtree(copy / "compiled")
-    assert "C compiler" in notice_in(copy)
-
-
-def test_the_caches_key_covers_the_core_and_what_was_compiled(copy, monkeypatch):
+def test_the_caches_key_covers_the_core_and_what_was_compiled(tmp_path, monkeypatch):
+    copy = shutil.copytree(native.PACKAGE, tmp_path / "searchtrace", ignore=shutil.ignore_patterns("samples"))
     monkeypatch.setattr(cache, "__file__", str(copy / "run/cache.py"))
-    (copy / "compiled/flows").mkdir(parents=True, exist_ok=True)
     digests = {cache.code_digest.__wrapped__()}
-    for name in ("reading/tcp/sequence.py", f"compiled/flows/library__mypyc{sysconfig.get_config_var('EXT_SUFFIX')}"):
+    for name in ("reading/tcp/sequence.py", f"flows__mypyc{sysconfig.get_config_var('EXT_SUFFIX')}"):
         with (copy / name).open("ab") as file:
             file.write(b"\n")
         digests.add(cache.code_digest.__wrapped__())
@@ -181,7 +161,7 @@ def test_the_caches_key_covers_the_core_and_what_was_compiled(copy, monkeypatch)
 
 
 def long_run(segments):
-    setup = engine.load().Setup()
+    setup = Setup()
     setup.rates_mbps, setup.rtt_us, setup.milestones = [1000.0], 50e3, [segments]
     return setup
 
@@ -191,7 +171,7 @@ def test_a_long_chain_of_packets_is_freed_without_overflowing_the_stack():
     setup.initial_window, setup.tunes_window, setup.longest_us = 100_000, False, 1000  # It ends with all in flight.
     before = threading.stack_size(512 * 1024)  # As a worker's thread has on macOS
     try:
-        worker = threading.Thread(target=lambda: outcomes.append(engine.load().run(setup)))
+        worker = threading.Thread(target=lambda: outcomes.append(run(setup)))
         worker.start()
         worker.join()
     finally:
@@ -207,8 +187,7 @@ def test_a_signal_stops_a_run_that_calls_no_rule():
     try:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
         with pytest.raises(KeyboardInterrupt) as stop:
-            engine.load().run(setup)
+            run(setup)
     finally:
         signal.signal(signal.SIGVTALRM, before)
     assert "run" in [entry.name for entry in stop.traceback]  # And not just after it
-    assert gc.isenabled()

@@ -14,7 +14,7 @@ from kit.commands import CAMPAIGN, FLOWS, ROOT, searchtrace
 from nbclient import NotebookClient
 
 import searchtrace as st
-from searchtrace.predict import engine
+from searchtrace import native
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -54,7 +54,7 @@ def test_the_examples_run(page):
 
 def test_the_readme_shows_the_demos_real_output():
     shown = searchtrace("demo").stdout
-    if not engine.load().compiled:  # The demo then predicts less.
+    if not native.COMPILED:  # The demo then predicts less.
         shown = shown.partition("self-check")[0]
     stock_sender = searchtrace("analyze", ROOT / "data/paths/geo/hystart.pcap.gz").stdout.splitlines()[1]
     for block in [*shown.split("\n\n"), stock_sender]:

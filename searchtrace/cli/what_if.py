@@ -128,15 +128,15 @@ def _draw(done: "WhatIf", by: Sequence[str], path: str, any_predicted: bool) -> 
 
 
 def show_demo(file: str, rules: Sequence[str]) -> None:
+    from searchtrace import native
     from searchtrace.api.what_if import run
-    from searchtrace.predict import engine
     from searchtrace.predict.what_if_request import checked_request
     from searchtrace.run.settings import Settings
 
     print()
     tell("What each rule would have cost, as 'searchtrace whatif' predicts it:")
     with redirect_stdout(sys.stderr):
-        asked: dict[str, Any] = {} if engine.load().compiled else SLOW_DEMO
+        asked: dict[str, Any] = {} if native.COMPILED else SLOW_DEMO
         done = run(file, *checked_request(rules, **asked), Settings())
     _show(done)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
+from searchtrace import native
 from searchtrace.evaluate.options import Options
 from searchtrace.model import limits
 from searchtrace.model.errors import UsageError
-from searchtrace.predict import engine
 from searchtrace.predict.what_if import Request
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
@@ -46,7 +46,7 @@ def checked_request(
     if sizes_bytes and (why := why_too_much(sizes_bytes[-1], runs, len(chosen))):
         raise UsageError(f"Together, {why}.")
     queue_bytes = None if queue_kb is None else float(queue_kb) * 1e3
-    engine.tell_if_slow()  # Every what-if passes here, and none of its workers does.
+    native.tell_if_plain()  # Every what-if passes here, and none of its workers does.
     return chosen, Request(sizes_bytes, int(runs), int(seed), controller, bool(paced), capacity_mbps, queue_bytes)
 
 

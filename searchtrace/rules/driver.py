@@ -3,13 +3,13 @@
 import copy
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, Final, Protocol
 
-from searchtrace.model.ack import Ack
+from searchtrace.model.ack import ACK_FIELDS, Ack
 from searchtrace.model.errors import RuleError, blame
 from searchtrace.model.limits import WINDOW_SEGMENTS
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.making import ack_from, acks_from
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.outcomes import Exit, RuleRun
 from searchtrace.rules.signals import RuleSignals
@@ -19,6 +19,11 @@ FIRST_BLOCK_ACKS: Final = 256  # Many rules stop early, but so many cost little 
 
 
 Maker = Callable[[Any, dict[str, Any]], list[Any]]
+
+
+def acks_from(rows: Any, derived: dict[str, Any]) -> list[Ack]:
+    columns = [(derived[name] if name in derived else rows[name]).tolist() for name in ACK_FIELDS]
+    return list(map(tuple.__new__, repeat(Ack), zip(*columns, strict=True)))
 
 
 class Recorded(Protocol):
@@ -36,9 +41,7 @@ class Recorded(Protocol):
 class RuleDriver:
     """The rule given is never changed, and whatever its code raises becomes a RuleError."""
 
-    def __init__(
-        self, rule: ExitRule, with_notes: bool = False, simulated: bool = False, is_copy: bool = False
-    ) -> None:
+    def __init__(self, rule: ExitRule, with_notes: bool = False, simulated: bool = False) -> None:
         self.signals, self._name = RuleSignals(with_notes, simulated), rule_name(rule)
         self.exit: Exit | None = None
         self.window: int | None = None  # The last that the rule set, for a simulation to take
@@ -48,7 +51,7 @@ class RuleDriver:
         self._action_index: int | None = None
         self._notes: list[tuple[int, dict[str, Any]]] = []
         try:
-            self._rule = rule if is_copy else copy.deepcopy(rule)
+            self._rule = copy.deepcopy(rule)
             object.__setattr__(self._rule, "_host", self.signals)
             self._rule.start()
         except (Exception, SystemExit) as error:
@@ -72,9 +75,6 @@ class RuleDriver:
         if self._action_index is None and signals.action is not None:
             self._action_index = index
         return found is not None
-
-    def step_fields(self, index: int, fields: tuple[Any, ...]) -> bool:
-        return self.step(index, ack_from(fields))
 
     def run(self, acks: Recorded, stop: int) -> None:
         """Step on, until the ACK at `stop` or the exit."""

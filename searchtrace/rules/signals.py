@@ -10,6 +10,6 @@ class RuleSignals:
         self.simulated = simulated
         self.window: int | None = None  # Set on this ACK
         self.notes: list[dict[str, Any]] | None = [] if wants_notes else None
-        self.action: str | None = None
-        self.slows_sender = False
-        self.wake_us = 0
+        self.action: Any = None
+        self.slows_sender: Any = False
+        self.wake_us: Any = 0

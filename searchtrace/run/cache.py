@@ -34,7 +34,7 @@ def code_digest() -> str:
     for file in sorted(package.rglob("*.py")):
         if file.relative_to(package).parts[0] not in CANNOT_SHAPE_A_TRACE:
             digest.update(file.read_bytes())
-    for file in sorted(package.glob(f"compiled/*/library*{EXTENSION_SUFFIXES[0]}")):
+    for file in sorted(package.glob(f"*__mypyc{EXTENSION_SUFFIXES[0]}")):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 

@@ -14,7 +14,6 @@ from searchtrace.rules.driver import Maker, RuleDriver
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.rules.outcomes import RuleRun
 from searchtrace.rules.parameters import title
-from searchtrace.rules.twins import driver_for
 
 STRETCH_ACKS = 4096  # Few enough, as objects, to stay in the processor's cache
 
@@ -118,7 +117,7 @@ def replay_all(rules: Sequence[ExitRule], stream: AckStream, with_notes: bool = 
                 continue
             try:
                 if at not in drivers:
-                    drivers[at] = driver_for(rules[at], with_notes, stream.obeyed)
+                    drivers[at] = RuleDriver(rules[at], with_notes, stream.obeyed)
                 driver = drivers[at]
                 driver.run(stream, min(stop, count))
                 if driver.exit or driver.next_index >= count:

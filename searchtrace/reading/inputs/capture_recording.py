@@ -32,7 +32,6 @@ ALWAYS_REBUILT = 500  # Flows, in a second or two. With more, only those that ar
 SMALL_MSS_BYTES = 500  # IPv4's default of 536, less options. No sender offloads smaller segments.
 LEAST_MSS_BYTES = 48  # Linux's tcp_min_snd_mss
 SLOW_IF_PLAIN_PACKETS = 100_000  # They take seconds if they are not compiled.
-SLOWLY = "Flows are being rebuilt by plain Python, which gives the same results up to 20 times more slowly"
 
 
 def begins_capture(head: Callable[[int], bytes]) -> bool:
@@ -86,7 +85,7 @@ class CaptureRecording:
                 "'searchtrace flows' lists them all."
             )
         if self.connections["packets"][self.flows.connection[chosen]].sum() > SLOW_IF_PLAIN_PACKETS:
-            native.tell_if_plain("flows", SLOWLY)
+            native.tell_if_plain()
         return len(chosen), self._from_the_sender(chosen, selection, past_loss)
 
     def _from_the_sender(
