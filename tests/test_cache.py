@@ -83,13 +83,14 @@ def test_two_runs_at_once(small_campaign):
     assert "6 from the cache" in searchtrace("batch", small_campaign, "-o", "c.csv").stderr
 
 
-def test_an_entry_of_release_0_1_0_is_not_read_but_is_counted_and_cleared():
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_an_entry_of_a_release_is_not_read_but_is_counted_and_cleared(release):
     capture = FLOWS / "wired-random-loss.pcap.gz"  # The stored entry is of this capture.
-    # Where 0.1.0 put it, and a second copy for a capture that has since been moved
+    # Where the release put it, and a second copy for a capture that has since been moved
     named_by = f"([{str(capture)!a}], Selection(every=False, port=None, address=None))"
     Path(".cache").mkdir()
     for name in (hashlib.sha256(named_by.encode()).hexdigest()[:32], "0" * 32):
-        shutil.copy(ROOT / "tests/stored/0.1.0-cache-entry.npz.zst", f".cache/{name}.v1.npz.zst")
+        shutil.copy(ROOT / f"tests/stored/{release}-cache-entry.npz.zst", f".cache/{name}.v1.npz.zst")
     assert ": 2 captures" in searchtrace("cache").stdout
     assert "0 from the cache" in searchtrace("batch", capture, "-o", "out.csv").stderr
     assert rows_of(Path("out.csv").read_text()) == rows_of(searchtrace("analyze", capture, "--format", "csv").stdout)

@@ -11,8 +11,9 @@ from kit.interface import describe
 import searchtrace as st
 from searchtrace.model.columns import ONCE_FREE, RESULT
 
-RELEASED = json.loads((ROOT / "tests/stored/0.1.0.json").read_text())
-ACK_FIELDS = [name for name, _, _ in RELEASED["signatures"]["Ack"]]
+RELEASES = {version: json.loads((ROOT / f"tests/stored/{version}.json").read_text()) for version in ("0.1.0", "0.2.0")}
+RULE_CLASSES = sorted({rule["class"] for release in RELEASES.values() for rule in release["rules"].values()})
+each_release = pytest.mark.parametrize("released", RELEASES.values(), ids=RELEASES)
 
 
 @pytest.fixture(scope="module")
@@ -44,18 +45,20 @@ def broken_calls(then, now):
     return broken + [name for name, (_, kind, default) in places.items() if default is None and "VAR" not in kind]
 
 
-@pytest.mark.parametrize("part", [part for part in RELEASED if part != "signatures"])
-def test_nothing_released_is_lost(today, part):
-    assert lost(RELEASED[part], today[part]) == []
+@each_release
+def test_nothing_released_is_lost(today, released):
+    assert lost({part: then for part, then in released.items() if part != "signatures"}, today) == []
 
 
-def test_released_calls_still_bind(today):
-    broken = {name: broken_calls(then, today["signatures"][name]) for name, then in RELEASED["signatures"].items()}
+@each_release
+def test_released_calls_still_bind(today, released):
+    broken = {name: broken_calls(then, today["signatures"][name]) for name, then in released["signatures"].items()}
     assert {name: parameters for name, parameters in broken.items() if parameters} == {}
 
 
-def test_released_commands_require_nothing_new(today):
-    for command, then in RELEASED["commands"].items():
+@each_release
+def test_released_commands_require_nothing_new(today, released):
+    for command, then in released["commands"].items():
         added = {word: option for word, option in today["commands"][command].items() if word not in then}
         assert [word for word, option in added.items() if option["required"]] == [], command
 
@@ -70,7 +73,7 @@ def test_the_comparison_passes_additions_and_fails_the_rest():
     assert broken_calls([a], [a, ["c", "KEYWORD_ONLY", None]]) == ["c"]
 
 
-@pytest.mark.parametrize("name", [rule["class"] for rule in RELEASED["rules"].values()])
+@pytest.mark.parametrize("name", RULE_CLASSES)
 def test_a_users_subclass_of_a_built_in_rule(name):
     built_in = getattr(st, name)
 
@@ -97,8 +100,10 @@ def values_of_ack(number):
 
 @pytest.mark.parametrize("by_keyword", [False, True], ids=["by position", "by keyword"])
 def test_a_rule_driven_by_hand_with_the_released_fields(by_keyword):
+    names = [name for name, _, _ in RELEASES["0.1.0"]["signatures"]["Ack"]]
+
     def ack(number):
-        fields = dict(zip(ACK_FIELDS, values_of_ack(number), strict=True))
+        fields = dict(zip(names, values_of_ack(number), strict=True))
         made = st.Ack(**fields) if by_keyword else st.Ack(*fields.values())
         assert {name: getattr(made, name) for name in fields} == fields
         return made
@@ -107,8 +112,8 @@ def test_a_rule_driven_by_hand_with_the_released_fields(by_keyword):
     rule = st.HyStartPlusPlus()
     rule.start()
     assert next(number for number in range(1, 100) if rule.on_ack(ack(number))) == 61
-    for released in RELEASED["rules"].values():
-        rule = getattr(st, released["class"])()
+    for name in RULE_CLASSES:
+        rule = getattr(st, name)()
         rule.start()
         assert rule.on_ack(ack(1)) is None
 
@@ -123,5 +128,5 @@ def test_a_released_label_may_have_a_new_columns_name(name):
 
 
 def test_each_new_result_column_may_be_a_label():
-    taken_then = {name for names in RELEASED["columns"].values() for name in names}
+    taken_then = {name for names in RELEASES["0.1.0"]["columns"].values() for name in names}
     assert {column.name for column in RESULT} - taken_then <= set(ONCE_FREE)

@@ -3,22 +3,24 @@
 It uses only what a user can reach, so it describes any release that is on the import path.
 """
 
+import csv
 import dataclasses
 import inspect
 import json
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import click
+from click.testing import CliRunner
 
 import searchtrace as st
 from searchtrace.cli import searchtrace as commands
 
-MADE_BY_US = ("Capture", "Explanation", "Flow", "Result", "Spectrum", "Sweep")  # Users never call these classes.
+SHORT = Path(__file__).parents[2] / "data/campaign/lte/hystart-off/run1.pcap.gz"
+MADE_BY_US = ("Capture", "Explanation", "Flow", "Result", "Spectrum", "Sweep", "WhatIf")  # Users never call these.
+NOT_PUBLIC = ("rates", "policer", "noise", "mbps_hint", "overflow_share")  # As PathModel says of them
 
 
 def signature(call):
@@ -26,16 +28,38 @@ def signature(call):
     return [
         [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)]
         for p in inspect.signature(call).parameters.values()
+        if p.name not in NOT_PUBLIC and not p.name.startswith("_")
     ]
 
 
 def public(thing):
-    return sorted(name for name in dir(thing) if not name.startswith("_"))
+    return sorted(name for name in dir(thing) if name not in NOT_PUBLIC and not name.startswith("_"))
 
 
 def printed(*arguments):
-    command = [sys.executable, "-m", "searchtrace", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    done = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def header(text):
+    return next(csv.reader(text.splitlines()))
+
+
+def columns_of_commands(folder, out):
+    one, many = [SHORT], [folder, "-j", 1]
+    small = ["--size-mb", 0.1]
+    calls = {name: [name, *one] for name in ("acks", "analyze", "flows", "path", "spectrum")}
+    calls["path --series"] = ["path", *one, "--series"]
+    calls["whatif"] = ["whatif", *one, "-a", "none", "--runs", 1, *small, "--no-cache"]
+    calls["compare"] = ["compare", *many, "-a", "hystart", "-a", "search", "--no-cache"]
+    for rule in ("search", "hystart", "hystart++", "best", "bbr"):
+        calls[f"explain {rule}"] = ["explain", *one, "-a", rule]
+    found = {name: header(printed(*words, "--format", "csv")) for name, words in calls.items()}
+    for name, more in {"batch": [], "sweep": ["--grid", "thresh=0.3"]}.items():
+        printed(name, *many, "-a", "search", *more, "--no-cache", "-o", out)
+        found[name] = header(out.read_text())
+    return found
 
 
 def option(parameter):
@@ -59,14 +83,20 @@ def command_line():
     return found
 
 
-def describe(folder):
+def describe(scratch):
+    folder = Path(scratch) / "runs"
+    folder.mkdir()
     for run in (1, 2):
-        shutil.copy(st.sample(), Path(folder) / f"run{run}.pcap.gz")
-    capture = st.read(st.sample())
+        shutil.copy(SHORT, folder / f"run{run}.pcap.gz")
+    capture = st.read(SHORT)
     flow = capture.flow()
     result = flow.replay("all")
     sweep = st.sweep(folder, "search", {"thresh": [0.3]}, holdout=0.5, jobs=1, cache=False)
     runs = st.batch(folder, "search", jobs=1, cache=False)
+    what_if = st.what_if(st.PathModel(10, 20, 50_000), ["none", "search"], sizes_mb=0.1, runs=1)
+    by_time = st.sweep(
+        folder, "search", {"thresh": [0.3]}, holdout=0.5, rank_by="download", size_mb=0.1, jobs=1, cache=False
+    )
 
     named = {name: getattr(st, name) for name in st.__all__}
     named |= {f"plot.{name}": getattr(st.plot, name) for name in st.plot.__all__}
@@ -76,6 +106,7 @@ def describe(folder):
     objects = {"Capture": capture, "Flow": flow, "Result": result, "Explanation": result.explain("search")}
     objects |= {"Spectrum": flow.spectrum(), "Sweep": sweep, "Sweep.holdout": sweep.holdout}
     objects |= {"ExitRule": st.ExitRule(), "Exit": st.Exit()}
+    objects |= {"WhatIf": what_if, "PathModel": flow.path}
     calls = {name: it for name, it in named.items() if callable(it) and name not in (*MADE_BY_US, *errors)}
     for owner, thing in objects.items():
         calls |= {f"{owner}.{n}": getattr(thing, n) for n in public(thing) if inspect.ismethod(getattr(thing, n))}
@@ -84,8 +115,11 @@ def describe(folder):
     tables |= {"kernel log": flow.kernel_log(), "summary": st.summarize(runs), "sweep": sweep.table}
     tables |= {"ranking": sweep.ranking, "holdout": sweep.holdout.table}
     tables["downloads"] = st.download_times(folder, [1], jobs=1, cache=False)
+    tables |= {"what-if": what_if.table, "what-if summary": st.summarize(what_if.table), "rates": flow.path.series}
+    tables |= {"comparison": st.compare(what_if.table), "ranking by time": by_time.ranking}
+    tables["holdout by time"] = by_time.holdout.table
     columns = {name: list(table.columns) for name, table in tables.items()}
-    columns["spectrum"] = printed("spectrum", st.sample(), "--format", "csv").splitlines()[0].split(",")
+    columns["spectrum"] = header(printed("spectrum", SHORT, "--format", "csv"))
     # The reference page is generated from the table of codes, and a test keeps it current.
     reference = (Path(st.__file__).parents[1] / "docs/reference.md").read_text()
     warnings = re.search(r"^## Warning.*?(?=^## |\Z)", reference, re.DOTALL | re.MULTILINE)[0]
@@ -100,6 +134,7 @@ def describe(folder):
         "rule names": list(result.table.algorithm),
         "commands": command_line(),
         "columns": columns,
+        "columns of commands": columns_of_commands(folder, Path(scratch) / "out.csv"),
         "warning codes": re.findall(r"^\| `([\w-]+)`", warnings, re.MULTILINE),
     }
 
