@@ -53,9 +53,11 @@ def one(scratch: Path) -> Rows:
 ESTIMATE = """
 import pathlib, sys, timeit
 from searchtrace.reading.inputs.flows import open_recordings
+from searchtrace.reading.inputs.gathered import finished
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.path.estimate import estimate_path
-_, trace = next(next(open_recordings([sys.argv[1]])).traces(Selection(), past_loss=False))
+_, trace = next(next(open_recordings([sys.argv[1]])).chosen(Selection(), past_loss=False)[1])
+trace = finished(trace)
 pathlib.Path(sys.argv[2]).write_text(str(min(timeit.repeat(lambda: estimate_path(trace, False), number=1, repeat=3))))
 """
 

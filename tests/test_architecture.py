@@ -74,3 +74,11 @@ def test_every_public_name_loads_and_is_documented():
         tree = ast.parse(inspect.getsource(public))
         assert ast.get_docstring(tree if inspect.ismodule(public) else tree.body[0]), name
     assert (PACKAGE / "py.typed").exists()
+
+
+def test_the_commands_read_no_private_field():
+    allowed = {"_asdict", "_replace", "_exit"}  # Public, in spite of their look
+    for file in (PACKAGE / "cli").glob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Attribute) and node.attr.startswith("_") and node.attr not in allowed:
+                assert ast.unparse(node.value) == "self", (file, node.attr)

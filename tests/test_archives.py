@@ -17,8 +17,7 @@ from kit.commands import CAMPAIGN, LABELS, rows_of, searchtrace
 import searchtrace as st
 from searchtrace.model import limits
 from searchtrace.reading.sources import archive
-from searchtrace.run import batch as batches
-from searchtrace.run import members, schedule
+from searchtrace.run import members, pipeline, schedule
 
 BACKWARDS = dict(reversed(RUNS.items()))
 PLAIN = gzip.decompress(RUNS[FIRST])
@@ -27,7 +26,7 @@ PLAIN = gzip.decompress(RUNS[FIRST])
 @pytest.fixture(scope="module", autouse=True)
 def no_workers():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batches, "open_pool", ThisProcess)
+        patch.setattr(schedule, "open_pool", ThisProcess)
         yield
 
 
@@ -157,11 +156,11 @@ def test_the_cache_resumes_a_cut_run_and_sees_a_changed_member():
 
 
 def test_a_compressed_tar_is_read_once_and_few_members_are_held(monkeypatch):
-    passes, ahead, every, run = [], [], archive.Archive._every_member, schedule.run_task
+    passes, ahead, every, run = [], [], archive.Archive._every_member, pipeline.run_file
     monkeypatch.setattr(archive.Archive, "_every_member", lambda self: passes.append(1) or every(self))
-    monkeypatch.setattr(members, "Task", lambda *a, real=members.Task, **k: ahead.append(1) or real(*a, **k))
+    monkeypatch.setattr(members, "File", lambda *a, real=members.File, **k: ahead.append(1) or real(*a, **k))
     drawn = []
-    monkeypatch.setattr(schedule, "run_task", lambda *a: drawn.append(len(ahead) - len(drawn)) or run(*a))
+    monkeypatch.setattr(pipeline, "run_file", lambda *a: drawn.append(len(ahead) - len(drawn)) or run(*a))
     assert len(batch(saved("a.tgz", tar({f"{n}.pcap": b"x" for n in range(50)}, "gz")))) == 50
     assert (passes, max(drawn)) == ([1], 2)  # One for each of the pool's slots
 

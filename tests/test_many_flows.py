@@ -7,7 +7,7 @@ from pathlib import Path
 
 import loky
 import pytest
-from kit.commands import FLOWS
+from kit.commands import FLOWS, rows_of
 from kit.commands import searchtrace as run
 from kit.files import by_time, ip_frames, pcap
 from kit.script import CLIENT
@@ -21,10 +21,13 @@ from searchtrace.reading.inputs.listing import SenderRecord
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.discover import discover
 from searchtrace.rules.catalog import resolve
-from searchtrace.run import spread as spreading
-from searchtrace.run.replays import Replays
-from searchtrace.run.spread import spread
-from searchtrace.run.task import Job, Task, run_task
+from searchtrace.run import schedule, shares
+from searchtrace.run.job import Job
+from searchtrace.run.one_file import File, Plan, run_file
+from searchtrace.run.pipeline import Run
+from searchtrace.run.replays import replays
+from searchtrace.run.schedule import Task, Workers, run_tasks
+from searchtrace.run.settings import Settings
 
 COUNT = 12
 RULE = """
@@ -75,29 +78,55 @@ def test_a_dead_worker_is_named(busy):
     assert (done.stdout, "busy.pcap: The worker died twice" in done.stderr) == ("", True)
 
 
-def own_process(flows):
-    return [os.getpid()] * len(flows)
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["whatif", "-a", "none", "--runs", 1],
+        ["analyze", "other.pcap"],
+        ["analyze", "--format", "json"],
+        ["path", "--format", "csv"],
+        ["spectrum"],
+        ["explain"],
+        ["acks"],
+    ],
+    ids=lambda words: " ".join(map(str, words[:2])),
+)
+def test_neither_j_nor_the_cache_changes_what_is_printed(command):
+    for name in ("busy.pcap", "other.pcap"):
+        Path(name).write_bytes(server(3))
+    cache = ["--cache"] * (command[0] not in ("whatif", "acks"))
+    ways = ([], ["-j", 2, *cache], ["-j", 1, *cache])
+    first, *others = (run(*command, "busy.pcap", "--flow", "all", *way) for way in ways)
+    assert first.stdout.count("\n") >= 3
+    assert [(done.stdout, done.stderr) for done in others] == [(first.stdout, first.stderr)] * 2
+    assert os.path.isdir(".cache") == (command[0] != "acks")
+
+
+@pytest.mark.parametrize("command", ["analyze", "path", "spectrum"])
+def test_commands_that_give_rows_take_labels(command):
+    Path("run7.pcap").write_bytes(server(1))
+    row = rows_of(run(command, "run7.pcap", "--label", "run{run}", "--format", "csv").stdout)[0]
+    assert list(row.items())[:2] == [("file", "run7.pcap"), ("run", "7")]
 
 
 def test_workers_start_only_if_they_repay_it(monkeypatch):
     def places():
-        return [pid == os.getpid() for _, pid in spread("x", enumerate("abcd"), 4, own_process, len, 2)]
+        found = dict(run_tasks([Task(key, "x", os.getpid) for key in "abcd"], Workers(2), [], size=4))
+        return [found[key] == os.getpid() for key in "abcd"]
 
     assert places() == [True] * 4
-    monkeypatch.setattr(spreading, "REPAYING_S", -10)
+    monkeypatch.setattr(schedule, "REPAYING_S", -10)
     assert places() == [True, False, False, False]
 
 
-def refusing(flows):
-    if any(flows):
-        raise st.RuleError(f"flow {min(filter(None, flows))}")
-    return flows
+def test_the_first_error_wins_even_if_this_process_meets_a_later_one_sooner(busy, monkeypatch):
+    def refusing(flow):
+        if flow.trace.endpoints.dport > 100:
+            raise st.RuleError(f"port {flow.trace.endpoints.dport}")
 
-
-def test_the_first_error_wins_even_if_this_process_meets_a_later_one_sooner(monkeypatch):
-    monkeypatch.setattr(spreading, "REPAYING_S", -10)
-    with pytest.raises(st.RuleError, match=r"flow 1$"):
-        list(spread("x", enumerate(range(40)), 40, refusing, bool, 2))
+    monkeypatch.setattr(schedule, "REPAYING_S", -10)
+    with pytest.raises(st.RuleError, match="port 101"):
+        list(Run(["busy.pcap"], [job := Job(refusing)], Settings(flow="all", cache=False)).results(job))
 
 
 def test_a_command_that_finds_enough_work_shares_it_and_gives_the_same_rows(busy):
@@ -110,18 +139,17 @@ def test_a_command_that_finds_enough_work_shares_it_and_gives_the_same_rows(busy
 
 def test_a_batch_shares_one_capture_and_caches_it(busy, monkeypatch):
     monkeypatch.setenv("SEARCHTRACE_CACHE_DIR", "cache")
-    monkeypatch.setattr(spreading, "REPAYING_S", -10)
+    monkeypatch.setattr(schedule, "REPAYING_S", -10)
     monkeypatch.setattr(reader, "CHUNK_BYTES", 4096)  # So that each flow comes in pieces
     monkeypatch.setattr(survey, "KEPT_FILE_BYTES", 0)
-    monkeypatch.setattr(spreading, "BUNDLE_PACKETS", 80)  # The longer flows stay in this process.
-    works = (Replays(resolve("search"), Options()),)
-    task = Task("busy.pcap", (discover(["busy.pcap"])[0].resolve(),))
+    monkeypatch.setattr(shares, "SHARE_PACKETS", 80)  # The longer flows stay in this process.
+    jobs, file = [replays(resolve("search"), Options())], File("busy.pcap", (discover(["busy.pcap"])[0].resolve(),))
     alone, shared, cached = (
-        run_task(Job(works, Selection(every=True), cache, flow_jobs=jobs), task)
-        for cache, jobs in ((False, 1), (True, 2), (True, 2))
+        run_file(Plan(jobs, Selection(every=True), cache, workers=Workers(count)), file)
+        for cache, count in ((False, 1), (True, 2), (True, 2))
     )
-    assert [row["dport"] for row in alone.tables[0]] == list(range(100, 100 + COUNT))
-    assert list(alone.tables[0]) == list(shared.tables[0]) == list(cached.tables[0])
+    assert [row["dport"] for (row,) in alone.of_job(0)] == list(range(100, 100 + COUNT))
+    assert list(alone.of_job(0)) == list(shared.of_job(0)) == list(cached.of_job(0))
     assert (shared.from_cache, cached.from_cache) == (False, True)
 
 
@@ -141,12 +169,14 @@ def test_a_flow_with_a_resend_is_always_rebuilt(monkeypatch):
     assert st.read(FLOWS / "wired.pcap.gz").flows.resent_packets[0] > 0
 
 
-def test_a_what_if_shares_one_capture(monkeypatch):
-    def table():
-        return st.what_if(io.BytesIO(server(3)), "search", flow="all", runs=1).table
+def test_a_what_if_on_workers_keeps_its_flows_and_the_users_own_rule():
+    class Mine(st.ExitRule):
+        def on_ack(self, ack):
+            return st.Exit()
 
-    monkeypatch.setattr(spreading, "REPAYING_S", 1e9)
-    alone = table()
-    monkeypatch.setattr(spreading, "REPAYING_S", -10)
-    assert list(alone.dport) == [100, 101, 102]
-    assert table().equals(alone)
+    rule, on_ack = Mine(), Mine.on_ack
+    alone, shared = (st.what_if(io.BytesIO(server(3)), rule, flow="all", runs=1, jobs=jobs) for jobs in (1, 2))
+    assert list(alone.table.dport) == [100, 101, 102]
+    assert (shared.table.equals(alone.table), repr(shared)) == (True, repr(alone))
+    assert [found.rules[0] is rule for found in shared._done.forecasts] == [True] * 3
+    assert Mine.on_ack is on_ack

@@ -1,10 +1,11 @@
-"""The places where a new source of bytes, or a new kind of campaign, plugs in."""
+"""The places where a new source of bytes, or a new job, plugs in."""
 
 import io
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from kit.archives import ThisProcess
 from kit.files import pcap, plain
 
 import searchtrace as st
@@ -12,9 +13,12 @@ from searchtrace.api import campaigns
 from searchtrace.model.columns import FILE, Column
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.stream import Stream
-from searchtrace.run import batch
+from searchtrace.run import schedule
+from searchtrace.run.batch import Batch
+from searchtrace.run.job import Job
+from searchtrace.run.one_file import File, Plan, run_file
+from searchtrace.run.pipeline import Run
 from searchtrace.run.settings import Settings
-from searchtrace.run.task import Job, Task, run_task
 
 
 class InMemory:
@@ -31,43 +35,36 @@ class InMemory:
         return False
 
 
-class SegmentSizes:
-    columns = (FILE, Column("mss_bytes", int))
-
-    def rows(self, name, trace, estimate):
-        return [{"file": name, "mss_bytes": trace.mss_bytes}]
-
-    def error_rows(self, name, cause):
-        return [{"file": name}]
+SEGMENT_SIZES = Job(
+    lambda flow: [{"file": flow.name, "mss_bytes": flow.trace.mss_bytes}],
+    columns=(FILE, Column("mss_bytes", int)),
+    error_rows=[{}],
+)
 
 
 @pytest.fixture
 def good_and_bad(monkeypatch):
     """Two files, and tasks that run in this process, where a test can watch them."""
-
-    def run_here(pool, job, tasks, on_wait):
-        return ((key, run_task(job, task)) for key, task in tasks)
-
-    monkeypatch.setattr(batch, "run_tasks", run_here)
+    monkeypatch.setattr(schedule, "open_pool", ThisProcess)
     Path("run1.pcap").write_bytes(pcap(plain()))
     Path("run2.pcap").write_bytes(b"")
     return ["run1.pcap", "run2.pcap"]
 
 
 def test_a_source_needs_no_path_to_be_read_and_cached():
-    job, task = Job((SegmentSizes(),), Selection(), use_cache=True), Task(InMemory.name, (InMemory,))
-    first, second = run_task(job, task), run_task(job, task)
-    assert list(first.tables[0]) == list(second.tables[0]) == [{"file": "memory://x.pcap", "mss_bytes": 1000}]
+    plan, file = Plan([SEGMENT_SIZES], Selection(), use_cache=True), File(InMemory.name, (InMemory,))
+    first, second = run_file(plan, file), run_file(plan, file)
+    assert list(first.of_job(0)) == list(second.of_job(0)) == [[{"file": "memory://x.pcap", "mss_bytes": 1000}]]
     assert (first.from_cache, second.from_cache) == (False, True)
 
 
-def test_a_batch_gives_the_rows_and_columns_of_its_work(good_and_bad):
-    done = batch.Batch(good_and_bad, [SegmentSizes()], Settings(labels="run{run}"))
-    assert [column.name for column in done.columns()] == ["file", "run", "mss_bytes"]
-    assert list(done.rows()) == [
-        {"file": "run1.pcap", "run": "1", "mss_bytes": 1000},
-        {"file": "run2.pcap", "run": "2"},
-    ]
+@pytest.mark.parametrize("kind", [Run, Batch])
+def test_the_pipeline_gives_the_rows_and_columns_of_its_job(good_and_bad, kind):
+    done = kind(good_and_bad, [SEGMENT_SIZES], Settings(labels="run{run}"))
+    assert [column.name for column in done.columns(SEGMENT_SIZES)] == ["file", "run", "mss_bytes"]
+    good, bad = done.rows(SEGMENT_SIZES)
+    assert good == {"file": "run1.pcap", "run": "1", "mss_bytes": 1000}
+    assert (bad["file"], bad["run"], "is empty" in bad["error"]) == ("run2.pcap", "2", True)
 
 
 def test_download_times_makes_no_rule_and_still_warns_of_a_bad_file(good_and_bad, monkeypatch):

@@ -19,7 +19,7 @@ from kit.commands import CAMPAIGN, LABELS, searchtrace
 import searchtrace as st
 from searchtrace.reading.sources.discover import discover
 from searchtrace.reading.sources.url import shown
-from searchtrace.run import batch as batches
+from searchtrace.run import schedule
 from searchtrace.run.schedule import open_pool
 
 SECRET = "made-up-s3cr3t"
@@ -95,7 +95,7 @@ def s3(made_up_account):
 @pytest.fixture(scope="module", autouse=True)
 def no_workers():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batches, "open_pool", lambda jobs, dask: open_pool(jobs, dask) if dask else ThisProcess())
+        patch.setattr(schedule, "open_pool", lambda workers: open_pool(workers) if workers.scheduler else ThisProcess())
         yield
 
 

@@ -11,7 +11,8 @@ from kit.files import pcap, plain
 import searchtrace as st
 from searchtrace.run import schedule
 from searchtrace.run.batch import Batch
-from searchtrace.run.replays import Replays
+from searchtrace.run.cluster_pool import ClusterPool
+from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 
 
@@ -46,7 +47,8 @@ def run(monkeypatch):
 
     def batch(rule, **how):
         settings = Settings(cache=False, **how)
-        return Batch([os.path.abspath("run.pcap")], [Replays([rule], settings.options)], settings)
+        job = replays([rule], settings.options)
+        return list(Batch([os.path.abspath("run.pcap")], [job], settings).rows(job))
 
     return batch
 
@@ -63,14 +65,14 @@ def test_a_deadly_file_kills_two_dask_workers_and_a_cluster_with_none_is_named(r
     monkeypatch.setattr(schedule, "PATIENCE_S", 1000)
     place = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
     with LocalCluster(n_workers=1, threads_per_worker=1, **place) as cluster, Client(cluster) as client:
-        (row,) = run(Kills(str(tmp_path / "deaths")), scheduler=client, on_wait=lambda message: None).rows()
+        (row,) = run(Kills(str(tmp_path / "deaths")), scheduler=client, on_wait=lambda message: None)
         assert "died twice" in row["error"]
         assert (tmp_path / "deaths").read_text() == "xx"
 
-        def submit_and_lose_the_workers(pool, work, submit=schedule.ClusterPool.submit):
+        def submit_and_lose_the_workers(pool, work, submit=ClusterPool.submit):
             cluster.scale(0)
             return submit(pool, work)
 
-        monkeypatch.setattr(schedule.ClusterPool, "submit", submit_and_lose_the_workers)
+        monkeypatch.setattr(ClusterPool, "submit", submit_and_lose_the_workers)
         with pytest.raises(ToldError, match=r"no workers left\. Waiting for one to run .*run\.pcap"):
             run(Hangs(), scheduler=client, on_wait=interrupt)

@@ -16,8 +16,8 @@ from searchtrace.reading.sources.url import shown
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
-from searchtrace.run.downloads import USUAL_SIZES_BYTES, Downloads
-from searchtrace.run.replays import Replays
+from searchtrace.run.downloads import USUAL_SIZES_BYTES, downloads
+from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.sweep import SweepRun, check_holdout
 from searchtrace.stats import summary
@@ -65,9 +65,9 @@ def batch(
         cache: Whether to use the trace cache.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, jitter_us=jitter_us)
-    done = Batch(path_names(paths), [Replays(resolve(rules), settings.options)], settings)
+    done = Batch(path_names(paths), [job := replays(resolve(rules), settings.options)], settings)
     _tell(done)
-    return to_frame(done.columns(), done.rows())
+    return to_frame(done.columns(job), done.rows(job))
 
 
 def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -144,11 +144,10 @@ def download_times(
         sizes_bytes = []
     if not 0 < len(sizes_bytes) <= MOST_SIZES or not 0 < sizes_bytes[0] <= sizes_bytes[-1] < 2**62:
         raise UsageError(f"Give sizes_mb as a list of 1 to {MOST_SIZES:,} sizes above 0, such as [1, 5, 20].")
-    done = Batch(
-        path_names(paths), [Downloads(sizes_bytes)], Settings(labels, flow, False, None, jobs, scheduler, cache)
-    )
+    settings = Settings(labels, flow, False, None, jobs, scheduler, cache)
+    done = Batch(path_names(paths), [job := downloads(sizes_bytes)], settings)
     _tell(done)
-    return to_frame(done.columns(), done.rows())
+    return to_frame(done.columns(job), done.rows(job))
 
 
 def report(

@@ -20,10 +20,14 @@ from searchtrace.present.ack_table import ack_columns, unknown_later
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
 from searchtrace.reading.acklog.write import log_columns
-from searchtrace.reading.inputs.flows import each_flow, open_recordings, rebuilt_flow_rows
+from searchtrace.reading.inputs.flows import open_recordings, rebuilt_flow_rows
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.run.job import Job
+from searchtrace.run.pipeline import Run
+from searchtrace.run.replays import analysis_of
+from searchtrace.run.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -119,7 +123,8 @@ class Capture:
         if selection.every and selection.port is None:
             raise UsageError("flow() gives one flow. For all of them, use analyze(..., flow='all').")
         largest = Selection(False, selection.port, selection.address)
-        return next(each_flow([self._recording], largest, lambda found: Flow(found.name, found.trace)))
+        job = Job(lambda found: Flow(found.name, found.trace), past_loss=True, packs=False)
+        return next(Run([self._recording], [job], Settings(flow=largest, jobs=1, cache=False)).results(job))
 
     def __repr__(self) -> str:
         return printable(f"<Capture {self._recording.name}, {counted(self._recording.connection_count, 'flow')}>")
@@ -163,15 +168,10 @@ def analyze(
         jitter_us: Also replay under this much timing noise, for a range around each exit.
         force: Replay a flow that was judged unfit.
     """
-    chosen, selection, options = (
-        resolve(rules),
-        Selection.parse(flow, force),
-        Options(paced, capacity_mbps, jitter_us, force),
-    )
-    analyses = each_flow(
-        recordings_of(source), selection, lambda found: analyze_flow(found.name, found.trace, options, chosen)
-    )
-    return Result(list(analyses))
+    settings = Settings(flow=Selection.parse(flow, force), jobs=1, cache=False)
+    chosen, options = resolve(rules), Options(paced, capacity_mbps, jitter_us, force)
+    job = Job(lambda found: analysis_of(found, options, chosen), chosen, past_loss=True, packs=False)
+    return Result(list(Run(recordings_of(source), [job], settings).results(job)))
 
 
 def sample(name: str = "geo-busy") -> Path:

@@ -7,25 +7,24 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from searchtrace.api.campaigns import Paths, path_names
-from searchtrace.model.columns import RESULT, WHATIF
+from searchtrace.api.saved import relabelled, saved_tables
+from searchtrace.model.columns import RESULT, WHATIF, Row
 from searchtrace.model.compared import VALUES, checked_values
 from searchtrace.model.errors import UsageError
-from searchtrace.present.saved_results import REQUIRED, is_result_file, load_results
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted
-from searchtrace.reading.sources.discover import Input
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.rules.parameters import title
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
+from searchtrace.run.job import Job
 from searchtrace.run.labels import LabelPattern
-from searchtrace.run.replays import Replays
+from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
-from searchtrace.run.work import Work
 from searchtrace.stats import compare as pairing
 from searchtrace.stats.grouping import check_grouping
 from searchtrace.stats.pooling import pooling_remarks
-from searchtrace.stats.summary import SAME_FLOW, is_what_if, label_names, require, rule_titles, with_columns_of
+from searchtrace.stats.summary import SAME_FLOW, is_what_if, label_names, rule_titles, with_columns_of
 
 Names = str | Sequence[str] | None
 Tables = dict[str, pd.DataFrame]  # Rows by their kind: replayed or predicted
@@ -118,20 +117,13 @@ def run(
 
 def _saved(source: Sequence[str] | pd.DataFrame, labels: str | None) -> Tables:
     """Empty if the source is captures."""
-    found = [source] if isinstance(source, pd.DataFrame) else [load_results(p) for p in source if is_result_file(p)]
-    if not isinstance(source, pd.DataFrame) and 0 < len(found) < len(source):
-        raise UsageError("Give either captures or result files. To join them, run batch on the captures first.")
-    pattern, by_kind = LabelPattern(labels), dict[str, list[pd.DataFrame]]()
-    for runs in found:
-        require(runs, REQUIRED)
+    names, by_kind = LabelPattern(labels).names, dict[str, list[pd.DataFrame]]()
+    for runs in saved_tables(source):
         if runs.empty:
             raise UsageError("There are no rows to compare. Check the file, or how the rows were chosen.")
-        matched = pattern.apply([Input(str(name)) for name in runs["file"]])
-        if not any(matched) and pattern.names:
+        named = relabelled(runs, labels)
+        if names and named[names[0]].isna().all():
             raise UsageError(f"No file in the rows matches the label pattern '{labels}'. Check it against their paths.")
-        named = runs.assign(
-            **{name: pd.array([(row or {}).get(name) for row in matched], "string") for name in pattern.names}
-        )
         by_kind.setdefault("predicted" if is_what_if(runs) else "replayed", []).append(named)
     return {kind: pd.concat(tables, ignore_index=True) for kind, tables in by_kind.items()}
 
@@ -152,22 +144,22 @@ def _made(
     known = of_replays if "replayed" in kinds else [*of_what_ifs, *of_replays]
     groups = check_grouping(by, labels, [name for name in known if name != "verdict" or "predicted" not in kinds])
     lent = [name for name in pairing.check_pairable(groups) if name not in (*labels, *of_what_ifs)]
-    works: dict[str, Work] = {}
+    jobs: dict[str, Job[list[Row]]] = {}
     chosen = resolve(rules)
     if "predicted" in kinds:
         from searchtrace.predict.what_if_request import checked_request
-        from searchtrace.run.what_ifs import WhatIfs
+        from searchtrace.run.what_ifs import what_ifs
 
         asked: Mapping[str, Any] = {"seed": seed, "paced": settings.paced, "capacity_mbps": settings.capacity_mbps}
         chosen, request = checked_request(chosen if rules or "replayed" in kinds else None, **what_if, **asked)
-        works["predicted"] = WhatIfs(chosen, request)
+        jobs["predicted"] = what_ifs(chosen, request)
     elif what_if:
         raise UsageError("A size or a queue is for predicted values. Add one, such as predicted_s.")
     pairing.check_enough(list(map(title, chosen)))
     if "replayed" in kinds or lent:
-        works = {"replayed": Replays(chosen, settings.options)} | works
-    batch = Batch(paths, list(works.values()), settings)
-    tables = {kind: to_frame(batch.columns(at), batch.rows(at)) for at, kind in enumerate(works)}
+        jobs = {"replayed": replays(chosen, settings.options)} | jobs
+    batch = Batch(paths, list(jobs.values()), settings)
+    tables = {kind: to_frame(batch.columns(job), batch.rows(job)) for kind, job in jobs.items()}
     if lent and "predicted" in tables:
         tables["predicted"] = with_columns_of(tables["replayed"], lent, tables["predicted"])
     return batch, tables

@@ -16,8 +16,8 @@ from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import params_text
 from searchtrace.run.batch import Batch
-from searchtrace.run.predicted_exits import PredictedExits
-from searchtrace.run.replays import Replays
+from searchtrace.run.predicted_exits import predicted_exits
+from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats.summary import SAME_FLOW, has_result, require, rule_titles
 
@@ -33,10 +33,11 @@ def poster_rows(source: Paths | pd.DataFrame, rules: Rules, settings: Settings, 
         runs = _of_rules(source, rules)
     else:
         paths = path_names(source)
-        done = Batch(paths, [Replays(resolve(POSTER_RULES if rules is None else rules), settings.options)], settings)
+        job = replays(resolve(POSTER_RULES if rules is None else rules), settings.options)
+        done = Batch(paths, [job], settings)
         for remark in done.remarks():
             warnings.warn(remark, stacklevel=3)
-        runs = to_frame(done.columns(), done.rows())
+        runs = to_frame(done.columns(job), done.rows(job))
     runs = runs.reset_index(drop=True).assign(predicted=False)
     lacking = runs[runs["algorithm"].eq(HyStartPlusPlus.name) & has_result(runs) & runs["exit_s"].isna()]
     for _, rows in lacking.groupby("params") if simulate else ():
@@ -69,8 +70,8 @@ def _simulated(rows: pd.DataFrame, paths: Sequence[str] | None, settings: Settin
         settings = replace(settings, flow="all")
     (rule,) = resolve(f"{HyStartPlusPlus.name}:{rows['params'].iloc[0]}")
     assert isinstance(rule, HyStartPlusPlus)
-    work = PredictedExits(rule, set(zip(rows["file"], rows["dport"].fillna(0), strict=True)), settings.options)
-    found = to_frame(work.columns, Batch(paths, [work], settings).rows() if paths else [])
+    job = predicted_exits(rule, set(zip(rows["file"], rows["dport"].fillna(0), strict=True)), settings.options)
+    found = to_frame(job.columns, Batch(paths, [job], settings).rows(job) if paths else [])
     keys = list(SAME_FLOW)
     found = found.drop_duplicates(keys)[[*keys, *PREDICTED, "reason"]]
     found = rows[keys].astype(found[keys].dtypes).merge(found, "left", keys).set_axis(rows.index)

@@ -40,9 +40,9 @@ class Sweep:
         self._too_few = bool(holdout) and not parts
         self._left_out = Counter[str]()
         common = held = None
-        if run.predicts:
-            needed = [column for column in run.batch.columns(1) if column.name in predicted_costs.NEEDED]
-            predictions = predicted_costs.numbered(to_frame(needed, run.batch.rows(1)))
+        if run.what_ifs:
+            needed = [column for column in run.batch.columns(run.what_ifs) if column.name in predicted_costs.NEEDED]
+            predictions = predicted_costs.numbered(to_frame(needed, run.batch.rows(run.what_ifs)))
             is_held = predictions["file"].isin(parts[1]["file"] if parts else [])
             common, held = predicted_costs.on_common_flows(predictions[~is_held]), predictions[is_held]
             self._left_out = predicted_costs.left_out(predictions[~is_held])

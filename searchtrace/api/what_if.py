@@ -4,7 +4,8 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.api.captures import Capture, Flow, recordings_of
@@ -19,17 +20,17 @@ from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast, for
 from searchtrace.present import what_if_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted
-from searchtrace.reading.inputs.flows import pending_flows
-from searchtrace.reading.inputs.gathered import Pending, finished, packet_count
-from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.discover import is_one_file, natural_key
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import RuleLike, Rules, resolve
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import title
 from searchtrace.run.capacities import Capacity
+from searchtrace.run.job import Job
+from searchtrace.run.pipeline import Run
 from searchtrace.run.settings import Settings
-from searchtrace.run.spread import spread
+from searchtrace.run.what_ifs import forecasts, what_ifs
 from searchtrace.sender.assemble import assemble
 
 if TYPE_CHECKING:
@@ -41,31 +42,92 @@ MOST_GROUPS = 12  # In one figure; and so few files without labels are each show
 NAMED_CAUSES = 3
 
 
+@dataclass(frozen=True)
+class Predicted:
+    """What the command and `WhatIf` both show: the forecasts of one source, or the rows of a campaign."""
+
+    request: Request
+    job: Job[list[Row]]
+    forecasts: Sequence[Forecast] = ()
+    unread: Sequence[Row] = ()  # In their place, for a file that could not be read
+    batch: "Batch | None" = None
+
+    def columns(self) -> tuple[Column, ...]:
+        return self.batch.columns(self.job) if self.batch else WHATIF
+
+    def rows(self) -> Iterator[Row]:
+        yield from self.batch.rows(self.job) if self.batch else self.unread
+        for found in self.forecasts:
+            yield from found.rows()
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        return to_frame(self.columns(), self.rows())
+
+    @property
+    def warnings(self) -> list[Notice]:
+        if self.batch:
+            counts = self.batch.warning_counts.most_common()
+            of_tcp = self.batch.tcp_codes
+            return [Notice(code, f"That holds for {counted(n, 'flow')}.", code not in of_tcp) for code, n in counts]
+        return [notice for found in self.forecasts for notice in found.notices]
+
+    def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:
+        from searchtrace.present.plots.what_if import what_if as draw
+        from searchtrace.stats.summary import NO_LABEL
+
+        names, groups = self._grouping(by), dict[str, list[Row]]()
+        for row in self.rows():
+            if "curve" in row:
+                if self.batch:
+                    name = " / ".join(str(row.get(name) or NO_LABEL) for name in names)
+                else:
+                    name = f"{row['src']}:{row['sport']} to {row['dport']}" if self.forecasts[1:] else row["file"]
+                groups.setdefault(name, []).append(row)
+        if not groups:
+            first = next(self.rows())
+            raise UnfitError(f"Nothing was predicted, so there is no figure: {first.get('reason') or first['error']}")
+        if len(groups) > MOST_GROUPS:
+            warnings.warn(f"The figure shows the first {MOST_GROUPS} of {len(groups):,} groups.", stacklevel=3)
+        return draw(sorted(groups.items(), key=lambda group: natural_key(group[0]))[:MOST_GROUPS], ax)
+
+    def _grouping(self, by: str | Sequence[str] | None) -> list[str]:
+        from searchtrace.stats.summary import default_grouping, summary_grouping
+
+        labels = self.batch.label_names if self.batch else []
+        if (names := summary_grouping(by, labels, [column.name for column in WHATIF])) or not self.batch:
+            return names
+        return default_grouping(self.table, labels) or ["file"] * (self.batch.run_count <= MOST_GROUPS)
+
+    def views(self, by: str | Sequence[str] | None = None) -> list[what_if_view.WhatIfView]:
+        if not self.batch:
+            unread = [what_if_view.WhatIfView([f"error: {row['error']}"], None, []) for row in self.unread[:1]]
+            return unread + [what_if_view.forecast_view(found) for found in self.forecasts]
+        from searchtrace.stats.summary import SAME_FLOW, summarize_what_if
+
+        names, declined = self._grouping(by), self.table[self.table["status"] == "declined"]
+        reasons = declined.drop_duplicates(list(SAME_FLOW))["reason"]
+        causes = Counter(reasons.str.split(r"[:,.(]", regex=True).str[0].str.strip()).most_common(NAMED_CAUSES)
+        notes = [f"declined for {counted(count, 'flow')}: {cause}" for cause, count in causes]
+        view = what_if_view.summary_view(summarize_what_if(self.table, names), names, self.request, notes)
+        return [view._replace(notices=self.warnings)]
+
+
 class WhatIf:
     """Each rule's predicted download time and resends. Shows as a table, with the self-check and its warnings."""
 
-    def __init__(
-        self,
-        request: Request,
-        forecasts: Sequence[Forecast] = (),
-        unread: Sequence[Row] = (),
-        batch: "Batch | None" = None,
-    ) -> None:
-        self._request, self._forecasts, self._unread, self._batch = request, forecasts, unread, batch
+    def __init__(self, done: Predicted) -> None:
+        self._done = done
 
     @cached_property
     def table(self) -> "pd.DataFrame":
         """One row for each flow, rule and size, with the columns of docs/reference.md."""
-        return to_frame(self._columns(), self._rows())
+        return self._done.table
 
     @property
     def warnings(self) -> list[Notice]:
         """Each has a `code` and a `message`. A campaign has each code once, with how many flows it holds for."""
-        if self._batch:
-            counts = self._batch.warning_counts.most_common()
-            of_tcp = self._batch.tcp_codes
-            return [Notice(code, f"That holds for {counted(n, 'flow')}.", code not in of_tcp) for code, n in counts]
-        return [notice for found in self._forecasts for notice in found.notices]
+        return self._done.warnings
 
     @property
     def path(self) -> PathModel:
@@ -87,70 +149,24 @@ class WhatIf:
 
     def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         """Time against size, and resends beside it: two axes for each flow, or for each group of the labels `by`."""
-        from searchtrace.present.plots.what_if import what_if as draw
-        from searchtrace.reading.sources.discover import natural_key
-        from searchtrace.stats.summary import NO_LABEL
-
-        names, groups = self._grouping(by), dict[str, list[Row]]()
-        for row in self._rows():
-            if "curve" in row:
-                if self._batch:
-                    name = " / ".join(str(row.get(name) or NO_LABEL) for name in names)
-                else:
-                    name = f"{row['src']}:{row['sport']} to {row['dport']}" if self._forecasts[1:] else row["file"]
-                groups.setdefault(name, []).append(row)
-        if not groups:
-            first = next(self._rows())
-            raise UnfitError(f"Nothing was predicted, so there is no figure: {first.get('reason') or first['error']}")
-        if len(groups) > MOST_GROUPS:
-            warnings.warn(f"The figure shows the first {MOST_GROUPS} of {len(groups):,} groups.", stacklevel=2)
-        return draw(sorted(groups.items(), key=lambda group: natural_key(group[0]))[:MOST_GROUPS], ax)
+        return self._done.plot(by=by, ax=ax)
 
     def _only(self) -> Forecast:
-        if self._unread:
-            raise InputError(self._unread[0]["error"])
-        if len(self._forecasts) != 1:
+        if self._done.unread:
+            raise InputError(self._done.unread[0]["error"])
+        if len(self._done.forecasts) != 1:
             raise UsageError("This needs a what-if on one flow. Give what_if one file, or read(file).flow(port).")
-        if not (found := self._forecasts[0]).prediction:
+        if not (found := self._done.forecasts[0]).prediction:
             raise UnfitError(f"{found.name} cannot be simulated. {found.notices[0].message}")
         return found
 
-    def _columns(self) -> tuple[Column, ...]:
-        return self._batch.columns() if self._batch else WHATIF
-
-    def _rows(self) -> Iterator[Row]:
-        yield from self._batch.rows() if self._batch else self._unread
-        for found in self._forecasts:
-            yield from found.rows()
-
-    def _grouping(self, by: str | Sequence[str] | None) -> list[str]:
-        from searchtrace.stats.summary import default_grouping, summary_grouping
-
-        labels = self._batch.label_names if self._batch else []
-        if (names := summary_grouping(by, labels, [column.name for column in WHATIF])) or not self._batch:
-            return names
-        return default_grouping(self.table, labels) or ["file"] * (self._batch.run_count <= MOST_GROUPS)
-
-    def _views(self, by: str | Sequence[str] | None = None) -> list[what_if_view.WhatIfView]:
-        if not self._batch:
-            unread = [what_if_view.WhatIfView([f"error: {row['error']}"], None, []) for row in self._unread[:1]]
-            return unread + [what_if_view.forecast_view(found) for found in self._forecasts]
-        from searchtrace.stats.summary import SAME_FLOW, summarize_what_if
-
-        names, declined = self._grouping(by), self.table[self.table["status"] == "declined"]
-        reasons = declined.drop_duplicates(list(SAME_FLOW))["reason"]
-        causes = Counter(reasons.str.split(r"[:,.(]", regex=True).str[0].str.strip()).most_common(NAMED_CAUSES)
-        notes = [f"declined for {counted(count, 'flow')}: {cause}" for cause, count in causes]
-        view = what_if_view.summary_view(summarize_what_if(self.table, names), names, self._request, notes)
-        return [view._replace(notices=self.warnings)]
-
     def __repr__(self) -> str:
-        return "\n\n".join(map(what_if_view.as_text, self._views()))
+        return "\n\n".join(map(what_if_view.as_text, self._done.views()))
 
     def _repr_html_(self) -> str:
         from searchtrace.present.html import template
 
-        return template("what_if.html").render(views=self._views())
+        return template("what_if.html").render(views=self._done.views())
 
 
 def _find(wanted: RuleLike, found: Sequence[RulePrediction]) -> RulePrediction:
@@ -198,38 +214,31 @@ def what_if(
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
     chosen, request = checked_request(rules, sizes_mb, runs, seed, sender, paced, settings.capacity_mbps, queue_kb)
     done = run(source, chosen, request, settings)
-    for remark in done._batch.remarks() if done._batch else (row["error"] for row in done._unread[:1]):
+    for remark in done.batch.remarks() if done.batch else (row["error"] for row in done.unread[:1]):
         warnings.warn(remark, stacklevel=2)
-    return done
+    return WhatIf(done)
 
 
-def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings) -> WhatIf:
-    """One source keeps its path and runs. Anything more is a batch."""
+def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings) -> Predicted:
+    """One source keeps its path and runs, whoever simulates it. Anything more, or with labels, is a campaign."""
     if isinstance(source, Iterator | set) and not hasattr(source, "read"):  # Such as Path.glob gives
         source = list(source)
     is_many = isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
     items = list(source) if is_many else [source]
     paths = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
-    for_campaign = (settings.labels, settings.jobs, settings.scheduler) != (None, None, None) or settings.mbps_by_label
-    if paths and len(paths) == len(items):
-        if for_campaign or paths[1:] or not _is_one_file(paths[0]):
-            from searchtrace.run.batch import Batch
-            from searchtrace.run.what_ifs import WhatIfs
+    has_labels, job = settings.labels is not None or settings.mbps_by_label, what_ifs(rules, request)
+    if not paths or len(paths) < len(items):
+        if has_labels or settings.scheduler is not None:
+            raise UsageError("labels and scheduler are for files. Give their paths, or leave those out.")
+        return Predicted(request, job, _forecasts(source, rules, request, settings))
+    if has_labels or paths[1:] or not is_one_file(paths[0]):
+        from searchtrace.run.batch import Batch
 
-            return WhatIf(request, batch=Batch(paths, [WhatIfs(rules, request)], settings))
-        try:
-            return WhatIf(request, _forecasts(paths[0], rules, request, settings))
-        except InputError as error:
-            return WhatIf(request, unread=error_rows(shown(paths[0]), rules, request, plain_text(str(error))))
-    if for_campaign:
-        raise UsageError("labels, jobs and scheduler are for files. Give their paths, or leave those out.")
-    return WhatIf(request, _forecasts(source, rules, request, settings))
-
-
-def _is_one_file(path: str) -> bool:
-    from searchtrace.reading.sources.discover import is_one_file
-
-    return is_one_file(path)
+        return Predicted(request, job, batch=Batch(paths, [job], settings))
+    try:
+        return Predicted(request, job, _of_each_flow(paths, rules, request, settings))
+    except InputError as error:
+        return Predicted(request, job, unread=error_rows(shown(paths[0]), rules, request, plain_text(str(error))))
 
 
 def _forecasts(source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings) -> list[Forecast]:
@@ -241,18 +250,11 @@ def _forecasts(source: Any, rules: Sequence[ExitRule], request: Request, setting
         if source._trace.predicted:
             raise UsageError("That flow is itself a prediction. Give the recorded flow, or the what-if's path.")
         return [forecast(source._name, source._trace, rules, request)]
-    selection = Selection.parse(settings.flow)
     recordings = [source._recording] if isinstance(source, Capture) else recordings_of(source)
-    # A forecast holds its rules, and a user's would come back from a worker as copies of another class.
-    jobs = None if all(type(rule).__module__.startswith("searchtrace.") for rule in rules) else 1
-    forecasts = []
-    for recording in recordings:
-        count, flows = pending_flows(recording, selection, past_loss=False)
-        work = partial(_forecast_each, recording.name, rules, request)
-        found = dict(spread(recording.name, flows, count, work, packet_count, jobs))
-        forecasts += [found[number] for number in sorted(found)]
-    return forecasts
+    return _of_each_flow(recordings, rules, request, settings)
 
 
-def _forecast_each(name: str, rules: Sequence[ExitRule], request: Request, flows: list[Pending]) -> list[Forecast]:
-    return [forecast(name, finished(flow), rules, request) for flow in flows]
+def _of_each_flow(
+    sources: Sequence[Any], rules: Sequence[ExitRule], request: Request, settings: Settings
+) -> list[Forecast]:
+    return list(Run(sources, [job := forecasts(rules, request)], settings).results(job))

@@ -2,20 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.messages import progress, tell
+from searchtrace.cli.messages import running, tell
 from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
 
 if TYPE_CHECKING:
     from searchtrace.run.batch import Batch
-    from searchtrace.run.settings import Settings
 
 
 def _capacity(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> object:
@@ -24,11 +21,15 @@ def _capacity(context: click.Context, option: click.Parameter, texts: tuple[str,
     return parse_capacity(texts)
 
 
+def _negated(context: click.Context, option: click.Parameter, given: bool) -> bool:
+    return not given
+
+
 PATTERN = "--label '{link}/{sender}/run{run}'"
 common = options.together(
     click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
     options.rules,
-    click.option("--label", "labels", metavar="PATTERN", help="Turn paths into columns, as in '{link}/run{run}'."),
+    options.labels,
     options.flow,
     options.paced,
     click.option(
@@ -39,9 +40,10 @@ common = options.together(
         metavar="MBPS",
         help="The bottleneck's payload rate, in place of the estimate; or one for each label, as in geo=150,lte=20.",
     ),
-    click.option("-j", "--jobs", type=int, metavar="N", help="Worker processes; by default one for each core."),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
-    click.option("--no-cache", is_flag=True, help="Neither read nor write the trace cache."),
+    options.workers,
+    click.option(
+        "--no-cache", "cache", is_flag=True, callback=_negated, help="Neither read nor write the trace cache."
+    ),
 )
 rows_output = click.option(
     "-o", "--output", required=True, metavar="OUT.csv", help="The rows: .csv, .parquet or .json."
@@ -49,23 +51,6 @@ rows_output = click.option(
 by_option = click.option(
     "--by", multiple=True, metavar="LABEL", help="Group by this label or result column. Repeat it for several."
 )
-
-
-@contextmanager
-def running(no_cache: bool, doing: str = "Replaying", **settings: Any) -> Iterator["Settings"]:
-    from searchtrace.run.settings import Settings
-
-    if settings["scheduler"]:
-        import logging
-
-        logging.disable(logging.CRITICAL)  # Dask logs tracebacks for what we report in a sentence.
-    try:
-        with progress(doing, counts=True) as update:
-            yield Settings(**settings, cache=not no_cache, progress=update, on_wait=tell)
-    except KeyboardInterrupt:
-        if not no_cache:
-            tell("The same command will pick up from the cache.")
-        raise
 
 
 def check_rows_output(output: str) -> None:
@@ -114,15 +99,15 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     from searchtrace.rules.catalog import resolve
     from searchtrace.run.batch import Batch
     from searchtrace.run.labels import LabelPattern
-    from searchtrace.run.replays import Replays
+    from searchtrace.run.replays import replays
     from searchtrace.stats.grouping import check_grouping
 
     chosen, columns = resolve(rules), [column.name for column in RESULT]
     asked = check_grouping(by, LabelPattern(shared["labels"]).names, columns)
     check_rows_output(output)
     with running(**shared) as settings:
-        done = Batch(paths, [Replays(chosen, settings.options)], settings)
-    write_rows(output, done.columns(), done.rows())
+        done = Batch(paths, [job := replays(chosen, settings.options)], settings)
+    write_rows(output, done.columns(job), done.rows(job))
 
     from searchtrace.present.campaign_view import summary_tables
     from searchtrace.present.tables import to_frame
@@ -131,8 +116,8 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     from searchtrace.stats.summary import NEEDED, default_grouping, has_result, summarize, summary_grouping
 
     runs = to_frame(
-        [c for c in done.columns() if c.name in (*NEEDED, "rule", "sender_rule", *asked, *done.label_names)],
-        done.rows(),
+        [c for c in done.columns(job) if c.name in (*NEEDED, "rule", "sender_rule", *asked, *done.label_names)],
+        done.rows(job),
     )
     groups = summary_grouping(asked, done.label_names, columns) if asked else default_grouping(runs, done.label_names)
     for table in summary_tables(summarize(runs, groups), groups):

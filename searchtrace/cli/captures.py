@@ -14,7 +14,7 @@ from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
 
 if TYPE_CHECKING:
-    from searchtrace.reading.inputs.flows import ChosenFlow
+    from searchtrace.run.job import ChosenFlow
 
 LISTED_FLOWS = 40
 plot_options = options.together(
@@ -37,52 +37,49 @@ plot_options = options.together(
     )
 )
 @options.together(options.files, options.rules, options.flow, options.paced, options.capacity, options.jitter)
-@click.option(
-    "-j", "--jobs", type=int, metavar="N", help="Worker processes for many flows; by default the cores, if that pays."
-)
+@options.together(options.workers, options.cache, options.labels)
 @options.together(options.force, options.form("table", "csv", "json"), plot_options)
 def analyze(
     files: tuple[str, ...],
     rules: tuple[str, ...],
-    flow: str,
-    jobs: int | None,
     form: str,
     plot: str | None,
     plot_kind: str,
     plot_time: str | None,
-    **replay: Any,
+    **how: Any,
 ) -> None:
     """Each rule's exit, goodput and headroom.
 
     FILE is a pcap, a pcapng or a per-ACK kernel log, compressed or not; - is standard input.
     The default rules are search, hystart, hystart++ and best.
     """
-    from searchtrace.cli.analyzing import Analyzer
-    from searchtrace.cli.console import ExitStatus, opened, write_lines
+    from searchtrace.cli.analyzing import analyzing
+    from searchtrace.cli.console import Flows, write, write_lines
     from searchtrace.cli.pictures import Pictures
-    from searchtrace.evaluate.options import Options
     from searchtrace.model.columns import RESULT
-    from searchtrace.reading.inputs.selection import Selection
     from searchtrace.rules.catalog import resolve
-    from searchtrace.run.jobs import checked_jobs
+    from searchtrace.run.settings import Settings
 
     with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
-        status, selection, settings = ExitStatus(), Selection.parse(flow, replay["force"]), Options(**replay)
-        chosen, pictures, jobs = resolve(rules), Pictures(plot, plot_kind, plot_time), checked_jobs(jobs)
-        analyzer = Analyzer(chosen, settings, selection, form, pictures)
-        found = list(analyzer.each(opened(files, status), jobs, status.refuse))
-    if found and form != "table":
-        write_lines(form, RESULT, (line for one in found for line in one.shown.open()))
-    for at, one in enumerate(found):
+        replay, chosen, pictures = Settings(**how).options, resolve(rules), Pictures(plot, plot_kind, plot_time)
+    made = "rows" if how["labels"] and form != "table" else form  # Labels are added before rows become lines.
+    found = Flows(files, analyzing(chosen, replay, made, pictures), plot is not None, **how)
+    if found and made == "rows":
+        write(form, found.with_labels(RESULT), (row | labels for labels, one in found for row in one.shown))
+    elif found and form != "table":
+        write_lines(form, RESULT, (line for _, one in found for line in one.shown))
+    any_fit = False
+    for at, (_, one) in enumerate(found):
         if form == "table":
             from searchtrace.present.terminal import Screen
 
             print(end="\n" * bool(at))
-            Screen(sys.stdout).flow(one.shown.open())
+            Screen(sys.stdout).flow(one.shown)
         warn(one.title, one.notices)
+        any_fit |= one.fit
     with redirect_stdout(sys.stderr):
         pictures.save()
-    status.finish(any(one.fit for one in found))
+    found.status.finish(any_fit)
 
 
 @click.command(epilog=options.examples("demo", "demo --plot flow.png"))
@@ -142,23 +139,23 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool) -> None:
     epilog=options.examples("acks capture.pcap > acks.csv", "acks capture.pcap --format kernel-log > log.csv")
 )
 @options.together(options.files, options.flow, options.force, options.form("csv", "json", "kernel-log"))
-def acks(files: tuple[str, ...], flow: str, force: bool, form: str) -> None:
+@options.workers
+def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
     """The rebuilt ACK stream, as CSV.
 
     kernel-log gives slow start in the layout of the SEARCH authors' per-ACK logs.
     """
-    from searchtrace.cli.console import ExitStatus, if_fit, opened, write
+    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
     from searchtrace.evaluate.recorded_sender import with_sender_judged
     from searchtrace.model.columns import ACKS, ENDS, FILE, Column, plain_text
     from searchtrace.path.estimate import path_to_state
     from searchtrace.present.ack_table import ack_rows, as_rows
     from searchtrace.reading.acklog.write import log_columns
-    from searchtrace.reading.inputs.flows import each_flow
     from searchtrace.reading.inputs.selection import Selection
 
-    status, selection = ExitStatus(), Selection.parse(flow, force)
-    work = if_fit(lambda one: (plain_text(one.name), one.trace), force)
-    found = list(filter(None, each_flow(opened(files, status), selection, work, on_error=status.refuse)))
+    job = if_fit(lambda one: (plain_text(one.name), one.trace), how["force"], past_loss=True)
+    done = Flows(files, job, **how)
+    found = [one for _, one in fit_ones(done)]
     if form == "kernel-log" and len(found) > 1:
         raise UsageError(f"A kernel log holds one flow, and {len(found)} were chosen. Give one file, and --flow PORT.")
     if found and form == "kernel-log":
@@ -166,47 +163,42 @@ def acks(files: tuple[str, ...], flow: str, force: bool, form: str) -> None:
         write("csv", [Column(name, int) for name in columns], as_rows(columns))
     elif found:
         rows = (row | trace.endpoints._asdict() | {"file": name} for name, trace in found for row in ack_rows(trace))
-        write(form, (*ACKS, *ENDS, FILE) if len(files) > 1 or selection.every else ACKS, rows)
-    status.finish(bool(found))
+        write(form, (*ACKS, *ENDS, FILE) if len(files) > 1 or Selection.parse(how["flow"]).every else ACKS, rows)
+    done.status.finish(bool(found))
 
 
 @click.command(epilog=options.examples("spectrum capture.pcap --plot spectrum.png"))
 @options.together(options.files, options.flow, options.capacity, options.force, options.form("table", "csv", "json"))
 @click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the spectrum.")
-def spectrum(files: tuple[str, ...], flow: str, form: str, plot: str | None, **replay: Any) -> None:
+@options.together(options.workers, options.cache, options.labels)
+def spectrum(files: tuple[str, ...], form: str, plot: str | None, **how: Any) -> None:
     """The main oscillation of the RTT.
 
     The flow's own queue is taken out first. The Linux paper sets SEARCH's window_factor to the period
     in RTTs.
     """
-    from searchtrace.cli.console import ExitStatus, if_fit, opened, write
+    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
     from searchtrace.cli.pictures import Pictures
-    from searchtrace.evaluate.analysis import analyze_flow
-    from searchtrace.evaluate.options import Options
     from searchtrace.model.columns import SPECTRUM
     from searchtrace.path.spectrum import rtt_spectrum
     from searchtrace.present.listings import spectrum_line, spectrum_row
-    from searchtrace.reading.inputs.flows import each_flow
-    from searchtrace.reading.inputs.selection import Selection
+    from searchtrace.run.replays import analysis_of
+    from searchtrace.run.settings import Settings
 
     def work(one: "ChosenFlow") -> Any:
         if plot:
-            pictures.offer(analyze_flow(one.name, one.trace, settings))
-        row = spectrum_row(one.name, one.trace, rtt_spectrum(one.trace, settings.capacity_mbps))
+            pictures.offer(analysis_of(one, replay))
+        row = spectrum_row(one.name, one.trace, rtt_spectrum(one.trace, replay.capacity_mbps))
         return row, spectrum_line(one.title, row)
 
-    status, selection = ExitStatus(), Selection.parse(flow, replay["force"])
-    settings, pictures = Options(**replay), Pictures(plot, "spectrum")
-    each = each_flow(
-        opened(files, status), selection, if_fit(work, settings.force), past_loss=False, on_error=status.refuse
-    )
-    found = list(filter(None, each))
+    replay, pictures = Settings(**how).options, Pictures(plot, "spectrum")
+    found = fit_ones(done := Flows(files, if_fit(work, replay.force), plot is not None, **how))
     if form == "table":
-        print(*(line + "\n" for _, line in found), sep="", end="")
+        print(*(line + "\n" for _, (_, line) in found), sep="", end="")
     elif found:
-        write(form, SPECTRUM, (row for row, _ in found))
+        write(form, done.with_labels(SPECTRUM), (row | labels for labels, (row, _) in found))
     pictures.save()
-    status.finish(bool(found))
+    done.status.finish(bool(found))
 
 
 COMMANDS = (analyze, demo, flows, acks, spectrum)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.campaigns import account, by_option, common, running
-from searchtrace.cli.messages import tell
+from searchtrace.cli.campaigns import account, by_option, common
+from searchtrace.cli.messages import running, tell
 
 if TYPE_CHECKING:
     from searchtrace.api.comparing import Comparison

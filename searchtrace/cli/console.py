@@ -1,17 +1,22 @@
-"""What a command adds to the iterator over flows: progress, errors and warnings, rows, and the exit status."""
+"""What a command adds to the pipeline: progress, errors and warnings, rows, and the exit status."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Any, Generic, NamedTuple
 
 import click
 
-from searchtrace.cli.messages import complain, progress, warn
-from searchtrace.model.columns import Column, Row
-from searchtrace.model.errors import InputError
+from searchtrace.cli.messages import complain, progress, running, tell, warn
+from searchtrace.model.columns import Column, Row, with_labels
+from searchtrace.model.errors import InputError, SearchtraceError
+from searchtrace.model.notices import Notice
 from searchtrace.present.tables import csv_lines, json_lines, write_csv_lines, write_json_lines
-from searchtrace.present.text import counted
-from searchtrace.reading.inputs.flows import ChosenFlow, Found, open_recordings
+from searchtrace.reading.inputs.flows import open_recordings
 from searchtrace.reading.inputs.recording import Recording
+from searchtrace.run.job import ChosenFlow, Found, Job
+from searchtrace.run.pipeline import Labels, Run
 
 
 class ExitStatus:
@@ -34,24 +39,55 @@ def opened(files: Sequence[str], status: ExitStatus) -> Iterator[Recording]:
         return open_recordings(files, status.refuse, update)
 
 
-def if_fit(work: Callable[[ChosenFlow], Found], force: bool) -> Callable[[ChosenFlow], Found | None]:
-    """`work`, after the flow's warnings. It gives None for a flow that cannot be replayed."""
+class Flows(Generic[Found]):
+    """A job on the flows of the files that were named. `how` holds the command's options, as Settings names them."""
 
-    def checked(flow: ChosenFlow) -> Found | None:
-        warn(flow.title, flow.trace.warnings(force))
-        return work(flow) if flow.trace.is_fit(force) else None
+    def __init__(self, files: Sequence[str], job: Job[Found], draws: bool = False, **how: Any) -> None:
+        """A job that `draws` offers its flows to Pictures. So it runs in this process, and on whole captures only."""
+        self.status, self._job = ExitStatus(), replace(job, past_loss=True) if draws else job
+        how = {"cache": False} | how | ({"jobs": 1, "scheduler": None} if draws else {})
+        sources = list(opened(files, self.status)) if draws else files
+        # What a user's rule prints must not end up among the results.
+        with redirect_stdout(sys.stderr), running("Working", counts=False, **how) as settings:
+            self._run = Run(sources, [self._job], settings)
+        for _, _, found in self._run.files(self._job):
+            if isinstance(found, InputError):
+                self.status.refuse(found)
+            elif isinstance(found, SearchtraceError):
+                raise found
+        for remark in self._run.remarks():
+            tell(f"warning: {remark}")
 
-    return checked
+    def __iter__(self) -> Iterator[tuple[Labels, Found]]:
+        for _, labels, found in self._run.files(self._job):
+            if not isinstance(found, SearchtraceError):
+                yield from ((labels, one) for one in found)
+
+    def __bool__(self) -> bool:
+        return any(True for _ in self)
+
+    def with_labels(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+        return with_labels(self._run.label_names, columns)
 
 
-def among(flow: ChosenFlow) -> str:
-    """Such as "(2 parts, largest of 7 flows)"."""
-    files, flows = flow.whence.part_count, flow.whence.connection_count
-    parts = [f"{files} parts"] * (files > 1)
-    if flows > 1:
-        is_largest = not (flow.selection.every or flow.trace.has("other-direction"))
-        parts.append(f"{'largest' if is_largest else 'one'} of {counted(flows, 'flow')}")
-    return f"({', '.join(parts)})" if parts else ""
+class Checked(NamedTuple):
+    title: str
+    notices: list[Notice]
+    found: Any  # None for a flow that cannot be replayed
+
+
+def if_fit(work: Callable[[ChosenFlow], Any], force: bool, **job: Any) -> Job[Checked]:
+    def checked(flow: ChosenFlow) -> Checked:
+        return Checked(flow.title, flow.trace.warnings(force), work(flow) if flow.trace.is_fit(force) else None)
+
+    return Job(checked, packs=False, **job)
+
+
+def fit_ones(flows: Flows[Checked]) -> list[tuple[Labels, Any]]:
+    """After every flow's warnings."""
+    for _, flow in flows:
+        warn(flow.title, flow.notices)
+    return [(labels, flow.found) for labels, flow in flows if flow.found is not None]
 
 
 def write(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> None:

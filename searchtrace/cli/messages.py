@@ -4,11 +4,15 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from searchtrace.model.notices import Notice
 from searchtrace.present.text import printable
 
+if TYPE_CHECKING:
+    from searchtrace.run.settings import Settings
+
+REDRAW_S = 0.1
 QUIET_S = 0.5  # Shorter work shows no progress bar.
 
 
@@ -32,22 +36,45 @@ def progress(what: str, counts: bool = False) -> Iterator[Callable[[int, int], N
     if not sys.stderr.isatty():
         yield None
         return
-    began, bars = time.monotonic(), list[Any]()
+    next_s, bars = time.monotonic() + QUIET_S, list[Any]()
 
     def update(done: int, total: int) -> None:
-        if not bars and time.monotonic() - began > QUIET_S:
+        nonlocal next_s
+        if time.monotonic() < next_s:
+            return
+        next_s = time.monotonic() + REDRAW_S
+        if not bars:
             from rich.console import Console
             from rich.progress import MofNCompleteColumn, Progress
 
             columns = [*Progress.get_default_columns(), *[MofNCompleteColumn()] * counts]
-            bars.append(Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False))
+            # It would redraw itself from a thread, and a process with threads cannot fork its workers.
+            console = Console(stderr=True)
+            bars.append(Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False))
             bars[0].add_task(what)
             bars[0].start()
-        if bars:
-            bars[0].update(0, completed=done, total=total)
+        bars[0].update(0, completed=done, total=total, refresh=True)
 
     try:
         yield update
     finally:
         for bar in bars:
             bar.stop()
+
+
+@contextmanager
+def running(doing: str = "Replaying", counts: bool = True, **how: Any) -> Iterator["Settings"]:
+    """The pipeline's settings from a command's options, with a progress bar."""
+    from searchtrace.run.settings import Settings
+
+    if how.get("scheduler"):
+        import logging
+
+        logging.disable(logging.CRITICAL)  # Dask logs tracebacks for what we report in a sentence.
+    try:
+        with progress(doing, counts) as update:
+            yield Settings(**how, progress=update, on_wait=tell)
+    except KeyboardInterrupt:
+        if how["cache"]:
+            tell("The same command will pick up from the cache.")
+        raise

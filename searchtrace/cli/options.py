@@ -55,5 +55,13 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
+labels = click.option("--label", "labels", metavar="PATTERN", help="Turn paths into columns, as in '{link}/run{run}'.")
+workers = together(
+    click.option("-j", "--jobs", type=int, metavar="N", help="Worker processes; by default up to one for each core."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
+)
+cache = click.option("--cache", is_flag=True, help="Read and write the trace cache, as batch does.")
+
+
 def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  searchtrace {line}" for line in lines)

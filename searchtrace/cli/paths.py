@@ -9,7 +9,7 @@ from searchtrace.cli import options
 from searchtrace.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from searchtrace.reading.inputs.flows import ChosenFlow
+    from searchtrace.run.job import ChosenFlow
 
 
 @click.command(
@@ -22,30 +22,30 @@ if TYPE_CHECKING:
 @options.together(options.files, options.flow, options.force, options.form("table", "csv", "json", "mahimahi"))
 @click.option("--series", is_flag=True, help="Give the rate over time, in place of one row for the path.")
 @click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the path over the flow's own data.")
-def path(files: tuple[str, ...], flow: str, force: bool, form: str, series: bool, plot: str | None) -> None:
+@options.together(options.workers, options.cache, options.labels)
+def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **how: Any) -> None:
     """The path's rate, delay, queue and loss.
 
     They are fitted to the whole transfer. The format mahimahi gives the rate over time as a trace for mm-link.
     """
-    from searchtrace.cli.console import ExitStatus, if_fit, opened, write
+    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
     from searchtrace.cli.pictures import Pictures
-    from searchtrace.evaluate.analysis import analyze_flow
     from searchtrace.evaluate.options import Options
     from searchtrace.model.columns import ENDS, FILE, PATH, RATES
     from searchtrace.path.mahimahi import trace_text
     from searchtrace.present.path_view import path_facts, path_row, rate_rows
     from searchtrace.present.terminal import Screen
-    from searchtrace.reading.inputs.flows import each_flow
     from searchtrace.reading.inputs.selection import Selection
+    from searchtrace.run.replays import analysis_of
 
     def work(one: "ChosenFlow") -> Any:
-        analysis = analyze_flow(one.name, one.trace, Options(force=force))
+        analysis = analysis_of(one, Options(force=how["force"]))
         pictures.offer(analysis)
         return one.title, path_row(one.name, one.trace, analysis.path.model), analysis.path.model
 
-    status, selection, pictures = ExitStatus(), Selection.parse(flow, force), Pictures(plot, "path")
-    each = each_flow(opened(files, status), selection, if_fit(work, force), past_loss=False, on_error=status.refuse)
-    found, screen = list(filter(None, each)), Screen(sys.stdout)
+    pictures, screen = Pictures(plot, "path"), Screen(sys.stdout)
+    done = Flows(files, if_fit(work, how["force"]), plot is not None, **how)
+    found = [(title, row | labels, model) for labels, (title, row, model) in fit_ones(done)]
     if form == "mahimahi" and len(found) > 1:
         raise UsageError(f"A trace holds one path, and {len(found)} flows were chosen. Give one file, and --flow PORT.")
     if form == "mahimahi" and found:
@@ -62,11 +62,12 @@ def path(files: tuple[str, ...], flow: str, force: bool, form: str, series: bool
                 screen.table([column.name for column in RATES], cells, ("time_s", "rate_mbps"))
     elif found and series:
         rows = (about | row for _, about, model in found for row in rate_rows(model))
-        write(form, (*RATES, *ENDS, FILE) if len(files) > 1 or selection.every else RATES, rows)
+        is_one = len(files) == 1 and not (how["labels"] or Selection.parse(how["flow"]).every)
+        write(form, RATES if is_one else (*RATES, *ENDS, *done.with_labels((FILE,))), rows)
     elif found:
-        write(form, PATH, (row for _, row, _ in found))
+        write(form, done.with_labels(PATH), (row for _, row, _ in found))
     pictures.save()
-    status.finish(bool(found))
+    done.status.finish(bool(found))
 
 
 COMMANDS = (path,)

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.campaigns import PATTERN, account, by_option, common, running
-from searchtrace.cli.messages import tell
+from searchtrace.cli.campaigns import PATTERN, account, by_option, common
+from searchtrace.cli.messages import running, tell
 from searchtrace.reading.sources.url import shown
 
 

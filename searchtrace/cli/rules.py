@@ -10,7 +10,7 @@ from searchtrace.cli import options
 from searchtrace.cli.messages import tell
 
 if TYPE_CHECKING:
-    from searchtrace.reading.inputs.flows import ChosenFlow
+    from searchtrace.run.job import ChosenFlow
 
 
 @click.command(
@@ -19,35 +19,32 @@ if TYPE_CHECKING:
 @options.together(options.files, options.rules, options.flow, options.paced, options.capacity, options.force)
 @options.form("table", "csv", "json")
 @click.option("--all", "whole", is_flag=True, help="On a terminal, show every test. Piped output always does.")
-def explain(files: tuple[str, ...], rules: tuple[str, ...], flow: str, form: str, whole: bool, **replay: Any) -> None:
+@options.together(options.workers, options.cache)
+def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bool, **how: Any) -> None:
     """Each test that a rule made, and why it did or did not exit.
 
     The default rule is search.
     """
-    from searchtrace.cli.console import ExitStatus, if_fit, opened, write
-    from searchtrace.evaluate.analysis import analyze_flow, with_notes
-    from searchtrace.evaluate.options import Options
+    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
+    from searchtrace.evaluate.analysis import with_notes
     from searchtrace.model.columns import Column, plain_text
     from searchtrace.present import explanation
-    from searchtrace.reading.inputs.flows import each_flow
-    from searchtrace.reading.inputs.selection import Selection
     from searchtrace.rules.catalog import resolve
     from searchtrace.rules.parameters import title
+    from searchtrace.run.replays import analysis_of
+    from searchtrace.run.settings import Settings
 
     def work(one: "ChosenFlow") -> list[tuple[dict[str, Any], explanation.NotedTests]]:
-        analysis, where = analyze_flow(one.name, one.trace, settings), plain_text(one.title)
+        analysis, where = analysis_of(one, replay), plain_text(one.title)
         return [
             ({"flow": where, "rule": title(rule)}, explanation.noted_tests(analysis, with_notes(analysis, rule)))
             for rule in chosen
         ]
 
     with redirect_stdout(sys.stderr):
-        status, selection = ExitStatus(), Selection.parse(flow)
-        settings, chosen = Options(**replay), resolve(rules or "search")
-        each = each_flow(
-            opened(files, status), selection, if_fit(work, settings.force), past_loss=False, on_error=status.refuse
-        )
-        found = [pair for pairs in each for pair in pairs or ()]
+        replay, chosen = Settings(**how).options, resolve(rules or "search")
+    done = Flows(files, if_fit(work, replay.force, rules=chosen), **how)
+    found = [pair for _, pairs in fit_ones(done) for pair in pairs]
     if found and form == "table":
         where_rest = "--all shows them" if sys.stdout.isatty() and not whole else None
         print("\n\n".join(tests.text(where_rest) for _, tests in found))
@@ -60,7 +57,7 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], flow: str, form: str
         )
         for _, tests in found:
             tell(" ".join([f"{tests.heading}:", *tests.conclusion]))
-    status.finish(bool(found))
+    done.status.finish(bool(found))
 
 
 @click.command(epilog=options.examples("algorithms", "algorithms search hystart-4.19", "algorithms my_rule.py:MyRule"))

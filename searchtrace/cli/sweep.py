@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.campaigns import account, check_rows_output, common, rows_output, running
+from searchtrace.cli.campaigns import account, check_rows_output, common, rows_output
+from searchtrace.cli.messages import running
 
 
 @click.command(

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from searchtrace.cli import campaigns, options
-from searchtrace.cli.messages import complain, tell, warn
+from searchtrace.cli.messages import complain, running, tell, warn
 
 if TYPE_CHECKING:
-    from searchtrace.api.what_if import WhatIf
+    from searchtrace.api.what_if import Predicted
 
 SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
 ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps", "queue_kb")
@@ -54,18 +54,18 @@ def whatif(
         rules, request = checked_request(**asked)
         given["capacity_mbps"] = usual_mbps
         _check_outputs(by, given["labels"], plot, output)
-        with campaigns.running(doing="Simulating", **given) as settings:
+        with running(doing="Simulating", **given) as settings:
             done = run(paths, rules, request, settings)
     if output is not None:
         from searchtrace.present.result_files import write_rows
 
-        write_rows(output, done._columns(), done._rows())
+        write_rows(output, done.columns(), done.rows())
     if form != "table":
-        write(form, done._columns(), done._rows())
-    elif not done._unread:
+        write(form, done.columns(), done.rows())
+    elif not done.unread:
         _show(done, by)
     _account(done, form, output)
-    statuses = {row["status"] for row in done._rows()}
+    statuses = {row["status"] for row in done.rows()}
     if plot is not None:
         _draw(done, by, plot, "predicted" in statuses)
     if statuses <= {"unfit", "error"}:
@@ -86,34 +86,34 @@ def _check_outputs(by: Sequence[str], labels: str | None, plot: str | None, outp
         canvas.check_picture(plot)
 
 
-def _show(done: "WhatIf", by: Sequence[str] = ()) -> None:
+def _show(done: "Predicted", by: Sequence[str] = ()) -> None:
     from searchtrace.present.terminal import Screen
     from searchtrace.present.what_if_view import show
 
-    for at, view in enumerate(done._views(by)):
+    for at, view in enumerate(done.views(by)):
         print(end="\n" * bool(at))
         show(Screen(sys.stdout), view)
 
 
-def _account(done: "WhatIf", form: str, output: str | None) -> None:
+def _account(done: "Predicted", form: str, output: str | None) -> None:
     from searchtrace.present.what_if_view import ASSUMED
 
-    if form != "table" and any(row["status"] == "predicted" for row in done._rows()):
+    if form != "table" and any(row["status"] == "predicted" for row in done.rows()):
         tell(" ".join(ASSUMED))
-    if done._batch:
-        campaigns.account(done._batch, output)
+    if done.batch:
+        campaigns.account(done.batch, output)
         return
-    for error in dict.fromkeys(row.get("error") for row in (done._unread if form == "table" else done._rows())):
+    for error in dict.fromkeys(row.get("error") for row in (done.unread if form == "table" else done.rows())):
         if error:
             complain(error)
-    for found in done._forecasts:
-        ends = f" {found.trace.endpoints}" if found.trace and done._forecasts[1:] else ""
+    for found in done.forecasts:
+        ends = f" {found.trace.endpoints}" if found.trace and done.forecasts[1:] else ""
         warn(found.name + ends, found.notices)
     if output:
         tell(f"Wrote {output}.")
 
 
-def _draw(done: "WhatIf", by: Sequence[str], path: str, any_predicted: bool) -> None:
+def _draw(done: "Predicted", by: Sequence[str], path: str, any_predicted: bool) -> None:
     import warnings
 
     from searchtrace.present.plots import canvas
@@ -137,7 +137,7 @@ def show_demo(file: str, rules: Sequence[str]) -> None:
     tell("What each rule would have cost, as 'searchtrace whatif' predicts it:")
     with redirect_stdout(sys.stderr):
         asked: dict[str, Any] = {} if native.COMPILED else SLOW_DEMO
-        done = run(file, *checked_request(rules, **asked), Settings())
+        done = run(file, *checked_request(rules, **asked), Settings(cache=False))
     _show(done)
 
 

@@ -14,9 +14,12 @@ import numpy as np
 import platformdirs
 
 from searchtrace.model.errors import OutputError, UsageError
+from searchtrace.model.trace import Trace
+from searchtrace.path.estimate import PathEstimate
+from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.source import Source
-from searchtrace.run.cache_entry import FORMAT_VERSION, Entry, decode, encode
+from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, Entry, decode, encode
 from searchtrace.system.atomic import replacing
 from searchtrace.version import __version__
 
@@ -24,6 +27,7 @@ DEFAULT_CAP_MB = 2000
 ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.v\d+\.npz\.zst")
 PART_NAME = re.compile(r"\.searchtrace-[0-9a-f]+\.part")
 ABANDONED_AFTER_S = 3600
+FLOW_BYTES = 10_000  # What a flow takes in memory besides its ACKs
 CANNOT_SHAPE_A_TRACE = ("api", "cli", "present")  # The rules can: they name its sender.
 
 
@@ -105,3 +109,30 @@ class Cache:
         for path in doomed:
             with suppress(OSError):
                 path.unlink()
+
+
+class Slot:
+    """One capture's place in the cache. Its flows are gathered here, for as long as they fit in an entry."""
+
+    def __init__(self, sources: Sequence[Source], selection: Selection) -> None:
+        self._cache, self._sources, self._key = Cache(), sources, content_key(sources)
+        self._place = self._cache.place(sources, selection)
+        self._flows, self._size_bytes = list[tuple[int, Trace, PathEstimate]](), 0
+
+    def load(self) -> Entry | None:
+        return self._cache.load(self._place, self._key)
+
+    @property
+    def has_room(self) -> bool:
+        return self._size_bytes <= MOST_BYTES
+
+    def add(self, number: int, trace: Trace, path: PathEstimate) -> None:
+        self._flows.append((number, trace, path))
+        self._size_bytes += trace.acks.nbytes + trace.transfer.progress.nbytes + FLOW_BYTES
+        if not self.has_room:
+            self._flows.clear()
+
+    def fill(self, crossings: Crossings | None, connection_count: int) -> None:
+        # A file that tcpdump is still writing has changed since it was hashed.
+        if self._flows and not any(source.has_changed() for source in self._sources):
+            self._cache.store(self._place, self._key, Entry(crossings, connection_count, self._flows))

@@ -24,6 +24,7 @@ MOST_BYTES = 64 << 20  # Of arrays in one entry. A capture with more is parsed e
 @dataclass
 class Entry:
     crossings: Crossings | None
+    connection_count: int
     flows: list[tuple[int, Trace, PathEstimate]]
 
 
@@ -63,6 +64,7 @@ def encode(entry: Entry, key: str) -> bytes:
         transfer = replace(trace.transfer, stated_path=None)  # The estimate holds all that it said.
         flows.append((number, _without_arrays(trace) | {"transfer": _without_arrays(transfer)}, path))
     head = {"format": FORMAT_VERSION, "key": key, "crossings": entry.crossings, "flows": flows}
+    head["connection_count"] = entry.connection_count
     arrays["head"] = np.frombuffer(json.dumps(head, default=_plain).encode(), np.uint8)
     np.savez(packed := io.BytesIO(), **arrays)
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(packed.getbuffer())
@@ -91,4 +93,4 @@ def decode(data: bytes, key: str) -> Entry | None:
                 "unfit": plain["unfit"] and Notice(**plain["unfit"]),
             }
             flows.append((number, Trace(**plain), PathEstimate(**path | {"model": _model(path["model"])})))
-    return Entry(head["crossings"] and Crossings(*head["crossings"]), flows)
+    return Entry(head["crossings"] and Crossings(*head["crossings"]), head["connection_count"], flows)

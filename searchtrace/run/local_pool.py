@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -23,28 +24,28 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     prepare_process()
+    sys.stdout = sys.stderr  # What a user's rule prints must not end up among the results.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A fork has the command line's handler.
     threading.Thread(target=watch, daemon=True).start()
 
 
 class LocalPool:
-    def __init__(self, jobs: int | None, forks: bool = False) -> None:
-        """If it `forks`, a worker is a copy of this process where that is safe, and so has nothing to load."""
-        self._count, self._forks = jobs or int(loky.cpu_count()), forks
+    def __init__(self, count: int, tasks_each: int = 1) -> None:
+        self._count, self._tasks_each = count, tasks_each
         self._workers: list[tuple[Any, Future[Any]]] = []  # Each with its latest task
 
     def slots(self) -> int:
-        return self._count
+        return self._count * self._tasks_each
 
     def has_workers(self) -> bool:
         """One that dies is replaced."""
         return True
 
-    def submit(self, work: Callable[[], Any], most_workers: int | None = None) -> Future[Any]:
-        """To an idle worker or a new one. If `most_workers` are busy, it queues at the one asked least recently."""
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
+        """To an idle worker or a new one. If all are busy, it queues at the one asked least recently."""
         at = next((at for at, (_, latest) in enumerate(self._workers) if latest.done()), None)
-        if at is None and most_workers and len(self._workers) >= most_workers:
+        if at is None and len(self._workers) >= self._count:
             at = 0
         if at is not None:
             executor, _ = self._workers.pop(at)
@@ -58,7 +59,8 @@ class LocalPool:
         return self._start(work)
 
     def _start(self, work: Callable[[], Any]) -> Future[Any]:
-        how = {"context": multiprocessing.get_context("fork")} if self._forks and may_fork() else {"env": ONE_THREAD}
+        """Where that is safe, a worker is a copy of this process, and so has nothing to load."""
+        how = {"context": multiprocessing.get_context("fork")} if may_fork() else {"env": ONE_THREAD}
         executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), **how)
         # Ctrl-C is for the parent. The worker inherits this mask, which covers it while it starts.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT}) if os.name == "posix" else None

@@ -6,7 +6,7 @@ import tempfile
 import weakref
 
 from searchtrace.model.errors import OutputError
-from searchtrace.run.task import Place, TaskResult
+from searchtrace.run.one_file import FileResult, Place
 
 
 class Spool:
@@ -20,7 +20,7 @@ class Spool:
             raise _no_room(error) from None
         weakref.finalize(self, self._file.close)
 
-    def put(self, place: Place, done: TaskResult) -> None:
+    def __setitem__(self, place: Place, done: FileResult) -> None:
         try:
             self._offsets[place], data = self._file.seek(0, os.SEEK_END), memoryview(pickle.dumps(done))
             while data:
@@ -28,9 +28,9 @@ class Spool:
         except OSError as error:
             raise _no_room(error) from None
 
-    def get(self, place: Place) -> TaskResult:
+    def __getitem__(self, place: Place) -> FileResult:
         self._file.seek(self._offsets[place])
-        done: TaskResult = pickle.load(self._file)
+        done: FileResult = pickle.load(self._file)
         return done
 
 

@@ -12,10 +12,10 @@ from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import as_text, params_text
 from searchtrace.run.batch import Batch
 from searchtrace.run.grid import expand
-from searchtrace.run.replays import Replays
+from searchtrace.run.job import Job
+from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
-from searchtrace.run.what_ifs import WhatIfs
-from searchtrace.run.work import Work
+from searchtrace.run.what_ifs import what_ifs
 from searchtrace.stats.aims import aim_named
 
 
@@ -41,9 +41,9 @@ class SweepRun:
         **simulating: Any,
     ) -> None:
         """`simulating` may hold `size_mb`, `sender` and `queue_kb`. One that is None was not given."""
-        self.rank_by, self.predicts = rank_by, aim_named(rank_by).predicted
+        self.rank_by, predicts = rank_by, aim_named(rank_by).predicted
         simulating = {name: value for name, value in simulating.items() if value is not None}
-        if simulating and not self.predicts:
+        if simulating and not predicts:
             raise UsageError("A size, a sender and a queue are only for predictions. Rank by download or resends.")
         points = expand(rules, grid)
         self.defaults = [_key(rule) for rule in rules]
@@ -57,21 +57,22 @@ class SweepRun:
             }
             for rule in every
         }
-        works: list[Work] = [Replays(every, settings.options)]
-        if self.predicts:
-            works.append(_what_ifs(every, settings, **simulating))
-        self.batch = Batch(paths, works, settings)
-        self.columns = (*self.batch.columns(), *self.grid_columns)
+        self._replays = replays(every, settings.options)
+        self.what_ifs = _what_ifs(every, settings, **simulating) if predicts else None
+        self.batch = Batch(paths, list(filter(None, [self._replays, self.what_ifs])), settings)
+        self.columns = (*self.batch.columns(self._replays), *self.grid_columns)
 
     def rows(self, with_defaults: bool = False) -> Iterator[Row]:
         """A default that is not a point of the grid is replayed only to be ranked."""
-        for row in self.batch.rows():
+        for row in self.batch.rows(self._replays):
             key = (row["algorithm"], row["params"])
             if with_defaults or key in self._on_grid:
                 yield row | self._values[key]
 
 
-def _what_ifs(rules: Sequence[ExitRule], settings: Settings, size_mb: float | None = None, **more: Any) -> WhatIfs:
+def _what_ifs(
+    rules: Sequence[ExitRule], settings: Settings, size_mb: float | None = None, **more: Any
+) -> Job[list[Row]]:
     """As `whatif` makes them by default, so that it gives the same numbers."""
     if len(rules) > limits.SIMULATED_RULES:
         raise UsageError(
@@ -79,7 +80,7 @@ def _what_ifs(rules: Sequence[ExitRule], settings: Settings, size_mb: float | No
             "by predictions. Take larger steps, or rank by chokepoint first and narrow the grid."
         )
     sizes_mb = None if size_mb is None else [size_mb]
-    return WhatIfs(
+    return what_ifs(
         *checked_request(rules, sizes_mb, paced=settings.paced, capacity_mbps=settings.capacity_mbps, **more)
     )
 

@@ -1,32 +1,22 @@
-"""The work of `whatif` on a campaign: a row for each flow, rule and size."""
+"""The jobs of `whatif`: each flow's forecast, or only its rows."""
 
 from collections.abc import Sequence
-from copy import copy
-from dataclasses import replace
 
-from searchtrace.model.columns import WHATIF, Row, plain_text
-from searchtrace.model.trace import Trace
-from searchtrace.path.estimate import PathEstimate
+from searchtrace.model.columns import WHATIF, Row
 from searchtrace.predict.what_if import Request
-from searchtrace.predict.what_if_rows import error_rows, forecast
+from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast
 from searchtrace.rules.base import ExitRule
-from searchtrace.run.shipping import pack, unpack
+from searchtrace.run.job import ChosenFlow, Job
 
 
-class WhatIfs:
-    columns = WHATIF
+def forecasts(rules: Sequence[ExitRule], request: Request) -> Job[Forecast]:
+    def work(flow: ChosenFlow) -> Forecast:
+        path = flow.path if flow.trace.is_fit(False) else None
+        return forecast(flow.name, flow.trace, rules, flow.at_its_capacity(request), path)
 
-    def __init__(self, rules: Sequence[ExitRule], request: Request) -> None:
-        self._packed_rules, self._request = pack(rules), request
-        self._error_rows = error_rows("", rules, request, "")
+    return Job(work, rules, simulates=True, packs=False)
 
-    def with_capacity(self, mbps: float) -> "WhatIfs":
-        other = copy(self)
-        other._request = replace(self._request, capacity_mbps=mbps)
-        return other
 
-    def rows(self, name: str, trace: Trace, estimate: PathEstimate) -> list[Row]:
-        return forecast(name, trace, unpack(self._packed_rules), self._request, estimate).rows()
-
-    def error_rows(self, name: str, cause: str) -> list[Row]:
-        return [row | {"file": plain_text(name), "error": cause} for row in self._error_rows]
+def what_ifs(rules: Sequence[ExitRule], request: Request) -> Job[list[Row]]:
+    work = forecasts(rules, request).work
+    return Job(lambda flow: work(flow).rows(), rules, WHATIF, error_rows("", rules, request, ""), simulates=True)

@@ -72,10 +72,7 @@ class CaptureRecording:
             remedy = "Capture on the sender's inner interface, where the TCP headers can be read."
         return f"holds no TCP that can be read. Its packets: {describe_skipped(self.skipped)}. {remedy}"
 
-    def traces(self, selection: Selection, past_loss: bool) -> Iterator[tuple[int, Trace]]:
-        return all_finished(self.pending(selection, past_loss)[1])
-
-    def pending(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Pending]]]:
+    def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Pending]]]:
         """How many flows were chosen, and each with its number, as its last packet goes by."""
         chosen = selection.choose(self.connections, self.flows)
         if not chosen:

@@ -1,50 +1,19 @@
-"""From what a user gives to its flows. The Python API and the commands both go through here."""
+"""From what a user gives to open recordings, for those who list their flows or keep them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from searchtrace.model.columns import Row
 from searchtrace.model.errors import InputError
-from searchtrace.model.trace import Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.capture_recording import CaptureRecording
-from searchtrace.reading.inputs.gathered import Pending
 from searchtrace.reading.inputs.readers import open_recording
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.rotation import group_parts
-from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.given import source_for
 from searchtrace.reading.sources.source import Source
 
-Found = TypeVar("Found")
 OnError = Callable[[InputError], None]  # Told of a bad file. If it returns, the other files go on.
-
-
-class Whence(NamedTuple):
-    """What a flow's result says of its recording."""
-
-    name: str
-    part_count: int
-    connection_count: int
-
-    @classmethod
-    def of(cls, recording: Recording) -> "Whence":
-        return cls(recording.name, len(recording.sources), recording.connection_count)
-
-
-class ChosenFlow(NamedTuple):
-    whence: Whence
-    trace: Trace
-    selection: Selection
-
-    @property
-    def name(self) -> str:
-        return self.whence.name
-
-    @property
-    def title(self) -> str:
-        """The name, with the flow's ends if several flows may have been chosen."""
-        return f"{self.name} {self.trace.endpoints}" if self.selection.every and self.trace.endpoints.src else self.name
 
 
 def _stop(error: InputError) -> None:
@@ -87,34 +56,6 @@ def _in_turn(opened: list[Recording | InputError], on_error: OnError) -> Iterato
             yield item
 
 
-def pending_flows(
-    recording: Recording, selection: Selection, past_loss: bool
-) -> tuple[int, Iterator[tuple[int, Pending]]]:
-    """How many flows there are to share among workers, and the chosen flows. Only a capture has any to share."""
-    if isinstance(recording, CaptureRecording):
-        return recording.pending(selection, past_loss)
-    return 1, recording.traces(selection, past_loss)
-
-
 def rebuilt_flow_rows(recording: Recording) -> Iterator[Row]:
     """The rows of `flows`, with none left as not-rebuilt."""
     return recording.flow_rows(rebuild_all=True) if isinstance(recording, CaptureRecording) else recording.flow_rows()
-
-
-def each_flow(
-    recordings: Iterable[Recording],
-    selection: Selection,
-    work: Callable[[ChosenFlow], Found],
-    *,
-    past_loss: bool = True,
-    on_error: OnError = _stop,
-) -> Iterator[Found]:
-    """What `work` makes of each chosen flow, in order of their start. Only that is kept, not the Trace."""
-    for recording in recordings:
-        try:
-            traces = recording.traces(selection, past_loss)
-            found = {number: work(ChosenFlow(Whence.of(recording), trace, selection)) for number, trace in traces}
-        except InputError as error:
-            on_error(error)
-            continue
-        yield from (found[number] for number in sorted(found))

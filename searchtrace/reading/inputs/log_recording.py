@@ -31,10 +31,10 @@ class LogRecording:
         self.crossings: Crossings | None = None
         self._trace = assemble(read_log(sources[0]))
 
-    def traces(self, selection: Selection, past_loss: bool) -> Iterator[tuple[int, Trace]]:
+    def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Trace]]]:
         if selection.port is not None:
             raise InputError(f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out.")
-        yield 0, self._trace
+        return 1, iter([(0, self._trace)])
 
     def flow_rows(self) -> Iterator[Row]:
         yield {"file": plain_text(self.name), **trace_columns(self._trace)}

@@ -51,7 +51,7 @@ class QlogRecording:
         if self.connection_count > 1:  # Their rows must be told apart.
             self._ends = [ends if ends.src else Endpoints(f"connection {n}") for n, ends in enumerate(self._ends, 1)]
 
-    def traces(self, selection: Selection, past_loss: bool) -> Iterator[tuple[int, Trace]]:
+    def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Trace]]]:
         matches = [at for at in self._largest_first() if _matches(self._ends[at], selection)]
         if not matches:
             raise InputError(
@@ -59,7 +59,7 @@ class QlogRecording:
                 "Leave --flow out, or give --flow all."
             )
         bulk = [at for at in matches if self._size_bytes(at) >= BULK_BYTES and selection.every]
-        return ((at, self._trace(at, past_loss)) for at in bulk or matches[:1])
+        return len(bulk) or 1, ((at, self._trace(at, past_loss)) for at in bulk or matches[:1])
 
     def _size_bytes(self, at: int) -> int:
         """0 for a receiver, so that where both ends are logged, the sender is chosen."""

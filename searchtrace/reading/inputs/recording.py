@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from searchtrace.model.columns import Row
 from searchtrace.model.notices import Notice
-from searchtrace.model.trace import Trace
+from searchtrace.reading.inputs.gathered import Pending
 from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.source import Source
 
 
+@runtime_checkable
 class Recording(Protocol):
     """One capture, in one file or several, or one log."""
 
@@ -21,10 +22,10 @@ class Recording(Protocol):
     skipped: Counter[str]  # Packets that were not used, by reason
     crossings: Crossings | None  # None if it cannot be a part of a rotated capture
 
-    def traces(self, selection: Selection, past_loss: bool) -> Iterator[tuple[int, Trace]]:
-        """Each chosen flow, in any order, with a number that sorts them by their start. At least one, or an error.
+    def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Pending]]]:
+        """How many flows are chosen, and each of them, in any order, with a number that sorts them by their start.
 
-        Without `past_loss`, the ACKs after the first loss may be left out.
+        At least one, or an error. Without `past_loss`, the ACKs after the first loss may be left out.
         """
 
     def flow_rows(self) -> Iterator[Row]:

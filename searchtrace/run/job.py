@@ -1,0 +1,68 @@
+"""What the pipeline does to each flow, and what it hands over to have that done."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from searchtrace.model.columns import Column, Row
+from searchtrace.model.trace import Trace
+from searchtrace.path.estimate import PathEstimate, estimate_path
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.rules.base import ExitRule
+
+Found = TypeVar("Found")
+Asked = TypeVar("Asked", bound=Any)
+
+
+class Whence(NamedTuple):
+    """What the flows of one recording have in common."""
+
+    name: str
+    part_count: int
+    connection_count: int
+    selection: Selection
+    capacity_mbps: float | None  # Given for one of its labels
+
+
+@dataclass(frozen=True)
+class ChosenFlow:
+    """One flow, fit to replay or not."""
+
+    whence: Whence
+    trace: Trace
+    cached_path: PathEstimate | None
+    with_noise: bool
+
+    @cached_property
+    def path(self) -> PathEstimate:
+        """Use this, and fit none yourself: a trace from the cache lacks what a fit needs."""
+        return self.cached_path or estimate_path(self.trace, self.with_noise)
+
+    @property
+    def name(self) -> str:
+        return self.whence.name
+
+    @property
+    def title(self) -> str:
+        """The name, with the flow's ends if several flows may have been chosen."""
+        is_one_of_several = self.whence.selection.every and self.trace.endpoints.src
+        return f"{self.name} {self.trace.endpoints}" if is_one_of_several else self.name
+
+    def at_its_capacity(self, asked: Asked) -> Asked:
+        """Options or a Request, with the rate that was given for this flow's label."""
+        mbps = self.whence.capacity_mbps
+        return asked if mbps is None else replace(asked, capacity_mbps=mbps)
+
+
+@dataclass(frozen=True)
+class Job(Generic[Found]):
+    """`work` may run in another process, so only what it returns counts. It may be a closure."""
+
+    work: Callable[[ChosenFlow], Found]
+    rules: Sequence[ExitRule] = ()  # Those that `work` uses. A user's own need help to reach a worker and come back.
+    columns: tuple[Column, ...] = ()  # If `work` gives a list of rows. `file` is first.
+    error_rows: Sequence[Row] = ()  # What stands for a file that cannot be read, but for `file` and `error`
+    simulates: bool = False  # Only then does the path need its noise.
+    past_loss: bool = False  # It needs the ACKs after the first loss, which the cache does not keep.
+    packs: bool = True  # What `work` gives is plain data, which can be compressed while it waits.

@@ -1,0 +1,36 @@
+"""A file's flows, cut into shares. One process does a whole share, and holds all its flows at once."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from searchtrace.path.estimate import PathEstimate
+from searchtrace.reading.inputs.gathered import Pending, packet_count
+
+SHARE_FLOWS = 64  # Enough that sending them costs little beside the work
+SHARES_A_WORKER = 4  # In what is left, so that the workers end together
+SHARE_PACKETS = 250_000  # About 20 MB. A flow with more is not sent.
+
+
+class Waiting(NamedTuple):
+    number: int  # Sorts a file's flows by their start
+    flow: Pending
+    path: PathEstimate | None = None  # Only one from the cache has it.
+
+
+def in_shares(flows: Iterable[Waiting], count: int, processes: int) -> Iterator[tuple[list[Waiting], bool]]:
+    """Each with whether it is small enough to send. The first are short, to show the pace, and so are the last."""
+    share, packets, taken = list[Waiting](), 0, 0
+    for item in flows:
+        more = packet_count(item.flow)
+        if share and packets + more > SHARE_PACKETS:
+            yield share, True
+            share, packets = [], 0
+        share.append(item)
+        del item
+        size = min(SHARE_FLOWS, taken // 2, (count - taken) // (SHARES_A_WORKER * processes))
+        packets, taken = packets + more, taken + 1
+        if len(share) >= size or packets > SHARE_PACKETS:
+            yield share, packets <= SHARE_PACKETS
+            share, packets = [], 0
+    if share:
+        yield share, True
