@@ -13,7 +13,7 @@ LIBRARIES = {
     "flows": {
         ".": "probe",
         "model": "vectors progress",
-        "rules": "driver",
+        "rules": "driver signals",
         "reading/capture": "chains wire clocks",
         "reading/tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending",
         "sender": "flight window rates pacing",
@@ -40,10 +40,11 @@ def compile_libraries() -> dict[str, str]:
 
     groups = [(files_of(folders), f"searchtrace.{name}") for name, folders in LIBRARIES.items()]
     sources = [file for files, _ in groups for file in files]
-    # Level 2 takes twice as long to build, and gains 4 to 8%.
+    # Level 2 takes nearly twice as long to build, and gains 4 to 8% in the loops.
     extensions = mypycify([*MYPY, "--cache-dir=build/mypy", *sources], separate=groups, opt_level="1", debug_level="0")
     for extension in extensions:
         extension.extra_compile_args = [*extension.extra_compile_args, *FLAGS]
+        extension.depends.append(__file__)
     build = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
     build.parallel = True
     build.ensure_finalized()

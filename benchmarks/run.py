@@ -38,7 +38,7 @@ def one(scratch: Path) -> Rows:
     usage, plain, jitter, plot = side_by_side(
         (SEARCHTRACE, "--help"), analyze, (*analyze, "--jitter-us", 20), (*analyze, "--plot", scratch / "flow.pdf")
     )
-    run(sys.executable, "-c", ESTIMATE, GEO, scratch / "estimate")
+    run(sys.executable, "-P", "-c", ESTIMATE, GEO, scratch / "estimate")
     yield "`--help` (s)", against(usage.wall_s, 0.3)
     yield f"`analyze {GEO.name}` (s)", against(plain.wall_s, 3)
     yield "Its peak memory (MB)", against(plain.peak_mb, 400)

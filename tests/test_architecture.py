@@ -2,11 +2,13 @@ import ast
 import inspect
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from kit.commands import FLOWS, ROOT
 
 import searchtrace as st
+from searchtrace.rules.catalog import NAMED
 
 # Each may import only those before it.
 LAYERS = """version probe native model system rules network sender reading path evaluate predict stats run present api
@@ -33,8 +35,16 @@ def test_imports_go_one_way():
 def test_rules_need_only_the_trace_and_the_standard_library():
     for file in (PACKAGE / "rules").glob("*.py"):
         for name in imports_of(file):
-            ours = name.startswith(("searchtrace.rules.", "searchtrace.model."))
+            ours = name.startswith(("searchtrace.rules.", "searchtrace.model.", "mypy_extensions."))
             assert ours or name.split(".")[0] in sys.stdlib_module_names, (file, name)
+
+
+def test_built_in_rules_use_only_the_public_interface():
+    private = {name for name in vars(st.ExitRule) if name.startswith("_") and not name.endswith("__")}
+    assert "_host" in private
+    for file in {inspect.getfile(kind) for rule in NAMED.values() for kind in rule.__mro__[:-2]}:
+        nodes = ast.walk(ast.parse(Path(file).read_text()))
+        assert not private & {node.attr for node in nodes if isinstance(node, ast.Attribute)}, file
 
 
 def test_presentation_never_runs_a_rule():

@@ -1,5 +1,6 @@
 import gc
 import os
+import pickle
 import random
 import shutil
 import signal
@@ -8,6 +9,7 @@ import sys
 import sysconfig
 import threading
 import tracemalloc
+from dataclasses import dataclass
 
 import pytest
 from kit.commands import FLOWS, ROOT, searchtrace
@@ -18,6 +20,7 @@ from searchtrace.network.run import run
 from searchtrace.network.setup import Setup
 from searchtrace.predict.steering import Steering
 from searchtrace.reading.inputs import capture_recording
+from searchtrace.rules.driver import RuleDriver
 from searchtrace.run import cache
 
 needs_compiled = pytest.mark.skipif(not native.COMPILED, reason=native.WHY_PLAIN)
@@ -60,6 +63,17 @@ def test_ci_compiles_the_core():
     if not os.environ.get("SEARCHTRACE_MUST_COMPILE"):
         pytest.skip("only .ci/run is sure to have a compiler")
     assert native.WHY_PLAIN == ""
+
+
+@pytest.mark.parametrize("library", ["flows"])
+def test_no_compiled_loop_multiplies_pythons_own_integers(library):
+    """Python looks for Ctrl-C as it multiplies large or negative ones, and mypyc then aborts. Use i64."""
+    source = ROOT / f"build/searchtrace/__native_{library}.c"
+    if not source.exists():
+        pytest.skip("nothing was compiled in this checkout")
+    functions = source.read_text().split("\n}\n")
+    assert len(functions) > 100
+    assert [text.partition("(")[0].split()[-1] for text in functions if "CPyTagged_Multiply(" in text] == []
 
 
 WHICH = """
@@ -115,6 +129,25 @@ def test_a_built_in_rule_that_a_user_has_changed_runs_as_changed(target, monkeyp
     changed = {"class": st.HyStart61, "ancestor": st.HyStart, "instance": rule}[target]
     monkeypatch.setattr(changed, "on_ack", lambda *_: st.Exit("changed"))
     assert list(st.analyze(FLOWS / "wired.pcap.gz", rule).table.reason) == ["changed"]
+
+
+def test_a_subclass_may_use_the_newer_names_for_something_else():
+    @dataclass
+    class Variant(st.HyStart):
+        keeps_notes: bool = False
+
+    def notes(rule):
+        return st.analyze(FLOWS / "wired.pcap.gz", rule).explain(rule).table
+
+    assert "train_limit_us" in notes(Variant())
+    assert notes(Variant()).equals(notes(st.HyStart()))
+
+
+def test_a_rule_that_was_driven_by_hand_can_be_pickled_and_then_simulated():
+    rule, ack = st.HyStartPlusPlus(), st.Ack(*[1] * 17)
+    rule.start()
+    assert (rule.on_ack(ack), rule.simulated) == (None, False)
+    assert RuleDriver(pickle.loads(pickle.dumps(rule)), simulated=True)._rule.simulated
 
 
 def test_a_parameter_may_be_set_to_another_type_afterwards():

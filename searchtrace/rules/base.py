@@ -1,23 +1,40 @@
 """The interface of an exit rule. The built-in rules use it and nothing else."""
 
+import inspect
 import math
 from dataclasses import field
+from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar
 
 from searchtrace.model.ack import Ack
 from searchtrace.model.limits import WINDOW_SEGMENTS
-from searchtrace.rules.hosted import Hosted
+from searchtrace.rules.hints import checked, hint_of
+from searchtrace.rules.names import rule_name
 from searchtrace.rules.outcomes import Exit as Exit
+from searchtrace.rules.signals import RuleSignals
 
 
-class ExitRule(Hosted):
+class _Told:
+    """What the driver tells a rule. Unlike a property, it lets the rule have its own attribute of the same name."""
+
+    def __set_name__(self, kind: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, rule: "ExitRule | None", kind: type | None = None) -> bool:
+        return rule is not None and getattr(rule._host, self._name)
+
+
+class ExitRule:
     """Subclass this as a dataclass, whose fields are the parameters, and write `on_ack`."""
 
     name: ClassVar[str] = ""  # In results; the class's own name if this class does not set it
     exact: ClassVar[bool] = True  # False if a replay can only approximate the rule
     reads_app_limited: ClassVar[bool] = False  # A capture lacks that flag, so the rule is exact only on a log.
     for_bbr: ClassVar[bool] = False  # It ends BBR's startup, so only a BBR sender's ACKs give its real decision.
+    # The built-in rules reach these two and `set_window` through super(): a subclass may have reused a name.
+    simulated = _Told()  # Whether the sender obeys the rule. In a replay it does not.
+    keeps_notes = _Told()  # Whether anyone will read what `note` records
 
     def start(self) -> None:
         """Set up the state for one flow. Each flow gets its own copy of the rule."""
@@ -32,7 +49,7 @@ class ExitRule(Hosted):
 
     def note(self, **values: Any) -> None:
         """Record what was compared on this ACK, for `explain` and plots."""
-        if self._host.notes is not None:
+        if self._host.keeps_notes:
             self._host.notes.append(values)
 
     def act(self, reason: str, slows_sender: bool = False) -> None:
@@ -50,6 +67,24 @@ class ExitRule(Hosted):
         if not (isinstance(segments, (int, Real)) and 1 <= segments <= WINDOW_SEGMENTS and segments == int(segments)):
             raise ValueError(f"a window is a whole number of segments, from 1 to {WINDOW_SEGMENTS:,}, not {segments!r}")
         self._host.window = int(segments)
+
+    @cached_property
+    def _host(self) -> RuleSignals:
+        """The replay puts its own here. This one serves a rule that is driven by hand."""
+        return RuleSignals()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A rule's own parameter may have one of the newer names, and must not inherit ours as its default."""
+        super().__init_subclass__(**options)
+        without_default = inspect.get_annotations(cls).keys() - vars(cls).keys()
+        for name in without_default & {"keeps_notes", "set_window", "simulated"}:
+            setattr(cls, name, field())
+
+    def __post_init__(self) -> None:
+        for name, parameter in getattr(self, "__dataclass_fields__", {}).items():
+            if bounds := parameter.metadata.get("range"):
+                hint = hint_of(type(self), parameter)
+                object.__setattr__(self, name, checked(f"{rule_name(self)}: {name}", hint, getattr(self, name), bounds))
 
 
 def tunable(default: Any, meaning: str, least: float = 0, most: float = 10**9) -> Any:

@@ -48,8 +48,7 @@ class Best(ExitRule):
         if self.ssthresh is None and self.round <= self.last_round and len(self.estimates_mbps) < self.max_estimates:
             rate_mbps = 8 * (ack.acked_bytes - self.acked_bytes) // gap_us if gap_us else 0
             self.estimates_mbps.append(rate_mbps % 2**16 if self.wrap else rate_mbps)
-            if self._host.notes is not None:  # On every ACK, the call alone would show.
-                self.note(round=self.round, estimate_mbps=self.estimates_mbps[-1])
+            self.note(round=self.round, estimate_mbps=self.estimates_mbps[-1])
         self.acked_bytes, self.last_ack_us = ack.acked_bytes, ack.time_us
 
     def decide(self, ack: Ack) -> None:

@@ -2,11 +2,10 @@
 
 import copy
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from itertools import repeat
+from collections.abc import Sequence
 from typing import Any, Final, Protocol
 
-from searchtrace.model.ack import ACK_FIELDS, Ack
+from searchtrace.model.ack import Ack
 from searchtrace.model.errors import RuleError, blame
 from searchtrace.model.limits import WINDOW_SEGMENTS
 from searchtrace.rules.base import ExitRule
@@ -18,24 +17,16 @@ BLOCK_ACKS: Final = 1024
 FIRST_BLOCK_ACKS: Final = 256  # Many rules stop early, but so many cost little more than one.
 
 
-Maker = Callable[[Any, dict[str, Any]], list[Any]]
-
-
-def acks_from(rows: Any, derived: dict[str, Any]) -> list[Ack]:
-    columns = [(derived[name] if name in derived else rows[name]).tolist() for name in ACK_FIELDS]
-    return list(map(tuple.__new__, repeat(Ack), zip(*columns, strict=True)))
-
-
 class Recorded(Protocol):
     """A flow's ACKs, kept as columns until a rule asks for them."""
+
+    made: list[Ack | None]
 
     @property
     def time_us(self) -> Sequence[int]: ...
 
-    def made_by(self, maker: Maker) -> list[Any]:
-        """For each ACK, its object if this maker has made it, and else None."""
-
-    def make(self, maker: Maker, index: int, count: int) -> None: ...
+    def make(self, index: int, count: int) -> Ack:
+        """Fills so many places of `made`, and gives the first."""
 
 
 class RuleDriver:
@@ -52,7 +43,8 @@ class RuleDriver:
         self._notes: list[tuple[int, dict[str, Any]]] = []
         try:
             self._rule = copy.deepcopy(rule)
-            object.__setattr__(self._rule, "_host", self.signals)
+            # Python reads attributes faster from a new dict than from the one that a copy is left with.
+            object.__setattr__(self._rule, "__dict__", {**vars(self._rule), "_host": self.signals})
             self._rule.start()
         except (Exception, SystemExit) as error:
             raise self._failure(error) from error
@@ -78,11 +70,11 @@ class RuleDriver:
 
     def run(self, acks: Recorded, stop: int) -> None:
         """Step on, until the ACK at `stop` or the exit."""
-        index, made = self.next_index, acks.made_by(acks_from)
+        index, made = self.next_index, acks.made
         while index < stop:
-            if made[index] is None:
-                acks.make(acks_from, index, min(self._ahead, index + FIRST_BLOCK_ACKS))
-            ack: Ack = made[index]
+            ack = made[index]
+            if ack is None:
+                ack = acks.make(index, min(self._ahead, index + FIRST_BLOCK_ACKS))
             if self.step(index, ack):
                 break
             index, self._ahead = index + 1, BLOCK_ACKS

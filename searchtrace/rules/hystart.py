@@ -16,6 +16,7 @@ class HyStart(ExitRule):
 
     name = "hystart"
     round_line: ClassVar[Literal["early", "gated", "late"]] = "early"
+    _notes_each_ack = True
 
     train: bool = tunable(True, "Test the ACK train")
     delay: bool = tunable(True, "Test the rise in delay")
@@ -31,6 +32,7 @@ class HyStart(ExitRule):
         self.round, self.mark_bytes, self.count, self.round_rtt_us = 0, 0, 0, NEVER_US
         self.round_start_us = self.train_end_us = -NEVER_US
         self.tested = False
+        self._notes_each_ack = super().keeps_notes  # The calls alone would take a third of the time.
 
     def new_round(self, ack: Ack) -> None:
         self.round, self.mark_bytes, self.count, self.round_rtt_us = self.round + 1, ack.sent_bytes, 0, NEVER_US
@@ -48,7 +50,7 @@ class HyStart(ExitRule):
         if ack.after_timeout:
             self.forget(ack)
         found = self.sample_step(ack)
-        if ack.cwnd_growth and self.past_mark(ack) and self.round_line == "late":
+        if ack.cwnd_growth and self.round_line == "late" and self.past_mark(ack):
             self.new_round(ack)
         return found
 
@@ -56,12 +58,12 @@ class HyStart(ExitRule):
         sample_us, least_before_us = self.sample_us(ack), self.least_us
         if sample_us < least_before_us:
             self.least_us = sample_us
-        if self.past_mark(ack) and self.round_line == "early":
+        if self.round_line == "early" and self.past_mark(ack):
             self.new_round(ack)
         if ack.cwnd_segments < self.low_window:
             self.note(round=self.round, not_tested=f"window below {self.low_window}")
             return None
-        if self.past_mark(ack) and self.round_line == "gated":
+        if self.round_line == "gated" and self.past_mark(ack):
             self.new_round(ack)
         self.tested = True
         by_train = self.test_train(ack) if self.train else None
@@ -76,7 +78,7 @@ class HyStart(ExitRule):
             return None
         self.train_end_us = now_us
         length_us, limit_us = now_us - self.round_start_us, self.train_limit_us(ack)
-        if self._host.notes is not None:  # On a long flow, the call alone would show.
+        if self._notes_each_ack:
             self.note(round=self.round, train_us=length_us, train_limit_us=limit_us)
         if length_us > limit_us:
             return Exit(f"ACK train {ms(length_us)} ms > {ms(limit_us)} ms", trigger="train")
@@ -89,7 +91,7 @@ class HyStart(ExitRule):
         self.count += sampling
         margin_us = self.margin_us(self.least_us)
         limit_us = self.least_us + margin_us
-        if self._host.notes is not None:
+        if self._notes_each_ack:
             self.note(round=self.round, sampling=sampling, round_rtt_us=self.round_rtt_us, rtt_limit_us=limit_us)
         if sampling or self.round_rtt_us <= limit_us:
             return None

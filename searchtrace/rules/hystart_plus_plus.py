@@ -40,12 +40,11 @@ class HyStartPlusPlus(ExitRule):
             self.last_rtt_us, self.round_rtt_us = self.round_rtt_us, math.inf
             if self.css_since is not None and self.round - self.css_since >= self.css_rounds:
                 window = min(self.window_bytes // ack.mss_bytes, ack.cwnd_segments)
-                window = ack.cwnd_segments if self._host.simulated else window
+                window = ack.cwnd_segments if super().simulated else window
                 return Exit(f"{self.css_rounds} conservative rounds{self.resumed()}", window, "rounds")
-        if self._host.simulated:
+        self.grow(ack)
+        if (self.css_since is not None or ack.cwnd_growth > self.burst_segments) and super().simulated:
             self._steer(ack)
-        else:
-            self.grow(ack)
         self.count += 1
         if ack.rtt_us < self.round_rtt_us:
             self.round_rtt_us, self.settled = ack.rtt_us, False
@@ -88,7 +87,7 @@ class HyStartPlusPlus(ExitRule):
         if self.css_since is not None:
             growth, self._credit = divmod(self._credit + growth, self.css_growth_divisor)
         if growth != ack.cwnd_growth:
-            ExitRule.set_window(self, ack.cwnd_segments + growth)  # A subclass may use that name for something else.
+            super().set_window(ack.cwnd_segments + growth)
 
     def resumed(self) -> str:
         return f", after {self.resumes} resume{'s' * (self.resumes > 1)}" if self.resumes else ""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from searchtrace.model.ack import Ack
-from searchtrace.rules.base import Exit, ExitRule, tunable
+from searchtrace.rules.base import Exit, tunable
 from searchtrace.rules.search_bins import BinnedRule
 
 LEAST_WINDOW = 10
@@ -178,13 +178,13 @@ class Search41(_Cumulative):
         target = max(LEAST_WINDOW, last_rtt_bytes // ack.mss_bytes * 125 // 100)
         reason = f"{found.reason}; target window {target}"
         found = replace(found, reason=reason, cwnd_segments=min(target, ack.cwnd_segments))
-        if not self._host.simulated:
+        if not super().simulated:
             return found
         if min(ack.cwnd_segments, ack.in_flight_segments - ack.segments) <= target:  # There is nothing to drain.
             return replace(found, cwnd_segments=None)
         self._detected, self._target = found, target
         self.act(f"drain: {reason}")
-        ExitRule.set_window(self, ack.cwnd_segments)  # A subclass may use that name for something else.
+        super().set_window(ack.cwnd_segments)
         return None
 
     def _drain(self, ack: Ack) -> Exit | None:
@@ -192,7 +192,7 @@ class Search41(_Cumulative):
         window = ack.in_flight_segments - ack.segments + sends
         if window <= self._target:
             return self._detected
-        ExitRule.set_window(self, window)
+        super().set_window(window)
         return None
 
     def why_not(self) -> str:

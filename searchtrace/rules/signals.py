@@ -2,14 +2,17 @@
 
 from typing import Any
 
+from mypy_extensions import mypyc_attr
 
+
+@mypyc_attr(serializable=True)  # A rule that was driven by hand holds one, and may be copied.
 class RuleSignals:
     """What a rule tells the replay or the simulation besides its exit."""
 
-    def __init__(self, wants_notes: bool = False, simulated: bool = False) -> None:
-        self.simulated = simulated
+    def __init__(self, keeps_notes: bool = False, simulated: bool = False) -> None:
+        self.keeps_notes, self.simulated = keeps_notes, simulated
         self.window: int | None = None  # Set on this ACK
-        self.notes: list[dict[str, Any]] | None = [] if wants_notes else None
+        self.notes: list[dict[str, Any]] = []
         self.action: Any = None
         self.slows_sender: Any = False
         self.wake_us: Any = 0

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import repeat
 
 import numpy as np
 
+from searchtrace.model.ack import Ack
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import SlowStartEnd, Trace
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.driver import Maker, RuleDriver
+from searchtrace.rules.driver import RuleDriver
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.rules.outcomes import RuleRun
 from searchtrace.rules.parameters import title
 
-STRETCH_ACKS = 4096  # Few enough, as objects, to stay in the processor's cache
+STRETCH_ACKS = 1024  # Few enough, as objects, to stay in the processor's cache
 
 
 class AckStream:
@@ -26,37 +27,32 @@ class AckStream:
     ) -> None:
         self.obeyed = obeyed  # They come from a simulated sender that the rule drove.
         self._rows, self._clock_origin_us = rows, clock_origin_us
-        self._mss_bytes, self._paced = mss_bytes, paced
+        self._constant = {"mss_bytes": repeat(int(mss_bytes)), "paced": repeat(bool(paced))}
         self._min_rtt_us = np.minimum.accumulate(rows["rtt_us"])
-        self._made: dict[Maker, list[Any]] = {}
-        self._kept: list[tuple[list[Any], int, int]] = []
+        self.made: list[Ack | None] = [None] * len(rows)
+        self._kept: list[tuple[int, int]] = []
         self.time_us = np.ascontiguousarray(rows["time_us"]).data
 
     @classmethod
     def of(cls, trace: Trace, paced: bool, obeyed: bool = False) -> "AckStream":
         return cls(trace.valid, trace.mss_bytes, paced, trace.clock_origin_us, obeyed)
 
-    def made_by(self, maker: Maker) -> list[Any]:
-        if maker not in self._made:
-            self._made[maker] = [None] * len(self._rows)
-        return self._made[maker]
-
-    def make(self, maker: Maker, index: int, count: int) -> None:
+    def make(self, index: int, count: int) -> Ack:
         rows = self._rows[index : index + count]
-        derived = {
-            "clock_us": rows["time_us"] + self._clock_origin_us,
-            "min_rtt_us": self._min_rtt_us[index : index + count],
-            "mss_bytes": np.array(self._mss_bytes).repeat(len(rows)),
-            "paced": np.array(self._paced).repeat(len(rows)),
+        derived = self._constant | {
+            "clock_us": (rows["time_us"] + self._clock_origin_us).tolist(),
+            "min_rtt_us": self._min_rtt_us[index : index + count].tolist(),
         }
-        made = self._made[maker]
-        made[index : index + count] = maker(rows, derived)
-        self._kept.append((made, index, len(rows)))
+        columns = [derived[name] if name in derived else rows[name].tolist() for name in Ack._fields]
+        acks: list[Ack] = list(map(tuple.__new__, repeat(Ack), zip(*columns, strict=False)))  # Twice as fast as _make
+        self.made[index : index + count] = acks
+        self._kept.append((index, len(rows)))
+        return acks[0]
 
     def forget(self) -> None:
         while self._kept:
-            made, index, count = self._kept.pop()
-            made[index : index + count] = [None] * count
+            index, count = self._kept.pop()
+            self.made[index : index + count] = [None] * count
 
 
 def is_senders_own(trace: Trace, rule: ExitRule) -> bool:

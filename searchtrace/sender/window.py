@@ -16,7 +16,7 @@ SLOW_START_PACING: Final = 2  # Times the window for each smoothed RTT (tcp_paci
 def smooth_rtt(samples_us: Array, handshake_us: int | None) -> Array:
     """Eight times the smoothed RTT after each ACK. A negative sample is none."""
     samples, smoothed = ints(samples_us), filled(len(samples_us))
-    eightfold: i64 = 8 * (handshake_us or 0)
+    eightfold: i64 = 8 * i64(handshake_us or 0)
     for i in range(len(samples)):
         if samples[i] >= 0:
             eightfold = eightfold + samples[i] - eightfold // 8 if eightfold else 8 * samples[i]
@@ -55,5 +55,5 @@ def pacing_rate(flight: Flight, windows: Array, eightfold_srtt: Array, mss_bytes
     """Bytes a second, as the previous ACK left it: twice the window for each smoothed RTT."""
     eightfold = previous(eightfold_srtt, eightfold_srtt[:1])
     segments = np.maximum(windows, previous(flight.outstanding - flight.delivered, 0))
-    rate: Array = SLOW_START_PACING * mss_bytes * 8 * 10**6 * segments // np.maximum(eightfold, 1)
+    rate: Array = segments * mss_bytes * (SLOW_START_PACING * 8 * 10**6) // np.maximum(eightfold, 1)
     return rate

@@ -42,7 +42,7 @@ def coarse_tick_us(times_ns: Array, min_rtt_us: int) -> int | None:
     tick_us = int(least(ticks_us))
     if tick_us <= min_rtt_us / 50 or not any(abs(tick_us / usual - 1) < 0.03 for usual in USUAL_TICKS_US):
         return None
-    multiples = [int(gap_us) / tick_us for gap_us in ticks_us if gap_us < 20 * tick_us]
+    multiples = [int(gap_us) / tick_us for gap_us in ticks_us if gap_us < 20 * i64(tick_us)]
     return tick_us if all(abs(multiple - round(multiple)) < 0.1 for multiple in multiples) else None
 
 
@@ -105,10 +105,10 @@ def read_clock(wire: Wire, answer_us: int = 0) -> Clock | None:
             answers_ns = append(answers_ns, seen_ns[i] - echoed_ns)
     for tick_ns in TICKS_NS:
         # A queue delays a packet by at most as long as the flow has run, so the clock cannot be far slower.
-        if not tick_ns < span_ns <= 4 * (last_tick + 1) * tick_ns:
+        if span_ns <= tick_ns or (span_ns - 1) // int(4 * i64(tick_ns)) > last_tick:
             continue
         latest_ns = _zero_range_ns(seen_ns, ticks, tick_ns)[0]
-        earliest_ns = int(seen_ns[0]) - 1000 * answer_us
+        earliest_ns = int(seen_ns[0] - 1000 * i64(answer_us))
         if len(arrived_ns):
             earliest_ns = _zero_range_ns(arrived_ns, echo_ticks, tick_ns)[1]
         # With a coarser tick than the real one, packets would be stamped long after they were captured.

@@ -80,7 +80,7 @@ def _initial_window(traffic: SendsAndAcks, outstanding: Ints, at_window: Flags, 
             break
         # An opening that uses over half of the window has made it grow.
         opening = [int(outstanding[ack]) for ack in range(begins) if acks.advances(ack)]
-        grown = sum(opening) if any(2 * used > INITIAL_WINDOW for used in opening) else 0
+        grown = sum(opening) if any(2 * i64(used) > INITIAL_WINDOW for used in opening) else 0
         flight, following = int(outstanding[first]), acks.sends_before[first]
         if flight >= INITIAL_WINDOW:
             return flight if flight > INITIAL_WINDOW + grown + 1 else INITIAL_WINDOW
