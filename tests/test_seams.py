@@ -19,6 +19,7 @@ from searchtrace.run.job import Job
 from searchtrace.run.one_file import File, Plan, run_file
 from searchtrace.run.pipeline import Run
 from searchtrace.run.settings import Settings
+from searchtrace.run.shipping import Courier
 
 
 class InMemory:
@@ -72,3 +73,16 @@ def test_download_times_makes_no_rule_and_still_warns_of_a_bad_file(good_and_bad
     with pytest.warns(UserWarning, match="1 of 2 files .* run2.pcap is empty"):
         times = st.download_times(good_and_bad, [0.01])
     assert (list(times.file), list(times.download_s)) == (["run1.pcap"], [0.11])
+
+
+def test_an_error_comes_back_from_a_worker_without_its_cause():
+    import distributed  # noqa: F401 (it has exceptions pickled with their causes)
+
+    def work():
+        error = st.InputError("denied")
+        error.__cause__ = OSError("made-up-s3cr3t")
+        return error
+
+    result = Courier([]).wrap(work)()
+    assert b"s3cr3t" not in result
+    assert repr(Courier([]).unwrap(result)) == "InputError('denied')"

@@ -47,6 +47,8 @@ def _dumps(whole: object, rules: Sequence[ExitRule]) -> bytes:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, item: object) -> object:
+            if isinstance(item, SearchtraceError):  # Dask would send its cause too, which may quote a secret URL.
+                return type(item), item.args
             return (_rule_numbered, (numbers[id(item)],)) if id(item) in numbers else super().reducer_override(item)
 
     Pickler(data := io.BytesIO()).dump(whole)
