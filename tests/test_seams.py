@@ -76,7 +76,9 @@ def test_download_times_makes_no_rule_and_still_warns_of_a_bad_file(good_and_bad
 
 
 def test_an_error_comes_back_from_a_worker_without_its_cause():
-    import distributed  # noqa: F401 (it has exceptions pickled with their causes)
+    from tblib import pickling_support
+
+    pickling_support.install(st.InputError)  # As Dask does, so that a pickle holds the cause
 
     def work():
         error = st.InputError("denied")
