@@ -19,7 +19,7 @@ TIMED_MB = 1800  # The same work at every size, so that a slow spell of the mach
 def main(megabytes: float, mbps: float, rtt_ms: float, queue_packets: float, out: Path) -> None:
     path = st.PathModel(mbps=mbps * MSS_BYTES / FRAME_BYTES, rtt_ms=rtt_ms, queue_bytes=queue_packets * MSS_BYTES)
     download, (draw,) = Download(scenario_for(path), st.HyStart(), [int(megabytes * 1e6)]), make_draws(1, 0)
-    download_s = (download.run(draw)[1].milestones_us[0] + download.scenario.opening_us) / 1e6
+    download_s = (download.run(draw).milestones_us[0] + download.scenario.opening_us) / 1e6
     runs = max(1, round(TIMED_MB / megabytes))
     run_s = timeit.timeit(lambda: download.run(draw), "import gc; gc.enable()", number=runs) / runs
     out.write_text(f"{run_s} {download_s}")

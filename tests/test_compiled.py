@@ -16,9 +16,8 @@ from kit.commands import FLOWS, ROOT, searchtrace
 
 import searchtrace as st
 from searchtrace import native
-from searchtrace.network.run import run
-from searchtrace.network.setup import Setup
-from searchtrace.predict.steering import Steering
+from searchtrace.network.settings import Bottleneck, Flow, ReceiverSettings, Response, SenderSettings
+from searchtrace.network.simulate import simulate
 from searchtrace.reading.inputs import capture_recording
 from searchtrace.rules.driver import RuleDriver
 from searchtrace.run import cache
@@ -29,19 +28,19 @@ RULES = [None, st.HyStart(), st.HyStartPlusPlus(), st.Search()]
 
 def random_run(seed):
     """Between them, the seeds reach each controller and each kind of loss."""
-    draw, setup = random.Random(seed), Setup()
-    setup.seed, setup.record, setup.milestones = seed, True, [100, draw.randrange(200, 3000)]
-    setup.rate_times_us = [0.0, *sorted(draw.uniform(0, 3e6) for _ in range(9))]
-    setup.rates_mbps, setup.rtt_us = [draw.uniform(0.5, 60) for _ in range(10)], draw.uniform(2e3, 3e5)
-    setup.noise_times_us, setup.noise_us = [5e3 * i for i in range(50)], [draw.gauss(0, 900) for _ in range(50)]
-    setup.queue_segments, setup.codel, setup.paced = draw.randrange(3, 400), seed % 5 == 0, seed % 2 == 0
-    setup.random_loss = draw.choice([0.0, 0.0, 0.003, 0.1])
-    setup.token_mbps, setup.bucket_bytes = (3.3, 1e5) if seed % 7 == 0 else (0.0, 0.0)
-    setup.controller = ("cubic", "reno", "bbr")[seed % 3]
-    rule = st.Bbr() if setup.controller == "bbr" else draw.choice(RULES)
-    setup.rule = rule and Steering(rule)
-    outcome = run(setup)
-    return repr([getattr(outcome, name) for name in dir(outcome) if not name.startswith("_")])
+    draw = random.Random(seed)
+    link = Bottleneck(draw.uniform(2e3, 3e5), [draw.uniform(0.5, 60) for _ in range(10)])
+    link.rate_times_us = [0.0, *sorted(draw.uniform(0, 3e6) for _ in range(9))]
+    link.noise_times_us, link.noise_us = [5e3 * i for i in range(50)], [draw.gauss(0, 900) for _ in range(50)]
+    link.queue_bytes, link.codel = 1448 * draw.randrange(3, 400), seed % 5 == 0
+    link.random_loss = draw.choice([0.0, 0.0, 0.003, 0.1])
+    link.token_mbps, link.bucket_bytes = (3.3, 1e5) if seed % 7 == 0 else (0.0, 0.0)
+    sender = SenderSettings(("cubic", "reno", "bbr")[seed % 3], paced=seed % 2 == 0)
+    rule = st.Bbr() if sender.controller == "bbr" else draw.choice(RULES)
+    responses = [Response(draw.randrange(100, 700)), Response(draw.randrange(100, 700), after_us=10**6)]
+    flows = [Flow(responses, sender, rule=rule, milestones=[100], record=True), Flow([Response(200)], start_us=10**5)]
+    names = ["ended_us", "milestones_us", "exit_us", "exit_window", "peak_rtt_us", "acks", "resent_us", "dropped_us"]
+    return repr([getattr(outcome, name) for outcome in simulate(link, flows, seed) for name in names])
 
 
 def python(program, **environment):
@@ -193,34 +192,31 @@ def test_the_caches_key_covers_the_core_and_what_was_compiled(tmp_path, monkeypa
     assert len(digests) == 3
 
 
-def long_run(segments):
-    setup = Setup()
-    setup.rates_mbps, setup.rtt_us, setup.milestones = [1000.0], 50e3, [segments]
-    return setup
-
-
 def test_a_long_chain_of_packets_is_freed_without_overflowing_the_stack():
-    setup, outcomes = long_run(100_000), []
-    setup.initial_window, setup.tunes_window, setup.longest_us = 100_000, False, 1000  # It ends with all in flight.
+    flow = Flow([Response(100_000)], SenderSettings(initial_window=100_000), ReceiverSettings(tunes_window=False))
+    outcomes = []
     before = threading.stack_size(512 * 1024)  # As a worker's thread has on macOS
-    try:
-        worker = threading.Thread(target=lambda: outcomes.append(run(setup)))
+    try:  # It ends with all in flight.
+        worker = threading.Thread(target=lambda: outcomes.extend(simulate(Bottleneck(5e4, [1000.0]), [flow], 1, 1000)))
         worker.start()
         worker.join()
     finally:
         threading.stack_size(before)
-    assert outcomes[0].milestones_us == []
+    assert not outcomes[0].finished
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no interval timer")
-def test_a_signal_stops_a_run_that_calls_no_rule():
-    setup = long_run(20_000_000)
-    setup.queue_segments = 100
+@pytest.mark.parametrize("controller", ["cubic", "reno", "bbr"])
+def test_a_signal_always_stops_a_run_that_calls_no_rule(controller):
+    """Python's own arithmetic on a large number looks for signals, and compiled code aborts if it finds one."""
+    link = Bottleneck(5e4, [100.0], queue_bytes=10**6, random_loss=1e-5)
+    flow = Flow([Response(20_000_000)], SenderSettings(controller, paced=True))
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
-        with pytest.raises(KeyboardInterrupt) as stop:
-            run(setup)
+        for attempt in range(15):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.01 + attempt / 1000)
+            with pytest.raises(KeyboardInterrupt) as stop:
+                simulate(link, [flow], 1)
+            assert "simulate" in [entry.name for entry in stop.traceback]  # And not just after it
     finally:
         signal.signal(signal.SIGVTALRM, before)
-    assert "run" in [entry.name for entry in stop.traceback]  # And not just after it

@@ -3,56 +3,30 @@
 import io
 import random
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 import pytest
+from kit.network import INSTANT, MSS, ONE_SEGMENT_A_MS, flow_of, simulate
 
 import searchtrace as st
-from searchtrace.api.captures import Flow
 from searchtrace.api.figures import KINDS
 from searchtrace.model.errors import RuleError
+from searchtrace.network import settings
+from searchtrace.network.chance import Chance
 from searchtrace.network.controller import OPEN, RECOVERY
 from searchtrace.network.cubic import Cubic
-from searchtrace.network.link import Link
-from searchtrace.network.packets import Packet, Segment
+from searchtrace.network.packets import Acknowledgement, Packet, Segment
 from searchtrace.network.reno import Reno
 from searchtrace.network.rtt import RttEstimator
-from searchtrace.network.run import run
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.setup import UNLIMITED, Setup
-from searchtrace.predict.observe import observations_of
-from searchtrace.predict.steering import Steering
+from searchtrace.network.settings import NEVER, UNLIMITED
 from searchtrace.present.plots.canvas import blank_figure
 from searchtrace.rules.catalog import BUILT_IN, resolve
-from searchtrace.sender.assemble import assemble
-
-MSS = 1448
-ONE_SEGMENT_A_MS = 8 * MSS / 1000  # Mb/s
-INSTANT = 1e9
-
-
-def simulate(rule=None, segments=1500, mbps=ONE_SEGMENT_A_MS, rtt_ms=40, **settings):
-    """By default the path holds 40 segments, and its queue has no end."""
-    setup = Setup()
-    setup.milestones, setup.rates_mbps, setup.rtt_us, setup.record = [segments], [mbps], 1e3 * rtt_ms, True
-    setup.rule = rule and Steering(*resolve(rule))
-    for name, value in settings.items():
-        assert hasattr(setup, name)
-        setattr(setup, name, value)
-    return setup, run(setup)
-
-
-def acks_of(outcome):
-    return [st.Ack(*fields) for fields in outcome.acks]
-
-
-def flow_of(setup, outcome):
-    return Flow("run", assemble(observations_of(setup, outcome, -int(setup.rtt_us))))
 
 
 def controller(kind, window):
-    made = kind(Setup(), Scoreboard(Segment(-1)), RttEstimator(100_000))
+    made = kind(settings.SenderSettings(), Scoreboard(Segment(-1)), RttEstimator(100_000))
     made.window = made.ssthresh = window
     return made
 
@@ -162,49 +136,50 @@ def test_timeouts_double_up_to_two_minutes_and_then_the_sender_gives_up():
     assert outcome.milestones_us == []
 
 
-def dropping(monkeypatch, copies):
-    """The link drops this many copies of each segment, by its number."""
-    carry = Link.carry
-
-    def lossy(link, segment, now_us):
-        copies[segment.number] = copies.get(segment.number, 0) - 1
-        return carry(link, segment, now_us) if copies[segment.number] < 0 else None
-
-    monkeypatch.setattr(Link, "carry", lossy)
-
-
 def test_the_reordering_timer_waits_a_quarter_rtt_for_the_last_segment_in_doubt():
     board, sample = Scoreboard(Segment(-1)), Sample()
     for sent_us in (0, 5000, 6000):
         board.on_send(board.new_segment(), sent_us)
-    packet = Packet(board.newest, 6000, 6000)
-    packet.ack_us = 106_000
-    board.on_ack(packet, 100_000, sample)
+    packet = Packet(board.newest, MSS, 6000)
+    ack = Acknowledgement(packet, packet, 0, 100)
+    ack.arrives_us = 106_000
+    board.on_ack(ack, 100_000, sample)
     assert board.mark_losses(106_000, 25_000, False, sample) == 5000 + 125_000 - 106_000 + 2000
     assert (board.mark_losses(132_000, 25_000, False, sample), sample.lost) == (0, 2)
 
 
-def test_the_timeout_counts_from_the_resend_of_the_lowest_segment(monkeypatch):
-    dropping(monkeypatch, {8: 2})  # The last ACK comes at 100 ms, and the reordering timer takes 25 + 2 more.
-    assert simulate(None, 10, INSTANT, 100)[1].resent_us == pytest.approx([127_000, 427_000], abs=5)
+def losing(segments, copies):
+    """A run on which the link drops just these copies, numbered from 0 as they are sent. Its seed is searched for."""
+
+    def does(seed):
+        chance = Chance(seed)
+        return all((chance.draw() < share) == (copy in copies) for copy in range(checked))
+
+    checked = max(copies) + 6
+    share = len(copies) / checked
+    return simulate(None, segments, INSTANT, 100, random_loss=share, seed=next(filter(does, count())))[1]
 
 
-def test_a_resend_lost_after_a_timeout_cuts_again(monkeypatch):
-    dropping(monkeypatch, dict.fromkeys(range(11), 1) | {1: 2})  # The first flight, the probe, and a resend
-    acks = acks_of(simulate(None, 40, INSTANT, 100)[1])
+def test_the_timeout_counts_from_the_resend_of_the_lowest_segment():
+    # Segment 8 is lost twice. The last ACK comes at 100 ms, and the reordering timer takes 25 + 2 more.
+    assert losing(10, {8, 10}).resent_us == pytest.approx([127_000, 427_000], abs=5)
+
+
+def test_a_resend_lost_after_a_timeout_cuts_again():
+    acks = losing(40, {*range(11), 12}).acks  # The first flight, the probe, and the second resend
     # The timeout alone would slow-start to 7. The second cut is from a window of 2.
     assert next(ack for ack in acks if not ack.in_recovery).cwnd_segments <= 3
 
 
-def stalled(rule=None, **settings):
+def stalled(rule=None):
     """The link stops from 0.1 s to 2 s."""
     rates = [ONE_SEGMENT_A_MS, 1e-6, ONE_SEGMENT_A_MS]
-    return simulate(rule, rate_times_us=[0.0, 1e5, 2e6], rates_mbps=rates, **settings)
+    return simulate(rule, rate_times_us=[0.0, 1e5, 2e6], rates_mbps=rates)
 
 
 def test_a_needless_timeout_is_undone():
     setup, outcome = stalled()
-    acks = acks_of(outcome)
+    acks = outcome.acks
     (at,) = [at for at, ack in enumerate(acks) if ack.after_timeout]
     assert acks[at].cwnd_segments >= acks[at - 1].cwnd_segments
     assert (outcome.dropped, outcome.first_loss_us, outcome.acks_in_slow_start) == (0, -1, len(acks))
@@ -217,33 +192,33 @@ def test_a_needless_timeout_is_undone():
 
 def any_run(seed):
     pick = random.Random(seed).choice
-    settings = {
+    drawn = {
         "seed": seed,
         "segments": pick([1, 2, 11, 60, 400]),
         "mbps": pick([0.2, 2.0, 20.0, 500.0]),
         "rtt_ms": pick([0.3, 20, 600]),
-        "queue_segments": pick([1, 3, 30, UNLIMITED]),
+        "queue_bytes": pick([MSS, 3 * MSS, 30 * MSS, NEVER]),
         "random_loss": pick([0.0, 0.0, 0.02, 0.2]),
         "paced": pick([False, False, True]),
         "codel": pick([False, False, True]),
         "ack_every": pick([1, 2, 12]),
-        "receive_window": pick([1, 20, *[UNLIMITED] * 4]),
+        "window": pick([1, 20, *[UNLIMITED] * 4]),
         "send_buffer": pick([2, 40, *[UNLIMITED] * 4]),
         "controller": pick(["cubic", "cubic", "reno", "bbr"]),
     }
     if pick([True, False, False, False]):
-        settings |= {"token_mbps": settings["mbps"] / 3, "bucket_bytes": pick([1500.0, 30_000.0])}
-    names = ["bbr"] if settings["controller"] == "bbr" else ["none", "hystart", "hystart++", "search-4.1", "best"]
-    return simulate(pick(names), **settings)
+        drawn |= {"token_mbps": drawn["mbps"] / 3, "bucket_bytes": pick([1500.0, 30_000.0])}
+    names = ["bbr"] if drawn["controller"] == "bbr" else ["none", "hystart", "hystart++", "search-4.1", "best"]
+    return simulate(pick(names), **drawn)
 
 
 @pytest.mark.parametrize("seed", range(150))
 def test_any_run_finishes_conserves_its_bytes_and_does_not_beat_the_link(seed):
     setup, outcome = any_run(seed)
-    (size,), (took_us,), acks = setup.milestones, outcome.milestones_us, acks_of(outcome)
-    assert took_us >= setup.rtt_us + (size - 1) * 8 * MSS / setup.rates_mbps[0] - 1
-    if setup.token_mbps:
-        assert took_us >= 8 * (size * MSS - setup.bucket_bytes) / setup.token_mbps
+    (size,), (took_us,), acks = setup.flow.milestones, outcome.milestones_us, outcome.acks
+    assert took_us >= setup.link.rtt_us + (size - 1) * 8 * MSS / setup.link.rates_mbps[0] - 1
+    if setup.link.token_mbps:
+        assert took_us >= 8 * (size * MSS - setup.link.bucket_bytes) / setup.link.token_mbps
     assert outcome.dropped <= outcome.resent == len(outcome.resent_us)
     assert acks[-1].acked_bytes == acks[-1].sent_bytes == acks[-1].delivered_segments * MSS == size * MSS
     assert acks[-1].transmitted_bytes == (size + outcome.resent) * MSS
@@ -251,17 +226,17 @@ def test_any_run_finishes_conserves_its_bytes_and_does_not_beat_the_link(seed):
         assert before.time_us <= ack.time_us
         assert before.acked_bytes <= ack.acked_bytes <= ack.delivered_segments * MSS <= ack.sent_bytes
         assert 0 <= ack.in_flight_segments * MSS <= ack.sent_bytes - before.acked_bytes
-        assert ack.sent_bytes - ack.acked_bytes <= min(setup.receive_window, setup.send_buffer) * MSS
+        assert ack.sent_bytes - ack.acked_bytes <= min(setup.flow.receiver.window, setup.flow.sender.send_buffer) * MSS
     flow = flow_of(setup, outcome)
     if flow.warnings[0].code != "too-little-data":
-        exit_s = flow.replay(setup.rule.rule).table.exit_s.fillna(-1e-6)[0]
+        exit_s = flow.replay(setup.flow.rule).table.exit_s.fillna(-1e-6)[0]
         assert round(1e6 * exit_s) == outcome.exit_us
 
 
 @pytest.mark.parametrize("sender", ["cubic", "reno", "bbr"])
 @pytest.mark.parametrize(
     "hopeless",
-    [{"random_loss": 1.0}, {"token_mbps": 1.0, "bucket_bytes": 100.0}, {"mbps": 1e-9}, {"longest_us": 50_000}],
+    [{"random_loss": 1.0}, {"token_mbps": 1.0, "bucket_bytes": 100.0}, {"mbps": 1e-9}, {"until_us": 50_000}],
 )
 def test_a_hopeless_transfer_is_given_up(sender, hopeless):
     setup, outcome = simulate(controller=sender, **hopeless)
@@ -271,7 +246,7 @@ def test_a_hopeless_transfer_is_given_up(sender, hopeless):
 
 @pytest.mark.parametrize(("mbps", "rtt_ms", "queue"), [(5.0, 100, 60), (20.0, 30, 200), (2.0, 600, 150)])
 def test_fitting_a_run_gives_its_path_back(mbps, rtt_ms, queue):
-    path = flow_of(*simulate(None, 2500, mbps, rtt_ms, queue_segments=queue)).path
+    path = flow_of(*simulate(None, 2500, mbps, rtt_ms, queue_bytes=queue * MSS)).path
     assert (path.kind, path.loss_kind) == ("steady", "overflow")
     assert (path.mbps, path.rtt_ms) == pytest.approx((mbps, rtt_ms), rel=0.01)
     assert path.queue_bytes == pytest.approx(queue * MSS, rel=0.05)
@@ -312,14 +287,14 @@ def test_a_rule_sees_each_field_under_its_own_name():
 
 
 def test_losses_reach_their_own_fields():
-    last = acks_of(first_flight_cut_to(7, 10))[-1]  # The probe resends the tenth, and two are then marked lost.
+    last = first_flight_cut_to(7, 10).acks[-1]  # The probe resends the tenth, and two are then marked lost.
     assert (last.in_recovery, last.lost_segments, last.lost_ranges) == (True, 2, 1)
     assert (last.sent_bytes, last.transmitted_bytes) == (10 * MSS, 13 * MSS)
 
 
 def test_a_simulation_obeys_set_window_and_a_replay_calls_the_rest_an_estimate():
     setup, outcome = simulate(Sets())
-    assert {ack.cwnd_segments for ack in acks_of(outcome)[1:200]} == {30}
+    assert {ack.cwnd_segments for ack in outcome.acks[1:200]} == {30}
     assert outcome.exit_window == 30
     assert flow_of(setup, outcome).replay(Sets()).table.exact[0]
     result = flow_of(*simulate()).replay(Sets())
@@ -364,7 +339,7 @@ def test_a_rule_is_not_asked_before_it_wants_to_be(wake_us):
             return st.Exit() if ack.frame > 1 else None
 
     _, outcome = simulate(Sleeps)
-    assert outcome.exit_us == min(ack.time_us for ack in acks_of(outcome) if ack.time_us >= 200_000)
+    assert outcome.exit_us == min(ack.time_us for ack in outcome.acks if ack.time_us >= 200_000)
 
 
 def test_a_released_rule_may_have_attributes_with_the_newer_names():
@@ -390,12 +365,12 @@ def test_a_released_rule_may_have_attributes_with_the_newer_names():
 
 def test_none_is_a_rule_by_name_only():
     assert "none" not in [rule.name for rule in [*resolve("all"), *resolve(None)]]
-    assert simulate("none", queue_segments=50)[1].acks == simulate(None, queue_segments=50)[1].acks
+    assert simulate("none", queue_bytes=50 * MSS)[1].acks == simulate(None, queue_bytes=50 * MSS)[1].acks
 
 
 def test_hystart_plus_plus_grows_by_a_quarter_in_its_conservative_rounds():
-    setup, outcome = simulate("hystart++", 4000)
-    done, acks = setup.rule.driver.finish(), acks_of(outcome)
+    _, outcome = simulate("hystart++", 4000)
+    done, acks = outcome.driver.finish(), outcome.acks
     slowly = acks[done.action_index + 1 : done.exit_index]
     assert outcome.exit_window == slowly[0].cwnd_segments + sum(ack.segments for ack in slowly) // 4
     assert 1.25**4 <= outcome.exit_window / slowly[0].cwnd_segments <= 1.25**5
@@ -404,12 +379,12 @@ def test_hystart_plus_plus_grows_by_a_quarter_in_its_conservative_rounds():
 @pytest.mark.parametrize(("paced", "most"), [(False, 8), (True, 12)])
 def test_hystart_plus_plus_grows_by_at_most_l_unless_paced(paced, most):
     _, outcome = simulate("hystart++", 600, INSTANT, 400, ack_every=12, paced=paced)
-    assert max(ack.cwnd_segments - before.cwnd_segments for before, ack in pairwise(acks_of(outcome))) == most
+    assert max(ack.cwnd_segments - before.cwnd_segments for before, ack in pairwise(outcome.acks)) == most
 
 
 def test_search_4_1_drains_to_its_target_sending_one_for_three():
-    setup, outcome = simulate("search-4.1")
-    done, acks = setup.rule.driver.finish(), acks_of(outcome)
+    _, outcome = simulate("search-4.1")
+    done, acks = outcome.driver.finish(), outcome.acks
     first, last = acks[done.action_index + 1], acks[done.exit_index]
     assert outcome.exit_window == pytest.approx(1.25 * 42, abs=3)  # Three bins of 14 ms
     assert last.in_flight_segments == pytest.approx(outcome.exit_window, abs=3)
@@ -418,9 +393,9 @@ def test_search_4_1_drains_to_its_target_sending_one_for_three():
 
 @pytest.mark.parametrize("rule", ["search-2.0-module", "search-3.1:rollback=true"])
 def test_a_rollback_really_happens(rule):
-    setup, outcome = simulate(rule)
-    done = setup.rule.driver.finish()
-    at_exit, after = acks_of(outcome)[done.exit_index : done.exit_index + 2]
+    _, outcome = simulate(rule)
+    done = outcome.driver.finish()
+    at_exit, after = outcome.acks[done.exit_index : done.exit_index + 2]
     assert after.cwnd_segments == done.exit.cwnd_segments < at_exit.cwnd_segments
 
 
@@ -428,7 +403,7 @@ def test_a_rollback_really_happens(rule):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_rule_acts_on_its_own_run_where_it_does_on_plain_slow_start(name, paced):
     setup, outcome = simulate(name, 2500, paced=paced)
-    acted_s = acks_of(outcome)[setup.rule.driver.finish().action_index].time_us / 1e6
+    acted_s = outcome.acks[outcome.driver.finish().action_index].time_us / 1e6
     for flow in (flow_of(setup, outcome), flow_of(*simulate(None, 2500, paced=paced))):
         assert flow.replay(name).table.first_action_s[0] == acted_s
 
@@ -437,16 +412,16 @@ def test_a_rule_acts_on_its_own_run_where_it_does_on_plain_slow_start(name, pace
 
 
 def test_a_run_shows_its_window_past_the_exit_and_the_loss():
-    setup, outcome = simulate("hystart", 4000, queue_segments=40)
+    setup, outcome = simulate("hystart", 4000, queue_bytes=40 * MSS)
     flow = flow_of(setup, outcome)
     row = flow.replay("hystart").table.iloc[0]
     assert (row.sender_rule, row.sender_exit_s, row.resent_packets) == ("hystart", row.exit_s, outcome.resent)
     assert row.exit_s < row.first_loss_s < flow.acks.time_s.iloc[-1] == outcome.milestones_us[0] / 1e6
-    assert flow.acks.cwnd_segments.tolist() == [ack.cwnd_segments for ack in acks_of(outcome)]
+    assert flow.acks.cwnd_segments.tolist() == [ack.cwnd_segments for ack in outcome.acks]
 
 
 def test_other_rules_are_replayed_only_until_the_window_is_first_set():
-    table = flow_of(*simulate(Sets(), queue_segments=100)).replay(["search", Sets()]).table
+    table = flow_of(*simulate(Sets(), queue_bytes=100 * MSS)).replay(["search", Sets()]).table
     assert table.status.tolist() == ["censored", "exited"]
     assert table.valid_until_s.tolist() == [0.04, table.exit_s[1]]
 
@@ -466,5 +441,5 @@ def test_a_run_is_marked_as_predicted_and_so_is_its_log(rule):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_figure_of_a_run_is_marked_as_predicted(kind):
     figure = blank_figure()
-    flow_of(*simulate("search", 4000, queue_segments=400)).replay().plot(kind, ax=figure)
+    flow_of(*simulate("search", 4000, queue_bytes=400 * MSS)).replay().plot(kind, ax=figure)
     assert figure.get_suptitle() == "Predicted by simulation"

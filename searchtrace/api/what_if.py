@@ -13,7 +13,6 @@ from searchtrace.model.columns import WHATIF, Column, Row, plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.path.model import PathModel
-from searchtrace.predict.observe import observations_of
 from searchtrace.predict.what_if import Request, RulePrediction
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast, forecast_on
@@ -143,8 +142,7 @@ class WhatIf:
         if not (of_rule.download and of_rule.typical):
             kind = RuleError if of_rule.status == "error" else UnfitError
             raise kind(f"There is no simulated run of {title(of_rule.rule)}: {of_rule.reason}")
-        setup, outcome = of_rule.download.run(of_rule.typical, record=True)
-        seen = observations_of(setup, outcome, -of_rule.download.scenario.opening_us)
+        seen = of_rule.download.observe(of_rule.typical)
         return Flow(f"{title(of_rule.rule)} on {found.name}", assemble(seen))
 
     def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:

@@ -1,4 +1,5 @@
-"""The packet-level model. It imports nothing from outside this folder, so that it can be compiled as it stands.
+"""A packet-level model of Linux hosts behind one bottleneck. `simulate.py` is the way in.
 
-Sizes are in segments and times in microseconds, unless a name says otherwise. The path never reorders.
+Whole numbers here are `i64`, which plain Python reads as `int`. Compiled, it is faster, and it never calls Python's
+own arithmetic, where a Ctrl-C would abort the interpreter. Sizes are in segments unless a name says otherwise.
 """

@@ -3,11 +3,13 @@
 import math
 from typing import Final
 
+from mypy_extensions import i64
+
+from searchtrace.network.chance import Chance
 from searchtrace.network.controller import OFFLOAD_BYTES, RECOVERY, Controller
-from searchtrace.network.packets import Chance
 from searchtrace.network.rtt import RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.setup import Setup
+from searchtrace.network.settings import SenderSettings
 
 STARTUP: Final = 0
 DRAIN: Final = 1
@@ -27,30 +29,38 @@ SINGLES_BELOW_RATE: Final = 150_000  # Bytes a second
 
 
 class Bbr(Controller):
-    def __init__(self, setup: Setup, board: Scoreboard, rtt: RttEstimator) -> None:
-        super().__init__(setup, board, rtt)
-        self._chance = Chance(setup.seed + 1)
-        self._mode, self._full, self._first_window = STARTUP, False, setup.initial_window
+    def __init__(self, settings: SenderSettings, board: Scoreboard, rtt: RttEstimator, chance: Chance) -> None:
+        super().__init__(settings, board, rtt)
+        self._chance, self._full, self._first_window = chance, False, settings.initial_window
+        self._mode: i64 = STARTUP
         self._peaks = [0.0] * (RATE_ROUNDS + 1)  # Segments a microsecond, for each recent round
         self._rate = self._round_peak = 0.0
-        self._min_rtt_us, self._min_rtt_seen_us = rtt.min_us, 0
-        self._phase = self._phase_us = 0
-        self._probe_until_us, self._probe_round_done = 0, False
-        self._saved_window, self._conserving, self._entering = 0, False, False
-        self._bunch_us = self._bunch_segments = self._bunch_rounds = self._extra = self._extra_before = 0
+        self._min_rtt_us = rtt.min_us
+        self._min_rtt_seen_us: i64 = 0
+        self._phase: i64 = 0
+        self._phase_us: i64 = 0
+        self._probe_until_us: i64 = 0
+        self._probe_round_done = False
+        self._saved_window: i64 = 0
+        self._conserving = self._entering = False
+        self._bunch_us: i64 = 0
+        self._bunch_segments: i64 = 0
+        self._bunch_rounds: i64 = 0
+        self._extra: i64 = 0
+        self._extra_before: i64 = 0
         self._pace(float(self.window) / float(rtt.smoothed_us), HIGH_GAIN)
 
     def starting(self) -> bool:
         return not self._full
 
-    def growth(self, sample: Sample, window_limited: bool) -> int:
+    def growth(self, sample: Sample, window_limited: bool) -> i64:
         return sample.segments if self.window < self._target(HIGH_GAIN) else 0
 
-    def leave_slow_start(self, window: int) -> None:
+    def leave_slow_start(self, window: i64) -> None:
         """BBR drains to its own estimate of the pipe, whatever window the rule names."""
         self._full = True
 
-    def on_ack(self, sample: Sample, state: int, window_limited: bool) -> None:
+    def on_ack(self, sample: Sample, state: i64, window_limited: bool) -> None:
         self._update_rate(sample)
         self._update_bunching(sample)
         if self._mode == PROBE_BW and self._phase_is_over(sample):
@@ -83,7 +93,7 @@ class Bbr(Controller):
             self._bunch_rounds += 1
             if self._bunch_rounds == BUNCH_ROUNDS:
                 self._bunch_rounds, self._extra_before, self._extra = 0, self._extra, 0
-        expected = int(self._rate * float(sample.now_us - self._bunch_us))
+        expected = i64(self._rate * float(sample.now_us - self._bunch_us))
         if self._bunch_segments <= expected:
             self._bunch_us, self._bunch_segments, expected = sample.now_us, 0, 0
         self._bunch_segments += sample.segments
@@ -100,10 +110,10 @@ class Bbr(Controller):
             return lasted and (sample.lost > 0 or sample.prior_in_flight >= self._target(1.25))
         return lasted or (self._phase == 1 and sample.prior_in_flight <= self._target(1.0))
 
-    def _cruise(self, now_us: int) -> None:
+    def _cruise(self, now_us: i64) -> None:
         """From any phase but the one that drains."""
         self._mode, self._phase_us = PROBE_BW, now_us
-        self._phase = (2 + int(self._chance.draw() * float(PHASES - 1))) % PHASES
+        self._phase = (2 + i64(self._chance.draw() * float(PHASES - 1))) % PHASES
 
     def _update_min_rtt(self, sample: Sample) -> None:
         now_us, board = sample.now_us, self.board
@@ -129,22 +139,22 @@ class Bbr(Controller):
                 self._cruise(now_us)
 
     def _pace(self, rate: float, gain: float) -> None:
-        wanted = int(rate * float(self.mss_bytes) * gain * PACING_MARGIN * 1e6)
+        wanted = i64(rate * float(self.mss_bytes) * gain * PACING_MARGIN * 1e6)
         self.pacing_rate = max(1, wanted if self._full else max(wanted, self.pacing_rate))
 
-    def _target(self, gain: float) -> int:
+    def _target(self, gain: float) -> i64:
         """The pipe times a gain, with room for the bursts in both hosts."""
-        target = math.ceil(self._rate * float(self._min_rtt_us) * gain) + 3 * self.burst_segments()
+        target = i64(math.ceil(self._rate * float(self._min_rtt_us) * gain)) + 3 * self.burst_segments()
         return target + target % 2 + (2 if self._mode == PROBE_BW and self._phase == 0 else 0)
 
-    def _set_window(self, sample: Sample, state: int) -> None:
+    def _set_window(self, sample: Sample, state: i64) -> None:
         board, window = self.board, max(1, self.window - sample.lost)
         if self._entering:
             window, self._entering = board.in_flight + sample.segments, False
         if self._conserving and state == RECOVERY:
             window = max(window, board.in_flight + sample.segments)
         elif self._full:
-            extra = min(max(self._extra, self._extra_before), int(self._rate * LONGEST_BUNCH_US))
+            extra = min(max(self._extra, self._extra_before), i64(self._rate * LONGEST_BUNCH_US))
             target = self._target(2.0 if self._mode == PROBE_BW else HIGH_GAIN) + extra
             window = max(LEAST_WINDOW, min(window + sample.segments, target))
         elif window < self._target(HIGH_GAIN) or board.delivered < self._first_window:
@@ -159,7 +169,7 @@ class Bbr(Controller):
         self._saved_window = max(self.window, self._saved_window)
         self.window = self.board.in_flight + 1
 
-    def on_repaired(self, state: int, undone: bool) -> None:
+    def on_repaired(self, state: i64, undone: bool) -> None:
         self._conserving = False
         self._restore_window()
 
@@ -167,6 +177,6 @@ class Bbr(Controller):
         if self._mode != PROBE_RTT:
             self.window, self._saved_window = max(self.window, self._saved_window), 0
 
-    def burst_segments(self) -> int:
+    def burst_segments(self) -> i64:
         least = 1 if self.pacing_rate < SINGLES_BELOW_RATE else 2
         return max(least, min(OFFLOAD_BYTES, self.pacing_rate >> 10) // self.mss_bytes)

@@ -2,9 +2,11 @@
 
 from typing import Final
 
+from mypy_extensions import i64
+
 from searchtrace.network.rtt import RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.setup import UNLIMITED, Setup
+from searchtrace.network.settings import UNLIMITED, SenderSettings
 
 OPEN: Final = 0
 RECOVERY: Final = 1
@@ -13,23 +15,23 @@ OFFLOAD_BYTES: Final = 65_200
 
 
 class Controller:
-    def __init__(self, setup: Setup, board: Scoreboard, rtt: RttEstimator) -> None:
-        self.board, self.rtt, self.mss_bytes = board, rtt, setup.mss_bytes
-        self.window, self.ssthresh = setup.initial_window, UNLIMITED
-        self.pacing_rate = 0  # Bytes a second
+    def __init__(self, settings: SenderSettings, board: Scoreboard, rtt: RttEstimator) -> None:
+        self.board, self.rtt, self.mss_bytes, self.window = board, rtt, settings.mss_bytes, settings.initial_window
+        self.ssthresh: i64 = UNLIMITED
+        self.pacing_rate: i64 = 0  # Bytes a second
 
     def starting(self) -> bool:
         """Whether the exit rule still has a say."""
         raise NotImplementedError
 
-    def growth(self, sample: Sample, window_limited: bool) -> int:
+    def growth(self, sample: Sample, window_limited: bool) -> i64:
         """What slow start would add on this ACK."""
         raise NotImplementedError
 
-    def leave_slow_start(self, window: int) -> None:
+    def leave_slow_start(self, window: i64) -> None:
         raise NotImplementedError
 
-    def on_ack(self, sample: Sample, state: int, window_limited: bool) -> None:
+    def on_ack(self, sample: Sample, state: i64, window_limited: bool) -> None:
         raise NotImplementedError
 
     def on_recovery(self, sample: Sample) -> None:
@@ -38,13 +40,13 @@ class Controller:
     def on_timeout(self, cut: bool) -> None:
         raise NotImplementedError
 
-    def on_repaired(self, state: int, undone: bool) -> None:
+    def on_repaired(self, state: i64, undone: bool) -> None:
         raise NotImplementedError
 
     def on_probe_repair(self) -> None:
         """A tail-loss probe mended a loss by itself."""
 
-    def burst_segments(self) -> int:
+    def burst_segments(self) -> i64:
         """About a millisecond of data, and more on a very short path."""
         nearby_bytes = OFFLOAD_BYTES >> min(self.rtt.min_us >> 9, 20)
         return max(2, min(OFFLOAD_BYTES, (self.pacing_rate >> 10) + nearby_bytes) // self.mss_bytes)

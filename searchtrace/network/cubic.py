@@ -3,10 +3,12 @@
 import math
 from typing import Final
 
+from mypy_extensions import i64
+
 from searchtrace.network.reno import Reno
 from searchtrace.network.rtt import RttEstimator
 from searchtrace.network.scoreboard import Scoreboard
-from searchtrace.network.setup import Setup
+from searchtrace.network.settings import SenderSettings
 
 C: Final = 410.0 / 1024.0
 FLOOR_COST: Final = 20  # Until the first cut, the window grows by at least 5% an RTT.
@@ -14,20 +16,23 @@ LEAST_COST: Final = 2  # And never by more than 50%
 
 
 class Cubic(Reno):
-    def __init__(self, setup: Setup, board: Scoreboard, rtt: RttEstimator) -> None:
-        super().__init__(setup, board, rtt)
-        self.w_max, self.k_s = 0, 0.0
-        self._epoch_us = -1
-        self._origin = self._w_reno = self._count = 0
+    def __init__(self, settings: SenderSettings, board: Scoreboard, rtt: RttEstimator) -> None:
+        super().__init__(settings, board, rtt)
+        self.w_max: i64 = 0
+        self.k_s = 0.0
+        self._epoch_us: i64 = -1
+        self._origin: i64 = 0
+        self._w_reno: i64 = 0
+        self._count: i64 = 0
 
-    def segments_for_one_more(self, segments: int, now_us: int) -> int:
+    def segments_for_one_more(self, segments: i64, now_us: i64) -> i64:
         window = self.window
         if self._epoch_us < 0:
             self._epoch_us, self._count, self._w_reno, self._origin = now_us, 0, window, max(window, self.w_max)
             self.k_s = math.pow(float(self._origin - window) / C, 1.0 / 3.0)
         self._count += segments
         offset_s = float(now_us - self._epoch_us + self.rtt.min_us) / 1e6 - self.k_s
-        target = self._origin + int(C * offset_s * offset_s * offset_s)
+        target = self._origin + i64(C * offset_s * offset_s * offset_s)
         cost = window // (target - window) if target > window else 100 * window
         if self.w_max == 0:
             cost = min(cost, FLOOR_COST)
@@ -37,7 +42,7 @@ class Cubic(Reno):
             cost = min(cost, window // (self._w_reno - window))
         return max(cost, LEAST_COST)
 
-    def window_after_cut(self) -> int:
+    def window_after_cut(self) -> i64:
         window, self._epoch_us = self.window, -1
         self.w_max = 1741 * window // 2048 if window < self.w_max else window  # Fast convergence
         return max(2, 717 * window // 1024)

@@ -2,9 +2,11 @@
 
 from typing import Final
 
-from searchtrace.network.link import Delay
-from searchtrace.network.packets import Packet, Segment
-from searchtrace.network.setup import NEVER, Setup
+from mypy_extensions import i64
+
+from searchtrace.network.packets import Acknowledgement, Packet, Segment
+from searchtrace.network.route import Route
+from searchtrace.network.settings import NEVER, ReceiverSettings
 
 QUICK_ACKS: Final = 16
 DELAYED_ACK_US: Final = 40_000
@@ -16,62 +18,79 @@ BUFFER_PER_SEGMENT: Final = 2984.0 / 1448.0  # Memory charged for a segment, ove
 
 
 class Receiver:
-    def __init__(self, setup: Setup, before_first: Segment, delay: Delay) -> None:
-        self._setup, self._delay, self._in_order = setup, delay, before_first
-        self._total = setup.milestones[-1]
-        self._held = 0  # Out of order
-        self._quick, self._prompt_sacks, self._unacknowledged = QUICK_ACKS, PROMPT_SACKS, 0
+    def __init__(
+        self, settings: ReceiverSettings, mss_bytes: i64, rtt_us: i64, before_first: Segment, route: Route
+    ) -> None:
+        self._route, self._in_order, self._tunes = route, before_first, settings.tunes_window
+        self._ceiling: i64 = settings.window
+        self._ack_every: i64 = settings.ack_every
+        self._path_rtt_us: i64 = rtt_us
+        self._held: i64 = 0  # Out of order
+        self._quick: i64 = QUICK_ACKS
+        self._prompt_sacks: i64 = PROMPT_SACKS
+        self._unacknowledged: i64 = 0
+        self._oldest: Packet | None = None  # Of those
         self._newest: Packet | None = None
-        self.timer_us = NEVER
-        self.sent_acks = 0
+        self._timer_us: i64 = NEVER
 
-        first = min(setup.receive_window, max(2, FIRST_WINDOW_BYTES // setup.mss_bytes))
-        self.window = self._limit = first if setup.tunes_window else setup.receive_window
-        self._rtt_us, self._tuned_us, self._read_before, self._most_read = int(setup.rtt_us), -1, 0, 10
+        first = min(settings.window, max(2, FIRST_WINDOW_BYTES // mss_bytes))
+        self.window: i64 = first if settings.tunes_window else settings.window
+        self._limit: i64 = self.window
+        self._rtt_us: i64 = rtt_us
+        self._tuned_us: i64 = -1
+        self._read_before: i64 = 0
+        self._most_read: i64 = 10
 
-    def receive(self, packet: Packet) -> None:
-        now_us, segment, held_before = packet.left_us, packet.segment, self._held
+    def due_us(self) -> i64:
+        return min(self._route.packet_due_us, self._timer_us)
+
+    def step(self, now_us: i64) -> None:
+        if now_us == self._route.packet_due_us:
+            self._receive(self._route.take_packet(), now_us)
+        else:
+            self._acknowledge(now_us)
+
+    def _receive(self, packet: Packet, now_us: i64) -> None:
+        segment, held_before = packet.segment, self._held
+        if self._oldest is None:
+            self._oldest = packet
         self._newest, self._unacknowledged = packet, self._unacknowledged + 1
         if segment.received:
             self._quick = QUICK_ACKS
-            self.acknowledge(now_us)
+            self._acknowledge(now_us)
             return
         segment.received, self._held = True, self._held + 1
         while (following := self._in_order.following) is not None and following.received:
             self._in_order, self._held, self._prompt_sacks = following, self._held - 1, PROMPT_SACKS
-        if self._setup.tunes_window:
-            self._tune(packet)
+        if self._tunes:
+            self._tune(packet, now_us)
 
-        closes = self._in_order.number + 1 == self._total  # The last segment carries the FIN.
-        if self._quick > 0 or (held_before > 0 and self._held == 0) or closes:
-            self.acknowledge(now_us)
+        if self._quick > 0 or (held_before > 0 and self._held == 0) or self._in_order.closes:
+            self._acknowledge(now_us)
         elif self._held == 0:
-            if self._unacknowledged >= self._setup.ack_every:
-                self.acknowledge(now_us)
+            if self._unacknowledged >= self._ack_every:
+                self._acknowledge(now_us)
             else:
-                self.timer_us = min(self.timer_us, now_us + self._delay_us())
+                self._timer_us = min(self._timer_us, now_us + self._delay_us())
         elif self._prompt_sacks > 0 or self._unacknowledged > MOST_COMPRESSED:
             self._prompt_sacks -= 1
-            self.acknowledge(now_us)
+            self._acknowledge(now_us)
         else:
-            self.timer_us = min(self.timer_us, now_us + min(COMPRESSION_US, self._rtt_us // 20))
+            self._timer_us = min(self._timer_us, now_us + min(COMPRESSION_US, self._rtt_us // 20))
 
-    def _delay_us(self) -> int:
+    def _delay_us(self) -> i64:
         """What merges more than two segments is a network card, or the link. Neither waits for TCP's timer."""
-        return DELAYED_ACK_US if self._setup.ack_every <= 2 else min(DELAYED_ACK_US, int(self._setup.rtt_us) // 8)
+        return DELAYED_ACK_US if self._ack_every <= 2 else min(DELAYED_ACK_US, self._path_rtt_us // 8)
 
-    def acknowledge(self, now_us: int) -> None:
-        if (packet := self._newest) is not None:
-            packet.ack_us, packet.acked = self._delay.arrival_us(now_us), self._in_order.number + 1
-            packet.window = self.window
-            self.sent_acks += 1
-        self._newest, self._unacknowledged, self.timer_us = None, 0, NEVER
+    def _acknowledge(self, now_us: i64) -> None:
+        if (oldest := self._oldest) is not None and (newest := self._newest) is not None:
+            self._route.send_back(Acknowledgement(oldest, newest, self._in_order.number + 1, self.window), now_us)
+        self._oldest, self._newest, self._unacknowledged, self._timer_us = None, None, 0, NEVER
         self._quick = max(0, self._quick - 1)
 
-    def _tune(self, packet: Packet) -> None:
+    def _tune(self, packet: Packet, now_us: i64) -> None:
         """Once an RTT the buffer grows to several times what was read. A window that opens is announced at once."""
-        now_us = packet.left_us
-        sample_us = now_us - packet.sent_us + int(self._setup.rtt_us)
+        sample_us = now_us - packet.sent_us + self._path_rtt_us
         self._rtt_us = min(sample_us, self._rtt_us + (sample_us - self._rtt_us) // 8)
         if self._tuned_us < 0:
             self._tuned_us = now_us
@@ -80,10 +99,10 @@ class Receiver:
             if read > self._most_read:
                 wanted = 2 * read + 16
                 wanted += 2 * (wanted * (read - self._most_read) // self._most_read)
-                offered = int(BUFFER_PER_SEGMENT * float(wanted) / 2.0)
-                self._most_read, self._limit = read, max(self._limit, min(self._setup.receive_window, offered))
+                offered = i64(BUFFER_PER_SEGMENT * float(wanted) / 2.0)
+                self._most_read, self._limit = read, max(self._limit, min(self._ceiling, offered))
             self._tuned_us, self._read_before = now_us, self._in_order.number + 1
         if self.window < self._limit:
             self.window = min(self._limit, self.window + 2)
-            if self._setup.ack_every <= 2:
+            if self._ack_every <= 2:
                 self._quick = max(self._quick, 1)

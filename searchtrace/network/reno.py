@@ -1,29 +1,33 @@
 """Slow start, Reno's congestion avoidance, and proportional rate reduction (PRR, RFC 6937)."""
 
+from mypy_extensions import i64
+
 from searchtrace.network.controller import RECOVERY, Controller
 from searchtrace.network.rtt import RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.setup import UNLIMITED, Setup
+from searchtrace.network.settings import UNLIMITED, SenderSettings
 
 
 class Reno(Controller):
-    def __init__(self, setup: Setup, board: Scoreboard, rtt: RttEstimator) -> None:
-        super().__init__(setup, board, rtt)
-        self._credit = 0
-        self._window_before = self._ssthresh_before = 0  # The cut
-        self._got = self._transmitted_before = 0  # Since the cut
+    def __init__(self, settings: SenderSettings, board: Scoreboard, rtt: RttEstimator) -> None:
+        super().__init__(settings, board, rtt)
+        self._credit: i64 = 0
+        self._window_before: i64 = 0  # The cut
+        self._ssthresh_before: i64 = 0
+        self._got: i64 = 0  # Since the cut
+        self._transmitted_before: i64 = 0
         self._set_pacing_rate()
 
     def starting(self) -> bool:
         return self.ssthresh == UNLIMITED
 
-    def growth(self, sample: Sample, window_limited: bool) -> int:
+    def growth(self, sample: Sample, window_limited: bool) -> i64:
         return sample.segments if sample.advanced and window_limited else 0
 
-    def leave_slow_start(self, window: int) -> None:
+    def leave_slow_start(self, window: i64) -> None:
         self.window = self.ssthresh = max(2, window)
 
-    def on_ack(self, sample: Sample, state: int, window_limited: bool) -> None:
+    def on_ack(self, sample: Sample, state: i64, window_limited: bool) -> None:
         if state == RECOVERY:
             self._reduce(sample)
         elif sample.advanced and window_limited:
@@ -33,7 +37,7 @@ class Reno(Controller):
                 self._avoid(sample.segments - in_slow_start, sample.now_us)
         self._set_pacing_rate()
 
-    def _avoid(self, segments: int, now_us: int) -> None:
+    def _avoid(self, segments: i64, now_us: i64) -> None:
         cost = self.segments_for_one_more(segments, now_us)
         if self._credit >= cost:
             self._credit, self.window = 0, self.window + 1
@@ -41,10 +45,10 @@ class Reno(Controller):
         if self._credit >= cost:
             self.window, self._credit = self.window + self._credit // cost, self._credit % cost
 
-    def segments_for_one_more(self, segments: int, now_us: int) -> int:
+    def segments_for_one_more(self, segments: i64, now_us: i64) -> i64:
         return self.window
 
-    def window_after_cut(self) -> int:
+    def window_after_cut(self) -> i64:
         return max(2, self.window // 2)
 
     def _cut(self) -> None:
@@ -63,16 +67,16 @@ class Reno(Controller):
         if in_flight > self.ssthresh:
             allowed = (self.ssthresh * self._got + self._window_before - 1) // self._window_before - out
         else:
-            bonus = int(sample.advanced and sample.lost == 0)
+            bonus = i64(sample.advanced and sample.lost == 0)
             allowed = min(self.ssthresh - in_flight, max(self._got - out, sample.segments) + bonus)
-        self.window = in_flight + max(allowed, int(out == 0))
+        self.window = in_flight + max(allowed, i64(out == 0))
 
     def on_timeout(self, cut: bool) -> None:
         if cut:
             self._cut()
         self.window = self.board.in_flight + 1
 
-    def on_repaired(self, state: int, undone: bool) -> None:
+    def on_repaired(self, state: i64, undone: bool) -> None:
         if undone:
             self.window = max(self.window, self._window_before)
             self.ssthresh = max(self._ssthresh_before, 3 * self._window_before // 4)
@@ -86,4 +90,4 @@ class Reno(Controller):
     def _set_pacing_rate(self) -> None:
         percent = 200.0 if self.window < self.ssthresh // 2 else 120.0
         segments = max(self.window, self.board.sent - self.board.acked)
-        self.pacing_rate = int(80_000.0 * percent * float(self.mss_bytes * segments) / float(self.rtt.eightfold_us))
+        self.pacing_rate = i64(80_000.0 * percent * float(self.mss_bytes * segments) / float(self.rtt.eightfold_us))

@@ -3,7 +3,9 @@
 import heapq
 from typing import Final
 
-from searchtrace.network.packets import Packet, Segment
+from mypy_extensions import i64
+
+from searchtrace.network.packets import Acknowledgement, Segment
 
 NO_SAMPLE: Final = -1
 REORDER_SLACK_US: Final = 2000
@@ -14,37 +16,45 @@ class Sample:
     """What the ACK being processed showed."""
 
     def __init__(self) -> None:
-        self.now_us = 0
-        self.segments = 0  # Newly delivered
+        self.now_us: i64 = 0
+        self.segments: i64 = 0  # Newly delivered
         self.advanced = False
-        self.rtt_us = NO_SAMPLE  # From the newest segment
-        self.srtt_input_us = NO_SAMPLE  # From the oldest
-        self.first_sent_us = 0  # Of the first packet that it covers, as its timestamp would echo
-        self.prior_in_flight = 0
-        self.lost = 0  # Newly given up
+        self.rtt_us: i64 = NO_SAMPLE  # From the newest segment
+        self.srtt_input_us: i64 = NO_SAMPLE  # From the oldest
+        self.first_sent_us: i64 = 0  # Of the first packet that it covers, as its timestamp would echo
+        self.prior_in_flight: i64 = 0
+        self.lost: i64 = 0  # Newly given up
         self.lost_again = False  # One of those was a resend.
         # The delivery rate. An interval of 0 is no sample.
-        self.prior_delivered = 0
-        self.rate_segments = 0
-        self.rate_interval_us = 0
+        self.prior_delivered: i64 = 0
+        self.rate_segments: i64 = 0
+        self.rate_interval_us: i64 = 0
         self.app_limited = False
         self.starts_round = False
 
 
 class Scoreboard:
     def __init__(self, before_first: Segment) -> None:
-        self.sent = self.acked = self.delivered = self.in_flight = self.transmitted = 0
-        self.lost_in_all = self.lost_ranges = 0
+        self.sent: i64 = 0
+        self.acked: i64 = 0
+        self.delivered: i64 = 0
+        self.in_flight: i64 = 0
+        self.transmitted: i64 = 0
+        self.lost_in_all: i64 = 0
+        self.lost_ranges: i64 = 0
         self.newest = self._last_acked = before_first
         self.oldest: Segment | None = None  # In flight, by order of sending
         self.latest: Segment | None = None
         self._lost: dict[int, Segment] = {}
         self._lost_numbers: list[int] = []  # A heap; it may hold some that have since arrived.
-        self._last_lost = -2
-        self._reference_order = self._reference_rtt_us = 0  # RACK: the last sent of the delivered segments
-        self._delivered_us = self._flight_sent_us = 0
-        self.limited_until = 1  # Sends count as application-limited until this many are delivered.
-        self.round = self.round_mark = 0
+        self._last_lost: i64 = -2
+        self._reference_order: i64 = 0  # RACK: the last sent of the delivered segments
+        self._reference_rtt_us: i64 = 0
+        self._delivered_us: i64 = 0
+        self._flight_sent_us: i64 = 0
+        self.limited_until: i64 = 1  # Sends count as application-limited until this many are delivered.
+        self.round: i64 = 0
+        self.round_mark: i64 = 0
 
     @property
     def has_lost(self) -> bool:
@@ -68,7 +78,7 @@ class Scoreboard:
         segment.lost = False
         return segment
 
-    def on_send(self, segment: Segment, now_us: int) -> None:
+    def on_send(self, segment: Segment, now_us: i64) -> None:
         if self.sent - self.acked <= 1 and self.in_flight == 0:
             self._delivered_us = self._flight_sent_us = now_us
         self.transmitted += 1
@@ -95,10 +105,11 @@ class Scoreboard:
         segment.earlier = segment.later = None
         self.in_flight -= 1
 
-    def on_ack(self, packet: Packet, min_rtt_us: int, sample: Sample) -> Packet:
-        """Take in the packets from this one up to the one that carries the ACK, and return that one."""
+    def on_ack(self, ack: Acknowledgement, min_rtt_us: i64, sample: Sample) -> None:
+        packet = ack.first
         newest: Segment | None = None
-        first_us = newest_us = NO_SAMPLE
+        first_us: i64 = NO_SAMPLE
+        newest_us: i64 = NO_SAMPLE
         sample.segments, sample.lost, sample.prior_in_flight = 0, 0, self.in_flight
         sample.first_sent_us = packet.sent_us
         while True:
@@ -110,11 +121,11 @@ class Scoreboard:
                     newest = segment
                 if not segment.resent:
                     first_us, newest_us = packet.sent_us if first_us < 0 else first_us, packet.sent_us
-            if packet.ack_us >= 0 or packet.behind is None:
+            if packet is ack.last or packet.behind is None:
                 break
             packet = packet.behind
-        now_us = sample.now_us = packet.ack_us
-        sample.advanced, self.acked = packet.acked > self.acked, packet.acked
+        now_us = sample.now_us = ack.arrives_us
+        sample.advanced, self.acked = ack.acked > self.acked, ack.acked
         while (lowest := self._last_acked.following) is not None and lowest.number < self.acked:
             self._last_acked = lowest
         if first_us < 0 and sample.advanced:
@@ -126,7 +137,6 @@ class Scoreboard:
         if newest is not None:
             self._reference_order, self._reference_rtt_us = newest.order, now_us - newest.sent_us
             self._sample_rate(newest, min_rtt_us if first_us < 0 else min(min_rtt_us, sample.rtt_us), sample)
-        return packet
 
     def _deliver(self, segment: Segment) -> None:
         segment.delivered, self.delivered = True, self.delivered + 1
@@ -136,7 +146,7 @@ class Scoreboard:
         else:
             self.leave_flight(segment)
 
-    def _sample_rate(self, newest: Segment, min_rtt_us: int, sample: Sample) -> None:
+    def _sample_rate(self, newest: Segment, min_rtt_us: i64, sample: Sample) -> None:
         interval_us = max(newest.sent_us - newest.prior_sent_us, sample.now_us - newest.prior_delivered_us)
         self._flight_sent_us = newest.sent_us
         if interval_us < max(1, min_rtt_us):
@@ -146,11 +156,12 @@ class Scoreboard:
         if newest.prior_delivered >= self.round_mark:
             self.round, self.round_mark, sample.starts_round = self.round + 1, self.delivered, True
 
-    def mark_losses(self, now_us: int, window_us: int, repairing: bool, sample: Sample) -> int:
+    def mark_losses(self, now_us: i64, window_us: i64, repairing: bool, sample: Sample) -> i64:
         """RACK (RFC 8985). Returns how long to wait before looking again, or 0."""
         if repairing or self.delivered - self.acked >= DUPLICATE_THRESHOLD:
             window_us = 0
-        segment, longest_us, sample.lost_again = self.oldest, 0, False
+        longest_us: i64 = 0
+        segment, sample.lost_again = self.oldest, False
         while segment is not None and segment.order < self._reference_order:
             later, wait_us = segment.later, segment.sent_us + self._reference_rtt_us + window_us - now_us
             if wait_us > 0:
@@ -161,7 +172,7 @@ class Scoreboard:
             segment = later
         return longest_us
 
-    def time_out(self, now_us: int) -> list[Segment]:
+    def time_out(self, now_us: i64) -> list[Segment]:
         """Give up the lowest segment, and each that has had an RTT to arrive."""
         given_up: list[Segment] = []
         while (segment := self.oldest) is not None and segment.sent_us + self._reference_rtt_us <= now_us:
@@ -177,7 +188,7 @@ class Scoreboard:
         segment.lost, self._lost[segment.number] = True, segment
         heapq.heappush(self._lost_numbers, segment.number)
         self.lost_in_all += 1
-        self.lost_ranges += int(segment.number != self._last_lost + 1)
+        self.lost_ranges += i64(segment.number != self._last_lost + 1)
         self._last_lost = segment.number
 
     def take_back(self, segments: list[Segment]) -> None:

@@ -2,51 +2,103 @@
 
 from typing import Final
 
+from mypy_extensions import i64
+
+from searchtrace.network.application import Application
+from searchtrace.network.bbr import Bbr
+from searchtrace.network.chance import Chance
 from searchtrace.network.controller import LOSS, OPEN, RECOVERY, Controller
-from searchtrace.network.packets import Packet, Segment
-from searchtrace.network.rtt import LEAST_VARIANCE_US, LONGEST_RTO_US
-from searchtrace.network.scoreboard import Sample
-from searchtrace.network.setup import KEEP, NEVER, Outcome, Setup
-from searchtrace.network.steering import Steering
+from searchtrace.network.cubic import Cubic
+from searchtrace.network.outcome import Outcome
+from searchtrace.network.packets import Acknowledgement, Segment
+from searchtrace.network.reno import Reno
+from searchtrace.network.route import Route
+from searchtrace.network.rtt import LEAST_VARIANCE_US, LONGEST_RTO_US, RttEstimator
+from searchtrace.network.scoreboard import Sample, Scoreboard
+from searchtrace.network.settings import NEVER, Flow, SenderSettings
+from searchtrace.network.steering import KEEP, Steering
 from searchtrace.network.transmitter import Transmitter
 
 REORDERING: Final = 0
 PROBE: Final = 1
 TIMEOUT: Final = 2
 PROBE_SLACK_US: Final = 2000
+MOST_BACKOFFS: Final = 15  # Linux then gives the connection up (tcp_retries2).
+MOST_COPIES: Final = 30  # Of each segment on average. No sender that makes progress needs so many.
+
+
+def _controller(settings: SenderSettings, board: Scoreboard, rtt: RttEstimator, chance: Chance) -> Controller:
+    if settings.controller == "bbr":
+        return Bbr(settings, board, rtt, chance)
+    return Reno(settings, board, rtt) if settings.controller == "reno" else Cubic(settings, board, rtt)
 
 
 class Sender:
-    def __init__(self, setup: Setup, controller: Controller, transmitter: Transmitter, outcome: Outcome) -> None:
-        self._controller, self._board, self._rtt = controller, controller.board, controller.rtt
-        self._transmitter, self._outcome = transmitter, outcome
-        self._steering, self._sample = Steering(setup, controller, outcome), Sample()
-        self._state, self._repaired_at = OPEN, 0  # A reduction ends when this much is acknowledged.
-        self.timer_us, self._timer = NEVER, TIMEOUT
-        self._reordering_us = NEVER
-        self._progress_us = 0  # The timeout counts from here.
-        self.backoffs = 0
-        self._probe_at, self._probe_resent_us = 0, -1  # The probe that is unanswered, if any
+    def __init__(
+        self,
+        flow: Flow,
+        handshake_us: i64,
+        peer_window: i64,
+        before_first: Segment,
+        route: Route,
+        chance: Chance,
+        outcome: Outcome,
+    ) -> None:
+        self._route, self._outcome, self._application = route, outcome, Application(flow, outcome)
+        self._board, self._rtt, self._sample = Scoreboard(before_first), RttEstimator(handshake_us), Sample()
+        self._controller = _controller(flow.sender, self._board, self._rtt, chance)
+        self._steering = Steering(flow, self._controller, outcome)
+        self._transmitter = Transmitter(flow, self._application, self._controller, route, outcome)
+        self._transmitter.right_edge = peer_window
+        self._most_sent = MOST_COPIES * (self._application.total + flow.sender.initial_window)
+        self._state: i64 = OPEN
+        self._repaired_at: i64 = 0  # A reduction ends when this much is acknowledged.
+        self._timer: i64 = TIMEOUT
+        self._timer_us: i64 = NEVER
+        self._reordering_us: i64 = NEVER
+        self._progress_us: i64 = 0  # The timeout counts from here.
+        self._backoffs: i64 = 0
+        self._probe_at: i64 = 0  # The probe that is unanswered, if any
+        self._probe_resent_us: i64 = -1
         self._timed_out: list[Segment] = []  # Until the next ACK shows whether that was needless
-        self._timed_out_us = self._acked_at_timeout = 0
+        self._timed_out_us: i64 = 0
+        self._acked_at_timeout: i64 = 0
 
-    def on_ack(self, first: Packet) -> Packet:
-        """`first` is the first packet that the ACK covers. Returns the last."""
+    @property
+    def closed(self) -> bool:
+        """It has finished, or given up."""
+        return self._outcome.finished or self._backoffs > MOST_BACKOFFS or self._board.transmitted > self._most_sent
+
+    def due_us(self) -> i64:
+        timers_us = min(self._transmitter.timer_us, self._timer_us)
+        return min(min(self._route.ack_due_us, self._application.due_us), timers_us)
+
+    def step(self, now_us: i64) -> None:
+        if now_us == self._route.ack_due_us:
+            self._on_ack(self._route.take_ack())
+        elif now_us == self._application.due_us:
+            self._application.write(now_us)
+        elif now_us != self._transmitter.timer_us:
+            self._on_timer(now_us)
+        self._send(now_us)
+
+    def _on_ack(self, ack: Acknowledgement) -> None:
         board, sample, controller, transmitter = self._board, self._sample, self._controller, self._transmitter
-        packet = board.on_ack(first, self._rtt.min_us, sample)
-        now_us, wanted = sample.now_us, KEEP
-        transmitter.right_edge = max(transmitter.right_edge, packet.acked + packet.window)
+        board.on_ack(ack, self._rtt.min_us, sample)
+        now_us = sample.now_us
+        wanted: i64 = KEEP
+        transmitter.right_edge = max(transmitter.right_edge, ack.acked + ack.window)
         if self._timed_out and sample.segments > 0:
             self._undo_if_needless()
         if sample.rtt_us > 0:
             self._rtt.add(sample.srtt_input_us, board.acked, board.sent)
-            self._rtt.min_us, self.backoffs = min(self._rtt.min_us, sample.rtt_us), 0
+            self._rtt.min_us, self._backoffs = min(self._rtt.min_us, sample.rtt_us), 0
             self._outcome.peak_rtt_us = max(self._outcome.peak_rtt_us, sample.rtt_us)
             wanted = self._steering.on_sample(sample, self._state, transmitter.window_limited)
         if sample.advanced or self._sacks_older_than_lowest():
             self._progress_us = now_us
         if self._probe_at > 0 and board.acked >= self._probe_at:
-            if self._state == OPEN and 0 <= self._probe_resent_us <= packet.sent_us:
+            if self._state == OPEN and 0 <= self._probe_resent_us <= ack.last.sent_us:
                 controller.on_probe_repair()
             self._probe_at = 0
         if self._state != OPEN and board.acked >= self._repaired_at:
@@ -56,15 +108,15 @@ class Sender:
         controller.on_ack(sample, self._state, transmitter.window_limited)
         if wanted != KEEP and self._state == OPEN:
             controller.window = wanted
-        self.send(now_us)
-        return packet
+        if board.acked >= self._application.timed_at:
+            self._application.on_acked(board.acked, now_us)
 
     def _sacks_older_than_lowest(self) -> bool:
         """Then the lowest segment's resend is still on its way, behind that one."""
         lowest, sample = self._board.lowest, self._sample
         return lowest is not None and sample.rtt_us > 0 and sample.now_us - sample.srtt_input_us < lowest.sent_us
 
-    def _find_losses(self, now_us: int) -> None:
+    def _find_losses(self, now_us: i64) -> None:
         board, window_us = self._board, min(self._rtt.min_us >> 2, self._rtt.smoothed_us)
         wait_us = board.mark_losses(now_us, window_us, self._state != OPEN, self._sample)
         self._reordering_us = now_us + wait_us if wait_us > 0 else NEVER
@@ -73,7 +125,7 @@ class Sender:
             board.round_mark = board.delivered
             self._controller.on_recovery(self._sample)
 
-    def send(self, now_us: int) -> None:
+    def _send(self, now_us: i64) -> None:
         if self._board.sent == self._board.acked:
             self._progress_us = now_us
         self._transmitter.send(now_us, self._state != OPEN)
@@ -81,18 +133,18 @@ class Sender:
             self._progress_us = max(self._progress_us, lowest.sent_us)
         self._set_timer(now_us)
 
-    def _set_timer(self, now_us: int) -> None:
+    def _set_timer(self, now_us: i64) -> None:
         board, outstanding = self._board, self._board.sent - self._board.acked
-        timeout_us = min(self._rtt.timeout_us << self.backoffs, LONGEST_RTO_US)
-        self._timer, self.timer_us = TIMEOUT, max(now_us, self._progress_us + timeout_us) if outstanding else NEVER
+        timeout_us = min(self._rtt.timeout_us << self._backoffs, LONGEST_RTO_US)
+        self._timer, self._timer_us = TIMEOUT, max(now_us, self._progress_us + timeout_us) if outstanding else NEVER
         if self._reordering_us != NEVER:
-            self._timer, self.timer_us = REORDERING, self._reordering_us
+            self._timer, self._timer_us = REORDERING, self._reordering_us
         elif outstanding and self._state == OPEN and self._probe_at == 0 and board.delivered == board.acked:
             wait_us = 2 * self._rtt.smoothed_us + (LEAST_VARIANCE_US if outstanding == 1 else PROBE_SLACK_US)
             since_us = max(self._progress_us, self._transmitter.last_new_us)
-            self._timer, self.timer_us = PROBE, max(now_us, min(self.timer_us, since_us + wait_us))
+            self._timer, self._timer_us = PROBE, max(now_us, min(self._timer_us, since_us + wait_us))
 
-    def on_timer(self, now_us: int) -> None:
+    def _on_timer(self, now_us: i64) -> None:
         sample = self._sample
         if self._timer == REORDERING:
             sample.now_us, sample.segments, sample.lost, sample.advanced = now_us, 1, 0, False
@@ -105,9 +157,8 @@ class Sender:
             self._probe_at, self._progress_us = self._board.sent, now_us
         else:
             self._time_out(now_us)
-        self.send(now_us)
 
-    def _time_out(self, now_us: int) -> None:
+    def _time_out(self, now_us: i64) -> None:
         board = self._board
         given_up = board.time_out(now_us)
         if self._state == OPEN:
@@ -116,7 +167,7 @@ class Sender:
             self._state == OPEN or (self._state == LOSS and board.acked > self._acked_at_timeout)
         )
         self._state, self._repaired_at, self._acked_at_timeout = LOSS, board.sent, board.acked
-        self._probe_at, self._progress_us, self.backoffs = 0, now_us, self.backoffs + 1
+        self._probe_at, self._progress_us, self._backoffs = 0, now_us, self._backoffs + 1
 
     def _undo_if_needless(self) -> None:
         """It was, if the first ACK after it is for a copy sent before it."""

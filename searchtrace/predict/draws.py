@@ -1,12 +1,12 @@
 """For each run, one value of everything that the capture left open, and a fresh stretch of the path's noise."""
 
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from searchtrace.model.arrays import Array
-from searchtrace.network.setup import UNLIMITED
+from searchtrace.network.settings import Bottleneck
 from searchtrace.path.model import PathModel
 from searchtrace.path.series import BLOCK_ROWS, DRIFT
 from searchtrace.predict.scenario import Scenario
@@ -44,35 +44,22 @@ def make_draws(runs: int, seed: int) -> list[Draw]:
     return [Draw(*row) for row in zip(seeds.tolist(), *(column.tolist() for column in quantiles), strict=True)]
 
 
-def fill_setup(setup: Any, scenario: Scenario, draw: Draw, size_bytes: int) -> None:
-    """The link and the hosts, in a Setup of the core. It may be the compiled one's."""
+def bottleneck_of(scenario: Scenario, draw: Draw, size_bytes: int) -> Bottleneck:
     path, mss_bytes = scenario.path, scenario.mss_bytes
-    setup.seed, setup.mss_bytes, setup.rtt_us = draw.seed, mss_bytes, 1e3 * float(path.rtt_ms or 0)
     times_us, mbps = _rates(path, draw, size_bytes)
-    setup.rate_times_us, setup.rates_mbps = (times_us - scenario.start_us).tolist(), mbps.tolist()
+    link = Bottleneck(1e3 * float(path.rtt_ms or 0), mbps.tolist(), (times_us - scenario.start_us).tolist())
     if path.policer:
-        setup.token_mbps, setup.bucket_bytes = float(path.mbps or 0), float(path.policer.bucket_bytes)
+        link.token_mbps, link.bucket_bytes = float(path.mbps or 0), float(path.policer.bucket_bytes)
     if path.noise:
-        setup.noise_times_us, setup.noise_us = (column.astype(float).tolist() for column in path.noise[:2])
-        setup.wake_us = path.noise.wake_us
-        setup.noise_offset_us = draw.phase * setup.noise_times_us[-1]
-
-    queue_bytes = _queue_bytes(path, draw, float(path.mbps or mbps.mean()) * setup.rtt_us / 8)
-    setup.queue_segments = UNLIMITED if queue_bytes is None else max(1, round(queue_bytes / mss_bytes))
-    setup.overflow_share, setup.codel = float(path.overflow_share), path.loss_kind == "early"
-    if queue_bytes and path.overflow_share < 1:  # Where the queue really ends was never seen.
-        setup.hard_queue_segments = round(2 * max(queue_bytes, path.queue_at_least_bytes or 0) / mss_bytes)
-    setup.random_loss = _random_loss(path, draw, scenario.sent_segments)
-
-    setup.initial_window, setup.tunes_window, setup.ack_every = (
-        scenario.initial_window,
-        scenario.tunes_window,
-        scenario.ack_every,
-    )
-    setup.receive_window, setup.send_buffer = (
-        UNLIMITED if limit is None else max(1, limit // mss_bytes)
-        for limit in (scenario.receive_window_bytes, scenario.send_buffer_bytes)
-    )
+        link.noise_times_us, link.noise_us = (column.astype(float).tolist() for column in path.noise[:2])
+        link.wake_us, link.noise_offset_us = path.noise.wake_us, draw.phase * link.noise_times_us[-1]
+    if queue_bytes := _queue_bytes(path, draw, float(path.mbps or mbps.mean()) * link.rtt_us / 8):
+        link.queue_bytes = mss_bytes * max(1, round(queue_bytes / mss_bytes))
+        if path.overflow_share < 1:  # Where the queue really ends was never seen.
+            link.hard_queue_bytes = mss_bytes * round(2 * max(queue_bytes, path.queue_at_least_bytes or 0) / mss_bytes)
+    link.overflow_share, link.codel = float(path.overflow_share), path.loss_kind == "early"
+    link.random_loss = _random_loss(path, draw, scenario.sent_segments)
+    return link
 
 
 def _spread(quantile: float, error: float | Array) -> Array:

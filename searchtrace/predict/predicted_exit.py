@@ -9,7 +9,6 @@ from searchtrace.model.columns import Row
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.predict.draws import Draw, make_draws
-from searchtrace.predict.observe import observations_of
 from searchtrace.predict.runs import Download
 from searchtrace.predict.what_if import Request, predict
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
@@ -32,7 +31,7 @@ def predicted_exit(trace: Trace, estimate: PathEstimate, rule: HyStartPlusPlus, 
     draws = make_draws(RUNS, request.seed)
     for size_bytes in SIZES_BYTES:
         download = replace(found.download, sizes_bytes=[size_bytes])
-        outcomes = [download.run(draw)[1] for draw in draws]
+        outcomes = [download.run(draw) for draw in draws]
         if all(outcome.exit_us >= 0 or outcome.resent for outcome in outcomes):
             break
     middle = sorted(range(RUNS), key=lambda at: (outcomes[at].exit_us < 0, outcomes[at].exit_us))[RUNS // 2]
@@ -65,5 +64,5 @@ def _headroom(download: Download, rule: HyStartPlusPlus, draw: Draw, exit_s: flo
 
 def _row(download: Download, draw: Draw) -> Row:
     """Replaying the rule that drove a run repeats what it did."""
-    seen = observations_of(*download.run(draw, record=True), -download.scenario.opening_us)
+    seen = download.observe(draw)
     return result_rows(analyze_flow("", assemble(seen), Options(download.paced), [download.rule]))[0]

@@ -51,7 +51,7 @@ def stand_ins(sender: RecordedSender) -> list[tuple[str, ExitRule]]:
 
 def self_check(name: str, download: Download, draws: list[Draw], recorded_s: float) -> SelfCheck:
     """A free run of the model. Nothing in the path or the sender was chosen to match the recorded time."""
-    end_us = float(np.median([download.run(draw)[1].milestones_us or [np.inf] for draw in draws]))
+    end_us = float(np.median([run.ended_us[-1] if run.finished else np.inf for run in map(download.run, draws)]))
     return SelfCheck(name, min((end_us + download.scenario.opening_us) / 1e6, limits.SIMULATED_S), recorded_s)
 
 

@@ -185,10 +185,10 @@ def _one_rule(download: Download, draws: Sequence[Draw], margin: Margin) -> Rule
     rule, scenario, outcomes = download.rule, download.scenario, []
     for draw in draws:
         try:
-            outcomes.append(download.run(draw)[1])
+            outcomes.append(download.run(draw))
         except RuleError as failure:
             return RulePrediction(rule, "error", str(failure))
-        if len(outcomes[-1].milestones_us) < len(download.sizes_bytes):
+        if not outcomes[-1].finished:
             reason = (
                 f"The transfer cannot finish: the sender gave up, or it took over {limits.SIMULATED_S:,} s. "
                 "Check the path's rate and loss and the rule's window, or give a smaller size."

@@ -1,0 +1,71 @@
+"""What a simulation is given."""
+
+from dataclasses import dataclass, field
+from typing import Final
+
+from mypy_extensions import i64
+
+from searchtrace.rules.base import ExitRule
+
+NEVER: Final = 1 << 60
+UNLIMITED: Final = 1 << 40
+
+
+@dataclass
+class Bottleneck:
+    """The path that all flows share. Rates and sizes count payload."""
+
+    rtt_us: float
+    # Each rate holds from its time until the next one's, and the last for good.
+    rates_mbps: list[float]
+    rate_times_us: list[float] = field(default_factory=lambda: [0.0])
+    queue_bytes: i64 = NEVER
+    overflow_share: float = 1.0  # Of the arrivals that find that much waiting
+    hard_queue_bytes: i64 = NEVER  # From here on, all are dropped.
+    codel: bool = False
+    random_loss: float = 0.0
+    token_mbps: float = 0.0  # 0 with no policer
+    bucket_bytes: float = 0.0
+    # What the path adds to its mean RTT, by when a segment leaves the link. It repeats.
+    noise_times_us: list[float] = field(default_factory=list)
+    noise_us: list[float] = field(default_factory=list)
+    noise_offset_us: float = 0.0
+    wake_us: i64 = 0  # Added to an ACK after half an RTT without one
+
+
+@dataclass
+class SenderSettings:
+    controller: str = "cubic"  # Or reno, or bbr
+    mss_bytes: i64 = 1448
+    initial_window: i64 = 10
+    paced: bool = False
+    send_buffer: i64 = UNLIMITED
+
+
+@dataclass
+class ReceiverSettings:
+    window: i64 = UNLIMITED
+    tunes_window: bool = True  # As Linux does. Otherwise it offers all of the window from the start.
+    ack_every: i64 = 2
+
+
+@dataclass
+class Response:
+    """Data that the application writes in one go."""
+
+    segments: i64
+    at_us: i64 = 0  # It is written no sooner than this, on its flow's clock.
+    after_us: i64 = -1  # And so long after the last response was acknowledged; -1 if it does not wait for that
+
+
+@dataclass
+class Flow:
+    """One connection. Its clock, which its rule and its outcome use, reads 0 at `start_us`."""
+
+    responses: list[Response]
+    sender: SenderSettings = field(default_factory=SenderSettings)
+    receiver: ReceiverSettings = field(default_factory=ReceiverSettings)
+    rule: ExitRule | None = None
+    start_us: i64 = 0
+    milestones: list[int] = field(default_factory=list)  # Amounts whose acknowledgement is timed, rising
+    record: bool = False  # Keep every ACK, resend and drop

@@ -1,0 +1,72 @@
+"""Flows over one bottleneck. The network owns the clock and the link; a host only says when it next has work."""
+
+import gc
+import signal
+from typing import Final
+
+from mypy_extensions import i64
+
+from searchtrace.network.chance import Chance
+from searchtrace.network.delay import Delay
+from searchtrace.network.link import Link
+from searchtrace.network.outcome import Outcome
+from searchtrace.network.packets import Segment
+from searchtrace.network.receiver import Receiver
+from searchtrace.network.route import Route
+from searchtrace.network.sender import Sender
+from searchtrace.network.settings import NEVER, Bottleneck, Flow
+
+SEED_STRIDE: Final = 1_000_003  # Between flows. Streams from neighbouring seeds would begin alike.
+STEPS_BETWEEN_SIGNALS: Final = 1 << 15  # Some milliseconds
+
+
+class Connection:
+    """The two ends of one flow."""
+
+    def __init__(self, flow: Flow, path: Bottleneck, link: Link, seed: i64) -> None:
+        delay, before_first = Delay(path), Segment(-1)
+        route = Route(link, delay, Chance(seed), flow.start_us)
+        self.outcome = Outcome()
+        self._start_us: i64 = flow.start_us
+        self._receiver = Receiver(flow.receiver, flow.sender.mss_bytes, i64(path.rtt_us), before_first, route)
+        handshake_us, window = delay.rtt_us(flow.start_us), self._receiver.window
+        self._sender = Sender(flow, handshake_us, window, before_first, route, Chance(seed + 1), self.outcome)
+        self.due_us: i64 = flow.start_us + self._sender.due_us()
+
+    def step(self) -> None:
+        now_us = self.due_us - self._start_us
+        if self._receiver.due_us() == now_us:
+            self._receiver.step(now_us)
+        else:
+            self._sender.step(now_us)
+        next_us = min(self._receiver.due_us(), self._sender.due_us())
+        self.due_us = NEVER if next_us == NEVER or self._sender.closed else next_us + self._start_us
+
+
+def simulate(bottleneck: Bottleneck, flows: list[Flow], seed: i64, until_us: i64 = NEVER) -> list[Outcome]:
+    """An outcome for each flow, when all have finished or given up, or at `until_us`."""
+    link = Link(bottleneck)
+    connections = [Connection(flow, bottleneck, link, seed + SEED_STRIDE * i64(at)) for at, flow in enumerate(flows)]
+    collecting = gc.isenabled()
+    gc.disable()  # A run frees its packets as it goes. Searching them for cycles only makes it a third slower.
+    try:
+        _run_clock(connections, until_us)
+    finally:
+        if collecting:
+            gc.enable()
+    return [connection.outcome for connection in connections]
+
+
+def _run_clock(connections: list[Connection], until_us: i64) -> None:
+    steps: i64 = 0
+    while True:
+        first = connections[0]
+        for connection in connections:
+            if connection.due_us < first.due_us:
+                first = connection
+        if first.due_us >= until_us:
+            return
+        first.step()
+        steps += 1
+        if steps % STEPS_BETWEEN_SIGNALS == 0:
+            signal.getsignal(signal.SIGINT)  # Compiled code notices Ctrl-C only when it calls plain Python.

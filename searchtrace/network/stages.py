@@ -1,0 +1,108 @@
+"""The parts of a bottleneck. None knows of the others, or of flows."""
+
+import math
+from typing import Final
+
+from mypy_extensions import i64
+
+from searchtrace.network.chance import Chance
+from searchtrace.network.packets import Load
+from searchtrace.network.settings import NEVER
+
+CODEL_TARGET_US: Final = 5000.0
+CODEL_INTERVAL_US: Final = 100_000.0
+
+
+class Policer:
+    """A token bucket that drops what it cannot pay for. It starts full."""
+
+    def __init__(self, mbps: float, bucket_bytes: float) -> None:
+        self._mbps, self._bucket_bytes, self._tokens_bytes = mbps, bucket_bytes, bucket_bytes
+        self._filled_us: i64 = -NEVER
+
+    def admits(self, size_bytes: i64, now_us: i64) -> bool:
+        earned_bytes = float(now_us - self._filled_us) * self._mbps / 8.0
+        self._tokens_bytes, self._filled_us = min(self._bucket_bytes, self._tokens_bytes + earned_bytes), now_us
+        if self._tokens_bytes < float(size_bytes):
+            return False
+        self._tokens_bytes -= float(size_bytes)
+        return True
+
+
+class Queue:
+    """First in, first out, with a tail that drops."""
+
+    def __init__(self, limit_bytes: i64, overflow_share: float, hard_limit_bytes: i64) -> None:
+        self._limit_bytes: i64 = limit_bytes
+        self._hard_limit_bytes: i64 = hard_limit_bytes
+        self._overflow_share = overflow_share
+        self._first: Load | None = None
+        self._last: Load | None = None
+        self.waiting_bytes: i64 = 0
+
+    def admits(self, now_us: i64, chance: Chance) -> bool:
+        while (first := self._first) is not None and first.left_us <= now_us:
+            self._first, first.queued_behind = first.queued_behind, None
+            self.waiting_bytes -= first.size_bytes
+        if self.waiting_bytes < self._limit_bytes:
+            return True
+        return self.waiting_bytes < self._hard_limit_bytes and chance.draw() >= self._overflow_share
+
+    def add(self, load: Load) -> None:
+        if self._first is None or self._last is None:
+            self._first = load
+        else:
+            self._last.queued_behind = load
+        self._last = load
+        self.waiting_bytes += load.size_bytes
+
+
+class Line:
+    """Sends one packet after another, at a rate that may move."""
+
+    def __init__(self, times_us: list[float], rates_mbps: list[float]) -> None:
+        self._times_us, self._rates_mbps = times_us, rates_mbps
+        self._row: i64 = -1
+        self._mbps, self._row_ends_us = 1.0, -float(NEVER)
+        self.free_us = -float(NEVER)  # When the last packet left
+
+    def leaves_us(self, size_bytes: i64, now_us: i64) -> float:
+        """When its bits would have passed, through as many changes of rate as that takes."""
+        bits = 8.0 * float(size_bytes)
+        # The unloaded RTT includes a packet's own time on an idle link.
+        from_us = max(self.free_us, float(now_us) - bits / self._mbps)
+        while from_us + bits / self._mbps > self._row_ends_us:
+            if self._row_ends_us > from_us:
+                bits, from_us = bits - (self._row_ends_us - from_us) * self._mbps, self._row_ends_us
+            self._row += 1
+            self._mbps = self._rates_mbps[self._row]
+            is_last = self._row + 1 == len(self._rates_mbps)
+            self._row_ends_us = math.inf if is_last else self._times_us[self._row + 1]
+        return max(float(now_us), from_us + bits / self._mbps)
+
+
+class CoDel:
+    """RFC 8289, with its defaults."""
+
+    def __init__(self) -> None:
+        self._first_above_us = self._drop_next_us = 0.0
+        self._count: i64 = 0
+        self._last_count: i64 = 0
+        self._dropping = False
+
+    def drops(self, now_us: float, sojourn_us: float) -> bool:
+        if sojourn_us < CODEL_TARGET_US:
+            self._first_above_us, self._dropping = 0.0, False
+            return False
+        if self._first_above_us == 0.0:
+            self._first_above_us = now_us + CODEL_INTERVAL_US
+        if now_us < (self._drop_next_us if self._dropping else self._first_above_us):
+            return False
+        if self._dropping:
+            self._count += 1
+        else:
+            recently = now_us - self._drop_next_us < 16.0 * CODEL_INTERVAL_US
+            self._count = self._last_count = max(1, self._count - self._last_count) if recently else 1
+            self._dropping, self._drop_next_us = True, now_us
+        self._drop_next_us += CODEL_INTERVAL_US / math.sqrt(float(self._count))
+        return True
