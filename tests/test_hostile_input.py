@@ -121,10 +121,16 @@ def test_a_text_file_object_is_a_usage_error():
         st.read(io.StringIO(ETHERNET.decode()))
 
 
-@pytest.mark.parametrize("target", SEEDS)
+@pytest.mark.parametrize("target", [target for target in SEEDS if target != "headers"])
 def test_the_fuzzers_seeds_reach_the_analysis(target):
-    reached = [fuzz_targets.TARGETS[target](seed) for seed in SEEDS[target]]
-    assert all(reached) or target == "headers"  # One packet is no flow.
+    assert all(fuzz_targets.TARGETS[target](seed) for seed in SEEDS[target])
+
+
+@pytest.mark.parametrize("seed", SEEDS["headers"], ids=["bare", "vxlan", "gtp", "l2tp"])
+def test_the_fuzzers_single_frames_are_read_down_to_tcp(seed):
+    """One packet is too little to analyse, but its connection is listed."""
+    flows = st.read(io.BytesIO(fuzz_targets.one_frame(seed))).flows
+    assert [({flow.sport, flow.dport}, flow.packets) for flow in flows.itertuples()] == [({40000, 5201}, 1)]
 
 
 @pytest.mark.parametrize("target", SEEDS)

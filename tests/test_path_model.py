@@ -181,7 +181,11 @@ def test_the_command():
 
 
 @needs_shared
-def test_real_geo_logs_get_a_verdict():
-    for name in ("geo-3", "geo-4", "geo-10"):
-        table = st.analyze(SHARED / f"acklogs/{name}.csv.gz", "search").table
-        assert (table.verdict[0], table.capacity_source[0]) == ("at-chokepoint", "varying")
+@pytest.mark.parametrize("name", ["geo-3.csv.gz", "geo-4.csv.gz", "geo-10.csv.gz"])
+def test_an_exit_before_any_loss_on_a_real_geo_link_is_judged_and_is_not_late(name):
+    """Nobody recorded these links' rates, so nothing says whether the exit was early."""
+    reference = pd.read_csv(SHARED / "acklogs/expected.csv", index_col="file", na_values="censored").loc[name]
+    assert pd.isna(reference.first_loss_row) or reference.search < reference.first_loss_row
+    row = st.analyze(SHARED / "acklogs" / name, "search").table.iloc[0]
+    assert row.exit_frame == reference.search
+    assert row.verdict in ("early", "at-chokepoint")

@@ -1,5 +1,6 @@
 """Predictions from one capture, against what six real senders did on the same emulated path."""
 
+import itertools
 import json
 import statistics
 from functools import cache
@@ -14,6 +15,21 @@ from searchtrace.rules.catalog import resolve
 
 PATHS = ROOT / "data/paths"
 RULES = ["none", "hystart", "hystart++", "search", "best", "bbr"]
+CAPTURES = ["geo/hystart", "leo/hystart", "lte/none", "lte/hystart", "codel/none", "policed/none"]
+
+# Known misses, by capture and rule. One that comes right fails its test, so that it is taken off the list.
+TIME_MISSES = {
+    ("lte/none", "bbr"): "predicted 11.4% too short",
+    ("lte/hystart", "bbr"): "predicted 12.0% too short",
+    ("codel/none", "none"): "predicted 10.2% too short",
+    ("codel/none", "hystart++"): "predicted 11.8% too short",
+    ("codel/none", "search"): "predicted 10.2% too short",
+}
+RANGE_MISSES = {
+    ("lte/none", "bbr"): "the range ends before the fastest real run",
+    ("lte/hystart", "bbr"): "the range ends before the fastest real run",
+    ("policed/none", "best"): "the range ends before the fastest real run",
+}
 
 
 @cache
@@ -28,12 +44,26 @@ def real_runs(path, rule):
     return [run["download_s"][-1] for run in runs], [run["resent_segments"] for run in runs]
 
 
-@pytest.mark.parametrize("rule", RULES[:-1])
-@pytest.mark.parametrize(("path", "sender"), [("geo", "hystart"), ("leo", "hystart"), ("lte", "none")])
-def test_a_prediction_is_within_a_tenth_of_the_real_runs_and_its_range_meets_them(path, sender, rule):
-    time_s = predicted(PATHS / path / f"{sender}.pcap.gz")[1][rule].times_s[-1]
-    real_s, _ = real_runs(path, rule)
+def every_case(misses):
+    for case in itertools.product(CAPTURES, RULES):
+        known = [pytest.mark.xfail(reason=misses[case], raises=AssertionError, strict=True)] if case in misses else []
+        yield pytest.param(*case, marks=known)
+
+
+def predicted_and_real_s(capture, rule):
+    file = PATHS / f"{capture}.pcap.gz"
+    return predicted(file)[1][rule].times_s[-1], real_runs(file.parent.name, rule)[0]
+
+
+@pytest.mark.parametrize(("capture", "rule"), list(every_case(TIME_MISSES)))
+def test_a_prediction_is_within_a_tenth_of_the_real_runs(capture, rule):
+    time_s, real_s = predicted_and_real_s(capture, rule)
     assert time_s.median == pytest.approx(statistics.median(real_s), rel=0.1)
+
+
+@pytest.mark.parametrize(("capture", "rule"), list(every_case(RANGE_MISSES)))
+def test_a_predicted_range_meets_the_real_runs(capture, rule):
+    time_s, real_s = predicted_and_real_s(capture, rule)
     assert time_s.low <= max(real_s)
     assert time_s.high >= min(real_s)
 
@@ -47,11 +77,6 @@ def test_a_queue_that_never_overflowed_leaves_the_resends_open():
     prediction, rules = predicted(PATHS / "geo/hystart.pcap.gz")
     assert "queue-unknown" in [notice.code for notice in prediction.notices]
     assert rules["none"].resends.low < statistics.median(real_runs("geo", "none")[1]) < rules["none"].resends.high
-
-
-def test_a_policer_sets_the_time():
-    time_s = predicted(PATHS / "policed/none.pcap.gz", ("hystart",))[1]["hystart"].times_s[-1]
-    assert time_s.median == pytest.approx(statistics.median(real_runs("policed", "hystart")[0]), rel=0.1)
 
 
 def test_only_the_lte_link_is_slow_to_wake():

@@ -30,9 +30,13 @@ def survive(content):
     return True
 
 
+def one_frame(data):
+    """A pcap. The first byte picks the link type; the rest is one frame."""
+    return files.pcap([files.Frame(0, data[1:] or b"\0")], LINKS[data[0] % len(LINKS)] if data else 1)
+
+
 def headers(data):
-    """The first byte picks the link type; the rest is one frame."""
-    return survive(files.pcap([files.Frame(0, data[1:] or b"\0")], LINKS[data[0] % len(LINKS)] if data else 1))
+    return survive(one_frame(data))
 
 
 def options(data):
