@@ -10,7 +10,7 @@ import searchtrace as st
 from searchtrace.present.sweep_view import ranking_table, sweep_remarks
 from searchtrace.run.grid import expand
 from searchtrace.stats import predicted_costs
-from searchtrace.stats.holdout import paired_gain, wilson
+from searchtrace.stats.intervals import paired_gain, wilson
 from searchtrace.stats.ranking import rank
 
 OFF = str(CAMPAIGN / "l*/hystart-off")
@@ -138,7 +138,7 @@ def test_predictions_are_compared_on_common_flows():
         pd.DataFrame(
             {"algorithm": name, "params": None, "error": None}
             | (
-                {"status": one, "reason": "too odd"}
+                {"status": one, "reason": "too odd", "reason_code": "misfit"}
                 if isinstance(one, str)
                 else {"status": "predicted", "predicted_s": one[0]} | dict.fromkeys(predicted_costs.RESENDS, one[1])
             )

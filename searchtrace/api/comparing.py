@@ -24,7 +24,14 @@ from searchtrace.run.settings import Settings
 from searchtrace.stats import compare as pairing
 from searchtrace.stats.grouping import check_grouping
 from searchtrace.stats.pooling import pooling_remarks
-from searchtrace.stats.summary import SAME_FLOW, is_what_if, label_names, rule_titles, with_columns_of
+from searchtrace.stats.summary import (
+    SAME_FLOW,
+    is_what_if,
+    label_names,
+    rule_titles,
+    self_check_misses,
+    with_columns_of,
+)
 
 Names = str | Sequence[str] | None
 Tables = dict[str, pd.DataFrame]  # Rows by their kind: replayed or predicted
@@ -187,11 +194,11 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
         return []
     predicted = predicted.reindex(columns=[*SAME_FLOW, "self_check_error", "warnings"])  # Some may be missing.
     flows = predicted.drop_duplicates(list(SAME_FLOW))
-    errors = flows["self_check_error"].dropna().abs()
+    count, median, most = self_check_misses(flows)
     checked = (
-        f"Simulating the recorded sender misses its measured time by a median of {errors.median():.1%}, and at most "
-        f"{errors.max():.1%}, on {counted(len(errors), 'flow')}; a smaller change in download time means little."
-        if len(errors)
+        f"Simulating the recorded sender misses its measured time by a median of {median:.1%}, and at most "
+        f"{most:.1%}, on {counted(count, 'flow')}; a smaller change in download time means little."
+        if count
         else "No flow's simulation could be checked against its recorded sender."
     )
     guesses = [

@@ -8,7 +8,8 @@ import pandas as pd
 from searchtrace.model.compared import AT_CHOKEPOINT, VALUES
 from searchtrace.present.campaign_view import percent
 from searchtrace.present.text import TextTable, number
-from searchtrace.stats.compare import CAUSES, CONFIDENCE, LEAST_PAIRS
+from searchtrace.stats.compare import CAUSES, LEAST_PAIRS
+from searchtrace.stats.intervals import CONFIDENCE
 
 Line = dict[Any, Any]
 

@@ -4,12 +4,12 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 import pandas as pd
-from scipy.stats import binomtest
 
 from searchtrace.model.columns import JUDGED_SHARES
 from searchtrace.model.compared import AT_CHOKEPOINT
 from searchtrace.present.text import counted, number
-from searchtrace.stats.compare import CONFIDENCE, LEAST_PAIRS, compare
+from searchtrace.stats.compare import LEAST_PAIRS, compare
+from searchtrace.stats.intervals import CONFIDENCE, exact_share
 from searchtrace.stats.summary import has_result, one_row_a_flow, rule_titles
 
 JUDGED = tuple(JUDGED_SHARES)
@@ -188,10 +188,7 @@ def _compared(rows: pd.DataFrame, rules: list[str], value: str) -> dict[str, Any
 
 def _win_share(line: Any) -> tuple[float, float]:
     """The exact interval for a rule's share of the runs on which it and the baseline differ."""
-    if not (differ := line["wins"] + line["losses"]):
-        return 0.0, 1.0
-    low, high = binomtest(line["wins"], differ).proportion_ci(CONFIDENCE)
-    return float(low), float(high)
+    return exact_share(line["wins"], line["wins"] + line["losses"])
 
 
 def _also(winners: list[Any], best: Any) -> str:

@@ -29,6 +29,7 @@ from searchtrace.stats.summary import (
     label_names,
     one_row_a_flow,
     rule_titles,
+    self_check_misses,
     summarize,
 )
 from searchtrace.system.atomic import replacing
@@ -189,11 +190,11 @@ def _paired_predictions(predicted: pd.DataFrame, rules: list[str], by: Sequence[
 def _prediction_notes(predictions: Predictions) -> list[str]:
     table = predictions.table
     done, declined = (table[table["status"] == s].drop_duplicates(list(SAME_FLOW)) for s in ("predicted", "declined"))
-    notes, errors = [], done["self_check_error"].dropna().abs()
-    if len(errors):
+    notes, (checked, median, most) = [], self_check_misses(done)
+    if checked:
         notes.append(
-            f"As a check, each recorded sender was simulated too. Over {counted(len(errors), 'run')}, that misses its "
-            f"measured time by a median {errors.median():.1%}, and by {errors.max():.1%} at most."
+            f"As a check, each recorded sender was simulated too. Over {counted(checked, 'run')}, that misses its "
+            f"measured time by a median {median:.1%}, and by {most:.1%} at most."
         )
     if len(declined):
         first = declined.iloc[0]

@@ -10,12 +10,10 @@ from searchtrace.model.columns import COMPARISON, Row, rounded
 from searchtrace.model.compared import AT_CHOKEPOINT, USUAL, VALUES, Value, checked_values
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.stats.grouping import check_grouping
+from searchtrace.stats.intervals import CONFIDENCE, bootstrap
 from searchtrace.stats.summary import SAME_FLOW, in_groups, is_what_if, label_names, require, rule_titles
 
-CONFIDENCE = 0.95
 LEAST_PAIRS = 6  # With five, even the least and greatest differences miss the true median once in 16 times.
-RESAMPLES = 2000  # Fifty then lie beyond each end of the interval.
-RESAMPLED_AT_ONCE = 2_000_000  # Differences; it bounds the memory.
 NAMES_A_RULE = ("rule", "algorithm", "params")
 CAUSES = {  # Each follows a rule's name.
     "loss-first": "did not exit before the loss",
@@ -180,19 +178,11 @@ def _why_left_out(sides: dict[str, pd.DataFrame]) -> str | None:
 def _uncertainty(differences: Any, higher: int, lower: int, seed: int) -> Row:
     from scipy import stats
 
-    drawn = stats.bootstrap(
-        (differences,),
-        np.median,
-        n_resamples=RESAMPLES,
-        batch=max(1, RESAMPLED_AT_ONCE // len(differences)),
-        confidence_level=CONFIDENCE,
-        method="percentile",
-        rng=np.random.default_rng(seed),
-    ).confidence_interval
+    low, high = bootstrap(differences, np.median, seed)
     # A bootstrap of few pairs is too narrow: that of seven holds the true median only 7 times in 8.
     exact = stats.quantile_test(differences).confidence_interval(CONFIDENCE)
     return {
-        "difference_low": rounded(float(min(drawn.low, exact.low))),
-        "difference_high": rounded(float(max(drawn.high, exact.high))),
+        "difference_low": rounded(float(min(low, exact.low))),
+        "difference_high": rounded(float(max(high, exact.high))),
         "p_value": rounded(float(stats.binomtest(higher, higher + lower).pvalue)) if higher + lower else 1.0,
     }

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.arrays import Array
+from searchtrace.stats.intervals import bootstrap, paired_gain, wilson
 from searchtrace.stats.predicted_costs import on_common_flows
 from searchtrace.stats.ranking import fit_of_windows, replayed
 
-Z_95 = 1.959964
-RESAMPLES = 2000
 LEAST_RESAMPLED = 6  # Fewer values cannot give a 95% interval without assuming their distribution.
 Interval = tuple[float, float, float]  # A value, and its low and high ends
 
@@ -41,31 +40,12 @@ def split(runs: pd.DataFrame, share: float, seed: int) -> tuple[pd.DataFrame, pd
     return replayed(runs[~held]), replayed(runs[held])
 
 
-def wilson(hits: int, count: int) -> tuple[float, float]:
-    centre, half = hits + Z_95**2 / 2, Z_95 * math.sqrt(hits * (count - hits) / count + Z_95**2 / 4)
-    return max(0.0, (centre - half) / (count + Z_95**2)), min(1.0, (centre + half) / (count + Z_95**2))
-
-
-def paired_gain(first: Array, second: Array) -> tuple[float, float, float]:
-    """The difference of two shares on the same runs, with Bonett and Price's adjusted interval."""
-    count = len(first) + 2
-    wins, losses = ((np.count_nonzero(a & ~b) + 1) / count for a, b in ((first, second), (second, first)))
-    half = Z_95 * math.sqrt((wins + losses - (wins - losses) ** 2) / count)
-    return (
-        float(first.mean() - second.mean()),
-        max(-1.0, wins - losses - half),
-        min(1.0, wins - losses + half),
-    )
-
-
 def _resampled(values: Array, statistic: Callable[[Array], Any], seed: int) -> Interval:
     """With a bootstrap's interval."""
     value = float(statistic(values)) if len(values) else math.nan
     if len(values) < LEAST_RESAMPLED:
         return value, math.nan, math.nan
-    generator = np.random.default_rng(seed)
-    found = [statistic(generator.choice(values, len(values))) for _ in range(RESAMPLES)]
-    return value, float(np.quantile(found, 0.025)), float(np.quantile(found, 0.975))
+    return value, *bootstrap(values, statistic, seed)
 
 
 def _of(setting: "pd.Series[Any]", rows: pd.DataFrame) -> pd.DataFrame:

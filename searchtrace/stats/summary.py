@@ -172,6 +172,12 @@ def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def self_check_misses(flows: pd.DataFrame) -> tuple[int, float, float]:
+    """How many of these flows had a self-check, and its median and greatest error, whatever the sign."""
+    errors = flows["self_check_error"].dropna().abs()
+    return len(errors), errors.median(), errors.max()
+
+
 def with_columns_of(runs: pd.DataFrame, names: Sequence[str], table: pd.DataFrame) -> pd.DataFrame:
     """Another table of the same flows, with those of the columns that it lacks, from each flow's first result row."""
     same_flow, lacking = [name for name in SAME_FLOW if name in table], [name for name in names if name not in table]

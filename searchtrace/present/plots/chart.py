@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from searchtrace.model.errors import InputError
 from searchtrace.present.plots.canvas import log_if_wide
 from searchtrace.present.plots.style import Look
+from searchtrace.stats.curves import floats
 
 
 class Chart(NamedTuple):
@@ -22,23 +23,11 @@ class NothingToDrawError(InputError):
     """The runs hold nothing for this figure. A report leaves it out."""
 
 
-def floats(values: Any) -> Any:
-    return pd.Series(values).to_numpy(float, na_value=np.nan)
-
-
 def is_predicted(rows: pd.DataFrame) -> Any:
     """Only the poster's rows hold predictions. A user's label of that name is text."""
     return (
         rows["predicted"].eq(True).to_numpy(bool, na_value=False) if "predicted" in rows else np.zeros(len(rows), bool)
     )
-
-
-def cdf_points(series: str, column: str, values: Any, predicted: Any = ()) -> pd.DataFrame:
-    """Over all the runs: those without a value keep the curve below 1."""
-    order = np.argsort(floats(values), kind="stable")[: np.isfinite(floats(values)).sum()]
-    shares = np.arange(1, len(order) + 1) / len(values)
-    points = pd.DataFrame({"series": series, column: floats(values)[order], "share_of_runs": shares})
-    return points.assign(predicted=predicted[order]) if any(predicted) else points
 
 
 def span(ax: Axes, values: Any, *, y: bool = False, room: float = 1.06, floor: float = 0) -> tuple[float, float]:

@@ -10,17 +10,9 @@ from matplotlib.artist import Artist
 from searchtrace.model.columns import RESULT
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.plots.canvas import legend, literal, log_if_wide, name_kind, panels
-from searchtrace.present.plots.chart import (
-    Chart,
-    NothingToDrawError,
-    cdf_points,
-    draw_cdfs,
-    floats,
-    rows_axis,
-    rows_inches,
-    span,
-)
+from searchtrace.present.plots.chart import Chart, NothingToDrawError, draw_cdfs, rows_axis, rows_inches, span
 from searchtrace.present.plots.style import INK, measured_look
+from searchtrace.stats.curves import cdf_points, floats, mean_downloads
 from searchtrace.stats.summary import in_groups, one_row_a_flow, require
 
 AXES = {
@@ -31,9 +23,6 @@ AXES = {
     "sender_exit_cwnd_segments": "Sender's own exit window (segments)",
 }
 OF_THE_FLOW = (*AXES, "transfer_bytes", "first_loss_s", "goodput_at_loss_mbps", "min_rtt_ms", "capacity_mbps")
-# Student's t for a 95% interval, by degrees of freedom
-T_95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306, 9: 2.262, 10: 2.228, 15: 2.131,
-        20: 2.086, 30: 2.042, 60: 2.000, 10**9: 1.960}  # fmt: skip
 
 
 def _series(table: pd.DataFrame, by: Sequence[str], *needed: str) -> dict[str, pd.DataFrame]:
@@ -43,21 +32,12 @@ def _series(table: pd.DataFrame, by: Sequence[str], *needed: str) -> dict[str, p
     return {", ".join(key) or "all runs": rows for key, rows in in_groups(table, by)}
 
 
-def _t_95(count: int) -> float:
-    return float(np.interp(-1 / (count - 1), [-1 / freedom for freedom in T_95], list(T_95.values())))
-
-
 def download_times(downloads: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
     series = _series(downloads, by, "size_mb", "download_s")
     (ax,), parts = panels(target), []
     entries: list[tuple[Artist, str]] = []
     for at, (name, rows) in enumerate(series.items()):
-        means = rows.groupby("size_mb")["download_s"].agg(runs="count", mean_s="mean", error="sem").reset_index()
-        # A mean of only the runs that got further would flatter the larger sizes.
-        count = int(means["runs"].max())
-        means = means[means["runs"] == count]
-        half_s = means.pop("error") * (_t_95(count) if count > 1 else np.nan)
-        means = means.assign(low_s=means["mean_s"] - half_s, high_s=means["mean_s"] + half_s)
+        means = mean_downloads(rows)
         look, x = measured_look(at), floats(means["size_mb"])
         ax.fill_between(x, floats(means["low_s"]), floats(means["high_s"]), color=look.colour, alpha=0.15, lw=0)
         (line,) = ax.plot(
@@ -67,7 +47,7 @@ def download_times(downloads: pd.DataFrame, by: Sequence[str], target: Any, abou
             **look.line(),
             **look.points(4, True),
         )
-        entries.append((line, f"{name} ({count:,})"))
+        entries.append((line, f"{name} ({means['runs'].max():,})"))
         parts.append(means.assign(series=name)[["series", *means.columns]])
     data = pd.concat(parts, ignore_index=True)
     if not log_if_wide(ax, floats(data["size_mb"])):

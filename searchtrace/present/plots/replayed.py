@@ -23,15 +23,14 @@ from searchtrace.present.plots.canvas import (
 from searchtrace.present.plots.chart import (
     Chart,
     NothingToDrawError,
-    cdf_points,
     draw_cdfs,
-    floats,
     is_predicted,
     rows_axis,
     rows_inches,
     span,
 )
 from searchtrace.present.plots.style import DASHES, GREY, INK, PALE, SKY, VERDICTS, Look, rule_looks
+from searchtrace.stats.curves import cdf_points, floats
 from searchtrace.stats.summary import has_result, one_row_a_flow, require, rule_titles
 
 TRIGGERS = {

@@ -11,10 +11,11 @@ from matplotlib.ticker import MaxNLocator
 from searchtrace.model.columns import GRID_PREFIX
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.plots.canvas import FONT_POINTS, SMALL_POINTS, heading, is_ours, legend, literal, panels
-from searchtrace.present.plots.chart import Chart, NothingToDrawError, floats
+from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.plots.style import INK, rule_looks
 from searchtrace.present.text import counted
 from searchtrace.rules.parameters import as_text
+from searchtrace.stats.curves import floats
 
 VALUES = {
     "at_chokepoint_share": ("Exits at the chokepoint (%)", 100),

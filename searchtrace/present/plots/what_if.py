@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,16 +11,16 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from searchtrace.model.columns import Row
-from searchtrace.predict.what_if_rows import CURVE, RESENDS, TIMES
+from searchtrace.predict.what_if_rows import RESENDS, TIMES
 from searchtrace.present.plots import canvas
 from searchtrace.present.plots.chart import rows_axis
 from searchtrace.present.plots.style import Look, measured_look, rule_looks
 from searchtrace.present.text import counted, size
+from searchtrace.stats.curves import MEDIAN_AND_QUARTILES, pooled_curve
 
 PAGE_INCHES = 7.0
 RECORDED = measured_look(0)
 RECORDED_MARKS = 12
-QUARTILES = [0.5, 0.25, 0.75]  # In the order of a median and its range
 SAME_SIZE = 0.02  # Resends of transfers that differ by more do not compare.
 
 
@@ -59,18 +58,9 @@ def _panels(target: Any, groups: int, rules: int) -> list[Axes]:
     return axes
 
 
-def _pooled(rows: Sequence[Row], columns: Sequence[str]) -> pd.DataFrame:
-    """By size, as a median and its range. Only sizes that every flow reached, so that all points are alike."""
-    points = pd.DataFrame(np.concatenate([row["curve"] for row in rows]), columns=CURVE).dropna(subset=columns[0])
-    if len(rows) == 1:
-        return points.set_index("size_mb")[list(columns)]
-    sizes = points.groupby("size_mb")[columns[0]]
-    return pd.DataFrame({share: sizes.quantile(share) for share in QUARTILES})[sizes.size() == len(rows)]
-
-
 def _times(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look]) -> None:
     for at, (rule, rows) in enumerate(by_rule.items()):
-        curve, look = _pooled(rows, TIMES), looks[rule]
+        curve, look = pooled_curve(rows, TIMES), looks[rule]
         median_s, low_s, high_s = curve.to_numpy().T
         ax.fill_between(curve.index, low_s, high_s, color=look.colour, alpha=0.16, linewidth=0)
         ax.plot(curve.index, median_s, **look.line())
@@ -83,7 +73,7 @@ def _times(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look]) -> N
 
 
 def _recorded_times(ax: Axes, flows: Sequence[Row]) -> bool:
-    curve = _pooled(flows, ["recorded_s"])
+    curve = pooled_curve(flows, ["recorded_s"])
     if len(curve):  # Only points that were measured, about evenly spaced
         wanted_mb = np.linspace(0, curve.index[-1], RECORDED_MARKS + 1)[1:]
         marks = curve.iloc[np.unique(curve.index.searchsorted(wanted_mb).clip(max=len(curve) - 1))]
@@ -96,10 +86,12 @@ def _resends(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], fl
     bars = []
     for rule, rows in by_rule.items():
         own = [rows[0][name] for name in RESENDS]
-        values = own if len(rows) == 1 else np.quantile([row[RESENDS[0]] for row in rows], QUARTILES)
+        values = own if len(rows) == 1 else np.quantile([row[RESENDS[0]] for row in rows], MEDIAN_AND_QUARTILES)
         bars.append((rule, values, looks[rule]))
     if all(_compares(row) for row in flows):
-        bars.append(("measured", np.quantile([row["recorded_resends"] for row in flows], QUARTILES), RECORDED))
+        bars.append(
+            ("measured", np.quantile([row["recorded_resends"] for row in flows], MEDIAN_AND_QUARTILES), RECORDED)
+        )
     for at, (_, (median, low, high), look) in enumerate(bars):
         ax.plot([low, high], [at, at], color=look.colour, alpha=0.3, linewidth=5, solid_capstyle="butt")
         ax.plot(median, at, clip_on=False, zorder=4, **look.points(hollow=look is RECORDED))
