@@ -46,6 +46,7 @@ class Comparison(NamedTuple):
     by: list[str]
     warnings: list[str]
     caveats: list[str]  # Of predictions
+    censored: bool  # A sender's own exit kept a flow out.
     batch: Batch | None
 
 
@@ -108,18 +109,20 @@ def run(
     else:
         batch, tables = _made(list(map(str, source)), asked, wanted, by, seed, what_if, settings)
         asked = []  # The rows hold just those, in order.
-    parts, groups, remarks, caveats = [], list[str](), [], []
+    parts, groups, remarks, caveats, censored = [], list[str](), [], [], False
     for kind, runs in tables.items():
         if (of_kind := [name for name in wanted if VALUES[name].kind == kind]) or not wanted:
             groups = check_grouping(by, label_names(runs), runs.columns)
             titles = _titles(asked, list(dict.fromkeys(rule_titles(runs))))
-            parts.append(pairing.compare(runs, titles, of_kind, groups, seed))
+            part, hidden = pairing.compare_and_tell(runs, titles, of_kind, groups, seed)
+            parts.append(part)
+            censored |= hidden
             rows = runs[rule_titles(runs).isin(titles)]
             remarks += pooling_remarks(rows, groups) if kind == "replayed" else []
             caveats += _caveats(rows) if kind == "predicted" else []
     if len({part["baseline"].iloc[0] for part in parts}) > 1:
         raise UsageError("The replayed and the predicted rows begin with different rules. Name the rules to compare.")
-    return Comparison(pd.concat(parts, ignore_index=True), groups, remarks, caveats, batch)
+    return Comparison(pd.concat(parts, ignore_index=True), groups, remarks, caveats, censored, batch)
 
 
 def _saved(source: Sequence[str] | pd.DataFrame, labels: str | None) -> Tables:

@@ -42,7 +42,9 @@ class Sweep:
         common = held = None
         if run.what_ifs:
             needed = [column for column in run.batch.columns(run.what_ifs) if column.name in predicted_costs.NEEDED]
-            predictions = predicted_costs.numbered(to_frame(needed, run.batch.rows(run.what_ifs)))
+            predictions = predicted_costs.numbered(
+                to_frame([*needed, predicted_costs.CODE], run.batch.rows(run.what_ifs))
+            )
             is_held = predictions["file"].isin(parts[1]["file"] if parts else [])
             common, held = predicted_costs.on_common_flows(predictions[~is_held]), predictions[is_held]
             self._left_out = predicted_costs.left_out(predictions[~is_held])

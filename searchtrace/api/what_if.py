@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -102,12 +101,10 @@ class Predicted:
         if not self.batch:
             unread = [what_if_view.WhatIfView([f"error: {row['error']}"], None, []) for row in self.unread[:1]]
             return unread + [what_if_view.forecast_view(found) for found in self.forecasts]
-        from searchtrace.stats.summary import SAME_FLOW, summarize_what_if
+        from searchtrace.stats.summary import declined_flows, summarize_what_if
 
-        names, declined = self._grouping(by), self.table[self.table["status"] == "declined"]
-        reasons = declined.drop_duplicates(list(SAME_FLOW))["reason"]
-        causes = Counter(reasons.str.split(r"[:,.(]", regex=True).str[0].str.strip()).most_common(NAMED_CAUSES)
-        notes = [f"declined for {counted(count, 'flow')}: {cause}" for cause, count in causes]
+        names, declined = self._grouping(by), declined_flows(self.rows()).most_common(NAMED_CAUSES)
+        notes = [f"declined for {counted(count, 'flow')}: {cause}" for cause, count in declined]
         view = what_if_view.summary_view(summarize_what_if(self.table, names), names, self.request, notes)
         return [view._replace(notices=self.warnings)]
 

@@ -51,14 +51,13 @@ def compare(
     The first rule is the baseline. PATH is what batch takes, or a file that batch, sweep or whatif wrote.
     """
     from searchtrace.api.comparing import run
-    from searchtrace.stats.compare import CAUSES
 
     # What a user's rule prints must not end up among the results.
     with redirect_stdout(sys.stderr), running(doing="Comparing", **shared) as settings:
         what_if = {"sizes_mb": ",".join(sizes_mb) if sizes_mb else None, "queue_kb": queue_kb}
         done = run(paths, rules, values, by, seed, what_if, settings)
     (_write if form in ("csv", "json") else _show)(done, form)
-    if done.table["left_out_why"].str.contains(CAUSES["censored"]).any():
+    if done.censored:
         tell("A replay cannot see past the sender's own exit. --value predicted_s compares rules on such captures too.")
     for remark in done.warnings:
         tell(f"warning: {remark}")

@@ -32,7 +32,7 @@ def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **ho
     from searchtrace.cli.pictures import Pictures
     from searchtrace.evaluate.options import Options
     from searchtrace.model.columns import ENDS, FILE, PATH, RATES
-    from searchtrace.path.mahimahi import trace_text
+    from searchtrace.path.model import mahimahi_text
     from searchtrace.present.path_view import path_facts, path_row, rate_rows
     from searchtrace.present.terminal import Screen
     from searchtrace.reading.inputs.selection import Selection
@@ -49,7 +49,7 @@ def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **ho
     if form == "mahimahi" and len(found) > 1:
         raise UsageError(f"A trace holds one path, and {len(found)} flows were chosen. Give one file, and --flow PORT.")
     if form == "mahimahi" and found:
-        sys.stdout.writelines(trace_text(found[0][2]))
+        sys.stdout.writelines(mahimahi_text(found[0][2]))
     elif form == "table":
         for at, (title, _, model) in enumerate(found):
             print(end="\n" * bool(at))

@@ -10,11 +10,11 @@ from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import PATH_KINDS, StatedPath, Trace
 from searchtrace.path.fit import fit_path
-from searchtrace.path.model import PathModel, RateSeries
+from searchtrace.path.model import PathModel, RateSeries, unknown_path
 
 CLEARLY_MORE = 1.25
 SETTLING_RTTS = 2  # In the first, the queue is still forming and the link may idle, so one alone reads low.
-UNFITTED = PathModel(None, None, kind="unknown", loss_kind="unknown", reason="the flow cannot be replayed")
+UNFITTED = changed(unknown_path("the flow cannot be replayed"), loss_kind="unknown")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class PathEstimate:
 
     @property
     def why_unknown(self) -> str:
-        return self.model.reason.partition(";")[0] if self.model.mbps is None else ""
+        return self.model.why_unknown if self.model.mbps is None else ""
 
     @property
     def proven_mbps(self) -> float:
@@ -131,6 +131,7 @@ def _as_stated(stated: StatedPath) -> PathModel:
         stated.time_us[rows], stated.rates_mbps[rows], stated.queue_stood[rows], stated.time_us[-1] + 1.0
     )
     known = stated.capacity_mbps > 0
+    why_unknown = "" if known else "the capture behind this log did not show it"
     return PathModel(
         stated.capacity_mbps or None,
         stated.unloaded_rtt_us / 1e3 or None,
@@ -138,5 +139,7 @@ def _as_stated(stated: StatedPath) -> PathModel:
         loss_kind="unknown",
         mbps_at_least=stated.proven_mbps or None,
         rates=rates if known else None,
-        reason="as the capture behind this log showed it" if known else "the capture behind this log did not show it",
+        reason=why_unknown or "as the capture behind this log showed it",
+        why_unknown=why_unknown,
+        fitted=True,
     )

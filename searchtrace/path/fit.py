@@ -6,7 +6,7 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.path.losses import Queue, explain_losses
-from searchtrace.path.model import LossKind, PathModel, Policer
+from searchtrace.path.model import LossKind, PathModel, Policer, unknown_path
 from searchtrace.path.noise import delay_noise
 from searchtrace.path.points import LEAST_POINTS, before_loss, of_transfer
 from searchtrace.path.policer import find_bucket
@@ -53,7 +53,7 @@ def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
 
 def _unknown(reason: str, carried_mbps: float | None, trace: Trace) -> PathModel:
     loss_kind: LossKind = "unknown" if trace.loss else "none"
-    return PathModel(None, None, kind="unknown", loss_kind=loss_kind, mbps_at_least=carried_mbps, reason=reason)
+    return changed(unknown_path(reason), loss_kind=loss_kind, mbps_at_least=carried_mbps)
 
 
 def _fits(points: QueueModel, rate_mbps: float) -> bool:
@@ -94,19 +94,19 @@ def _steady(points: QueueModel, rate_mbps: float, rtt: Unloaded) -> tuple[PathMo
     reason = f"one rate explains the RTTs to within {points.rest(rate_mbps).spread_us / 1e3:.2g} ms"
     if not np.count_nonzero(rates.seen):
         reason += ", from the queue that bursts build; none stood for a whole RTT"
-    model = PathModel(rate_mbps, rtt.mean_us / 1e3, rates=rates, reason=reason)
+    model = PathModel(rate_mbps, rtt.mean_us / 1e3, fitted=True, rates=rates, reason=reason)
     return model, Queue(wait_us * rate_mbps / 8, wait_us, 0, 0)
 
 
 def _as_seen(points: QueueModel, spans_us: Array, rtt: Unloaded, carried_mbps: float) -> PathModel:
     """From what was delivered while a queue stood."""
-    unknown, seen_us = PathModel(None, rtt.mean_us / 1e3, kind="unknown", reason=""), np.diff(spans_us).sum()
+    rtt_ms, seen_us = rtt.mean_us / 1e3, np.diff(spans_us).sum()
     passed_us = points.time_us - rtt.mean_us
     if seen_us < LEAST_SEEN_RTTS * rtt.mean_us or within(spans_us, passed_us).mean() < LEAST_SEEN_SHARE:
-        return changed(unknown, reason="no queue stood for long enough, and no one rate explains the RTTs")
+        return unknown_path("no queue stood for long enough, and no one rate explains the RTTs", rtt_ms)
     mean_mbps = float(np.average(delivered_mbps(points, spans_us, rtt), weights=np.diff(spans_us)))
     if 2 * mean_mbps < np.ptp(points.bits) / np.ptp(passed_us):
-        return changed(unknown, reason="a queue stood only while delivery stalled")
+        return unknown_path("a queue stood only while delivery stalled", rtt_ms)
     rates = varying_rate(points, spans_us, rtt)
     low, high = np.sort(rates.mbps[rates.seen])[(np.array([0.1, 0.9]) * np.count_nonzero(rates.seen)).astype(int)]
     stood = f"while a queue stood, for {seen_us / 1e6:.3g} of {rates.durations_us.sum() / 1e6:.3g} s"
@@ -115,9 +115,9 @@ def _as_seen(points: QueueModel, spans_us: Array, rtt: Unloaded, carried_mbps: f
         and max(high, carried_mbps) <= CARRIED_MORE * mean_mbps <= CARRIED_MORE**2 * low
     ):
         rates = one_rate(points, spans_us, mean_mbps, rtt)
-        return PathModel(mean_mbps, unknown.rtt_ms, rates=rates, reason=f"the flow got the same rate {stood}")
+        return PathModel(mean_mbps, rtt_ms, fitted=True, rates=rates, reason=f"the flow got the same rate {stood}")
     reason = f"the flow mostly got {low:.3g} to {high:.3g} Mb/s {stood}"
-    return PathModel(mean_mbps, unknown.rtt_ms, kind="varying", rates=rates, reason=reason)
+    return PathModel(mean_mbps, rtt_ms, fitted=True, kind="varying", rates=rates, reason=reason)
 
 
 def _from_slow_start(

@@ -8,9 +8,8 @@ from itertools import islice
 import numpy as np
 
 from searchtrace.model import limits
-from searchtrace.model.arrays import first_true, run_starts
-from searchtrace.model.errors import InputError, UnfitError
-from searchtrace.path.model import PathModel, RateSeries
+from searchtrace.model.arrays import Array, first_true, run_starts
+from searchtrace.model.errors import InputError
 from searchtrace.reading.sources.given import source_for
 
 PAYLOAD_BITS = 8 * 1448  # Of such a packet, with IPv4 and TCP timestamps
@@ -18,12 +17,10 @@ STEP_MS = 10  # A trace that is read keeps its rate for this long, or until its 
 LINES_AT_ONCE = 1 << 16
 
 
-def trace_text(path: PathModel) -> Iterator[str]:
-    rates = path.rate_series()
-    if not len(rates.mbps):
-        raise UnfitError(f"The path's rate is unknown, so there is no trace to write: {path.reason}.")
-    edges_us = np.append(rates.time_us, rates.end_us) - rates.time_us[0]
-    packets = np.append(0, np.cumsum(rates.mbps * rates.durations_us)) / PAYLOAD_BITS
+def trace_text(edges_us: Array, mbps: Array) -> Iterator[str]:
+    """Each rate holds from one edge to the next."""
+    packets = np.append(0, np.cumsum(mbps * np.diff(edges_us))) / PAYLOAD_BITS
+    edges_us = edges_us - edges_us[0]
     if packets[-1] > limits.MAHIMAHI_PACKETS:
         raise InputError(f"The trace would be past the limit of {limits.MAHIMAHI_PACKETS:,} lines. Use --series.")
     count = max(1, round(packets[-1]))
@@ -32,7 +29,8 @@ def trace_text(path: PathModel) -> Iterator[str]:
         yield "".join(f"{time_ms}\n" for time_ms in np.maximum(1, np.ceil(due_us / 1000 - 1e-6)).astype(int).tolist())
 
 
-def read_trace(file: str | os.PathLike[str]) -> RateSeries:
+def read_trace(file: str | os.PathLike[str]) -> tuple[Array, Array]:
+    """Edges and rates, as `trace_text` takes them."""
     source, most_bytes = source_for(file), 10 * limits.MAHIMAHI_PACKETS
     with source.open() as stream:
         data = b"".join(islice(iter(lambda: stream.read(1 << 20), b""), most_bytes >> 20))
@@ -54,5 +52,4 @@ def read_trace(file: str | os.PathLike[str]) -> RateSeries:
     last = np.flatnonzero(np.roll(run_starts(np.maximum(time_ms - 1, 0) // STEP_MS), -1))  # Of each step
     last = last[time_ms[last] > 0]
     edges_us = 1000.0 * np.append(0, time_ms[last])
-    mbps = PAYLOAD_BITS * np.diff(last, prepend=-1) / np.diff(edges_us)
-    return RateSeries(edges_us[:-1], mbps, np.ones(len(mbps), bool), float(edges_us[-1]))
+    return edges_us, PAYLOAD_BITS * np.diff(last, prepend=-1) / np.diff(edges_us)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from searchtrace.model.arrays import Array
-from searchtrace.model.errors import UsageError
+from searchtrace.model.errors import UnfitError, UsageError
 from searchtrace.model.trace import PathKind
+from searchtrace.path.mahimahi import read_trace, trace_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,6 +77,8 @@ class PathModel:
     queue_at_least_bytes: float | None = None
     reason: str = field(default="given", repr=False)
     # Not part of the public interface
+    fitted: bool = field(default=False, repr=False)  # So its numbers need no check
+    why_unknown: str = field(default="", repr=False)  # Where the fit found no rate
     rates: RateSeries | None = field(default=None, repr=False)
     policer: Policer | None = field(default=None, repr=False)
     noise: DelayNoise | None = field(default=None, repr=False)
@@ -82,12 +86,13 @@ class PathModel:
     overflow_share: float = field(default=1.0, repr=False)  # Of what arrives at a queue of over queue_bytes
 
     def __post_init__(self) -> None:
-        if self.reason != "given":
+        if self.fitted:
             return
+        may_lack = RANGES if self.kind == "unknown" else ["queue_bytes", *["mbps"] * bool(self.mbps_at_least)]
         for name, (least, most, what) in RANGES.items():
             value = getattr(self, name)
             is_number = isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
-            if not (is_number and least <= value <= most) and (name, value) != ("queue_bytes", None):
+            if not (is_number and least <= value <= most) and not (value is None and name in may_lack):
                 raise UsageError(f"{name} is {value!r}. Give {what}, from {least:g} to {most:g}.")
 
     @property
@@ -111,17 +116,26 @@ class PathModel:
         cls, file: str | os.PathLike[str], *, rtt_ms: float, queue_bytes: float | None = None
     ) -> "PathModel":
         """From a Mahimahi trace: a line for each chance to deliver one packet, with its time in milliseconds."""
-        from searchtrace.path.mahimahi import read_trace
-
-        rates = read_trace(file)
+        edges_us, each_mbps = read_trace(file)
+        rates = RateSeries(edges_us[:-1], each_mbps, np.ones(len(each_mbps), bool), float(edges_us[-1]))
         mbps = float(np.average(rates.mbps, weights=rates.durations_us))
         return cls(mbps, rtt_ms, queue_bytes, kind="varying" if np.ptp(rates.mbps) else "steady", rates=rates)
 
     def to_mahimahi(self, file: str | os.PathLike[str]) -> None:
         """Write the rate over time as a Mahimahi trace. It holds neither the delay nor the queue."""
-        from searchtrace.path.mahimahi import trace_text
         from searchtrace.system.atomic import check_writable, replacing
 
         check_writable(os.fspath(file))
         with replacing(os.fspath(file)) as out:
-            out.writelines(piece.encode() for piece in trace_text(self))
+            out.writelines(piece.encode() for piece in mahimahi_text(self))
+
+
+def mahimahi_text(path: PathModel) -> Iterator[str]:
+    rates = path.rate_series()
+    if not len(rates.mbps):
+        raise UnfitError(f"The path's rate is unknown, so there is no trace to write: {path.reason}.")
+    return trace_text(np.append(rates.time_us, rates.end_us), rates.mbps)
+
+
+def unknown_path(why: str, rtt_ms: float | None = None) -> PathModel:
+    return PathModel(None, rtt_ms, kind="unknown", reason=why, why_unknown=why, fitted=True)

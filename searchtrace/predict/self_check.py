@@ -9,6 +9,7 @@ from searchtrace.evaluate.recorded_sender import RecordedSender
 from searchtrace.model import limits
 from searchtrace.model.ack import Ack
 from searchtrace.model.trace import Trace
+from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.draws import Draw
 from searchtrace.predict.runs import Download
 from searchtrace.rules.base import Exit, ExitRule
@@ -55,10 +56,10 @@ def self_check(name: str, download: Download, draws: list[Draw], recorded_s: flo
     return SelfCheck(name, min((end_us + download.scenario.opening_us) / 1e6, limits.SIMULATED_S), recorded_s)
 
 
-def why_far_off(trace: Trace, check: SelfCheck) -> str:
+def why_far_off(trace: Trace, check: SelfCheck) -> Doubt | None:
     off = f"simulating the recorded sender gives {check.predicted_s:.3g} s, and it took {check.recorded_s:.3g} s"
     if check.error < -NEAR_ENOUGH and trace.has("sender-limited"):
-        return f"the application set the pace: {off}"
+        return Doubt.of("sender-limited", f": {off}")
     if abs(np.log1p(check.error)) <= np.log1p(FAR_OFF):
-        return ""
-    return f"the model does not fit this flow: {off}. Check --sender and --paced, and that the sender never paused"
+        return None
+    return Doubt.of("misfit", f": {off}. Check --sender and --paced, and that the sender never paused")

@@ -14,6 +14,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction
 from searchtrace.path.model import PathModel
+from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.draws import Draw, has_hidden_queue, make_draws
 from searchtrace.predict.runs import Download
 from searchtrace.predict.scenario import Scenario, scenario_for, scenario_of
@@ -70,6 +71,11 @@ class RulePrediction:
     peak_rtt_ms: float | None = None
     download: Download | None = None  # With `typical`, it repeats the run of the median time.
     typical: Draw | None = None
+    reason_code: str | None = None  # If it was declined
+
+    @classmethod
+    def declined(cls, rule: ExitRule, doubt: Doubt) -> "RulePrediction":
+        return cls(rule, "declined", doubt.reason, reason_code=doubt.code)
 
 
 @dataclass(frozen=True)
@@ -151,17 +157,18 @@ def _path_notices(path: PathModel) -> list[Notice]:
     return [Notice("path-never-full")] * (path.mbps is None) + [Notice("queue-unknown")] * (path.queue_bytes is None)
 
 
-def _why_no_path(path: PathModel) -> str:
+def _why_no_path(path: PathModel) -> Doubt | None:
     if path.rtt_ms and (path.mbps or path.mbps_at_least):
-        return ""
-    return f"the path is unknown, because {path.reason.partition(';')[0]}. Give its rate with --capacity"
+        return None
+    return Doubt.of("path-unknown", f", because {path.why_unknown or path.reason}. Give its rate with --capacity")
 
 
-def _why_no_size(sizes_bytes: Sequence[int]) -> str:
+def _why_no_size(sizes_bytes: Sequence[int]) -> Doubt | None:
     if not sizes_bytes:
-        return "the input stops before the transfer does. Give a size with --size-mb"
-    too_large = sizes_bytes[-1] > limits.SIMULATED_BYTES
-    return f"the transfer is past the limit of {limits.SIMULATED_BYTES / 1e6:,.0f} MB. Give --size-mb" * too_large
+        return Doubt.of("size-unknown", ". Give a size with --size-mb")
+    if sizes_bytes[-1] > limits.SIMULATED_BYTES:
+        return Doubt.of("too-large", f" of {limits.SIMULATED_BYTES / 1e6:,.0f} MB. Give --size-mb")
+    return None
 
 
 def _each_rule(
@@ -170,10 +177,10 @@ def _each_rule(
     request: Request,
     sizes_bytes: Sequence[int],
     margins: Sequence[Margin],
-    doubt: str,
+    doubt: Doubt | None,
 ) -> list[RulePrediction]:
     if doubt:
-        return [RulePrediction(rule, "declined", doubt) for rule in rules]
+        return [RulePrediction.declined(rule, doubt) for rule in rules]
     draws = make_draws(request.runs, request.seed)
     return [
         _one_rule(Download(scenario, rule, sizes_bytes, request.sender, request.paced), draws, margin)
@@ -198,7 +205,7 @@ def _one_rule(download: Download, draws: Sequence[Draw], margin: Margin) -> Rule
     never_full = scenario.path.mbps is None and not has_hidden_queue(scenario.path)
     if never_full and times_s[:, -1].max() > WIDEST_RANGE * times_s[:, -1].min():
         span = f"{times_s[:, -1].min():.3g} to {times_s[:, -1].max():.3g} s"
-        return RulePrediction(rule, "declined", f"the flow never filled the path, which leaves {span}. Give --capacity")
+        return RulePrediction.declined(rule, Doubt.of("path-never-full", f", which leaves {span}. Give --capacity"))
     resends = _range(np.array([outcome.resent for outcome in outcomes]), Margin.of(RESENDS_ERROR))
     exits = [outcome for outcome in outcomes if outcome.exit_us >= 0]
     usual = 2 * len(exits) >= len(outcomes)

@@ -12,6 +12,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
 from searchtrace.path.model import PathModel
+from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.what_if import Prediction, Request, RulePrediction, predict, predict_on
 from searchtrace.predict.what_if_request import why_too_much
 from searchtrace.rules.base import ExitRule
@@ -53,10 +54,13 @@ class Forecast:
         return seconds(time_us - (self.trace.transfer.opened_us or 0))
 
     def rows(self) -> list[Row]:
-        """For each rule and each size that was asked for. A rule's last row also has the `curve` for the figure."""
+        """For each rule and each size that was asked for.
+
+        Beyond the columns, a row has its `reason_code`, and a rule's last row the `curve` for the figure.
+        """
         flow, asked = self._flow_columns(), self.request.sizes_bytes
         if not self.prediction:
-            unfit = flow | {"status": "unfit", "reason": self.notices[0].message}
+            unfit = flow | {"status": "unfit", "reason": self.notices[0].message, "reason_code": self.notices[0].code}
             return [row | unfit for row in _blank_rows(self.name, self.rules, asked)]
         rows, sizes_bytes = [], self.prediction.sizes_bytes
         recorded_s = {size: self.recorded_s(size) for size in sizes_bytes}
@@ -96,7 +100,7 @@ def forecast(
         request = replace(request, sizes_bytes=(download.size_bytes,))
     size_bytes = max(request.sizes_bytes, default=0)
     if size_bytes <= limits.SIMULATED_BYTES and (why := why_too_much(size_bytes, request.runs, len(rules))):
-        declined = [RulePrediction(rule, "declined", why) for rule in rules]
+        declined = [RulePrediction.declined(rule, Doubt("too-much", why)) for rule in rules]
         prediction = Prediction(estimate.model, request.sizes_bytes, declined, notices=trace.warnings())
     else:
         prediction = predict(trace, estimate, rules, _with_curve(request))
@@ -128,6 +132,7 @@ def _rule_columns(found: RulePrediction) -> Row:
     if found.resends:
         row.update(zip(RESENDS, map(round, found.resends), strict=True))
     return row | {
+        "reason_code": found.reason_code,
         "predicted_exit_s": rounded(found.exit_s),
         "predicted_exit_cwnd_segments": found.exit_window,
         "predicted_peak_rtt_ms": rounded(found.peak_rtt_ms),

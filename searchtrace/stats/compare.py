@@ -33,6 +33,13 @@ def compare(
     seed: int = 0,
 ) -> pd.DataFrame:
     """A row for each group, value and rule against the first. The groups' columns come first, in the order of `by`."""
+    return compare_and_tell(runs, rules, values, by, seed)[0]
+
+
+def compare_and_tell(
+    runs: pd.DataFrame, rules: Sequence[str] | None, values: Sequence[str] | None, by: Sequence[str], seed: int
+) -> tuple[pd.DataFrame, bool]:
+    """Also whether a flow was left out because its sender's own exit hid a rule's."""
     require(runs, ["file", "algorithm", "status"])
     kind = "predicted" if is_what_if(runs) else "replayed"
     names = check_pairable(check_grouping(by, label_names(runs), runs.columns))
@@ -62,7 +69,7 @@ def compare(
                     for rule in others
                 ]
     types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in COMPARISON}
-    return pd.DataFrame(rows, columns=[*headings, *types]).astype(types)
+    return pd.DataFrame(rows, columns=[*headings, *types]).astype(types), any(row["censored"] for row in rows)
 
 
 def check_pairable(by: list[str]) -> list[str]:
@@ -145,6 +152,7 @@ def _paired(
         "left_out": len(flows) - len(own),
         "left_out_why": _why_left_out({baseline: theirs[~paired], rule: ours[~paired]}),
         "inexact_pairs": int((ours["inexact"][paired].astype(bool) | theirs["inexact"][paired].astype(bool)).sum()),
+        "censored": CAUSES["censored"] in set(theirs["why"].where(theirs["figure"].isna(), ours["why"])[~paired]),
         "better": value.better,
         "higher": int((differences > 0).sum()),
         "lower": int((differences < 0).sum()),

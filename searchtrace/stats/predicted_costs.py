@@ -5,8 +5,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from searchtrace.model.columns import Column
+
 SETTING = ["algorithm", "params"]
 RESENDS = ("predicted_resends", "predicted_resends_low", "predicted_resends_high")
+CODE = Column("reason_code")  # No file holds it.
 NEEDED = ("file", *SETTING, "status", "reason", "error", "predicted_s", *RESENDS)
 
 
@@ -39,10 +42,9 @@ def mean_costs(common: pd.DataFrame) -> pd.DataFrame:
 
 
 def left_out(rows: pd.DataFrame) -> Counter[str]:
-    """Why flows are not among the common ones, with how many for each cause."""
+    """Why flows are not among the common ones, with how many for each code, or else status, under its first reason."""
     rest = rows[~rows["flow"].isin(on_common_flows(rows)["flow"]) & (rows["status"] != "predicted")]
     rest = rest.drop_duplicates("flow")
     causes = rest["reason"].fillna(rest["error"]).fillna("no reason was given")
-    # A reason goes on with one flow's own figures, and ends with the remedy.
-    kinds = causes.str.replace(r"(:|, which|, because|\. ).*", "", regex=True)
+    kinds = rest.reindex(columns=[CODE.name])[CODE.name].astype(object).fillna(rest["status"])
     return Counter(causes.groupby(kinds).transform("first"))

@@ -1,5 +1,6 @@
 """Counts, shares and quartiles for each rule and label. A run with no exit is counted, never dropped."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,9 +19,11 @@ from searchtrace.model.columns import (
     WHATIF,
     WHATIF_STATUSES,
     WHATIF_SUMMARY,
+    Row,
     labels_named_as_columns,
 )
 from searchtrace.model.errors import UsageError
+from searchtrace.predict.doubts import CAUSES
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
@@ -170,6 +173,15 @@ def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
         "predicted_s_q1": times_s.quantile(0.25),
         "predicted_s_q3": times_s.quantile(0.75),
     }
+
+
+def declined_flows(rows: Iterable[Row]) -> Counter[str]:
+    """How many for each cause. A flow counts once, under its first. Rows from a file have no code."""
+    codes: dict[tuple[Any, ...], Any] = {}
+    for row in rows:
+        if row["status"] == "declined":
+            codes.setdefault(tuple(map(row.get, SAME_FLOW)), row.get("reason_code"))
+    return Counter(CAUSES.get(code, "see the reason column") for code in codes.values())
 
 
 def self_check_misses(flows: pd.DataFrame) -> tuple[int, float, float]:

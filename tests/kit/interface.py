@@ -20,7 +20,8 @@ from searchtrace.cli import searchtrace as commands
 
 SHORT = Path(__file__).parents[2] / "data/campaign/lte/hystart-off/run1.pcap.gz"
 MADE_BY_US = ("Capture", "Explanation", "Flow", "Result", "Spectrum", "Sweep", "WhatIf")  # Users never call these.
-NOT_PUBLIC = ("rates", "policer", "noise", "mbps_hint", "overflow_share")  # As PathModel says of them
+# As PathModel says of them
+NOT_PUBLIC = ("rates", "policer", "noise", "mbps_hint", "overflow_share", "fitted", "why_unknown")
 
 
 def signature(call):
