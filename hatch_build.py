@@ -40,8 +40,7 @@ def compile_libraries() -> dict[str, str]:
 
     groups = [(files_of(folders), f"searchtrace.{name}") for name, folders in LIBRARIES.items()]
     sources = [file for files, _ in groups for file in files]
-    # Level 2 takes nearly twice as long to build, and gains 4 to 8% in the loops.
-    extensions = mypycify([*MYPY, "--cache-dir=build/mypy", *sources], separate=groups, opt_level="1", debug_level="0")
+    extensions = mypycify([*MYPY, "--cache-dir=build/mypy", *sources], separate=groups, opt_level="2", debug_level="0")
     for extension in extensions:
         extension.extra_compile_args = [*extension.extra_compile_args, *FLAGS]
         extension.depends.append(__file__)

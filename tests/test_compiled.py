@@ -64,7 +64,7 @@ def test_ci_compiles_the_core():
     assert native.WHY_PLAIN == ""
 
 
-@pytest.mark.parametrize("library", ["flows"])
+@pytest.mark.parametrize("library", ["flows", "network"])
 def test_no_compiled_loop_multiplies_pythons_own_integers(library):
     """Python looks for Ctrl-C as it multiplies large or negative ones, and mypyc then aborts. Use i64."""
     source = ROOT / f"build/searchtrace/__native_{library}.c"

@@ -140,7 +140,7 @@ def test_the_reordering_timer_waits_a_quarter_rtt_for_the_last_segment_in_doubt(
     board, sample = Scoreboard(Segment(-1)), Sample()
     for sent_us in (0, 5000, 6000):
         board.on_send(board.new_segment(), sent_us)
-    packet = Packet(board.newest, MSS, 6000)
+    packet = Packet(board.newest, 6000)
     ack = Acknowledgement(packet, packet, 0, 100)
     ack.arrives_us = 106_000
     board.on_ack(ack, 100_000, sample)

@@ -3,8 +3,7 @@
 from mypy_extensions import i64
 
 from searchtrace.network.chance import Chance
-from searchtrace.network.packets import Load
-from searchtrace.network.settings import Bottleneck
+from searchtrace.network.settings import NEVER, Bottleneck
 from searchtrace.network.stages import CoDel, Line, Policer, Queue
 
 
@@ -18,17 +17,17 @@ class Link:
         self._aqm = CoDel() if path.codel else None
         self._line = Line(path.rate_times_us, path.rates_mbps)
 
-    def carries(self, load: Load, now_us: i64, chance: Chance) -> bool:
-        """Sets `load.left_us`, unless it is dropped. Luck is drawn from the stream of the packet's own flow."""
+    def carry(self, size_bytes: i64, now_us: i64, chance: Chance) -> i64:
+        """When the packet leaves, or NEVER if it is dropped. Luck is drawn from the stream of its own flow."""
         if self._random_loss > 0.0 and chance.draw() < self._random_loss:
-            return False
-        if self._policer is not None and not self._policer.admits(load.size_bytes, now_us):
-            return False
+            return NEVER
+        if self._policer is not None and not self._policer.admits(size_bytes, now_us):
+            return NEVER
         if not self._queue.admits(now_us, chance):
-            return False
-        left_us = self._line.leaves_us(load.size_bytes, now_us)
+            return NEVER
+        left_us = self._line.leaves_us(size_bytes, now_us)
         if self._aqm is not None and self._aqm.drops(left_us, left_us - float(now_us)):
-            return False
-        self._line.free_us, load.left_us = left_us, i64(left_us)
-        self._queue.add(load)
-        return True
+            return NEVER
+        self._line.free_us = left_us
+        self._queue.add(size_bytes, i64(left_us))
+        return i64(left_us)

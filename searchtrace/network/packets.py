@@ -1,8 +1,9 @@
 """A segment of a flow's data, one copy of it on its way, and an acknowledgement."""
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 
+@mypyc_attr(free_list_len=1)  # One is freed for each that is made, so its memory is used again.
 class Segment:
     def __init__(self, number: i64) -> None:
         self.number: i64 = number
@@ -25,25 +26,18 @@ class Segment:
         self.app_limited = False
 
 
-class Load:
-    """All that the link knows of a packet."""
-
-    def __init__(self, size_bytes: i64) -> None:
-        self.size_bytes: i64 = size_bytes
-        self.left_us: i64 = 0  # The link, on the network's clock
-        self.queued_behind: Load | None = None
-
-
-class Packet(Load):
+@mypyc_attr(free_list_len=1)
+class Packet:
     """The path keeps order, so the packets of a flow that it does not drop form one chain."""
 
-    def __init__(self, segment: Segment, size_bytes: i64, sent_us: i64) -> None:
-        super().__init__(size_bytes)
+    def __init__(self, segment: Segment, sent_us: i64) -> None:
         self.segment = segment
         self.sent_us: i64 = sent_us
+        self.arrives_us: i64 = 0
         self.behind: Packet | None = None
 
 
+@mypyc_attr(free_list_len=1)
 class Acknowledgement:
     """It reports the packets from `first` to `last` of the chain, as its SACK blocks would."""
 

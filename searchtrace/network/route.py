@@ -5,7 +5,7 @@ from mypy_extensions import i64
 from searchtrace.network.chance import Chance
 from searchtrace.network.delay import Delay
 from searchtrace.network.link import Link
-from searchtrace.network.packets import Acknowledgement, Packet
+from searchtrace.network.packets import Acknowledgement, Packet, Segment
 from searchtrace.network.settings import NEVER
 
 
@@ -22,14 +22,17 @@ class Route:
         self.packet_due_us: i64 = NEVER  # At the receiver
         self.ack_due_us: i64 = NEVER  # At the sender
 
-    def send(self, packet: Packet) -> bool:
+    def send(self, segment: Segment, size_bytes: i64, now_us: i64) -> bool:
         """False if it is dropped."""
-        if not self._link.carries(packet, packet.sent_us + self._start_us, self._chance):
+        left_us = self._link.carry(size_bytes, now_us + self._start_us, self._chance)
+        if left_us == NEVER:
             return False
+        packet = Packet(segment, now_us)
+        packet.arrives_us = left_us - self._start_us
         if self._last_packet is not None:
             self._last_packet.behind = packet
         if self._next_packet is None:
-            self._next_packet, self.packet_due_us = packet, packet.left_us - self._start_us
+            self._next_packet, self.packet_due_us = packet, packet.arrives_us
         self._last_packet = packet
         return True
 
@@ -37,7 +40,7 @@ class Route:
         packet = self._next_packet
         assert packet is not None
         self._next_packet = behind = packet.behind
-        self.packet_due_us = NEVER if behind is None else behind.left_us - self._start_us
+        self.packet_due_us = NEVER if behind is None else behind.arrives_us
         return packet
 
     def send_back(self, ack: Acknowledgement, now_us: i64) -> None:

@@ -3,12 +3,13 @@
 import math
 from typing import Final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from searchtrace.network.chance import Chance
-from searchtrace.network.packets import Load
 from searchtrace.network.settings import NEVER
 
+SPARE_ROWS: Final = 1024  # Of packets that have left a queue. They are forgotten many at a time.
 CODEL_TARGET_US: Final = 5000.0
 CODEL_INTERVAL_US: Final = 100_000.0
 
@@ -36,25 +37,25 @@ class Queue:
         self._limit_bytes: i64 = limit_bytes
         self._hard_limit_bytes: i64 = hard_limit_bytes
         self._overflow_share = overflow_share
-        self._first: Load | None = None
-        self._last: Load | None = None
+        # For each packet, from the one at `_head` on: when it leaves, and its size
+        self._left_us, self._sizes_bytes = vec[i64](), vec[i64]()
+        self._head: i64 = 0
         self.waiting_bytes: i64 = 0
 
     def admits(self, now_us: i64, chance: Chance) -> bool:
-        while (first := self._first) is not None and first.left_us <= now_us:
-            self._first, first.queued_behind = first.queued_behind, None
-            self.waiting_bytes -= first.size_bytes
+        while self._head < len(self._left_us) and self._left_us[self._head] <= now_us:
+            self.waiting_bytes -= self._sizes_bytes[self._head]
+            self._head += 1
         if self.waiting_bytes < self._limit_bytes:
             return True
         return self.waiting_bytes < self._hard_limit_bytes and chance.draw() >= self._overflow_share
 
-    def add(self, load: Load) -> None:
-        if self._first is None or self._last is None:
-            self._first = load
-        else:
-            self._last.queued_behind = load
-        self._last = load
-        self.waiting_bytes += load.size_bytes
+    def add(self, size_bytes: i64, left_us: i64) -> None:
+        if 2 * self._head > len(self._left_us) + SPARE_ROWS:
+            self._left_us, self._sizes_bytes = self._left_us[self._head :], self._sizes_bytes[self._head :]
+            self._head = 0
+        self._left_us, self._sizes_bytes = append(self._left_us, left_us), append(self._sizes_bytes, size_bytes)
+        self.waiting_bytes += size_bytes
 
 
 class Line:

@@ -7,7 +7,7 @@ from mypy_extensions import i64
 from searchtrace.network.application import Application
 from searchtrace.network.controller import Controller
 from searchtrace.network.outcome import Outcome
-from searchtrace.network.packets import Packet, Segment
+from searchtrace.network.packets import Segment
 from searchtrace.network.route import Route
 from searchtrace.network.settings import NEVER, Flow
 
@@ -111,7 +111,7 @@ class Transmitter:
 
     def _transmit(self, segment: Segment, now_us: i64) -> None:
         self._board.on_send(segment, now_us)
-        if self._route.send(Packet(segment, self._controller.mss_bytes, now_us)):
+        if self._route.send(segment, self._controller.mss_bytes, now_us):
             return
         self._outcome.dropped += 1
         if self._record:
