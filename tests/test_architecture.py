@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import inspect
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from searchtrace.rules.catalog import NAMED
 # Each may import only those before it.
 LAYERS = """version probe native model system rules network sender reading path evaluate predict stats run present api
 plot cli __init__ __main__""".split()  # noqa: SIM905
+READERS = ["sources", "capture", "tcp", "acklog", "qlog", "inputs"]
 PACKAGE = ROOT / "searchtrace"
 
 
@@ -25,11 +27,29 @@ def imports_of(file):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_go_one_way():
-    for file in PACKAGE.rglob("*.py"):
-        layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        used = {name.split(".")[1] for name in imports_of(file) if name.startswith("searchtrace.")}
-        assert used <= set(LAYERS[: LAYERS.index(layer) + 1]), file
+@pytest.mark.parametrize(
+    ("package", "order"), [("searchtrace", LAYERS), ("searchtrace.reading", ["__init__", *READERS])]
+)
+def test_imports_go_one_way(package, order):
+    folder, prefix = ROOT.joinpath(*package.split(".")), f"{package}."
+    for file in folder.rglob("*.py"):
+        layer = file.relative_to(folder).parts[0].removesuffix(".py")
+        used = {name.removeprefix(prefix).split(".")[0] for name in imports_of(file) if name.startswith(prefix)}
+        assert used <= set(order[: order.index(layer) + 1]), file
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions count too, and those that are only for type hints."""
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in PACKAGE.rglob("*.py")
+    }
+    graph = {
+        module: {name if name in files else name.rpartition(".")[0] for name in imports_of(file)} & files.keys()
+        for module, file in files.items()
+    }
+    assert "searchtrace.network.link" in graph["searchtrace.network.simulate"]
+    graphlib.TopologicalSorter(graph).prepare()  # Its CycleError lists the circle.
 
 
 def test_rules_need_only_the_trace_and_the_standard_library():
