@@ -8,49 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from searchtrace import native as native  # First, since it settles whether compiled modules are imported
-from searchtrace.version import __version__
-
-if TYPE_CHECKING:
-    from searchtrace import plot
-    from searchtrace.api.campaigns import batch, download_times, report, summarize, sweep
-    from searchtrace.api.captures import Capture, Flow, analyze, read, sample
-    from searchtrace.api.comparing import compare
-    from searchtrace.api.result import Explanation, Result
-    from searchtrace.api.sweeps import Sweep
-    from searchtrace.api.what_if import WhatIf, what_if
-    from searchtrace.model.ack import Ack
-    from searchtrace.model.errors import (
-        InputError,
-        OutputError,
-        RuleError,
-        SearchtraceError,
-        UnfitError,
-        UsageError,
-    )
-    from searchtrace.path.model import PathModel
-    from searchtrace.path.spectrum import Spectrum
-    from searchtrace.present.saved_results import load_results
-    from searchtrace.rules.base import Exit, ExitRule
-    from searchtrace.rules.bbr import Bbr, Bbr3
-    from searchtrace.rules.best import Best, BestSlides
-    from searchtrace.rules.hystart import HyStart, HyStart61, HyStart419, HyStart510
-    from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
-    from searchtrace.rules.search2 import Search, Search2Module
-    from searchtrace.rules.search3 import Search30, Search31, Search41, SearchFreeBSD
-else:
-
-    def __getattr__(name: str) -> object:
-        if name == "plot":
-            return importlib.import_module("searchtrace.plot")
-        for module, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(importlib.import_module(f"searchtrace.{module}"), name)
-                return globals()[name]
-        raise AttributeError(f"module 'searchtrace' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return __all__
-
+from searchtrace.version import __version__ as __version__
 
 _HOMES = {
     "rules.base": ("Exit", "ExitRule"),
@@ -72,50 +30,68 @@ _HOMES = {
     "present.saved_results": ("load_results",),
     "model.ack": ("Ack",),
 }
-__all__ = [
-    "Ack",
-    "Bbr",
-    "Bbr3",
-    "Best",
-    "BestSlides",
-    "Capture",
-    "Exit",
-    "ExitRule",
-    "Explanation",
-    "Flow",
-    "HyStart",
-    "HyStart61",
-    "HyStart419",
-    "HyStart510",
-    "HyStartPlusPlus",
-    "InputError",
-    "OutputError",
-    "PathModel",
-    "Result",
-    "RuleError",
-    "Search",
-    "Search2Module",
-    "Search30",
-    "Search31",
-    "Search41",
-    "SearchFreeBSD",
-    "SearchtraceError",
-    "Spectrum",
-    "Sweep",
-    "UnfitError",
-    "UsageError",
-    "WhatIf",
-    "__version__",
-    "analyze",
-    "batch",
-    "compare",
-    "download_times",
-    "load_results",
-    "plot",
-    "read",
-    "report",
-    "sample",
-    "summarize",
-    "sweep",
-    "what_if",
-]  # fmt: skip
+
+if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
+    # isort: off
+    from searchtrace import plot as plot
+    from searchtrace.api.campaigns import (
+        batch as batch,
+        download_times as download_times,
+        report as report,
+        summarize as summarize,
+        sweep as sweep,
+    )
+    from searchtrace.api.captures import (
+        Capture as Capture,
+        Flow as Flow,
+        analyze as analyze,
+        read as read,
+        sample as sample,
+    )
+    from searchtrace.api.comparing import compare as compare
+    from searchtrace.api.result import Explanation as Explanation, Result as Result
+    from searchtrace.api.sweeps import Sweep as Sweep
+    from searchtrace.api.what_if import WhatIf as WhatIf, what_if as what_if
+    from searchtrace.model.ack import Ack as Ack
+    from searchtrace.model.errors import (
+        InputError as InputError,
+        OutputError as OutputError,
+        RuleError as RuleError,
+        SearchtraceError as SearchtraceError,
+        UnfitError as UnfitError,
+        UsageError as UsageError,
+    )
+    from searchtrace.path.model import PathModel as PathModel
+    from searchtrace.path.spectrum import Spectrum as Spectrum
+    from searchtrace.present.saved_results import load_results as load_results
+    from searchtrace.rules.base import Exit as Exit, ExitRule as ExitRule
+    from searchtrace.rules.bbr import Bbr as Bbr, Bbr3 as Bbr3
+    from searchtrace.rules.best import Best as Best, BestSlides as BestSlides
+    from searchtrace.rules.hystart import (
+        HyStart as HyStart,
+        HyStart61 as HyStart61,
+        HyStart419 as HyStart419,
+        HyStart510 as HyStart510,
+    )
+    from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus as HyStartPlusPlus
+    from searchtrace.rules.search2 import Search as Search, Search2Module as Search2Module
+    from searchtrace.rules.search3 import (
+        Search30 as Search30,
+        Search31 as Search31,
+        Search41 as Search41,
+        SearchFreeBSD as SearchFreeBSD,
+    )
+else:
+    __all__ = sorted(["__version__", "plot", *(name for names in _HOMES.values() for name in names)])
+
+    def __getattr__(name: str) -> object:
+        if name == "plot":
+            return importlib.import_module("searchtrace.plot")
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"searchtrace.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'searchtrace' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

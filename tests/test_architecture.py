@@ -97,7 +97,9 @@ def test_quick_commands_load_no_heavy_library(arguments, heavy):
 
 
 def test_every_public_name_loads_and_is_documented():
-    assert {name for names in st._HOMES.values() for name in names} | {"plot", "__version__"} == set(st.__all__)
+    source = ast.parse(inspect.getsource(st))
+    typed = {node.asname for node in ast.walk(source) if isinstance(node, ast.alias)} - {None, "native"}
+    assert typed == set(st.__all__)
     for name in set(st.__all__) - {"__version__"}:
         # From the source, because @dataclass and NamedTuple make up a __doc__ where there is none.
         public = getattr(st, name)

@@ -3,13 +3,7 @@
 import numpy as np
 import pytest
 
-from searchtrace.model.arrays import commonest, first_true, run_ends, spread, steps
-
-
-@pytest.mark.parametrize("shape", [(1,), (97,), (9, 500), (2, 9, 130)])
-def test_spread_is_numpys_standard_deviation(shape):
-    values = np.random.default_rng(1).normal(40_000, 300, shape)
-    assert spread(values) == pytest.approx(values.std(axis=-1), rel=1e-12)
+from searchtrace.model.arrays import commonest, first_true, run_ends, steps
 
 
 def test_steps_and_run_ends():

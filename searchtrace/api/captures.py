@@ -20,7 +20,7 @@ from searchtrace.present.ack_table import ack_columns, unknown_later
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
 from searchtrace.reading.acklog.write import log_columns
-from searchtrace.reading.inputs.flows import open_recordings, rebuilt_flow_rows
+from searchtrace.reading.inputs.flows import open_recordings
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.rules.catalog import Rules, resolve
@@ -110,7 +110,7 @@ class Capture:
 
     def rebuilt_flows(self) -> "pd.DataFrame":
         """`flows`, with the resends and warnings of every transfer, however many there are."""
-        return to_frame(FLOWS, rebuilt_flow_rows(self._recording))
+        return to_frame(FLOWS, self._recording.flow_rows(rebuild_all=True))
 
     @property
     def skipped(self) -> dict[str, int]:

@@ -25,28 +25,20 @@ Examples:
   searchtrace compare runs.csv -a hystart -a search --by link,sender_rule
   searchtrace report runs/ --label '{link}/run{run}' -o report.html
 """
+MODULES = (campaigns, captures, compare, paths, report, rules, sweep, what_if)
 
 
-@click.group(epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    commands=[found for module in MODULES for found in vars(module).values() if isinstance(found, click.Command)],
+    epilog=EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="searchtrace")
 def searchtrace() -> None:
     """When would each slow-start exit rule have ended slow start on this capture?
 
     Replays SEARCH, HyStart, HyStart++ and BEST on a tcpdump capture taken at the sender.
     """
-
-
-for command in (
-    *captures.COMMANDS,
-    *paths.COMMANDS,
-    *what_if.COMMANDS,
-    *rules.COMMANDS,
-    *campaigns.COMMANDS,
-    *compare.COMMANDS,
-    *sweep.COMMANDS,
-    *report.COMMANDS,
-):
-    searchtrace.add_command(command)
 
 
 def main() -> None:

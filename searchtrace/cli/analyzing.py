@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from searchtrace.cli.console import lines_of
 from searchtrace.cli.pictures import Pictures
 from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.rows import identity, result_rows
 from searchtrace.model.columns import RESULT
 from searchtrace.model.notices import Notice
 from searchtrace.present.flow_view import flow_view
+from searchtrace.present.tables import lines_of
 from searchtrace.present.text import counted
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job

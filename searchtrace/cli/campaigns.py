@@ -150,6 +150,3 @@ def cache(action: str) -> None:
     print(f"{printable(store.folder)}: {counted(len(entries), 'capture')}, {used} of at most {size(store.cap_bytes)}")
     if action == "clear" and entries:
         raise OutputError("Some entries could not be removed. Check the folder's permissions.")
-
-
-COMMANDS = (batch, cache)

@@ -54,9 +54,10 @@ def analyze(
     The default rules are search, hystart, hystart++ and best.
     """
     from searchtrace.cli.analyzing import analyzing
-    from searchtrace.cli.console import Flows, write, write_lines
+    from searchtrace.cli.console import Flows, write
     from searchtrace.cli.pictures import Pictures
     from searchtrace.model.columns import RESULT
+    from searchtrace.present.tables import write_lines
     from searchtrace.rules.catalog import resolve
     from searchtrace.run.settings import Settings
 
@@ -67,7 +68,7 @@ def analyze(
     if found and made == "rows":
         write(form, found.with_labels(RESULT), (row | labels for labels, one in found for row in one.shown))
     elif found and form != "table":
-        write_lines(form, RESULT, (line for _, one in found for line in one.shown))
+        write_lines(sys.stdout, form, RESULT, (line for _, one in found for line in one.shown))
     any_fit = False
     for at, (_, one) in enumerate(found):
         if form == "table":
@@ -115,14 +116,12 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool) -> None:
     from searchtrace.model.columns import FLOWS
     from searchtrace.present.listings import flows_table
     from searchtrace.present.terminal import Screen
-    from searchtrace.reading.inputs.flows import rebuilt_flow_rows
     from searchtrace.reading.inputs.listing import describe_skipped
 
     status = ExitStatus()
     recordings = list(opened(files, status))
     if recordings and form != "table":
-        tables = (rebuilt_flow_rows(recording) if rebuild_all else recording.flow_rows() for recording in recordings)
-        write(form, FLOWS, chain.from_iterable(tables))
+        write(form, FLOWS, chain.from_iterable(recording.flow_rows(rebuild_all) for recording in recordings))
     for recording in recordings:
         rows = list(islice(recording.flow_rows(), LISTED_FLOWS)) if form == "table" else []
         if rows:
@@ -199,6 +198,3 @@ def spectrum(files: tuple[str, ...], form: str, plot: str | None, **how: Any) ->
         write(form, done.with_labels(SPECTRUM), (row | labels for labels, (row, _) in found))
     pictures.save()
     done.status.finish(bool(found))
-
-
-COMMANDS = (analyze, demo, flows, acks, spectrum)

@@ -89,6 +89,3 @@ def _show(done: "Comparison", form: str) -> None:
     (screen := Screen(sys.stdout)).captioned(table)
     for note in notes:
         screen.line(note)
-
-
-COMMANDS = (compare,)

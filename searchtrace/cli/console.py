@@ -12,7 +12,7 @@ from searchtrace.cli.messages import complain, progress, running, tell, warn
 from searchtrace.model.columns import Column, Row, with_labels
 from searchtrace.model.errors import InputError, SearchtraceError
 from searchtrace.model.notices import Notice
-from searchtrace.present.tables import csv_lines, json_lines, write_csv_lines, write_json_lines
+from searchtrace.present.tables import lines_of, write_lines
 from searchtrace.reading.inputs.flows import open_recordings
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.run.job import ChosenFlow, Found, Job
@@ -91,15 +91,4 @@ def fit_ones(flows: Flows[Checked]) -> list[tuple[Labels, Any]]:
 
 
 def write(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> None:
-    write_lines(form, columns, lines_of(form, columns, rows))
-
-
-def lines_of(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
-    return (json_lines if form == "json" else csv_lines)(columns, rows)
-
-
-def write_lines(form: str, columns: Sequence[Column], lines: Iterable[str]) -> None:
-    if form == "json":
-        write_json_lines(sys.stdout, lines)
-    else:
-        write_csv_lines(sys.stdout, columns, lines)
+    write_lines(sys.stdout, form, columns, lines_of(form, columns, rows))

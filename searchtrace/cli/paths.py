@@ -68,6 +68,3 @@ def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **ho
         write(form, done.with_labels(PATH), (row for _, row, _ in found))
     pictures.save()
     done.status.finish(bool(found))
-
-
-COMMANDS = (path,)

@@ -46,6 +46,3 @@ def report(
         account(done, output)
     else:
         tell(f"Wrote {output}.")
-
-
-COMMANDS = (report,)

@@ -80,6 +80,3 @@ def algorithms(names: tuple[str, ...], rules: tuple[str, ...]) -> None:
         heading, defaults = rule_lines(rule)
         screen.line(heading, "bold")
         screen.line(f"    {defaults}")
-
-
-COMMANDS = (explain, algorithms)

@@ -88,6 +88,3 @@ def sweep(
     print(done := Sweep(run, holdout, seed))
     if plot is not None:
         canvas.save(sweeps.sweep(done.ranking, canvas.blank_figure(), AIMS[rank_by].column).ax, plot)
-
-
-COMMANDS = (sweep,)

@@ -139,6 +139,3 @@ def show_demo(file: str, rules: Sequence[str]) -> None:
         asked: dict[str, Any] = {} if native.COMPILED else SLOW_DEMO
         done = run(file, *checked_request(rules, **asked), Settings(cache=False))
     _show(done)
-
-
-COMMANDS = (whatif,)

@@ -52,14 +52,6 @@ def steps(values: Array) -> Array:
     return differences
 
 
-def spread(values: Array) -> Array:
-    """The standard deviation along the last axis, as np.std."""
-    count = values.shape[-1]
-    off = values - np.add.reduce(values, -1, keepdims=True) / count
-    deviation: Array = np.sqrt(np.add.reduce(off * off, -1) / count)
-    return deviation
-
-
 def pieces(counts: Array) -> tuple[Array, Array]:
     """For items of so many pieces each: every piece's item, and its place in that item."""
     item = np.arange(len(counts)).repeat(counts)

@@ -17,7 +17,7 @@ def percent(share: Any) -> str:
     return f"{share:.0%}" if share in (0, 1) or 0.005 < share < 0.995 else "<1%" if share < 0.5 else ">99%"
 
 
-def _between(low: Any, high: Any) -> str:
+def between(low: Any, high: Any) -> str:
     return "" if pd.isna(low) else f" ({number(low)}-{number(high)})"
 
 
@@ -52,7 +52,7 @@ def summary_tables(summary: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
     )
     for line in lines:
         exit_s, goodput, headroom = (
-            number(line[f"{name}_median"]) + _between(line[f"{name}_q1"], line[f"{name}_q3"]) for name in MEASURES
+            number(line[f"{name}_median"]) + between(line[f"{name}_q1"], line[f"{name}_q3"]) for name in MEASURES
         )
         replayed = line["runs"] - line["n_unfit"] - line["n_error"]  # As in the figures' legends
         exited, lost = (f"{line[f'{name}_n']:,} of {replayed:,}" for name in ("exit_s", "headroom_rtts"))

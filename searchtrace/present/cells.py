@@ -14,7 +14,7 @@ _ECHO = SimpleNamespace(write=str)
 
 def guard(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell."""
-    return f"'{text}" if not text[:1].isalnum() and FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 
 def unguard(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import IO, cast
 
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import SearchtraceError, UsageError
-from searchtrace.present.tables import write_csv, write_json
+from searchtrace.present.tables import lines_of, write_lines
 from searchtrace.system.atomic import check_writable, replacing
 
 FORMATS = {"": "csv", ".csv": "csv", ".txt": "csv", ".json": "json", ".parquet": "parquet", ".pq": "parquet"}
@@ -42,7 +42,7 @@ def write_rows(path: str, columns: Sequence[Column], rows: Iterable[Row]) -> Non
             _write_parquet(file, columns, iter(rows))
         else:
             text = cast(IO[str], codecs.getwriter("utf-8")(file, "backslashreplace"))
-            (write_json if form == "json" else write_csv)(text, columns, rows)
+            write_lines(text, form, columns, lines_of(form, columns, rows))
 
 
 def _write_parquet(file: IO[bytes], columns: Sequence[Column], rows: Iterable[Row]) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from searchtrace.evaluate.verdict import MOST_PIPES
 from searchtrace.predict.what_if import MODEL_ERROR, RESENDS_ERROR
-from searchtrace.present.campaign_view import percent
+from searchtrace.present.campaign_view import between, percent
 from searchtrace.present.text import TextTable, counted, number
 from searchtrace.stats.aims import AIMS, conflicts
 from searchtrace.stats.holdout import LEAST_RESAMPLED, Holdout
@@ -28,10 +28,6 @@ WISHES = {
     "download": "the shortest download",
     "resends": "the fewest resends",
 }
-
-
-def _between(low: Any, high: Any) -> str:
-    return "" if pd.isna(low) else f" ({number(low)}-{number(high)})"
 
 
 def ranking_table(ranking: pd.DataFrame, of_what: str = "runs", rank_by: str = "chokepoint") -> TextTable:
@@ -107,7 +103,7 @@ def holdout_table(holdout: Holdout) -> TextTable:
                 percent(line["late_share"]),
                 percent(line["fits_share"]),
                 f"{line['n_exited']:,}",
-                number(line["goodput_mbps_median"]) + _between(line["goodput_low_mbps"], line["goodput_high_mbps"]),
+                number(line["goodput_mbps_median"]) + between(line["goodput_low_mbps"], line["goodput_high_mbps"]),
             ]
             for line in lines
         ],

@@ -15,37 +15,23 @@ PANDAS_TYPES: dict[type, Any] = {str: "string", int: "Int64", float: "float64", 
 ROWS_AT_ONCE = 10_000
 
 
-def write_csv(out: IO[str], columns: Sequence[Column], rows: Iterable[Row]) -> None:
-    write_csv_lines(out, columns, csv_lines(columns, rows))
-
-
-def write_json(out: IO[str], columns: Sequence[Column], rows: Iterable[Row]) -> None:
-    write_json_lines(out, json_lines(columns, rows))
-
-
-def csv_lines(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
-    """Lines can be made apart from the writing, and so in a worker."""
+def lines_of(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
+    """As csv, or as json, where unknown is null. Lines can be made apart from the writing, and so in a worker."""
     names = [column.name for column in columns]
+    if form == "json":
+        return (json.dumps({name: row.get(name) for name in names}, default=str) for row in rows)
     return (csv_line(map(row.get, names)) for row in rows)
 
 
-def write_csv_lines(out: IO[str], columns: Sequence[Column], lines: Iterable[str]) -> None:
-    for line in chain([csv_line(column.name for column in columns)], lines):
-        out.write(line + "\n")
-
-
-def json_lines(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
-    """Unknown is null."""
-    names = [column.name for column in columns]
-    return (json.dumps({name: row.get(name) for name in names}, default=str) for row in rows)
-
-
-def write_json_lines(out: IO[str], lines: Iterable[str]) -> None:
-    """An array with one object on each line."""
-    out.write("[")
-    for count, line in enumerate(lines):
-        out.write((",\n" if count else "\n") + line)
-    out.write("\n]\n")
+def write_lines(out: IO[str], form: str, columns: Sequence[Column], lines: Iterable[str]) -> None:
+    if form == "json":  # An array with one object on each line
+        out.write("[")
+        for count, line in enumerate(lines):
+            out.write((",\n" if count else "\n") + line)
+        out.write("\n]\n")
+    else:
+        for line in chain([csv_line(column.name for column in columns)], lines):
+            out.write(line + "\n")
 
 
 def to_frame(columns: Sequence[Column], rows: Iterable[Row]) -> "pd.DataFrame":

@@ -34,10 +34,6 @@ class Task(NamedTuple):
     can_travel: bool = True
 
 
-class LostError(InputError):
-    """The result of a task whose worker died or failed twice."""
-
-
 class Pool(Protocol):
     def slots(self) -> int:
         """How many tasks it takes at once."""
@@ -172,7 +168,7 @@ class _Schedule:
             if cause is None:
                 yield task.key, self._courier.unwrap(future.result())
             elif is_last_try:
-                yield task.key, LostError(f"{task.name}: {_why_lost(cause)} Try 'searchtrace analyze -j 1' on it.")
+                yield task.key, InputError(f"{task.name}: {_why_lost(cause)} Try 'searchtrace analyze -j 1' on it.")
             else:
                 self._failed.append(task)
 

@@ -246,7 +246,7 @@ def transfer(analysis: Analysis, target: Any, wanted: TimeRange) -> list[Axes]:
     entries = _flight_panel(flights, analysis, span)
     _rtt_panel(rtts, analysis, span)
     width_us = min(span.until_us, int(acks["time_us"][-1])) - span.from_us
-    step_us = max(2 * analysis.min_rtt_us, width_us // 200)
+    step_us = max(2 * analysis.trace.min_rtt_us, width_us // 200)
     edges_us = span.from_us + np.arange(0, max(width_us, step_us) + 1, step_us)
     for name, label, colour, width in (
         ("transmitted_bytes", "throughput", "#A0A0A0", 2),

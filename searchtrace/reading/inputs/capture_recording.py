@@ -17,7 +17,7 @@ from searchtrace.reading.capture.connections import BULK_BYTES, endpoints_of
 from searchtrace.reading.capture.directions import directions_of
 from searchtrace.reading.capture.reader import is_capture
 from searchtrace.reading.capture.survey import Progress, Survey
-from searchtrace.reading.inputs.gathered import GATHERED_PACKETS, GatheredFlow, Pending, Setting, all_finished, finished
+from searchtrace.reading.inputs.gathered import GATHERED_PACKETS, GatheredFlow, Pending, Setting, finished
 from searchtrace.reading.inputs.listing import SenderRecord, describe_skipped, trace_columns
 from searchtrace.reading.inputs.rotation import Crossings, crossings_of
 from searchtrace.reading.inputs.selection import Selection
@@ -98,9 +98,9 @@ class CaptureRecording:
                 refused[reverse] = flow, trace, trace.unfit
             else:
                 yield flow, trace
-        for reverse, other in self._rebuild(list(refused), past_loss):
+        for reverse, pending in self._gather(list(refused), past_loss):
             flow, trace, unfit = refused.pop(reverse)
-            if not other.is_fit():
+            if not (other := finished(pending)).is_fit():
                 yield flow, trace
             elif selection.may_turn_round(bool(self.flows.is_lesser[flow])):
                 turned = Notice("other-direction", f"Left out: {trace.endpoints}.")
@@ -147,9 +147,6 @@ class CaptureRecording:
 
     def _endpoints(self, flow: int) -> Endpoints:
         return endpoints_of(self.connections[self.flows.connection[flow]], int(self.flows.sender[flow]))
-
-    def _rebuild(self, chosen: Sequence[int], past_loss: bool) -> Iterator[tuple[int, Trace]]:
-        return all_finished(self._gather(chosen, past_loss))
 
     def _gather(self, chosen: Sequence[int], past_loss: bool) -> Iterator[tuple[int, Pending]]:
         """The lesser directions have a pass of their own, so that no packet is held twice."""

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from searchtrace.model.columns import Row
 from searchtrace.model.errors import InputError
 from searchtrace.reading.capture.survey import Progress
-from searchtrace.reading.inputs.capture_recording import CaptureRecording
-from searchtrace.reading.inputs.readers import open_recording
+from searchtrace.reading.inputs.readers import reader_for
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.rotation import group_parts
 from searchtrace.reading.sources.given import source_for
@@ -30,7 +28,8 @@ def open_recordings(
 
     def attempt(parts: Iterable[Source]) -> Recording | InputError:
         try:
-            recording = open_recording(list(parts), progress)
+            sources = list(parts)
+            recording = reader_for(sources[0]).open(sources, progress)
         except InputError as error:
             return error
         if len(given) > 1:
@@ -54,8 +53,3 @@ def _in_turn(opened: list[Recording | InputError], on_error: OnError) -> Iterato
             on_error(item)
         else:
             yield item
-
-
-def rebuilt_flow_rows(recording: Recording) -> Iterator[Row]:
-    """The rows of `flows`, with none left as not-rebuilt."""
-    return recording.flow_rows(rebuild_all=True) if isinstance(recording, CaptureRecording) else recording.flow_rows()

@@ -1,6 +1,6 @@
 """A flow whose packets have been fetched and not yet rebuilt. It is small, and any process can finish it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -80,7 +80,3 @@ def each_finished(flows: Sequence[Pending]) -> list[Trace]:
 def packet_count(flow: Pending) -> int:
     """Roughly, as a measure of its room in memory."""
     return 2 * len(flow.acks) if isinstance(flow, Trace) else flow.packet_count
-
-
-def all_finished(flows: Iterable[tuple[int, Pending]]) -> Iterator[tuple[int, Trace]]:
-    return ((number, finished(flow)) for number, flow in flows)

@@ -36,7 +36,7 @@ class LogRecording:
             raise InputError(f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out.")
         return 1, iter([(0, self._trace)])
 
-    def flow_rows(self) -> Iterator[Row]:
+    def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
         yield {"file": plain_text(self.name), **trace_columns(self._trace)}
 
     def notices(self) -> Iterator[Notice]:

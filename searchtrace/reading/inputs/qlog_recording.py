@@ -76,7 +76,7 @@ class QlogRecording:
         notices = [replace(notice, of_qlog=True) for notice in trace.notices]
         return replace(trace, notices=(*notices, *self._notices))
 
-    def flow_rows(self) -> Iterator[Row]:
+    def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
         for at in self._largest_first():
             connection = self._connections[at]
             yield {

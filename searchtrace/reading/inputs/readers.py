@@ -47,8 +47,3 @@ def reader_for(source: Source) -> Reader:
         what = stream.damage or "the compressed data ends at its start"
         raise UnknownFormatError(f"{source.name}: damaged at byte {len(seen):,}, frame 1: {what}. Copy it again.")
     raise unknown_format(source.name, seen)
-
-
-def open_recording(sources: Sequence[Source], progress: Progress | None = None) -> Recording:
-    """One file, or the parts of one capture in order."""
-    return reader_for(sources[0]).open(sources, progress)

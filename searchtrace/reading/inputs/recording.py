@@ -28,8 +28,11 @@ class Recording(Protocol):
         At least one, or an error. Without `past_loss`, the ACKs after the first loss may be left out.
         """
 
-    def flow_rows(self) -> Iterator[Row]:
-        """The rows of `flows`, largest first: every connection, and why one cannot be replayed."""
+    def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
+        """The rows of `flows`, largest first: every connection, and why one cannot be replayed.
+
+        With `rebuild_all`, none is left as not-rebuilt.
+        """
 
     def notices(self) -> Iterator[Notice]:
         """About the file, and so about each flow in it."""

@@ -9,7 +9,7 @@ from typing import Any
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.reading.sources.local_file import LocalFile, explaining
 from searchtrace.reading.sources.source import Source, SourceMaker
-from searchtrace.reading.sources.url import Url, parse_url
+from searchtrace.reading.sources.url import parse_url
 
 
 def source_for(given: Any) -> Source:
@@ -23,7 +23,9 @@ def source_for(given: Any) -> Source:
     if "\0" in name:
         raise UsageError("The path holds a zero byte. Give a capture's content as io.BytesIO(data).")
     if url := parse_url(name):
-        return download(url)
+        from searchtrace.reading.sources import remote  # Late, as below
+
+        return remote.download(url)
     with explaining(name):
         path = os.path.abspath(os.path.expanduser(name))
         if stat.S_ISREG(os.stat(path).st_mode):
@@ -50,12 +52,6 @@ def refusal(kind: type[InputError], problem: str) -> SourceMaker:
 
 def _refuse(kind: type[InputError], problem: str) -> Source:
     raise kind(problem)
-
-
-def download(url: Url) -> Source:
-    from searchtrace.reading.sources import remote  # Late, as below
-
-    return remote.download(url)
 
 
 def _spooled(given: Any, name: str) -> Source:
