@@ -8,7 +8,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
-from kit.commands import CAMPAIGN, rows_of, searchtrace
+from kit.commands import CAMPAIGN, SHARED, needs_shared, rows_of, searchtrace
 from kit.files import capture
 from kit.simulate import connection
 
@@ -227,3 +227,9 @@ def test_the_command_draws_and_says_once_that_the_core_is_not_compiled(monkeypat
 def test_the_demos_rows_are_analyzes():
     shown = searchtrace("demo", "--format", "csv").stdout
     assert shown == searchtrace("analyze", st.sample().name, "--format", "csv", cwd=st.sample().parent).stdout
+
+
+@needs_shared
+def test_a_flow_whose_slow_start_ended_before_its_data_is_unfit_and_says_why():
+    (row,) = st.what_if(SHARED / "field/qlog/aioquic-1.2-geo.qlog.gz", "hystart").table.itertuples()
+    assert (row.status, row.warnings.split(";")[0]) == ("unfit", "sender-left-slow-start")

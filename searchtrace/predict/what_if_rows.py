@@ -36,8 +36,10 @@ class Forecast:
 
     @property
     def notices(self) -> list[Notice]:
-        found = self.prediction.notices if self.prediction else self.trace.warnings() if self.trace else []
-        if self.prediction and self.trace and self.trace.origin.protocol == "quic":
+        if not self.prediction:  # Why the flow is unfit comes first, whatever it is.
+            return self.trace.warnings() if self.trace else []
+        found = self.prediction.notices
+        if self.trace and self.trace.origin.protocol == "quic":
             found = [Notice("predicted-for-tcp"), *found]
         return [notice for notice in found if notice.code not in ONLY_FOR_REPLAYS]
 

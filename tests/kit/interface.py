@@ -122,7 +122,7 @@ def describe(scratch):
     columns = {name: list(table.columns) for name, table in tables.items()}
     columns["spectrum"] = header(printed("spectrum", SHORT, "--format", "csv"))
     # The reference page is generated from the table of codes, and a test keeps it current.
-    reference = (Path(st.__file__).parents[1] / "docs/reference.md").read_text()
+    reference = (Path(__file__).parents[2] / "docs/reference.md").read_text()
     warnings = re.search(r"^## Warning.*?(?=^## |\Z)", reference, re.DOTALL | re.MULTILINE)[0]
     return {
         "names": sorted(named),
