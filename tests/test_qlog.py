@@ -1,3 +1,4 @@
+import copy
 import csv
 import gzip
 import io
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from kit import fuzz_targets
 from kit.commands import FLOWS, ROOT, SHARED, needs_shared, rows_of, searchtrace
-from kit.qlogs import FORMS, ack, arrays, document, download, event, given_up, packet, records, sent, window
+from kit.qlogs import FORMS, ack, arrays, document, download, event, given_up, packet, records, sent, state, window
 
 import searchtrace as st
 from searchtrace.model import limits
@@ -20,6 +21,7 @@ from searchtrace.reading.qlog.streams import Stream
 QUIC = ROOT / "data/quic"
 EXIT_OFF, SHALLOW = QUIC / "aioquic-1.2-exit-off.qlog.gz", QUIC / "quicgo-shallow.sqlog.gz"
 FIRST_FLIGHT = download()[:12]
+CHALLENGE = packet(201, "packet_received", 1000, {"frame_type": "path_challenge"})
 
 
 def flow(content):
@@ -127,7 +129,8 @@ def test_with_no_window_or_loss_logged_the_resend_shows_the_loss():
         (event(201, "congestion_state_updated", new="congestion_avoidance"), "sender-exit", 26),
         (window(201, 26, ssthresh=26 * 1200), "sender-exit", 26),
         (window(201, 20), "sender-exit", 24),
-        (packet(201, "packet_sent", 1000, {"frame_type": "path_challenge"}), "end", None),
+        *((state(201, name), "sender-exit", 26) for name in ("CongestionAvoidance", "recovery_start", "bbr_drain")),
+        (window(201, 26, state="Steady"), "sender-exit", 26),
     ],
 )
 def test_the_logged_exit_is_used(new, reason, window_segments):
@@ -140,7 +143,10 @@ def test_the_logged_exit_is_used(new, reason, window_segments):
     "new",
     [
         event(201, "congestion_state_updated", new="application_limited"),
-        window(201, 26, ssthresh=2**64 - 1),
+        *(window(201, 26, ssthresh=unset) for unset in (2**64 - 1, -1, "inf")),
+        window(201, 26, state="Hystart"),
+        CHALLENGE,
+        event(201, "migration_state_updated", new="probing_successful"),
         given_up(201, 30),  # A probe timeout: the packet arrives, and the window is not cut.
     ],
 )
@@ -148,6 +154,155 @@ def test_what_ends_nothing(new):
     found = row(with_event(download(), new))
     assert (found.valid_until_reason, found.valid_until_s, found.sender_rule) == ("end", 0.3095, "none")
     assert pd.isna(found.first_loss_s)
+
+
+def after_201_ms(*new):
+    events = download()
+    at = next(at for at, item in enumerate(events) if item["time"] > CHALLENGE["time"])
+    return [*events[:at], *new, *events[at:]]
+
+
+def datagram(time_ms, host):
+    return event(time_ms, "datagram_sent", addr_to={"ip_v4": host, "port_v4": 5000})
+
+
+PROBE = packet(201, "packet_sent", 1000, {"frame_type": "path_challenge"})
+HOME, AWAY = datagram(-50, "192.0.2.9"), datagram(201, "198.51.100.9")
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        after_201_ms(event(201, "migration_state_updated", new="migration_complete")),
+        after_201_ms(CHALLENGE, window(201, 10), window(201, 11)),
+        after_201_ms(window(201, 10), PROBE, window(201, 11)),
+        [HOME, *after_201_ms(AWAY)],
+    ],
+)
+def test_a_move_ends_the_replay_and_says_so(events):
+    found = row(events)
+    assert (found.valid_until_reason, found.valid_until_s, found.warnings) == ("end", 0.201, "path-changed")
+    assert pd.isna(found.sender_exit_s)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        after_201_ms(PROBE),
+        after_201_ms(CHALLENGE, window(201, 10), PROBE),  # quiche logs the window of the probed path too.
+        [HOME, *after_201_ms(datagram(201, "192.0.2.9"), PROBE, AWAY, datagram(201, "192.0.2.9"))],
+    ],
+)
+def test_a_probe_is_no_move(events):
+    found = flow(events)
+    assert (found.warnings, list(found.acks.cwnd_segments), found.acks.valid.all()) == (
+        [],
+        list(range(10, 80, 2)),
+        True,
+    )
+
+
+@pytest.mark.parametrize(("last", "name"), [("bbr_probe_bw", "bbr"), ("ProbeBw", "bbr"), ("bbr_probe_bw_down", None)])
+def test_a_bbr_sender_leaves_startup_when_its_state_says_so(last, name):
+    events = with_event(with_event(download(), window(101, 12)), state(201, "bbr_drain"))
+    found = row([state(-50, "bbr_startup"), *events, state(400, last)])
+    assert (found.sender_exit_s, None if pd.isna(found.sender_rule) else found.sender_rule) == (0.201, name)
+    assert row([state(-50, "bbr_startup"), *download()]).sender_rule == "bbr"
+
+
+def test_a_round_trip_of_being_application_limited_is_a_warning():
+    events = [item for item in download(packets=170) if item["time"] < 1305 or "metrics" not in item["name"]]
+    assert "application-limited" not in "".join(notice.message for notice in flow(events).warnings)
+    (warning,) = flow(with_event(events, state(305, "application_limited"))).warnings
+    assert (warning.code, "application-limited from 0.305 s" in warning.message) == ("sender-limited", True)
+
+
+def test_the_least_rtt_counts_the_handshake():
+    events = download()
+    assert row([*events[:2], ack(-10, [0], kind="handshake"), *events[2:]]).min_rtt_ms == 40
+    assert row(events).min_rtt_ms == 100
+
+
+@pytest.mark.parametrize("name", ["delta", "relative_to_previous_event", "relative", "absolute"])
+def test_an_event_may_have_its_own_time_format(name):
+    events = download(lost=[40])
+    mixed = copy.deepcopy(events)
+    for at in range(1, len(events), 3):
+        origin = {"relative": 700, "absolute": -300}.get(name, events[at - 1]["time"])
+        mixed[at] |= {"time": events[at]["time"] - origin, "time_format": name, "reference_time": 700 + 300}
+    trace = {"common_fields": {"time_format": "relative", "reference_time": 300}, "events": mixed}
+    pd.testing.assert_frame_equal(flow(document(trace)).acks, flow(events).acks)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda host, port: {"ip_v4": host, "port_v4": port},
+        lambda host, port: {"ip_v4": "hashed", "ip_v6": host, "port_v6": str(port)},
+        lambda host, port: {"address_v4": {"ip": host, "port": port}, "connection_ids": 7},
+    ],
+)
+def test_addresses_under_local_and_remote(spell):
+    ends = {"local": spell("192.0.2.1", 443), "remote": spell("192.0.2.9", 5000)}
+    found = row([event(-50, "connection_started", **ends), *download()])
+    assert (found.src, found.sport, found.dst, found.dport) == ("192.0.2.1", 443, "192.0.2.9", 5000)
+    assert row([event(-50, "connection_started", remote=ends["remote"]), *download()]).dst == "192.0.2.9"
+
+
+ODD = [None, True, -1, 0.5, 2**70, "", "c3000001", "nan", [], [[-1]], ["x"], {}, {"length": "x", "total": [], "ip": 1}]
+OF_STREAM, OF_ACK = ["stream_id", "offset", "length"], ["acked_ranges", "ack_delay", "ce", "ecn_ce"]
+
+
+def unneeded(item):
+    """Each object in an event, with the fields of it that have no bearing on the replay."""
+    name, data = item["name"][5:], item["data"]
+    yield item, ["type", "trace", "reference_time", "other", *["time", "data"] * (name in ("note", "datagram_sent"))]
+    if "header" not in data:
+        yield (
+            data,
+            ["cwnd", "current_cwnd", "state", "owner", "max_ack_delay", "src_ip", "src_port", "local", "addr_to"],
+        )
+        return
+    more = {"packet_sent": [], "packet_received": ["raw"], "packet_lost": ["raw", "frames"]}[name]
+    yield data, ["packet_type", "type", "packet_number", "largest_lost_packet_num", "trigger", *more]
+    yield data["header"], ["packet_size", "length", "dcid", *["packet_number"] * (name == "packet_received")]
+    if name == "packet_sent":
+        yield data["raw"], ["payload_length", "data"]
+    for frame in data.get("frames", ()):
+        others = {"stream": OF_ACK, "ack": OF_STREAM}.get(frame["frame_type"], OF_STREAM + OF_ACK)
+        yield frame, ["raw", "id", *others]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_no_value_in_a_field_that_is_not_needed_changes_anything(form):
+    generator, plain = random.Random(3), download(packets=30, lost=[20])
+    plain[2:2] = [event(-50, name) for name in ("note", "datagram_sent", "connection_started", "parameters_set")]
+    wanted = flow(form(plain))
+    for _ in range(15):
+        events = copy.deepcopy(plain)
+        for part, keys in [place for item in events[1:] for place in unneeded(item)]:
+            part |= {
+                key: generator.choice(ODD)
+                for key in keys
+                if generator.random() < 0.3 and not (key == "time" and form is arrays)
+            }
+        found = flow(form(events))
+        pd.testing.assert_frame_equal(found.acks, wanted.acks)
+        assert found.warnings == wanted.warnings
+
+
+@pytest.mark.parametrize("odd", ODD)
+def test_no_value_in_an_unneeded_part_of_the_header_changes_anything(odd):
+    parts = {"vantage_point": {"name": odd}, "common_fields": {"reference_time": odd}}
+    for header in (dict.fromkeys(("title", "vantage_point", "configuration", "common_fields"), odd), parts):
+        assert len(flow(document(header | {"events": download()})).acks) == 35
+
+
+def test_a_packet_with_its_bytes_for_raw_is_read():
+    events = download(lost=[40])
+    for item in events:
+        item["data"]["raw"] = "c3000001"
+    assert row(events).first_loss_s == 0.3025
 
 
 def test_a_needless_loss_that_cuts_the_window_ends_slow_start():
@@ -223,6 +378,11 @@ BROKEN = records(download()).replace(b'"offset": 12000, "length": 1000}]}}', b'"
         (document([*FIRST_FLIGHT, sent(0, 10) | {"time": "nan"}]), "event 13 has a bad value.*time"),
         (records([*FIRST_FLIGHT, sent(0, 10) | {"time": None}]), "event 13 .* no time"),
         (records([*FIRST_FLIGHT, ack(1e15, [0, 1])]), "event 13 .* from the connection's first"),
+        (records([*FIRST_FLIGHT, ack(100, [0, "x"])]), r"event 13 .*\.acked_ranges"),
+        (records([*FIRST_FLIGHT, window(0, -1)]), "event 13 .*congestion_window"),
+        (records([*FIRST_FLIGHT, packet(0, "packet_sent", 10, {"frame_type": "stream", "raw": "c3"})]), r"\.raw"),
+        (records([*FIRST_FLIGHT, sent(0, 10) | {"name": 7}]), "event 13 .*name"),
+        (document({"configuration": {"time_units": 1}, "events": download()}), "header .*time_units"),
         (records([*FIRST_FLIGHT, sent(0, 9)]), "packet number 9 is used again"),
         (records([*FIRST_FLIGHT, ack(100, [5, 1])]), "runs backwards"),
         (records([*FIRST_FLIGHT, ack(100, *[[1]] * (limits.QLOG_ACK_RANGES + 1))]), "length <= 32768"),
@@ -272,6 +432,22 @@ def test_real_logs_agree_with_the_stacks_own_record(file):
     assert found.valid_until_reason == truth["slow_start_end"]["cause"]
     assert found.valid_until_s == found.first_loss_s == pytest.approx(truth["first_loss_s"], abs=1e-4)
     assert (found.protocol, found.transfer_bytes) == ("quic", truth["payload_bytes"])
+
+
+def test_quicly_and_mvfst():
+    quicly, mvfst = (row((QUIC / f"{name}.qlog.gz").read_bytes()) for name in ("quicly-adapter", "mvfst-hystart-exit"))
+    assert quicly.first_loss_s == 0.876  # Its first packet_lost, less its first stream data
+    assert mvfst.sender_exit_s == mvfst.valid_until_s == pytest.approx(0.2226, abs=1e-4)  # The state becomes Steady.
+
+
+def test_flows_does_not_call_a_qlog_an_ack_log():
+    assert searchtrace("flows", EXIT_OFF).stdout.splitlines()[2].startswith("QUIC flow")
+
+
+@needs_shared
+def test_a_flow_whose_data_always_queued_has_the_least_rtt_that_its_stack_logged():
+    found = st.analyze(SHARED / "field/qlog/public/picoquic-2023.qlog.gz", "search").table.min_rtt_ms[0]
+    assert found == pytest.approx(38.096, abs=0.3)  # Its clock steps back by that much in the handshake.
 
 
 def test_an_exported_log_keeps_the_exits_and_the_protocol():

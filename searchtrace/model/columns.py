@@ -72,7 +72,7 @@ RESULT = _declare(
     ("bulk_start_s", float, "s", "Where the download begins, after TLS or a request"),
     ("mss_bytes", int, "bytes", "Payload of a full segment"),
     ("initial_rtt_ms", float, "ms", "First RTT sample on data"),
-    ("min_rtt_ms", float, "ms", "Least RTT sample up to valid_until_s"),
+    ("min_rtt_ms", float, "ms", "Least RTT sample up to valid_until_s; in a qlog, the handshake's too"),
     ("capacity_mbps", float, "Mb/s", "Payload rate of the bottleneck; on a varying path, when it was first full"),
     ("chokepoint_s", float, "s", "First ACK of slow start with a whole pipe in flight"),
     ("warnings", str, "", "Warning codes, joined by ;"),

@@ -115,6 +115,10 @@ CODES = {
         "The flow is longer than the part that is rebuilt ACK by ACK, and slow start outlasts that part.",
         "Exits within it hold; a later one is not seen.",
     ),
+    "path-changed": (
+        "The QUIC connection moved to another path during slow start, so the replay ends there.",
+        "Exits before the move hold; to replay further, record a transfer that stays on one path.",
+    ),
     "other-direction": (
         "Data went both ways. The chosen direction was captured at its receiver, so the other was replayed.",
         "Name the sender with --flow ADDR:PORT, or use --flow all for both directions.",

@@ -42,10 +42,13 @@ class Endpoints(NamedTuple):
     dport: int | None = None
 
     def __str__(self) -> str:
-        if self.src is None or self.dst is None:
-            return self.src or "ACK log"
-        src, dst = (f"[{host}]" if ":" in host else host for host in (self.src, self.dst))
-        return f"{src}:{self.sport} -> {dst}:{self.dport}"
+        if self.dst is None:
+            return _address(self.src, self.sport) if self.src else "ACK log"
+        return f"{_address(self.src or '?', self.sport)} -> {_address(self.dst, self.dport)}"
+
+
+def _address(host: str, port: int | None) -> str:
+    return host if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class Loss(NamedTuple):
@@ -120,6 +123,7 @@ class Transfer:
     drops: Array = field(default_factory=lambda: np.zeros(0, DROP_ROW))
     receive_window_bytes: int | None = None  # The most that the receiver would offer
     stated_path: StatedPath | None = None
+    early_rtt_us: int | None = None  # The least sample before time zero, which QUIC counts (RFC 9002, 5.2)
 
 
 @dataclass(frozen=True)
@@ -158,7 +162,8 @@ class Trace(FlowFacts):
 
     @cached_property
     def min_rtt_us(self) -> int:
-        return int(self.valid["rtt_us"].min())
+        least_us = int(self.valid["rtt_us"].min())
+        return min(least_us, self.transfer.early_rtt_us or least_us)
 
     @cached_property
     def acks_before_timeout(self) -> int:

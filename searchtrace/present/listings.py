@@ -15,7 +15,7 @@ def flows_table(name: str, count: int, rows: Sequence[Row]) -> TextTable:
     more = f"; the largest {len(rows)} (--format csv lists all)" if count > len(rows) else ""
     cells = [
         [
-            str(Endpoints(*map(row.get, Endpoints._fields))),
+            _ends(row),
             size(row["payload_bytes"]),
             number(row.get("duration_s"), "s"),
             "-" if row.get("resent_packets") is None else f"{row['resent_packets']:,}",
@@ -26,6 +26,11 @@ def flows_table(name: str, count: int, rows: Sequence[Row]) -> TextTable:
     ]
     headings = ["sender -> receiver", "payload", "duration", "resent", "can be replayed", "warnings"]
     return TextTable(f"{name}: {counted(count, 'flow')}{more}", headings, cells, 1, 2)
+
+
+def _ends(row: Row) -> str:
+    ends = Endpoints(*map(row.get, Endpoints._fields))
+    return "QUIC flow" if row.get("protocol") == "quic" and not any(ends) else str(ends)
 
 
 def summary_of(rule: ExitRule) -> str:

@@ -30,6 +30,10 @@ def window(time_ms, packets, **more):
     return event(time_ms, "recovery_metrics_updated", congestion_window=packets * PACKET, **more)
 
 
+def state(time_ms, name):
+    return event(time_ms, "congestion_state_updated", new=name)
+
+
 def given_up(time_ms, number):
     return event(time_ms, "packet_lost", header={"packet_type": "1RTT", "packet_number": number})
 

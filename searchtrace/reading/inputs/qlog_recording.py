@@ -49,7 +49,9 @@ class QlogRecording:
             )
         self._ends = [endpoints_of(connection) for connection in self._connections]
         if self.connection_count > 1:  # Their rows must be told apart.
-            self._ends = [ends if ends.src else Endpoints(f"connection {n}") for n, ends in enumerate(self._ends, 1)]
+            self._ends = [
+                ends if ends.src else ends._replace(src=f"connection {n}") for n, ends in enumerate(self._ends, 1)
+            ]
 
     def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Trace]]]:
         matches = [at for at in self._largest_first() if _matches(self._ends[at], selection)]

@@ -13,12 +13,13 @@ import numpy as np
 
 from searchtrace.model import limits
 from searchtrace.reading.qlog import schema
+from searchtrace.reading.qlog.states import meaning_of
 from searchtrace.reading.qlog.streams import Stream
 
 INITIAL, HANDSHAKE, APPLICATION = range(3)  # The packet number spaces
 SPACES = {"initial": INITIAL, "handshake": HANDSHAKE, **dict.fromkeys(("0rtt", "1rtt", "unknown", ""), APPLICATION)}
-NOT_ELICITING = {"ack", "padding", "connection_close", "application_close"}
-LEFT_SLOW_START = {"congestion_avoidance", "recovery"}
+NOT_ELICITING = {*schema.ACK_FRAMES, "padding", "connection_close", "application_close"}
+MOVED = {"migration_started", "migration_complete"}  # The other states of a migration only probe.
 NO_HEADER = schema.Header()
 OPENING_PACKETS = 50_000  # Enough to tell the usual packet size
 PROGRESS_STEP = 1.002  # Finer than the steps that a Transfer keeps
@@ -98,7 +99,13 @@ class Connection:
         self.fall: Moment | None = None
         self.exit: Moment | None = None
         self.conservative: Moment | None = None
-        self.migration: Moment | None = None
+        self.bbr_version = 0
+        self.limited: list[float] = []  # When the state became application-limited, when it ended, and so on
+        self.migration: Moment | None = None  # As logged
+        self.challenges: list[float] = []  # When a PATH_CHALLENGE went either way
+        self.first_window = self.fell_from = self.fell_to = 0.0
+        self._peer = self._first_peer = ""
+        self._in_datagrams = 0  # Of transmitted_bytes
 
     def moment(self) -> Moment:
         return Moment(self.place, self.step, self.now)
@@ -121,8 +128,8 @@ class Connection:
                 eliciting = True
             elif name not in NOT_ELICITING and frame.acked_ranges is None:
                 eliciting = True
-                if name == "path_challenge" and self.zero:
-                    self.migration = self.migration or self.moment()
+                if name == "path_challenge":
+                    self._note_challenge()
         payload = self.transmitted_bytes - transmitted_before
         size = (packet.raw and packet.raw.length) or header.packet_size or header.length or payload
         if pieces:
@@ -200,8 +207,14 @@ class Connection:
             self.has_frames = True
             if frame.acked_ranges:
                 self._on_ack(frame, frame.acked_ranges, index)
-            elif _lower(frame.frame_type) == "stream":
+            elif (name := _lower(frame.frame_type)) == "stream":
                 self.received_bytes += _raw_length(frame.raw) if frame.length is None else frame.length
+            elif name == "path_challenge":
+                self._note_challenge()
+
+    def _note_challenge(self) -> None:
+        if self.zero and len(self.challenges) < OPENING_PACKETS:
+            self.challenges.append(self.now)
 
     def _on_ack(self, frame: schema.Frame, ranges: list[list[int]], index: int) -> None:
         space = self.spaces[index]
@@ -285,9 +298,16 @@ class Connection:
     def on_metrics(self, metrics: schema.Metrics) -> None:
         window = metrics.congestion_window or metrics.cwnd or metrics.current_cwnd
         if window and window != self._window:
+            if self.zero is None or not self.first_window:
+                self.first_window = window
             # During the handshake a stack may also fit its first window to a smaller packet size.
             if window < self._window and self.fall is None and (self.zero or self.loss_events):
-                self.fall = self.moment()
+                self.fall, self.fell_from, self.fell_to = self.moment(), self._window, window
+            elif self.challenges and self._window == self.fell_to <= self.first_window < self.fell_from <= window:
+                # It is back at once, so that was the window of a path that was only probed.
+                self.fall, self.fell_to = None, 0.0
+                if not self.past_limit:
+                    del self.windows[-len(_pack_three(0, 0, 0)) :]
             self._window = window
             if not self.past_limit:
                 self.windows += _pack_three(self.step, self.now, window)
@@ -295,20 +315,53 @@ class Connection:
             self._threshold = metrics.ssthresh or self._threshold
             if 0 < self._threshold <= self._window:
                 self.exit = self.moment()
+        if metrics.state:
+            self._enter(metrics.state)
         if metrics.cf_lost_packets and metrics.cf_lost_packets.total > self._counted:
             self._counted = metrics.cf_lost_packets.total
             if len(self.loss_events) < OPENING_PACKETS:
                 self.loss_events.append(self.moment())
 
     def on_state(self, state: schema.State) -> None:
-        name = _lower(state.new)
-        if name in LEFT_SLOW_START or name.isdigit():  # picoquic logs a bare number, at its first change of state.
-            self.exit = self.exit or self.moment()
-        elif name == "conservative_slow_start":
+        name = _lower(state.new)  # picoquic logs a bare number, at its first change of state.
+        self._enter("congestion_avoidance" if name.isdigit() else name)
+
+    def _enter(self, state: str) -> None:
+        phase, bbr_version = meaning_of(state)
+        if bbr_version > self.bbr_version:
+            self.bbr_version = bbr_version
+        if self.exit or phase == "unknown":
+            return
+        if (phase == "limited") != len(self.limited) % 2 and len(self.limited) < OPENING_PACKETS:
+            self.limited.append(self.now)
+        if phase == "left":
+            self.exit = self.moment()
+        elif phase == "conservative":
             self.conservative = self.conservative or self.moment()
 
+    def on_migration(self, state: schema.State) -> None:
+        if self.zero and (state.new is None or _lower(state.new) in MOVED):  # mvfst's event has no state.
+            self.migration = self.migration or self.moment()
+
+    def on_datagram_received(self, datagram: schema.Datagram) -> None:
+        if datagram.addr_from:
+            self._note_peer(datagram.addr_from)
+
+    def on_datagram_sent(self, datagram: schema.Datagram) -> None:
+        """Stream data for another host is a move. A probe has none."""
+        if datagram.addr_to:
+            self._note_peer(datagram.addr_to)
+        if self._peer != self._first_peer and self.transmitted_bytes > self._in_datagrams:
+            self.migration = self.migration or self.moment()
+        self._in_datagrams = self.transmitted_bytes
+
+    def _note_peer(self, end: schema.End) -> None:
+        self._peer = next((str(address.ip) for address in end.addresses()), self._peer)
+        if self.zero is None or not self._first_peer:
+            self._first_peer = self._peer
+
     def on_parameters(self, parameters: schema.Parameters) -> None:
-        if "remote" in (parameters.owner.lower(), parameters.initiator.lower()):
+        if parameters.is_remote:
             if parameters.max_ack_delay is not None:
                 self.max_ack_delay_ms = parameters.max_ack_delay
             if parameters.ack_delay_exponent is not None:

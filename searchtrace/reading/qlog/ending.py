@@ -12,6 +12,7 @@ from searchtrace.reading.qlog.notes import Notes
 # HyStart++'s conservative phase grows by a quarter of what is acknowledged. One ACK may do so by chance, at a limit.
 QUARTER = (0.2, 0.3)
 SURE_ACKS = 8
+VALIDATION_RTTS = 3  # A path is validated within about this time of a move to it (RFC 9000, 8.2.4).
 
 
 class FirstLoss(NamedTuple):
@@ -66,13 +67,27 @@ def left_before_data(connection: Connection, zero: Moment) -> bool:
     return any(moment and moment.place < zero.place for moment in (connection.exit, connection.fall))
 
 
+def move(notes: Notes) -> Moment | None:
+    """When the sender took another path: as logged, or where its window starts afresh around a PATH_CHALLENGE."""
+    connection, fall = notes.connection, notes.connection.fall
+    signs = [connection.migration]
+    if fall and connection.fell_to <= connection.first_window and not _follows_loss_event(notes, fall):
+        near = VALIDATION_RTTS * notes.acks["rtt"][: notes.acks_until(fall) + 1].max()
+        signs += [fall] * any(abs(time - fall.time) <= near for time in connection.challenges)
+    return min(filter(None, signs), default=None)
+
+
 def slow_start_end(notes: Notes, loss: FirstLoss | None) -> SlowStartEnd:
     connection = notes.connection
     # In this order where one ACK brings several: an exit or a cut on the ACK of a loss or a mark is only its effect.
     signs: list[tuple[Moment | None, Ending]] = [(loss and loss.moment, "loss"), (connection.mark, "ecn")]
-    if left := min(filter(None, (connection.exit, connection.fall)), default=None):
+    moved, fall = move(notes), connection.fall
+    if fall and connection.bbr_version and not _follows_loss_event(notes, fall):
+        fall = None  # BBR's window follows its estimates, and may fall in startup.
+    if left := min(filter(None, (connection.exit, fall)), default=None):
         signs.append((left, "loss" if _follows_loss_event(notes, left) else "sender-exit"))
-    signs.append((connection.migration, "end"))
+    if moved:  # What comes after it is of the new path.
+        signs = [*((moment, reason) for moment, reason in signs if moment and moment < moved), (moved, "end")]
     ends = [
         SlowStartEnd(reason, notes.until_us(moment), notes.acks_until(moment))
         for moment, reason in signs
@@ -94,6 +109,8 @@ def conservative_from_us(notes: Notes, end: SlowStartEnd) -> int | None:
     """When HyStart++'s conservative phase began, as logged or as the window shows."""
     if (logged := notes.connection.conservative) is not None:
         return notes.until_us(logged) if notes.acks_until(logged) <= end.acks else None
+    if notes.connection.bbr_version:
+        return None
     before, after = (window[: end.acks] for window in notes.windows_bytes)
     grew = np.flatnonzero(after > before)
     share = (after - before)[grew] / np.maximum(notes.acks["packet_bytes"][grew], 1)

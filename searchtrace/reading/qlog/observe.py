@@ -1,6 +1,7 @@
 """A QUIC sender's log gives the same observations as a capture. Its window and its exit are stated, not modelled."""
 
 import ipaddress
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +20,8 @@ from searchtrace.model.observations import (
     Sending,
 )
 from searchtrace.model.progress import AFTER_LOSS_US, thin_progress
-from searchtrace.model.trace import NO_RULE, QLOG, Endpoints, FlowFacts, Loss, SenderExit, SlowStartEnd, Transfer
-from searchtrace.reading.qlog import ending
+from searchtrace.model.trace import BBR, NO_RULE, QLOG, Endpoints, FlowFacts, Loss, SenderExit, SlowStartEnd, Transfer
+from searchtrace.reading.qlog import ending, schema
 from searchtrace.reading.qlog.connection import Connection, Sent
 from searchtrace.reading.qlog.notes import Notes, triples
 
@@ -36,13 +37,15 @@ def notice(code: str, detail: str = "") -> Notice:
 
 def endpoints_of(connection: Connection) -> Endpoints:
     started = connection.started
-    try:
-        src, dst = (
-            str(ipaddress.ip_address((host or "").partition("%")[0])) for host in (started.src_ip, started.dst_ip)
-        )
-    except ValueError:  # Addresses are optional, and may be hashed.
-        return Endpoints()
-    return Endpoints(src, started.src_port, dst, started.dst_port)
+    local = _address(started.local or schema.End(started.src_ip, started.src_port))
+    return Endpoints(*local, *_address(started.remote or schema.End(started.dst_ip, started.dst_port)))
+
+
+def _address(end: schema.End) -> tuple[str | None, int | None]:
+    for address in end.addresses():
+        with suppress(ValueError):  # Addresses are optional, and may be hashed.
+            return str(ipaddress.ip_address(str(address.ip).partition("%")[0])), address.port
+    return None, None
 
 
 def observe(connection: Connection, endpoints: Endpoints) -> Observations:
@@ -88,6 +91,8 @@ def _observe_sender(notes: Notes, flow: FlowFacts) -> Observations:
     never, zero = np.zeros(end.acks, bool), np.zeros(end.acks, np.int64)
     needless = sum(notes.at_us(moment.time) <= end.time_us for moment in connection.needless)
     of_sender += [notice("needless-resend", f"Packets given up in slow start: {needless:,}.")] * bool(needless)
+    if (moved := ending.move(notes)) and end.reason == "end" and end.time_us == notes.until_us(moved):
+        of_sender.append(notice("path-changed", f"That was at {end.time_us / 1e6:.3g} s."))
     return Observations(
         flow,
         acks,
@@ -217,6 +222,9 @@ def _transfer(notes: Notes, loss: Loss | None, lost: dict[int, Sent]) -> Transfe
         resent_after_loss=int(np.count_nonzero((since_loss_us >= 0) & (since_loss_us <= AFTER_LOSS_US))),
         resent_us=resent_us[resent_us <= notes.time_us[-1]],
         drops=as_drops(dropped_us, np.ones_like(dropped_us)),
+        early_rtt_us=min(
+            filter(None, (round(rtt * connection.unit_us) for rtt, _ in connection.early_samples)), default=None
+        ),
     )
 
 
@@ -228,15 +236,40 @@ def _sender(
     if slowed_us is not None:
         detail = f"It began HyStart++'s conservative phase at {slowed_us / 1e6:.3g} s, so later exits are not exact."
         notices.append(notice("slow-growth", detail))
-    if (held := _held_from(acks, end.acks, before, after)) is not None:
+    if (held := _limited_from(notes, end)) is not None:
+        detail = f"Its log shows it application-limited from {acks.time_us[held] / 1e6:.3g} s."
+        notices.append(notice("sender-limited", detail))
+    elif (held := _held_from(acks, end.acks, before, after)) is not None:
         notices.append(notice("sender-limited", f"That began at {acks.time_us[held] / 1e6:.3g} s."))
     rules = ("hystart++",) if slowed_us is not None else ()
+    if notes.connection.bbr_version == 1:  # Later versions are not modelled, and get no name.
+        rules = (BBR,)
     if end.reason != "sender-exit":
-        is_plain = notes.has_window and held is None
+        is_plain = notes.has_window and held is None and not notes.connection.bbr_version
         return SenderExit(rules or (NO_RULE,) * is_plain, paced=True, exact_until_us=slowed_us), notices
     window = int(max(before[end.acks - 1], after[end.acks - 1]))
     detail = f"Its log shows that at {end.time_us / 1e6:.3g} s, with a window of {window:,} packets."
     return SenderExit(rules, end.time_us, window, True, slowed_us), [*notices, notice("sender-left-slow-start", detail)]
+
+
+def _limited_from(notes: Notes, end: SlowStartEnd) -> int | None:
+    """The first ACK of a round trip in which the state was application-limited, the window stood and data was left.
+
+    The state alone shows nothing: in quic-go it comes and goes at full speed.
+    """
+    acks, (before, after) = notes.acks[: end.acks], notes.windows_bytes
+    edges = notes.connection.limited
+    for since, until in zip(edges[::2], [*edges[1::2], np.inf], strict=False):
+        first, stop = acks["time"].searchsorted([since, until]).tolist()
+        if (
+            first == stop
+            or acks["sent_bytes"][first] < PREAMBLE_BYTES
+            or (after[first:stop] > before[first:stop]).any()
+        ):
+            continue
+        if acks["newest_sent"][first:stop].max() > acks["time"][first]:
+            return int(first)
+    return None
 
 
 def _held_from(acks: AckColumns, count: int, before: Array, after: Array) -> int | None:

@@ -11,32 +11,38 @@ from msgspec.json import Decoder
 
 from searchtrace.model import limits
 from searchtrace.model.errors import InputError, UnknownFormatError
-from searchtrace.reading.qlog import schema
+from searchtrace.reading.qlog import salvage, schema
 from searchtrace.reading.qlog.connection import BadEventError, Connection
 from searchtrace.reading.qlog.framing import Framer, members
+from searchtrace.reading.qlog.salvage import UNREADABLE, Needs
 from searchtrace.reading.sources.source import Source
 
 Header = TypeVar("Header")
-Handler = tuple[Callable[[Any], Any], Callable[[Connection, Any], None]]
+Handler = tuple[Callable[[Any], Any], Callable[[Connection, Any], None], type, Needs]
 NO_QLOG = "it is JSON, but no qlog: it has no 'traces' with 'events', and no 'trace'. Give a QUIC stack's qlog file."
-UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)
+SUMMED = ("delta", "relative_to_previous_event")
 
 
-def _handlers(data: type, handle: Callable[[Connection, Any], None], *names: str) -> dict[str, Handler]:
+def _handlers(data: type, handle: Callable[[Connection, Any], None], needs: Needs, *names: str) -> dict[str, Handler]:
     # Not strict, because older logs write numbers as strings.
-    return dict.fromkeys(names, (Decoder(data, strict=False).decode, handle))
+    return dict.fromkeys(names, (Decoder(data, strict=False).decode, handle, data, needs))
 
 
 METRICS = ("metrics_updated", "recovery_metrics_updated", "metric_update", "congestion_metric_update")
+MIGRATIONS = ("migration_state_updated", "connection_migration")
 HANDLERS = {
-    **_handlers(schema.Packet, Connection.on_sent, "packet_sent"),
-    **_handlers(schema.Packet, Connection.on_received, "packet_received"),
-    **_handlers(schema.Packet, Connection.on_lost, "packet_lost", "packets_lost"),
-    **_handlers(schema.Metrics, Connection.on_metrics, *METRICS),
-    **_handlers(schema.State, Connection.on_state, "congestion_state_updated"),
-    **_handlers(schema.Parameters, Connection.on_parameters, "parameters_set"),
-    **_handlers(schema.Started, Connection.on_started, "connection_started"),
+    **_handlers(schema.Packet, Connection.on_sent, salvage.of_sent, "packet_sent"),
+    **_handlers(schema.Packet, Connection.on_received, salvage.of_received, "packet_received"),
+    **_handlers(schema.Packet, Connection.on_lost, salvage.of_lost, "packet_lost", "packets_lost"),
+    **_handlers(schema.Metrics, Connection.on_metrics, salvage.of_metrics, *METRICS),
+    **_handlers(schema.State, Connection.on_state, salvage.of_nothing, "congestion_state_updated"),
+    **_handlers(schema.State, Connection.on_migration, salvage.of_nothing, *MIGRATIONS),
+    **_handlers(schema.Datagram, Connection.on_datagram_sent, salvage.of_nothing, "datagram_sent"),
+    **_handlers(schema.Datagram, Connection.on_datagram_received, salvage.of_nothing, "datagram_received"),
+    **_handlers(schema.Parameters, Connection.on_parameters, salvage.of_parameters, "parameters_set"),
+    **_handlers(schema.Started, Connection.on_started, salvage.of_nothing, "connection_started"),
 }
+UNTIMED = (schema.Datagram, schema.Parameters, schema.Started)  # When these came does not matter.
 
 
 @lru_cache(maxsize=1024)
@@ -48,13 +54,32 @@ class Dialect(NamedTuple):
     """What must be known of a trace before its events can be read."""
 
     columns: tuple[str, ...]
-    sums_times: bool
+    time_format: str
+    reference_time: float
 
     @classmethod
     def of(cls, header: schema.TraceHeader) -> "Dialect":
-        columns = tuple(name.lower() for name in header.event_fields)
-        time_format = header.common_fields.time_format.lower() if header.common_fields else ""
-        return cls(columns, "delta_time" in columns or time_format in ("delta", "relative_to_previous_event"))
+        columns, clock = tuple(name.lower() for name in header.event_fields), header.common_fields or schema.Clock()
+        time_format = (clock.time_format or "").lower() or "relative" * ("relative_time" in columns)
+        return cls(columns, "delta" if "delta_time" in columns else time_format, clock.reference_time or 0.0)
+
+    def time_of(self, event: schema.Event, time: float, previous: float) -> float:
+        """On the trace's clock, whatever format the event names for itself."""
+        time_format = (event.time_format or self.time_format).lower()
+        if time_format in SUMMED:
+            return previous + time
+        origin = self.reference_time if self.time_format == "relative" else 0.0
+        if time_format == "relative":
+            return time + ((event.reference_time or self.reference_time) - origin)
+        return time - origin if time_format == "absolute" else time
+
+    def needs(self, event: schema.Event) -> Iterator[str]:
+        yield ""
+        if not (event.name or event.type):
+            yield from (".name", ".type")
+        handler = _handler(event.name or event.type)
+        if (handler and handler[2] not in UNTIMED) or (event.time_format or self.time_format).lower() in SUMMED:
+            yield from (".time", ".time_format", ".group_id")
 
 
 @dataclass
@@ -114,7 +139,9 @@ def _read_traces(framer: Framer, log: Log, known: list[Dialect]) -> None:
 
 def _header(text: bytes, kind: type[Header]) -> Header:
     try:
-        return msgspec.json.decode(text, type=kind, strict=False)
+        msgspec.json.decode(text, type=msgspec.Raw)  # Damaged JSON is more than an odd value.
+        header: Header = salvage.salvage(text, kind, salvage.of_file if kind is schema.FileHeader else salvage.of_trace)
+        return header
     except UNREADABLE as error:
         raise InputError(f"the qlog's header cannot be read: {error}. Mend it, or copy the log again.") from None
 
@@ -141,43 +168,60 @@ class _Trace:
         one, many = _decoders(self._dialect.columns if run.startswith(b"[") else ())
         try:
             return many.decode(b"[%b]" % run) if in_list else one.decode_lines(run)
-        except UNREADABLE as error:
-            raise self._bad_run(run, in_list, one, error) from None
+        except UNREADABLE:
+            return self._salvage(run, in_list, one)
 
-    def _bad_run(self, run: bytes, in_list: bool, one: Decoder[Any], error: Exception) -> InputError:
-        """Goes through the run again, to name the event."""
-        place = self._count
+    def _salvage(self, run: bytes, in_list: bool, one: Decoder[schema.Event]) -> list[schema.Event]:
+        """Goes through the run again, event by event."""
+        place, events = self._count, []
         try:
             raws = Decoder(list[msgspec.Raw]).decode(b"[%b]" % run) if in_list else RAW.decode_lines(run)
         except UNREADABLE as own:
             at = int(found[1]) if (found := re.search(r"byte (\d+)", str(own))) else len(run)
             near = b" ".join(run[max(0, at - 60) : at + 20].split()).decode(errors="replace")
-            return InputError(f"the JSON is damaged after event {place:,}, near {near!r}. Mend it, or copy it again.")
+            raise InputError(
+                f"the JSON is damaged after event {place:,}, near {near!r}. Mend it, or copy it again."
+            ) from None
         try:
             for raw in raws:
                 place += 1
-                one.decode(raw)
-        except UNREADABLE as own:
-            error = own
-        return InputError(f"event {place:,} has a bad value: {error}. Mend or remove that event.")
+                try:
+                    events.append(one.decode(raw))
+                except UNREADABLE:
+                    events.append(salvage.salvage(self._as_object(raw), schema.Event, self._dialect.needs))
+        except UNREADABLE as error:
+            raise InputError(f"event {place:,} has a bad value: {error}. Mend or remove that event.") from None
+        return events
+
+    def _as_object(self, event: msgspec.Raw) -> bytes:
+        if not (text := bytes(event)).startswith(b"["):
+            return text
+        names = (schema.COLUMNS.get(name, "") for name in self._dialect.columns)
+        return msgspec.json.encode(dict(zip(names, salvage.ITEMS.decode(text), strict=False)))
 
     def _follow(self, events: list[schema.Event]) -> None:
         """Runs for every event of a log of gigabytes, so it keeps to local names."""
-        place, clock, sums_times = self._count, self._clock, self._dialect.sums_times
+        place, clock, sums_times = self._count, self._clock, self._dialect.time_format in SUMMED
         group, connection = None, self._connections.get(None)
         try:
             for event in events:
                 place += 1
                 time = event.time
-                if sums_times and time is not None:
-                    time = clock = clock + time
+                if time is not None:
+                    if sums_times or event.time_format:
+                        time = self._dialect.time_of(event, time, clock)
+                    clock = time
                 handler = _handler(event.name or event.type)
                 if handler is None:
-                    if event.trace is not schema.NO_DATA:
+                    if event.trace is not schema.NO_DATA and not (event.name or event.type):
                         raise InputError(f"event {place:,} is a second header. Keep each log in a file of its own.")
                     continue
                 if time is None:
-                    raise BadEventError("it has no time")
+                    if handler[2] not in UNTIMED:
+                        raise BadEventError("it has no time")
+                    if connection is None:
+                        continue  # No connection has begun that it could belong to.
+                    time = connection.now
                 if connection is None or event.group_id != group:
                     group = event.group_id
                     connection = self._connection(group, time)
@@ -186,7 +230,11 @@ class _Trace:
                     if time > connection.latest:
                         raise BadEventError(f"its time, {time:g}, is too far from the connection's first event")
                     connection.now = time
-                handler[1](connection, handler[0](event.data))
+                try:
+                    data = handler[0](event.data)
+                except UNREADABLE:
+                    data = salvage.salvage(event.data, handler[2], handler[3])
+                handler[1](connection, data)
         except (*UNREADABLE, BadEventError) as error:
             what = f"event {place:,} ({(event.name or event.type)[-40:]!r})"
             raise InputError(f"{what} has a bad value: {error}. Mend or remove that event.") from None

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Raw, Struct, defstruct
+from msgspec import Meta, Raw, Struct, defstruct, structs
 
 from searchtrace.model import limits
 
@@ -12,7 +12,9 @@ Offset = Annotated[int, Meta(ge=0, le=1 << 48)]
 Time = Annotated[float, Meta(ge=-1e17, le=1e17)]  # This also keeps out "nan".
 Amount = Annotated[float, Meta(ge=0, le=2.0**64)]  # 2^64 - 1 stands for "not set".
 Range = Annotated[list[Number], Meta(min_length=1, max_length=2)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
 NO_DATA = Raw(b"{}")
+ACK_FRAMES = {"ack", "ack_ecn", "ack_receive_timestamps", "ack_extended"}
 
 
 class Part(Struct, gc=False):
@@ -26,25 +28,20 @@ class Event(Part):
     data: Raw = NO_DATA  # Decoded once the name says what it holds
     group_id: Any = None
     trace: Raw = NO_DATA  # Only a header has this.
+    time_format: str | None = None  # These two stand in for the trace's.
+    reference_time: Time | None = None
 
 
 COLUMNS = {
     **dict.fromkeys(("time", "relative_time", "delta_time"), "time"),
     **dict.fromkeys(("event", "event_type", "name"), "name"),
-    **{name: name for name in ("data", "group_id")},
+    **{name: name for name in ("data", "group_id", "time_format", "reference_time")},
 }
 
 
 def event_as_array(columns: tuple[str, ...]) -> type:
     """An Event of the older dialect: a list, with these columns."""
-    unplaced = {
-        "time": ("time", Time | None, None),
-        "name": ("name", str, ""),
-        "type": ("type", str, ""),
-        "data": ("data", Raw, NO_DATA),
-        "group_id": ("group_id", Any, None),
-        "trace": ("trace", Raw, NO_DATA),
-    }
+    unplaced = {field.name: (field.name, field.type, field.default) for field in structs.fields(Event)}
     placed = [unplaced.pop(COLUMNS.get(name, ""), (f"unused{at}", Raw, NO_DATA)) for at, name in enumerate(columns)]
     absent = {name: default for name, _, default in unplaced.values()}
     return defstruct("Event", placed, bases=(Part,), namespace=absent, array_like=True)
@@ -98,6 +95,7 @@ class Metrics(Part):
     current_cwnd: Amount | None = None
     ssthresh: Amount | None = None
     cf_lost_packets: Count | None = None
+    state: str | None = None  # mvfst logs it here.
 
 
 class State(Part):
@@ -110,12 +108,49 @@ class Parameters(Part):
     max_ack_delay: Amount | None = None
     ack_delay_exponent: Annotated[int, Meta(ge=0, le=20)] | None = None
 
+    @property
+    def is_remote(self) -> bool:
+        return "remote" in (self.owner.lower(), self.initiator.lower())
+
+
+class Address(Part):
+    ip: str | None = None
+    port: Port | None = None
+
+
+class End(Address):
+    ip_v4: str | None = None
+    port_v4: Port | None = None
+    ip_v6: str | None = None
+    port_v6: Port | None = None
+    address_v4: Address | None = None
+    address_v6: Address | None = None
+
+    def addresses(self) -> list[Address]:
+        spellings = (
+            self.address_v4,
+            self.address_v6,
+            Address(self.ip_v4, self.port_v4),
+            Address(self.ip_v6, self.port_v6),
+        )
+        return [address for address in (*spellings, self) if address and address.ip]
+
 
 class Started(Part):
+    local: End | None = None
+    remote: End | None = None
+    # The same, in older logs
     src_ip: str | None = None
-    src_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    src_port: Port | None = None
     dst_ip: str | None = None
-    dst_port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    dst_port: Port | None = None
+
+
+class Datagram(Part):
+    """picoquic logs the peer's address here, whenever it differs from the last."""
+
+    addr_from: End | None = None
+    addr_to: End | None = None
 
 
 class Named(Part):
@@ -124,7 +159,8 @@ class Named(Part):
 
 class Clock(Part):
     time_units: str = "ms"
-    time_format: str = ""
+    time_format: str | None = None
+    reference_time: Time | None = None
 
 
 class TraceHeader(Part):
