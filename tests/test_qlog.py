@@ -250,6 +250,7 @@ def test_addresses_under_local_and_remote(spell):
 
 
 ODD = [None, True, -1, 0.5, 2**70, "", "c3000001", "nan", [], [[-1]], ["x"], {}, {"length": "x", "total": [], "ip": 1}]
+ODD += [float("nan"), float("-inf"), 'a \\" NaN', "\ud800"]
 OF_STREAM, OF_ACK = ["stream_id", "offset", "length"], ["acked_ranges", "ack_delay", "ce", "ecn_ce"]
 
 
@@ -291,7 +292,7 @@ def test_no_value_in_a_field_that_is_not_needed_changes_anything(form):
         assert found.warnings == wanted.warnings
 
 
-@pytest.mark.parametrize("odd", ODD)
+@pytest.mark.parametrize("odd", ODD, ids=ascii)
 def test_no_value_in_an_unneeded_part_of_the_header_changes_anything(odd):
     parts = {"vantage_point": {"name": odd}, "common_fields": {"reference_time": odd}}
     for header in (dict.fromkeys(("title", "vantage_point", "configuration", "common_fields"), odd), parts):
@@ -389,7 +390,8 @@ BROKEN = records(download()).replace(b'"offset": 12000, "length": 1000}]}}', b'"
         (records(FIRST_FLIGHT) + b'{"data": ' + b"[" * 100_000, "nested deeper than the limit"),
         (records(FIRST_FLIGHT) + b'{"data": ' + b"[" * 70 + b"]" * 70 + b"}", "nested deeper than the limit"),
         (BROKEN, "damaged"),
-        (document([sent(float("nan"), 0)]), "damaged after event 0, near .*NaN"),
+        (document([sent(float("nan"), 0)]), "event 1 has a bad value.*time"),
+        (document([sent(0, 0)]).replace(b"1200", b"many"), "damaged after event 0, near .*many"),
         (document(download()) * 2, "more follows"),
         (records(download()) * 2, "second header"),
         (document([[0, "transport", "packet_sent", {}]]), "event_fields"),

@@ -138,6 +138,7 @@ def _read_traces(framer: Framer, log: Log, known: list[Dialect]) -> None:
 
 
 def _header(text: bytes, kind: type[Header]) -> Header:
+    text = salvage.as_json(text)
     try:
         msgspec.json.decode(text, type=msgspec.Raw)  # Damaged JSON is more than an odd value.
         header: Header = salvage.salvage(text, kind, salvage.of_file if kind is schema.FileHeader else salvage.of_trace)
@@ -169,7 +170,7 @@ class _Trace:
         try:
             return many.decode(b"[%b]" % run) if in_list else one.decode_lines(run)
         except UNREADABLE:
-            return self._salvage(run, in_list, one)
+            return self._salvage(salvage.as_json(run), in_list, one)
 
     def _salvage(self, run: bytes, in_list: bool, one: Decoder[schema.Event]) -> list[schema.Event]:
         """Goes through the run again, event by event."""

@@ -3,6 +3,7 @@
 The `of_` functions say which those are. Records that fit never come here, so this need not be fast.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, get_args
@@ -17,6 +18,13 @@ UNREADABLE = (DecodeError, UnicodeDecodeError)
 Faults = dict[str, str]  # What is wrong, by the field's path, such as ".frames[0].offset"
 Needs = Callable[[Any], Iterator[str]]  # The paths that are used, given what could be read
 MEMBERS, ITEMS = Decoder(dict[str, Raw]), Decoder(list[Raw])
+STRING_OR_NO_NUMBER = re.compile(rb'"(?:[^"\\]|\\.)*"?|(-?(?:Infinity|inf|NaN|nan))\b')
+
+
+def as_json(text: bytes) -> bytes:
+    """Python and C write infinity and NaN as bare words, which JSON lacks. As strings they are only odd values."""
+    text = re.sub(rb"(?i)\\ud[89a-f]", rb"\\u00", text)  # msgspec refuses half of a surrogate pair.
+    return STRING_OR_NO_NUMBER.sub(lambda found: b'"%b"' % found[1] if found[1] else found[0], text)
 
 
 def salvage(text: bytes | Raw, kind: type, needs: Needs) -> Any:
