@@ -149,10 +149,44 @@ def test_a_mahimahi_trace_has_a_line_for_each_packet():
     assert list(path.series.rate_mbps.round(3).unique()) == [11.584, 5.792]
 
 
+def trace_of(times_ms):
+    np.savetxt("link", times_ms, "%d")
+    return st.PathModel.from_mahimahi("link", rtt_ms=20, queue_bytes=1e9)
+
+
+def download_s(path, segments):
+    return st.what_if(path, "none", sizes_mb=[segments * 1448 / 1e6], runs=1).table.predicted_s[0]
+
+
+def test_a_gap_in_a_mahimahi_trace_is_an_outage():
+    path = trace_of(times_ms := [*range(1, 11), *[500] * 20, 1000])
+    assert list(path.series.time_s) == [0, 0.01, 0.499, 0.5, 0.999]
+    assert list(path.series.rate_mbps) == pytest.approx([11.584, 0, 20 * 11.584, 0, 11.584])
+    path.to_mahimahi("again")
+    assert list(np.loadtxt("again")) == times_ms
+
+
+def test_a_mahimahi_trace_is_followed_however_long_the_download():
+    # A packet every 20 ms for 300 s, which is 30,000 rows, and then none until 400 s
+    path = trace_of([*range(20, 300_001, 20), 400_000])
+    assert download_s(path, 15_001 + 5_000) == pytest.approx(400 + 100, abs=0.2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_download_ends_before_the_trace_has_offered_its_packets(seed):
+    draw = np.random.default_rng(seed)
+    times_ms = 1 + draw.choice([0, 1, 4, 30, 700], draw.integers(1, 200), p=[0.4, 0.4, 0.1, 0.07, 0.03]).cumsum()
+    laps, last = divmod((segments := int(draw.integers(2, 600))) - 1, len(times_ms))
+    assert download_s(trace_of(times_ms), segments) >= (laps * times_ms[-1] + times_ms[last]) / 1000
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "one column"),
+        ("", "no times"),
+        ("# downlink\n\n  # 12 Mb/s\n", "no times"),
+        ("1700000000000\n1700000000001\n", "epoch"),
+        ("1\n1700000000001\n", "offers under 0.001 Mb/s"),
         ("1 2\n3 4\n", "one column"),
         ("1\nfast\n", "cannot be read"),
         ("5\n3\n", "entry 2 goes back"),

@@ -15,7 +15,7 @@ class Link:
         self._policer = Policer(path.token_mbps, path.bucket_bytes) if path.token_mbps > 0.0 else None
         self._queue = Queue(path.queue_bytes, path.overflow_share, path.hard_queue_bytes)
         self._aqm = CoDel() if path.codel else None
-        self._line = Line(path.rate_times_us, path.rates_mbps)
+        self._line = Line(path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us)
 
     def carry(self, size_bytes: i64, now_us: i64, chance: Chance) -> i64:
         """When the packet leaves, or NEVER if it is dropped. Luck is drawn from the stream of its own flow."""

@@ -16,9 +16,11 @@ class Bottleneck:
     """The path that all flows share. Rates and sizes count payload."""
 
     rtt_us: float
-    # Each rate holds from its time until the next one's, and the last for good.
+    # Each rate holds from its time until the next one's, and the last for good unless there are laps.
     rates_mbps: list[float]
     rate_times_us: list[float] = field(default_factory=lambda: [0.0])
+    lap_rows: i64 = 0  # So many rates at the end repeat without end. One of them must be above 0.
+    lap_us: float = 0.0  # How long they last together
     queue_bytes: i64 = NEVER
     overflow_share: float = 1.0  # Of the arrivals that find that much waiting
     hard_queue_bytes: i64 = NEVER  # From here on, all are dropped.

@@ -10,6 +10,7 @@ from searchtrace.network.chance import Chance
 from searchtrace.network.settings import NEVER
 
 SPARE_ROWS: Final = 1024  # Of packets that have left a queue. They are forgotten many at a time.
+ROUNDING_BITS: Final = 0.5  # A packet that just fits before an outage must not wait it out for a rounding error.
 CODEL_TARGET_US: Final = 5000.0
 CODEL_INTERVAL_US: Final = 100_000.0
 
@@ -59,27 +60,34 @@ class Queue:
 
 
 class Line:
-    """Sends one packet after another, at a rate that may move."""
+    """Sends one packet after another, at a rate that may move, be 0 for a while, and repeat."""
 
-    def __init__(self, times_us: list[float], rates_mbps: list[float]) -> None:
-        self._times_us, self._rates_mbps = times_us, rates_mbps
+    def __init__(self, times_us: list[float], rates_mbps: list[float], lap_rows: i64, lap_us: float) -> None:
+        self._ends_us = times_us[1:]
+        self._ends_us.append(times_us[-lap_rows] + lap_us if lap_rows else math.inf)
+        self._rates_mbps, self._lap_us, self._past_laps_us = rates_mbps, lap_us, 0.0
+        self._lap_rows: i64 = lap_rows
         self._row: i64 = -1
-        self._mbps, self._row_ends_us = 1.0, -float(NEVER)
-        self.free_us = -float(NEVER)  # When the last packet left
+        self._mbps, self._row_ends_us = 1.0, -float(NEVER)  # Of the row in which the last packet left
+        self.free_us = -float(NEVER)  # When it left
 
     def leaves_us(self, size_bytes: i64, now_us: i64) -> float:
         """When its bits would have passed, through as many changes of rate as that takes."""
         bits = 8.0 * float(size_bytes)
         # The unloaded RTT includes a packet's own time on an idle link.
         from_us = max(self.free_us, float(now_us) - bits / self._mbps)
-        while from_us + bits / self._mbps > self._row_ends_us:
+        while (self._row_ends_us - from_us) * self._mbps < bits - ROUNDING_BITS:
             if self._row_ends_us > from_us:
                 bits, from_us = bits - (self._row_ends_us - from_us) * self._mbps, self._row_ends_us
-            self._row += 1
-            self._mbps = self._rates_mbps[self._row]
-            is_last = self._row + 1 == len(self._rates_mbps)
-            self._row_ends_us = math.inf if is_last else self._times_us[self._row + 1]
+            self._next_row()
         return max(float(now_us), from_us + bits / self._mbps)
+
+    def _next_row(self) -> None:
+        self._row += 1
+        if self._row == len(self._rates_mbps):
+            self._row -= self._lap_rows
+            self._past_laps_us += self._lap_us
+        self._mbps, self._row_ends_us = self._rates_mbps[self._row], self._past_laps_us + self._ends_us[self._row]
 
 
 class CoDel:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -13,7 +14,9 @@ from searchtrace.model.errors import InputError
 from searchtrace.reading.sources.given import source_for
 
 PAYLOAD_BITS = 8 * 1448  # Of such a packet, with IPv4 and TCP timestamps
-STEP_MS = 10  # A trace that is read keeps its rate for this long, or until its next packet.
+STEP_MS = 10  # A trace that is read keeps its rate for about this long. A longer gap is an outage.
+LEAST_MBPS = 0.001  # Of its mean, as for any path
+ROUNDING_PACKETS = 1e-6  # So that the last packet before an outage is not put after it
 LINES_AT_ONCE = 1 << 16
 
 
@@ -25,12 +28,24 @@ def trace_text(edges_us: Array, mbps: Array) -> Iterator[str]:
         raise InputError(f"The trace would be past the limit of {limits.MAHIMAHI_PACKETS:,} lines. Use --series.")
     count = max(1, round(packets[-1]))
     for first in range(1, count + 1, LINES_AT_ONCE):
-        due_us = np.interp(np.arange(first, min(first + LINES_AT_ONCE, count + 1)), packets, edges_us)
+        due_us = np.interp(
+            np.arange(first, min(first + LINES_AT_ONCE, count + 1)) - ROUNDING_PACKETS, packets, edges_us
+        )
         yield "".join(f"{time_ms}\n" for time_ms in np.maximum(1, np.ceil(due_us / 1000 - 1e-6)).astype(int).tolist())
 
 
 def read_trace(file: str | os.PathLike[str]) -> tuple[Array, Array]:
     """Edges and rates, as `trace_text` takes them."""
+    time_ms = np.maximum(_times_ms(file), 1)
+    (first,) = run_starts((time_ms - 1) // STEP_MS).nonzero()  # Of each step
+    ends_ms, packets = time_ms[np.append(first[1:], len(time_ms)) - 1], np.diff(first, append=len(time_ms))
+    # An outage lasts until the millisecond of the next packet.
+    (outages,) = (time_ms[first] - np.append(0, ends_ms[:-1]) > STEP_MS).nonzero()
+    edges_us = 1000.0 * np.append(0, np.insert(ends_ms, outages, time_ms[first[outages]] - 1))
+    return edges_us, PAYLOAD_BITS * np.insert(packets, outages, 0) / np.diff(edges_us)
+
+
+def _times_ms(file: str | os.PathLike[str]) -> Array:
     source, most_bytes = source_for(file), 10 * limits.MAHIMAHI_PACKETS
     with source.open() as stream:
         data = b"".join(islice(iter(lambda: stream.read(1 << 20), b""), most_bytes >> 20))
@@ -41,15 +56,21 @@ def read_trace(file: str | os.PathLike[str]) -> tuple[Array, Array]:
     remedy = "A Mahimahi trace has one whole number of milliseconds on each line, in rising order."
     try:
         text = io.StringIO(data.decode("utf-8-sig"), None)
-        time_ms = np.loadtxt(text, np.int64, ndmin=2) if data.strip() else np.zeros((0, 0), np.int64)
+        if not re.search(r"^[^\S\n]*[^#\s]", text.getvalue(), re.MULTILINE):
+            raise InputError(f"{source.name} holds no times: it is empty, or all comments. {remedy}")
+        time_ms = np.loadtxt(text, np.int64, ndmin=2)
     except ValueError as error:
         raise InputError(f"{source.name} cannot be read: {str(error).rstrip('.')}. {remedy}") from None
-    if time_ms.shape[1] != 1 or not time_ms.size or time_ms.max() <= 0:
+    if time_ms.shape[1] != 1 or time_ms.max() <= 0:
         raise InputError(f"{source.name} does not hold one column of times. {remedy}")
     time_ms = time_ms[:, 0]
     if (bad := first_true(np.diff(time_ms, prepend=0) < 0)) is not None:
         raise InputError(f"{source.name}: entry {bad + 1:,} goes back to {time_ms[bad]}. {remedy}")
-    last = np.flatnonzero(np.roll(run_starts(np.maximum(time_ms - 1, 0) // STEP_MS), -1))  # Of each step
-    last = last[time_ms[last] > 0]
-    edges_us = 1000.0 * np.append(0, time_ms[last])
-    return edges_us, PAYLOAD_BITS * np.diff(last, prepend=-1) / np.diff(edges_us)
+    if time_ms[0] > 1000 * limits.SIMULATED_S:
+        raise InputError(
+            f"{source.name} starts at {time_ms[0]} ms, which looks like a clock's time, such as the Unix epoch's. "
+            "A Mahimahi trace counts milliseconds from its own start: subtract the first time from each."
+        )
+    if PAYLOAD_BITS * len(time_ms) / 1000 / time_ms[-1] < LEAST_MBPS:
+        raise InputError(f"{source.name} offers under {LEAST_MBPS} Mb/s in its {time_ms[-1]:,} ms. {remedy}")
+    return time_ms

@@ -15,7 +15,7 @@ BURST_FIT_ERROR = 0.04  # As a logarithm: of a steady rate that only bursts show
 ROUGH_FIT_ERROR = 0.2  # Of one that they only hinted at
 MOST_DRIFT = 0.4  # Of a varying rate, however far from where it was seen
 LATER_DRIFT = 0.15  # Of its mean, past the capture's end
-MOST_LATER_ROWS = 20_000
+LEAST_FITTED_MBPS = 1e-6  # A fit may have seen nothing delivered, and a lap must deliver something.
 UNFILLED_UP_TO = 10  # Times what the flow proved, for a rate that nothing showed
 SHARED_UP_TO = 1.5  # The same, where losses at a high load show that the flow was near its share
 # A queue that never overflowed is drawn between these many pipes: from a switch's to a cellular network's.
@@ -35,6 +35,15 @@ class Draw(NamedTuple):
     loss: float
 
 
+class Rates(NamedTuple):
+    """As in a Bottleneck, but on the path's clock."""
+
+    times_us: Array
+    mbps: Array
+    lap_rows: int = 0
+    lap_us: float = 0.0
+
+
 def make_draws(runs: int, seed: int) -> list[Draw]:
     """A Latin hypercube: even a few runs then reach both ends of everything. Each rule gets the same draws."""
     generator = np.random.default_rng(seed)
@@ -44,10 +53,11 @@ def make_draws(runs: int, seed: int) -> list[Draw]:
     return [Draw(*row) for row in zip(seeds.tolist(), *(column.tolist() for column in quantiles), strict=True)]
 
 
-def bottleneck_of(scenario: Scenario, draw: Draw, size_bytes: int) -> Bottleneck:
+def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
     path, mss_bytes = scenario.path, scenario.mss_bytes
-    times_us, mbps = _rates(path, draw, size_bytes)
+    times_us, mbps, lap_rows, lap_us = _rates(path, draw)
     link = Bottleneck(1e3 * float(path.rtt_ms or 0), mbps.tolist(), (times_us - scenario.start_us).tolist())
+    link.lap_rows, link.lap_us = lap_rows, lap_us
     if path.policer:
         link.token_mbps, link.bucket_bytes = float(path.mbps or 0), float(path.policer.bucket_bytes)
     if path.noise:
@@ -75,10 +85,10 @@ def has_hidden_queue(path: PathModel) -> bool:
     return path.kind == "unknown" and path.loss_kind == "unknown"
 
 
-def _rates(path: PathModel, draw: Draw, size_bytes: int) -> tuple[Array, Array]:
+def _rates(path: PathModel, draw: Draw) -> Rates:
     rates, least_mbps = path.rates, path.mbps_at_least or 0
     if path.kind == "varying" and rates:
-        return _varying_rates(path, draw, size_bytes)
+        return _varying_rates(path, draw)
     if path.policer:
         mbps = path.policer.link_mbps
     elif path.mbps:
@@ -87,27 +97,26 @@ def _rates(path: PathModel, draw: Draw, size_bytes: int) -> tuple[Array, Array]:
         mbps = max(least_mbps, path.mbps_hint * float(_spread(draw.rate, ROUGH_FIT_ERROR)))
     else:
         mbps = least_mbps * _between(draw.rate, 1, SHARED_UP_TO if has_hidden_queue(path) else UNFILLED_UP_TO)
-    return np.zeros(1), np.array([float(mbps)])
+    return Rates(np.zeros(1), np.array([float(mbps)]))
 
 
-def _varying_rates(path: PathModel, draw: Draw, size_bytes: int) -> tuple[Array, Array]:
+def _varying_rates(path: PathModel, draw: Draw) -> Rates:
     rates, block_us = path.rate_series(), BLOCK_ROWS * 1e3 * (path.rtt_ms or 0)
     seen_us, durations_us = rates.time_us[rates.seen], rates.durations_us
     if not len(seen_us):
-        return rates.time_us.astype(float), rates.mbps
+        return Rates(rates.time_us.astype(float), rates.mbps)
+    if path.mbps_at_least is None:  # A trace that was given starts over, as it does in Mahimahi.
+        return Rates(rates.time_us, rates.mbps, len(rates.mbps), float(durations_us.sum()))
     nearest = np.clip(seen_us.searchsorted(rates.time_us), 1, len(seen_us))
     away_us = np.minimum(*(np.abs(seen_us.take(at, mode="clip") - rates.time_us) for at in (nearest - 1, nearest)))
     mbps = rates.mbps * _spread(draw.rate, np.minimum(MOST_DRIFT, DRIFT * np.sqrt(away_us / block_us)))
 
-    # Past its end, what was seen repeats. A trace that was given starts over, as it does in Mahimahi.
-    is_fitted, rows = path.mbps_at_least is not None, np.flatnonzero(rates.seen)
-    laps = 1 + int(4 * 8 * size_bytes / max(float(rates.mbps[rows] @ durations_us[rows]), 1))
-    later = np.roll(rows, -int(draw.phase * len(rows)) * is_fitted).take(
-        np.arange(min(laps * len(rows), MOST_LATER_ROWS)), mode="wrap"
-    )
-    later_mbps = np.append(rates.mbps[later], path.mbps or 0) * _spread(draw.later_rate, LATER_DRIFT * is_fitted)
-    times_us = np.append(rates.time_us, rates.end_us + np.append(0, np.cumsum(durations_us[later])))
-    return times_us, np.maximum(np.append(mbps, later_mbps), 1e-6)
+    # Past its end, what was seen repeats.
+    lap = np.roll(rows := np.flatnonzero(rates.seen), -int(draw.phase * len(rows)))
+    mbps = np.append(mbps, rates.mbps[lap] * _spread(draw.later_rate, LATER_DRIFT))
+    lap_edges_us = np.append(0, np.cumsum(durations_us[lap]))
+    times_us = np.append(rates.time_us, rates.end_us + lap_edges_us[:-1])
+    return Rates(times_us, np.maximum(mbps, LEAST_FITTED_MBPS), len(lap), float(lap_edges_us[-1]))
 
 
 def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None:

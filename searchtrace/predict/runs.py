@@ -35,7 +35,7 @@ class Download:
         return observations_of(flow, self._simulate(flow, draw), -self.scenario.opening_us)
 
     def _simulate(self, flow: Flow, draw: Draw) -> Outcome:
-        bottleneck = bottleneck_of(self.scenario, draw, self.sizes_bytes[-1])
+        bottleneck = bottleneck_of(self.scenario, draw)
         return simulate(bottleneck, [flow], draw.seed, limits.SIMULATED_S * 10**6)[0]
 
     def _flow(self, record: bool = False) -> Flow:
