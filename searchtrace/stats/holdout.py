@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.arrays import Array
+from searchtrace.reading.sources.discover import path_key
 from searchtrace.stats.intervals import bootstrap, paired_gain, wilson
 from searchtrace.stats.predicted_costs import on_common_flows
 from searchtrace.stats.ranking import fit_of_windows, replayed
@@ -30,8 +31,15 @@ class Holdout:
     aim_gain: Interval = (math.nan,) * 3  # In what was ranked by: share gained, share of time saved or resends saved
 
 
+def _by_file(rows: pd.DataFrame) -> pd.DataFrame:
+    """In a folder's order, so that what a seed draws does not depend on the order in which files were named."""
+    places = {file: at for at, file in enumerate(sorted(rows["file"].unique(), key=path_key))}
+    return rows.sort_values("file", key=lambda files: files.map(places), kind="stable")
+
+
 def split(runs: pd.DataFrame, share: float, seed: int) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     """The tuning and the held-out rows; None with fewer than two files. A file's flows stay together."""
+    runs = _by_file(runs)
     files = replayed(runs)["file"].unique()
     if len(files) < 2:
         return None
@@ -79,7 +87,7 @@ def hold_out(
     table, aim_gain = pd.DataFrame(lines), fit_gain if rank_by == "window" else gain
     if predictions is not None:
         pair = predictions.index.isin([at for setting in settings.values() for at in _of(setting, predictions).index])
-        common = on_common_flows(predictions[pair])
+        common = on_common_flows(_by_file(predictions[pair]))
         best, default = (_of(setting, common) for setting in settings.values())
         if len(best) != len(default):  # One of them failed.
             best = default = common[:0]
