@@ -192,3 +192,13 @@ def test_two_runs_stay_apart_although_both_caught_one_ssh_session():
     assert list(st.analyze(["a.pcap", "b.pcap"], "search").table.file) == ["a.pcap", "b.pcap"]
     with pytest.raises(st.UsageError, match="does not continue"):
         st.read(["a.pcap", "b.pcap"])
+
+
+@pytest.mark.parametrize("plot", [[], ["--plot", "x.png"]])
+def test_parts_with_different_labels_are_not_joined(plot):
+    for name, packets in (("a", plain()[:40]), ("b", plain()[40:])):
+        Path(name).mkdir()
+        Path(name, "x.pcap").write_bytes(pcap(packets))
+    command = ["analyze", "a/x.pcap", "b/x.pcap", "-a", "search", "--format", "csv", *plot]
+    assert [row["file"] for row in rows_of(searchtrace(*command).stdout)] == ["a/x.pcap"]
+    assert [row["run"] for row in rows_of(searchtrace(*command, "--label", "{run}/x").stdout)] == ["a", "b"]

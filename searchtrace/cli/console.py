@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from typing import Any, Generic, NamedTuple
 
 import click
@@ -34,9 +35,17 @@ class ExitStatus:
             raise click.exceptions.Exit(1)
 
 
-def opened(files: Sequence[str], status: ExitStatus) -> Iterator[Recording]:
+def opened(files: Sequence[str], status: ExitStatus, labels: Any = None) -> Iterator[Recording]:
+    """`labels` is the pattern of --label."""
     with progress("Reading") as update:
-        return open_recordings(files, status.refuse, update)
+        return open_recordings(files, status.refuse, update, None if labels is None else partial(_labels_of, labels))
+
+
+def _labels_of(pattern: Any, names: Sequence[str]) -> list[tuple[str, ...]]:
+    from searchtrace.reading.sources.discover import Input
+    from searchtrace.run.labels import LabelPattern
+
+    return [tuple((found or {}).values()) for found in LabelPattern(pattern).apply(list(map(Input, names)))]
 
 
 class Flows(Generic[Found]):
@@ -46,7 +55,7 @@ class Flows(Generic[Found]):
         """A job that `draws` offers its flows to Pictures. So it runs in this process, and on whole captures only."""
         self.status, self._job = ExitStatus(), replace(job, past_loss=True) if draws else job
         how = {"cache": False} | how | ({"jobs": 1, "scheduler": None} if draws else {})
-        sources = list(opened(files, self.status)) if draws else files
+        sources = list(opened(files, self.status, how.get("labels"))) if draws else files
         # What a user's rule prints must not end up among the results.
         with redirect_stdout(sys.stderr), running("Working", counts=False, **how) as settings:
             self._run = Run(sources, [self._job], settings)

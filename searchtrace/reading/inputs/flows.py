@@ -1,6 +1,6 @@
 """From what a user gives to open recordings, for those who list their flows or keep them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from searchtrace.model.errors import InputError
@@ -12,6 +12,7 @@ from searchtrace.reading.sources.given import source_for
 from searchtrace.reading.sources.source import Source
 
 OnError = Callable[[InputError], None]  # Told of a bad file. If it returns, the other files go on.
+LabelsOf = Callable[[Sequence[str]], Sequence[Hashable]]  # For the files' names
 
 
 def _stop(error: InputError) -> None:
@@ -19,9 +20,9 @@ def _stop(error: InputError) -> None:
 
 
 def open_recordings(
-    given: Sequence[Any], on_error: OnError = _stop, progress: Progress | None = None
+    given: Sequence[Any], on_error: OnError = _stop, progress: Progress | None = None, labels_of: LabelsOf | None = None
 ) -> Iterator[Recording]:
-    """Each file is its own recording, unless it continues another.
+    """Each file is its own recording, unless it continues another with the same labels.
 
     To know that, all are opened before this returns. A bad file is still reported only when its turn comes.
     """
@@ -42,7 +43,7 @@ def open_recordings(
     crossings = [read[index].crossings if index in read else None for index in range(len(opened))]
     joined = [
         opened[group[0]] if len(group) == 1 else attempt(read[index].sources[0] for index in group)
-        for group in group_parts(names, crossings)
+        for group in group_parts(names, crossings, labels_of(names) if labels_of else None)
     ]
     return _in_turn(joined, on_error)
 
