@@ -3,7 +3,6 @@
 import atexit
 import io
 import os
-import signal
 import sys
 from contextlib import suppress
 
@@ -12,7 +11,7 @@ import click
 from searchtrace.cli import campaigns, captures, compare, paths, report, rules, sweep, what_if
 from searchtrace.cli.messages import complain
 from searchtrace.model.errors import SearchtraceError, UsageError
-from searchtrace.system.process import prepare_process
+from searchtrace.system.process import interrupt_when_told_to_end, prepare_process
 from searchtrace.version import __version__
 
 EXAMPLES = """\b
@@ -46,7 +45,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it cleans up as after Ctrl-C
+    interrupt_when_told_to_end()
     status: list[int] = []
     atexit.register(_leave, status)  # Registered first, so it runs after every other clean-up.
     status.append(_run())

@@ -7,6 +7,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from searchtrace.model.columns import Column, Row
 from searchtrace.present.cells import csv_line
+from searchtrace.present.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +31,8 @@ def write_lines(out: IO[str], form: str, columns: Sequence[Column], lines: Itera
             out.write((",\n" if count else "\n") + line)
         out.write("\n]\n")
     else:
-        for line in chain([csv_line(column.name for column in columns)], lines):
+        lines = chain([csv_line(column.name for column in columns)], lines)
+        for line in map(printable, lines) if out.isatty() else lines:  # JSON escapes control characters itself.
             out.write(line + "\n")
 
 

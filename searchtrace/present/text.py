@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"  # They turn the text that follows around.
+
 
 class TextTable(NamedTuple):
     caption: str
@@ -19,7 +21,7 @@ def printable(text: object) -> str:
     if str(text).isprintable():
         return str(text)
     return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") or "\u202a" <= char <= "\u202e" else char
+        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs") or char in REORDERING else char
         for char in str(text)
     )
 

@@ -6,8 +6,9 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any
 
 import loky
@@ -28,6 +29,17 @@ def _follow_parent(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A fork has the command line's handler.
     threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _blocked(name: str) -> Iterator[None]:
+    """A signal waits meanwhile. A process that is started inherits that, and so never gets it."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.Signals[name]}) if os.name == "posix" else None
+    try:
+        yield
+    finally:
+        if before is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class LocalPool:
@@ -61,15 +73,12 @@ class LocalPool:
     def _start(self, work: Callable[[], Any]) -> Future[Any]:
         """Where that is safe, a worker is a copy of this process, and so has nothing to load."""
         how = {"context": multiprocessing.get_context("fork")} if may_fork() else {"env": ONE_THREAD}
-        executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), **how)
-        # Ctrl-C is for the parent. The worker inherits this mask, which covers it while it starts.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT}) if os.name == "posix" else None
-        try:
-            future: Future[Any] = executor.submit(work)
-            self._workers.append((executor, future))
-        finally:
-            if before is not None:
-                signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        # A closed terminal and Ctrl-C are for the parent. loky's tracker of semaphores must outlive both as well.
+        with _blocked("SIGHUP"):
+            executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), **how)
+            with _blocked("SIGINT"):  # Only now, because starting that tracker unblocks it.
+                future: Future[Any] = executor.submit(work)
+                self._workers.append((executor, future))
         return future
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 import threading
 
@@ -25,6 +26,21 @@ def prepare_process() -> None:
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
             for option, setting in ((M_MMAP_THRESHOLD, 4 << 20), (M_TRIM_THRESHOLD, 64 << 20), (M_ARENA_MAX, 1)):
                 mallopt(option, setting)
+
+
+def interrupt_when_told_to_end() -> None:
+    """SIGTERM and a closed terminal then clean up as Ctrl-C does. Under nohup, the second stays ignored."""
+    terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
+
+    def hang_up(*_: object) -> None:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The shell and the kernel each send one.
+        for descriptor in terminals:  # Writing to them would fail.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, hang_up)
 
 
 def may_fork() -> bool:
