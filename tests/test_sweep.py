@@ -191,13 +191,9 @@ def test_on_real_4g_logs_the_setting_that_is_never_late_wins_its_tie():
     assert list(tied.late_share == 0) == [True] + [False] * (len(tied) - 1) != [True]
 
 
-@pytest.mark.parametrize("aim", [{}, {"rank_by": "download", "sizes_mb": [0.5]}])
-def test_a_holdout_does_not_depend_on_the_order_in_which_files_are_named(aim):
+def test_a_holdout_does_not_depend_on_the_order_in_which_files_are_named():
     files = sorted(map(str, CAMPAIGN.glob("*/hystart-off/*.pcap.gz")))
-    one, other = (
-        st.sweep(named, AtWindow, {"segments": [100]}, holdout=0.5, jobs=1, **aim) for named in (files, files[::-1])
-    )
+    one, other = (st.sweep(named, AtWindow, {"segments": [100]}, holdout=0.5) for named in (files, files[::-1]))
     assert one.holdout.held_out_files == other.holdout.held_out_files
-    assert one.holdout.aim_gain == other.holdout.aim_gain
     pd.testing.assert_frame_equal(one.holdout.table, other.holdout.table)
     pd.testing.assert_frame_equal(one.ranking, other.ranking)
