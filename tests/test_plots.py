@@ -238,3 +238,19 @@ def test_the_poster_says_what_it_could_not_simulate_or_find(runs):
     assert key(st.plot.poster(rows, "hystart")[0])[0] == "hystart (12/12)"
     with pytest.raises(st.UsageError, match="rows lack bbr"):
         st.plot.poster(rows, "bbr")
+
+
+def test_side_by_side_no_legend_is_wider_than_its_axes():
+    runs = st.batch(CAMPAIGN / "lte", labels=LABELS, jobs=1)
+    rtts = {"a wired link, with HyStart switched off in the kernel": st.analyze(FLOWS / "wired.pcap.gz")}
+    plot = st.plot
+    for row in (
+        [(plot.exit_times, runs), (plot.goodputs, runs), (plot.headroom, runs)],
+        [(plot.exit_windows, runs), (plot.triggers, runs), (plot.verdicts, runs)],
+        [(plot.measured_rtts, rtts), (plot.verdicts, runs), (plot.mean_exits, runs)],
+    ):
+        figure, axes = plt.subplots(1, 3, figsize=(7.1, 2.2), layout="constrained")
+        for ax, (draw, source) in zip(axes, row, strict=True):
+            draw(source, ax=ax)
+        figure.draw_without_rendering()
+        assert all(ax.get_legend().get_window_extent().width <= ax.bbox.width for ax in axes if ax.get_legend())

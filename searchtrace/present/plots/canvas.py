@@ -21,6 +21,7 @@ from searchtrace.system.atomic import check_writable, replacing
 
 COLUMN_INCHES = 3.4
 NARROW_INCHES = 2.5  # In a narrower panel, labels at matplotlib's usual size run into each other.
+NARROW_CHARACTERS = 32  # Of an x-axis's label, across a third of a page
 FONT_POINTS = 8
 SMALL_POINTS = 7
 TINY_POINTS = 6  # The least that publishers take
@@ -33,8 +34,10 @@ LEGEND_STYLE: dict[str, Any] = {
     "labelspacing": 0.3,
     "borderpad": 0,
 }
+LABEL_WIDTHS = (48, 36, 28, 22, 16)  # In characters: a legend's labels are wrapped at the first that fits.
 WIDE = 30  # Greatest over least. Past it, a linear axis squeezes the small values into its first 3%.
 CLEAR = {"facecolor": "white", "edgecolor": "none", "pad": 1}  # Behind text that lines may cross
+ENTRIES = "searchtrace_entries"  # Kept on a panel's legend, so that it can be made again
 FORMATS = ("png", "pdf", "svg")
 SAVING: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.hashsalt": "searchtrace"}
 
@@ -105,11 +108,20 @@ def name_kind(ax: Axes, kind: str, about: str) -> None:
     heading(ax, kind + about)
     if not is_ours(ax):
         label = ax.get_xlabel()
-        ax.set_xlabel(f"{kind} {label[:1].lower()}{label[1:]}")
-        if ax.bbox.width / ax.figure.dpi < NARROW_INCHES and float(ax.xaxis.label.get_fontsize()) > FONT_POINTS:
-            ax.tick_params(labelsize=SMALL_POINTS)
-            for text in (ax.xaxis.label, ax.yaxis.label):
-                text.set_fontsize(FONT_POINTS)
+        label = f"{kind} {label[:1].lower()}{label[1:]}"
+        ax.set_xlabel(textwrap.fill(label, NARROW_CHARACTERS) if _is_narrow(ax) else label)
+        _shrink_if_narrow(ax)
+
+
+def _is_narrow(ax: Axes) -> bool:
+    return bool(ax.bbox.width / ax.figure.dpi < NARROW_INCHES)
+
+
+def _shrink_if_narrow(ax: Axes) -> None:
+    if _is_narrow(ax) and float(ax.xaxis.label.get_fontsize()) > FONT_POINTS:
+        ax.tick_params(labelsize=SMALL_POINTS)
+        for text in (ax.xaxis.label, ax.yaxis.label):
+            text.set_fontsize(FONT_POINTS)
 
 
 def mark_predicted(drawn: Axes | Sequence[Axes]) -> None:
@@ -124,11 +136,12 @@ def mark_predicted(drawn: Axes | Sequence[Axes]) -> None:
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], note: str = "") -> None:
     """Below, so that it covers no data. A figure of ours grows to hold it, and only that has the note."""
-    handles, labels = [handle for handle, _ in entries], [literal(label, 48) for _, label in entries]
     figure = ax.figure
     if not isinstance(figure, PaperFigure) or figure.composed or figure.legends:
-        _small_legend(ax, handles, labels)
+        _shrink_if_narrow(ax)
+        _small_legend(ax, entries)
         return
+    handles, labels = [handle for handle, _ in entries], [literal(label, LABEL_WIDTHS[0]) for _, label in entries]
     longest = max(map(len, labels), default=0)
     columns = 4 if longest <= 7 else 3 if longest <= 13 else 2 if longest <= 25 else 1
     columns = 2 if (columns, len(labels)) == (3, 4) else columns
@@ -146,17 +159,31 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], note: str = "") -> N
     )
 
 
-def _small_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
-    """Under the x-axis's label, in as many columns as the panel has room for."""
+def _small_legend(ax: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
+    """Under the x-axis's label, in as many columns as the panel has room for, and wrapped if one is too wide."""
     box = ax.xaxis.get_tightbbox()
     drop_inches = max(0, ax.bbox.y0 - box.y0) / ax.figure.dpi if box else 0
     below = ax.transAxes + ScaledTranslation(0, -drop_inches, ax.figure.dpi_scale_trans)
     style: dict[str, Any] = LEGEND_STYLE | {"handlelength": 1.7, "handletextpad": 0.3, "columnspacing": 0.7}
     style |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
-    for columns in range(min(len(labels), 6), 0, -1):
+    shapes = [(columns, LABEL_WIDTHS[0]) for columns in range(min(len(entries), 6), 1, -1)]
+    for columns, width in shapes + [(1, width) for width in LABEL_WIDTHS if entries]:
+        handles, labels = [handle for handle, _ in entries], [literal(label, width) for _, label in entries]
         made = ax.legend(handles, labels, ncols=columns, fontsize=TINY_POINTS, borderaxespad=0.3, **style)
-        if made.get_window_extent().width <= 1.35 * ax.bbox.width:  # The y-axis's labels leave that much.
+        vars(made)[ENTRIES] = entries
+        if made.get_window_extent().width <= ax.bbox.width:
             return
+
+
+def refit_legends(ax: Axes) -> None:
+    """A panel's labels take room from it and from its neighbours, so a legend that did fit may no longer."""
+    figure = ax.figure.figure
+    made = [(panel, own) for panel in figure.axes if (own := panel.get_legend()) and ENTRIES in vars(own)]
+    if made and (layout := figure.get_layout_engine()):
+        layout.execute(figure)
+    for panel, own in made:
+        if own.get_window_extent().width > panel.bbox.width:
+            _small_legend(panel, vars(own)[ENTRIES])
 
 
 def log_if_wide(ax: Axes, values: Any, ratio: float = WIDE, *, y: bool = False, floor: float | None = None) -> bool:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
 from searchtrace.model.errors import UsageError
-from searchtrace.present.plots.canvas import LEGEND_STYLE, SMALL_POINTS, is_ours
+from searchtrace.present.plots.canvas import LEGEND_STYLE, SMALL_POINTS, is_ours, refit_legends
 
 LegendChoice: TypeAlias = bool | Literal["shared"]
 SHARED = "searchtrace-shared"
@@ -28,6 +28,7 @@ def place_legend(ax: Axes, choice: LegendChoice) -> None:
         own.remove()
         if choice:
             _share(ax, own)
+    refit_legends(ax)
 
 
 def _share(ax: Axes, own: Legend) -> None:
