@@ -1,6 +1,8 @@
-"""S3 and HTTP, against servers that these tests start on the loopback address. gs:// meets only a stand-in."""
+"""S3, Google Cloud Storage and HTTP, against servers that these tests start on the loopback address."""
 
 import base64
+import gzip
+import json
 import logging
 import os
 import pickle
@@ -17,8 +19,9 @@ from kit.archives import FIRST, RUNS, SECOND, THIRD, ThisProcess, batch, errors,
 from kit.commands import CAMPAIGN, LABELS, searchtrace
 
 import searchtrace as st
+from searchtrace.reading.sources import remote
 from searchtrace.reading.sources.discover import discover
-from searchtrace.reading.sources.url import shown
+from searchtrace.reading.sources.url import parse_url, shown
 from searchtrace.run import schedule
 from searchtrace.run.schedule import open_pool
 
@@ -220,6 +223,47 @@ def test_gs_through_a_stand_in(monkeypatch, on_disk):
     rows = batch("gs://lab/day/*.tgz", labels=LABELS)
     assert rows["file"][0] == f"gs://lab/day/a.tgz/{FIRST}"
     assert same_but_for_names(rows, on_disk)
+
+
+class Encoded(Handler):
+    """One object with Content-Encoding: gzip, served as cloud.google.com/storage/docs/transcoding describes."""
+
+    def do_GET(self):
+        data, status, headers = RUNS[FIRST], 200, {}
+        if self.path.startswith("/storage/"):
+            about = {"bucket": "lab", "name": "x.pcap", "size": str(len(data)), "contentEncoding": "gzip"}
+            data = json.dumps(about if "/o/x.pcap" in self.path else {}).encode()
+        elif "gzip" in self.headers["Accept-Encoding"] or self.path.startswith("/no-transform/"):
+            headers["Content-Encoding"] = "gzip"
+            if self.headers["Range"]:
+                first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+                data, status = data[first : last + 1], 206
+        else:
+            data = gzip.decompress(data)
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(data)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+
+@pytest.mark.parametrize("block_bytes", [10_000, remote.BLOCK_BYTES])
+@pytest.mark.parametrize("url", ["gs://lab/x.pcap", "s3://encoded/x.pcap", "{}/x.pcap", "{}/no-transform/x.pcap"])
+def test_an_object_with_a_content_encoding_is_read_whole(url, block_bytes, server, web, s3, monkeypatch):
+    monkeypatch.setattr(server, "RequestHandlerClass", Encoded)
+    monkeypatch.setattr(remote, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(remote, "PIECE_BYTES", 4096)
+    if url.startswith("gs"):  # With these settings, gcsfs asks no host but the mock.
+        monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+        monkeypatch.setenv("GCSFS_NO_TELEMETRY", "true")
+        monkeypatch.setitem(fsspec.config.conf, "gs", {"token": "anon", "endpoint_url": web})
+        pytest.importorskip("gcsfs")
+    elif url.startswith("s3"):
+        (store := fsspec.filesystem("s3")).makedirs("encoded", exist_ok=True)
+        store.pipe_file(url, RUNS[FIRST], ContentEncoding="gzip")
+    whole = gzip.decompress(RUNS[FIRST])
+    with remote.streaming(parse_url(url.format(web))) as stream:
+        assert stream.read(len(whole) + 1) == whole
 
 
 def test_a_missing_extra_is_named(monkeypatch):

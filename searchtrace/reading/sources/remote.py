@@ -31,7 +31,7 @@ ACCESS = {
 }
 
 
-def _filesystem(url: Url) -> Any:
+def _filesystem(url: Url, **options: Any) -> Any:
     if url.scheme not in LIBRARIES:
         raise InputError(f"{url.name} is a kind of URL that is not read. Use s3://, gs:// or https://, or download it.")
     if url.scheme not in WEB and url.whole != url.name:
@@ -40,7 +40,7 @@ def _filesystem(url: Url) -> Any:
         import fsspec
 
         if url.scheme not in WEB:
-            return fsspec.filesystem(url.scheme, use_listings_cache=False)
+            return fsspec.filesystem(url.scheme, use_listings_cache=False, **options)
         import aiohttp
 
         # By default a whole transfer may take only five minutes. trust_env brings in ~/.netrc and proxies.
@@ -80,9 +80,21 @@ def _cause(url: Url, error: Exception, begun: bool) -> str:
     return f"the request failed ({kind}). Check the URL and the network."
 
 
+def _open_object(url: Url) -> Any:
+    store, how = _filesystem(url), {"block_size": BLOCK_BYTES, "cache_type": "readahead"}
+    if LIBRARIES[url.scheme] != "gcsfs" or not (info := store.info(url.whole)).get("contentEncoding"):
+        return store.open(url.whole, "rb", **how)
+    from fsspec.spec import AbstractBufferedFile
+
+    # gcsfs would decode it, and cut the result at the stored size. Only data, no metadata, may use this session.
+    as_stored = _filesystem(url, session_kwargs=store.session_kwargs | {"auto_decompress": False})
+    return AbstractBufferedFile(as_stored, url.whole, "rb", size=info["size"], **how)
+
+
 def _open(url: Url) -> Any:
+    """The bytes as they are stored, whatever their Content-Encoding."""
     if url.scheme not in WEB:
-        return _filesystem(url).open(url.whole, "rb", block_size=BLOCK_BYTES, cache_type="readahead")
+        return _open_object(url)
     # One plain GET: a signature holds for no HEAD, and not every server has ranges. Any size spares fsspec asking.
     address = quote(url.whole.partition("#")[0], safe="%/:?@[]!$&'()*+,;=")
     how = {"allow_redirects": False, "headers": {"Accept-Encoding": "identity"}}
