@@ -107,6 +107,23 @@ def test_a_capture_at_the_receiver_of_a_very_short_path_is_refused(rtt_us, near_
         analyze(pcap(behind(frames, delay_us=rtt_us - near_us), 101))
 
 
+@pytest.mark.parametrize(("rtt_us", "near_us"), [(1200, 200), (2000, 500), (20_000, 100)])
+@pytest.mark.parametrize("held_us", [0, 8000, 300_000])
+def test_a_slow_answer_to_the_syn_does_not_hide_that_a_capture_is_the_receivers(rtt_us, near_us, held_us):
+    """The sender connects, and its peer must first ask for its address."""
+    options = handshake()[0].options
+    opening = [
+        Seg(-rtt_us - held_us, True, 0, ack=0, flags="S", options=options),
+        Seg(0, False, 0, flags="SA", options=options),
+        Seg(1, True),
+    ]
+    data = download(rtt_us=rtt_us, service_us=near_us, receive_window=4, segments=300, start_us=2)
+    frames = ip_frames(opening + data)
+    assert "not-sender-side" not in codes(analyze(pcap(frames, 101)))
+    with pytest.raises(st.UnfitError, match="at the receiver"):
+        analyze(pcap(behind(frames, delay_us=rtt_us - near_us), 101))
+
+
 @pytest.mark.parametrize("burst", [1, 5], ids=["single", "offload"])
 def test_resends_for_a_smaller_mtu_are_no_loss(burst):
     """The first flight goes out in 1250-byte segments, and comes back as ICMP after 2 ms."""
@@ -117,6 +134,34 @@ def test_resends_for_a_smaller_mtu_are_no_loss(burst):
     assert (row.mss_bytes, row.warnings, row.exact) == (1000, "path-mtu", False)
     assert row.first_loss_s == pytest.approx(clean.first_loss_s + 0.002)
     assert (row.status, row.resent_packets) == ("exited", 11)
+
+
+def too_large(size, count, us=0, first_byte=1):
+    return [Seg(us, True, first_byte + size * number, size) for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    "flights",
+    [too_large(1250, 7), too_large(1250, 1), too_large(1250, 8) + too_large(1100, 9, us=1000)],
+    ids=["a resend is filled up with new data", "one segment was out", "two hops"],
+)
+def test_however_the_smaller_segments_fall_they_are_no_loss(flights):
+    row = st.analyze(capture(handshake(50_000, mss=1250) + flights + download(start_us=2000))).table.iloc[0]
+    clean = st.analyze(capture(connection())).table.iloc[0]
+    assert (row.mss_bytes, row.first_loss_s) == (1000, pytest.approx(clean.first_loss_s + 0.002))
+
+
+@pytest.mark.parametrize("falls_before", [False, True])
+def test_an_mtu_that_falls_after_data_has_arrived_leaves_the_earlier_segments_whole(falls_before):
+    """Ten segments of 1250 bytes arrive, which makes the window 20. The next flight is too large."""
+    segs = handshake(50_000, mss=1400 if falls_before else 1250) + too_large(1400, 8) * falls_before
+    segs += too_large(1250, 10, us=1000) + [Seg(51_000, False, ack=1 + 1250 * n) for n in range(1, 11)]
+    segs += too_large(1250, 7, 51_000, 12_501) + download(start_us=53_000, first_byte=12_501)
+    flow = st.read(capture(segs)).flow()
+    row, clean = flow.replay("search").table.iloc[0], st.analyze(capture(connection())).table.iloc[0]
+    zero_s = 0 if falls_before else 0.001
+    assert (row.mss_bytes, row.first_loss_s) == (1000, pytest.approx(clean.first_loss_s + 0.053 - zero_s))
+    assert flow.acks.cwnd_segments[flow.acks.acked_bytes == 12_500].item() == 19
 
 
 def test_a_smaller_mtu_keeps_the_window():

@@ -24,8 +24,8 @@ CODES = {
         "Turn timestamps on (net.ipv4.tcp_timestamps=1), or put the shaper on another machine or namespace.",
     ),
     "path-mtu": (
-        "The first segments were too large for the path and were resent in smaller ones. That is not counted as a "
-        "loss, but the first round is only approximated.",
+        "Segments were too large for the path and were resent in smaller ones. That is not counted as a "
+        "loss, but that round is only approximated.",
         "Set the sender's MTU to the path's, or clamp the MSS.",
     ),
     "no-handshake": (
@@ -50,8 +50,8 @@ CODES = {
         "Raise the receiver's buffer (Linux: net.ipv4.tcp_rmem) to several bandwidth-delay products.",
     ),
     "sender-limited": (
-        "The application or the send buffer held growth back. The plateau is not the path's capacity.",
-        "Send without pauses, and raise the send buffer (Linux: net.ipv4.tcp_wmem).",
+        "The application, the send buffer or a rate limit held growth back. The plateau is not the path's capacity.",
+        "Send without pauses or a limit (iperf3 --fq-rate), and raise the send buffer (Linux: net.ipv4.tcp_wmem).",
     ),
     "slow-growth": (
         "The sender's window grows exponentially, but does not double each round as Linux's does.",

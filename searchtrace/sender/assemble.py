@@ -9,7 +9,7 @@ from searchtrace.model.deliveries import thin_deliveries
 from searchtrace.model.notices import CODES, Notice
 from searchtrace.model.observations import AckColumns, Observations, Sending
 from searchtrace.model.trace import SenderExit, SlowStartEnd, Trace, Transfer
-from searchtrace.sender.bbr import own_full_pipe, paces_like_bbr, startup_shown_until
+from searchtrace.sender.bbr import own_full_pipe, pacing_of, startup_shown_until
 from searchtrace.sender.evidence import logged_flight
 from searchtrace.sender.flight import Flight
 from searchtrace.sender.growth import Growth, judge_growth
@@ -30,7 +30,8 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
     if seen.acks:
         acks = seen.acks if past_loss else _until_loss(seen, seen.acks)
         rates = rate_columns(seen, acks)
-        is_bbr = paces_like_bbr(seen, rates)
+        pacing = pacing_of(seen, rates)
+        is_bbr = pacing == "bbr"
         if is_bbr and acks is not seen.acks:
             acks, rates = seen.acks, rate_columns(seen, seen.acks)
         eightfold_srtt = smooth_rtt(acks.srtt_input_us, seen.handshake_rtt_us)
@@ -43,7 +44,7 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
         sampled = acks.rtt_us > 0
         rows = _rows(columns | seen.stated, sampled)
         if growth:
-            end, sender, of_sender = own_exit(seen, flight, growth, rows, is_bbr)
+            end, sender, of_sender = own_exit(seen, flight, growth, rows, pacing)
         end = _in_rows(end, sampled)
         if is_bbr:
             shown = _in_rows(startup_shown_until(seen, acks, columns["srtt_us"], end), sampled)

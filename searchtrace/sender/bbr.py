@@ -1,5 +1,7 @@
 """Recognising a BBR sender by its pacing, and how long its ACKs can show its startup."""
 
+from typing import Literal
+
 import numpy as np
 
 from searchtrace.model.arrays import Array, first_true, head, previous
@@ -10,25 +12,31 @@ from searchtrace.sender.pacing import pace_ratios
 from searchtrace.sender.rates import rate_columns
 from searchtrace.sender.replay import AckStream, replay
 
+Pacing = Literal["bbr", "bbr-3", "other"]
+
 TOLERANCE = 0.03  # Paced CUBIC is 9% or more away, and differs from round to round.
+VERSION_3_GAPS = 2.885 / 2.77  # Its gain is lower, so its gaps are this much longer.
 SURE_ROUNDS = 3
 EARLY_ROUNDS = 5  # Later, any sender may happen to run steadily at that share of its best rate.
 MIN_RTT_LIFE_US = 10_000_000  # When its least RTT is this old, BBR breaks off to measure it again.
 
 
-def paces_like_bbr(seen: Observations, rates: dict[str, Array]) -> bool:
+def pacing_of(seen: Observations, rates: dict[str, Array]) -> Pacing:
     """Whether its bursts were spaced at BBR's gain over the best delivery rate, in several early rounds.
 
     `rates` are the rate columns of its first ACKs, however many.
     """
     if seen.acks is None or seen.opening is None:
-        return seen.states_bbr
+        return "bbr" if seen.states_bbr else "other"
     if len(rates["round"]) < (count := int(seen.opening.acks_before[-1])):
         rates = rate_columns(seen, head(seen.acks, count))
     first_rtt_us = seen.handshake_rtt_us or int(seen.acks.rtt_us[seen.acks.rtt_us > 0][0])
     window = seen.sending.initial_window if seen.sending else INITIAL_WINDOW
     ratios = pace_ratios(seen.opening, rates, window / first_rtt_us, seen.flow.mss_bytes)[:EARLY_ROUNDS]
-    return sum(abs(ratio - 1) <= TOLERANCE for ratio in ratios) >= SURE_ROUNDS
+    near = [ratio for ratio in ratios if 1 - TOLERANCE <= ratio <= VERSION_3_GAPS + TOLERANCE]
+    if len(near) < SURE_ROUNDS:
+        return "other"
+    return "bbr" if np.median(near) < (1 + VERSION_3_GAPS) / 2 else "bbr-3"
 
 
 def own_full_pipe(rows: Array, mss_bytes: int, shown: SlowStartEnd) -> SlowStartEnd:

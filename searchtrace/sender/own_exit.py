@@ -6,15 +6,18 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Observations
 from searchtrace.model.trace import BBR, NO_RULE, SenderExit, SlowStartEnd
+from searchtrace.sender.bbr import Pacing
 from searchtrace.sender.candidates import Evidence, Fit, fitting_rules, slack
+from searchtrace.sender.ceilings import AMPLE_ROUNDS, RATE_ROUNDS, Shortfall
 from searchtrace.sender.evidence import paces_as_in_slow_start
-from searchtrace.sender.flight import Flight
+from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import Growth
 
 # Where no rule explains it, the sender's own exit is known only roughly. The replay goes on for this long.
 EXIT_MARGIN_RTTS = 0.25
 # Bunched ACKs and pacing leave a flight short of its window for up to about this long.
 LAG_RTTS = 0.5
+PACES_AS = {"bbr": "It paces as BBR does.", "bbr-3": "It paces as BBR version 3 does, which is not modelled."}
 
 
 class Ending(NamedTuple):
@@ -23,7 +26,7 @@ class Ending(NamedTuple):
     notices: list[Notice]
 
 
-def own_exit(seen: Observations, flight: Flight, growth: Growth, rows: Array, is_bbr: bool) -> Ending:
+def own_exit(seen: Observations, flight: Flight, growth: Growth, rows: Array, pacing: Pacing) -> Ending:
     """`rows` are the Trace's ACKs, with the window of plain slow start."""
     assert seen.acks
     assert seen.sending
@@ -39,12 +42,18 @@ def own_exit(seen: Observations, flight: Flight, growth: Growth, rows: Array, is
     at_window, min_rtt_us = seen.sending.at_receive_window[:count], int(rows["rtt_us"].min())
     evidence = Evidence(flight, shown, growth.windows, at_window, growth.last_filled, growth.stop, min_rtt_us)
     if left_at is None and not _ends_short(evidence, last_sure):
-        return Ending(seen.end, SenderExit((NO_RULE,)), growth.notices())
-    if not is_bbr and (fits := fitting_rules(evidence, rows, places, seen.flow)):
-        return _explained(seen, flight, growth, fits, places)
+        return Ending(seen.end, SenderExit(() if pacing == "bbr-3" else (NO_RULE,)), growth.notices())
+    if pacing == "other":
+        start = growth.last_filled if left_at is None else left_at
+        ceiling, sure = _ceiling(seen, Shortfall(flight, rounds(flight, start, growth.stop)), min_rtt_us)
+        if not sure and (fits := fitting_rules(evidence, rows, places, seen.flow)):
+            return _explained(seen, flight, growth, fits, places)
+        if ceiling and (sure or left_at is not None):
+            named = any(notice.code.endswith("-limited") for notice in growth.notices())
+            return Ending(seen.end, SenderExit(), growth.notices() + [Notice("sender-limited", ceiling)] * (not named))
     if left_at is None:
         return Ending(seen.end, SenderExit(), growth.notices())
-    return _unexplained(seen, evidence, growth, left_at, is_bbr)
+    return _unexplained(seen, evidence, growth, left_at, pacing)
 
 
 def bbr_exit(startup: SlowStartEnd) -> SenderExit:
@@ -59,6 +68,21 @@ def _ends_short(evidence: Evidence, last_sure: int) -> bool:
         return False
     window = evidence.plain[last]
     return bool(evidence.shown[last_sure : last + 1].max() < window - 2 * slack(window))
+
+
+def _ceiling(seen: Observations, shortfall: Shortfall, min_rtt_us: int) -> tuple[str | None, bool]:
+    """What else may have held the flight, and whether that lasted long enough to overrule a rule that fits."""
+    assert seen.sending
+    time_us = shortfall.flight.time_us
+    first = int(time_us.searchsorted(seen.sending.bulk_start_us, "right"))
+    since = f"From {time_us[shortfall.edges[0]] / 1e6:.3g} s"
+    if mbps := shortfall.fixed_rate_mbps(first, seen.flow.mss_bytes, min_rtt_us):
+        detail = f"{since} it sent at a fixed {mbps:.3g} Mb/s, as under a pacing limit or behind a slow interface."
+        return detail, shortfall.whole_rounds >= RATE_ROUNDS
+    if segments := shortfall.fixed_flight_segments():
+        detail = f"{since} its flight stayed at {segments:,} segments, where a congestion window would have grown."
+        return detail, shortfall.whole_rounds >= AMPLE_ROUNDS
+    return None, False
 
 
 def _explained(seen: Observations, flight: Flight, growth: Growth, fits: list[Fit], places: Array) -> Ending:
@@ -79,7 +103,7 @@ def _explained(seen: Observations, flight: Flight, growth: Growth, fits: list[Fi
     return Ending(end, sender, [*growth.notices(before=fit.departs_at), Notice("sender-left-slow-start", detail)])
 
 
-def _unexplained(seen: Observations, evidence: Evidence, growth: Growth, left_at: int, is_bbr: bool) -> Ending:
+def _unexplained(seen: Observations, evidence: Evidence, growth: Growth, left_at: int, pacing: Pacing) -> Ending:
     """`left_at` is the last ACK at which the sender was surely in slow start."""
     time_us, min_rtt_us = evidence.flight.time_us, evidence.min_rtt_us
     until_us = int(time_us[left_at] + EXIT_MARGIN_RTTS * min_rtt_us)
@@ -90,7 +114,7 @@ def _unexplained(seen: Observations, evidence: Evidence, growth: Growth, left_at
         f"{'' if seen.flow.origin.has_receive_window else 'or a receive window '}looks the same."
     )
     detail = f"It did so by {until_us / 1e6:.3g} s, with about {window:,} segments in flight. "
-    detail += "It paces as BBR does." if is_bbr else cause
+    detail += PACES_AS.get(pacing, cause)
     end = SlowStartEnd("sender-exit", until_us, int(time_us.searchsorted(until_us, "right")))
     notices = [*growth.notices(), Notice("sender-left-slow-start", detail)]
     return Ending(end, SenderExit((), int(time_us[left_at]), window), notices)

@@ -49,10 +49,11 @@ def _first_covering(low: Array, high: Array, when: Array, count: int, never: int
     return first
 
 
-def recut_ends(traffic: SendsAndAcks, ends: Array, mss_bytes: int) -> Array:
+def recut_ends(traffic: SendsAndAcks, ends: Array) -> Array:
     """Data that was too large for the path counts in the pieces in which it was sent again."""
     sends = Arrays(traffic.sends)
-    for low, high in zip(sends.start[sends.refit], sends.end[sends.refit], strict=True):
+    for i in np.flatnonzero(sends.refit):
+        low, high, mss_bytes = sends.start[i], sends.end[i], sends.fitted_mss_bytes[i]
         ends = np.union1d(ends[(ends <= low) | (ends >= high)], [*range(low + mss_bytes, high, mss_bytes), high])
     return ends
 
@@ -61,6 +62,7 @@ def awaiting_refit(traffic: SendsAndAcks, segments: Arrays, resent_before: Array
     """For each ACK, the segments that were too large. They have left the network, until they are sent again."""
     sends, never = Arrays(traffic.sends), len(traffic.acks.acked)
     too_large = (resent_before < never) & (segments.end <= sends.end[sends.refit].max())
-    due = np.arange(never) >= resent_before[too_large].min()
-    gone: Array = due * (too_large.sum() - np.sort(resent_before[too_large]).searchsorted(np.arange(never), "right"))
+    again = resent_before[too_large]
+    since = np.clip(Arrays(traffic.acks).sent.searchsorted(segments.end[too_large]), again.min(), again)
+    gone: Array = np.cumsum(np.bincount(since, minlength=never) - np.bincount(again, minlength=never))
     return gone

@@ -27,11 +27,12 @@ class Segments:
 def split(traffic: SendsAndAcks, mss_bytes: i64) -> Segments:
     sends, segments = traffic.sends, Segments(len(traffic.sends.end))
     for i in range(len(sends.end)):
+        piece_bytes = sends.fitted_mss_bytes[i] if len(sends.fitted_mss_bytes) else mss_bytes
         start = max(sends.start[i], sends.highest_before[i])
-        segments.add_pieces(sends.highest_before[i], start, i, True, mss_bytes)
-        segments.add_pieces(start, sends.end[i], i, False, mss_bytes)
+        segments.add_pieces(sends.highest_before[i], start, i, True, piece_bytes)
+        segments.add_pieces(start, sends.end[i], i, False, piece_bytes)
     if True in sends.refit:
-        return _recut(segments, ints(recut_ends(traffic, int_array(segments.end), mss_bytes)))
+        return _recut(segments, ints(recut_ends(traffic, int_array(segments.end))))
     return segments
 
 

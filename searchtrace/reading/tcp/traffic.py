@@ -20,6 +20,7 @@ class Sends:
         self.resent = vec[bool](capacity=most)
         self.ends_short = vec[bool]()  # Its last segment is not full.
         self.refit = vec[bool]()  # Resent only because the first copy was too large for the path
+        self.fitted_mss_bytes = vec[i64]()  # The MSS as each was sent; empty if it never fell
         self.resends: i64 = 0
         self.holes: i64 = 0  # Sends that begin past all that was sent before
 
@@ -41,6 +42,7 @@ class Sends:
             some.add(self.position[i], self.start[i], self.end[i], self.highest_before[i])
         some.frame, some.time_us, some.tsval = self.frame[:count], self.time_us[:count], self.tsval[:count]
         some.ends_short, some.refit = self.ends_short[:count], self.refit[:count]
+        some.fitted_mss_bytes = self.fitted_mss_bytes[:count]
         return some
 
 

@@ -17,6 +17,7 @@ from searchtrace.reading.tcp.traffic import SendsAndAcks
 
 FAR_SHARE = 0.1  # Of the RTT. The sender's own answer never takes this long, unless the path is very short.
 SHORT_PATH_US = 1000
+HELD_UP = 2  # A handshake this many times slower than the usual ACK waited for ARP, or for a radio to wake.
 
 
 class Vantage(NamedTuple):
@@ -31,7 +32,10 @@ def judge_vantage(wire: Wire, traffic: SendsAndAcks, shake: Handshake, sound_clo
         return Vantage(None, None, ())
     packets, from_sender = wire.packets, wire.from_sender
     upstream_us, nearest_us = shake.upstream_us or 0, int(near_us.min())
-    whole_us = upstream_us + (nearest_us if shake.downstream_us is None else shake.downstream_us)
+    downstream_us = nearest_us if shake.downstream_us is None else shake.downstream_us
+    if downstream_us > HELD_UP * (usual_us := int(median(near_us))):
+        downstream_us = usual_us
+    whole_us = upstream_us + downstream_us
     far = upstream_us > FAR_SHARE * max(whole_us, nearest_us)
     unfit = _at_receiver(packets, from_sender, near_us, upstream_us, whole_us) if far else None
     sound_clock = sound_clock and not coarse_tick_us(packets["time_ns"], whole_us)
@@ -65,6 +69,8 @@ def _at_receiver(
     near = usual_us < whole_us / 4 or soonest_us < whole_us / 10
     if whole_us < SHORT_PATH_US:  # A host's own answer is then much of the RTT, so ask only which end is nearer.
         near = upstream_us > max(2 * soonest_us, PROMPT_US) or (upstream_us > soonest_us and (near or theirs > ours))
+    elif soonest_us < SHORT_PATH_US:  # No more than a host and its own link can take
+        near = near or upstream_us > 2 * soonest_us
     if marked_in or (near and upstream_us > downstream_us):
         seen = f"Data is acknowledged after {usual_us / 1e3:.3g} ms, on a path of {whole_us / 1e3:.3g} ms."
         return Notice("not-sender-side", seen)
