@@ -142,7 +142,7 @@ def test_doubling_every_second_round_is_slow_start(rounds):
 
 
 def test_such_a_sender_leaves_slow_start_when_its_flight_grows_as_in_avoidance():
-    row = row_of(flow_of(handshake() + flights(EVERY_OTHER[:9] + [161, 162, 163, 164, 165, 166])))
+    row = row_of(flow_of(handshake() + flights([*EVERY_OTHER[:9], *range(161, 167)])))
     assert row.valid_until_reason == "sender-exit"
     assert 0.75 <= row.valid_until_s <= 1.05  # The flight is first 160 in round 8.
 
