@@ -52,3 +52,9 @@ def test_a_response_starts_at_its_time_or_after_the_last_one():
     (outcome,) = simulate(Bottleneck(100_000.0, [INSTANT]), [flow(*responses)], 1)
     assert outcome.started_us == [0, 50_000, 180_000]
     assert outcome.ended_us == [100_000, 150_000, 280_000]
+
+
+def test_a_shaper_passes_its_burst_and_then_one_segment_a_millisecond():
+    link = Bottleneck(40_000.0, [ONE_SEGMENT_A_MS], burst_bytes=4.0 * MSS)
+    (outcome,) = simulate(link, [flow(Response(7), Response(7, after_us=10**5))], 1)
+    assert [ack.rtt_us for ack in outcome.acks] == pytest.approx([*[40_000] * 4, 41_000, 42_000, 43_000] * 2, abs=1)

@@ -174,6 +174,7 @@ PATH = _declare(
     ("reason", str, "", "The evidence"),
     ("warnings", str, "", "The flow's warning codes, joined by ;"),
     PROTOCOL,
+    ("policer_bytes", int, "bytes", "The payload that a policer's full bucket lets through; empty with no policer"),
 )
 RATES = _declare(
     ("time_s", float, "s", "When data passed the bottleneck: its ACK's arrival less the unloaded RTT"),

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from searchtrace.model.arrays import Array, first_true
-from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW
+from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, SEND_ROW
 from searchtrace.model.notices import ABOUT_THE_SENDER, Notice
 from searchtrace.model.progress import PROGRESS_ROW
 
@@ -121,6 +121,7 @@ class Transfer:
     resent_us: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # Within the part that has ACKs
     deliveries: Array = field(default_factory=lambda: np.zeros(0, DELIVERY_ROW))  # Likewise, and thinned
     drops: Array = field(default_factory=lambda: np.zeros(0, DROP_ROW))
+    sends: Array = field(default_factory=lambda: np.zeros(0, SEND_ROW))  # With drops, if the input has them
     receive_window_bytes: int | None = None  # The most that the receiver would offer
     stated_path: StatedPath | None = None
     early_rtt_us: int | None = None  # The least sample before time zero, which QUIC counts (RFC 9002, 5.2)
@@ -152,6 +153,7 @@ class Trace(FlowFacts):
     sender: SenderExit = field(default_factory=SenderExit)
     sender_is_bbr: bool = False  # It paces as BBR version 1 does in startup.
     bbr_end: SlowStartEnd | None = None  # Of such a sender's startup. It has a window if the full-pipe test ended it.
+    companions: tuple["Trace", ...] = ()  # The flows of the same capture that ran to the same client meanwhile
 
     def __post_init__(self) -> None:
         self.acks.flags.writeable = False

@@ -4,7 +4,7 @@ from mypy_extensions import i64
 
 from searchtrace.network.chance import Chance
 from searchtrace.network.settings import NEVER, Bottleneck
-from searchtrace.network.stages import CoDel, Line, Policer, Queue
+from searchtrace.network.stages import CoDel, Line, Policer, Queue, Shaper
 
 
 class Link:
@@ -16,6 +16,8 @@ class Link:
         self._queue = Queue(path.queue_bytes, path.overflow_share, path.hard_queue_bytes)
         self._aqm = CoDel() if path.codel else None
         self._line = Line(path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us)
+        if path.burst_bytes > 0.0:
+            self._line = Shaper(path.rates_mbps[0], path.burst_bytes)
 
     def carry(self, size_bytes: i64, now_us: i64, chance: Chance) -> i64:
         """When the packet leaves, or NEVER if it is dropped. Luck is drawn from the stream of its own flow."""
@@ -28,6 +30,6 @@ class Link:
         left_us = self._line.leaves_us(size_bytes, now_us)
         if self._aqm is not None and self._aqm.drops(left_us, left_us - float(now_us)):
             return NEVER
-        self._line.free_us = left_us
+        self._line.take(size_bytes, left_us)
         self._queue.add(size_bytes, i64(left_us))
         return i64(left_us)

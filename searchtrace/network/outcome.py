@@ -23,6 +23,7 @@ class Outcome:
         self.first_lost_sent_us: i64 = -1
         # If recording
         self.acks: list[Ack] = []
+        self.sent_us: list[int] = []
         self.resent_us: list[int] = []
         self.dropped_us: list[int] = []
         self.acks_in_slow_start: i64 = -1

@@ -69,18 +69,22 @@ class Line:
         self._lap_rows: i64 = lap_rows
         self._row: i64 = -1
         self._mbps, self._row_ends_us = 1.0, -float(NEVER)  # Of the row in which the last packet left
-        self.free_us = -float(NEVER)  # When it left
+        self._free_us = -float(NEVER)  # When it left
 
     def leaves_us(self, size_bytes: i64, now_us: i64) -> float:
         """When its bits would have passed, through as many changes of rate as that takes."""
         bits = 8.0 * float(size_bytes)
         # The unloaded RTT includes a packet's own time on an idle link.
-        from_us = max(self.free_us, float(now_us) - bits / self._mbps)
+        from_us = max(self._free_us, float(now_us) - bits / self._mbps)
         while (self._row_ends_us - from_us) * self._mbps < bits - ROUNDING_BITS:
             if self._row_ends_us > from_us:
                 bits, from_us = bits - (self._row_ends_us - from_us) * self._mbps, self._row_ends_us
             self._next_row()
         return max(float(now_us), from_us + bits / self._mbps)
+
+    def take(self, size_bytes: i64, left_us: float) -> None:
+        """The packet was not dropped after all, and leaves then."""
+        self._free_us = left_us
 
     def _next_row(self) -> None:
         self._row += 1
@@ -88,6 +92,24 @@ class Line:
             self._row -= self._lap_rows
             self._past_laps_us += self._lap_us
         self._mbps, self._row_ends_us = self._rates_mbps[self._row], self._past_laps_us + self._ends_us[self._row]
+
+
+class Shaper(Line):
+    """A token bucket that delays what it cannot pay for."""
+
+    def __init__(self, mbps: float, burst_bytes: float) -> None:
+        super().__init__([0.0], [mbps], 0, 0.0)
+        self._us_a_byte, self._burst_us = 8.0 / mbps, 8.0 * burst_bytes / mbps
+        self._empty_us = -float(NEVER)  # It holds the tokens earned since then, up to a burst.
+
+    def leaves_us(self, size_bytes: i64, now_us: i64) -> float:
+        return max(float(now_us), self._paid_us(size_bytes, float(now_us)))
+
+    def take(self, size_bytes: i64, left_us: float) -> None:
+        self._empty_us = self._paid_us(size_bytes, left_us)
+
+    def _paid_us(self, size_bytes: i64, now_us: float) -> float:
+        return max(self._empty_us, now_us - self._burst_us) + float(size_bytes) * self._us_a_byte
 
 
 class CoDel:

@@ -111,6 +111,8 @@ class Transmitter:
 
     def _transmit(self, segment: Segment, now_us: i64) -> None:
         self._board.on_send(segment, now_us)
+        if self._record:
+            self._outcome.sent_us.append(now_us)
         if self._route.send(segment, self._controller.mss_bytes, now_us):
             return
         self._outcome.dropped += 1

@@ -26,7 +26,7 @@ class PathEstimate:
 
     @property
     def source(self) -> Literal["estimated", "varying", "policed", "given"] | None:
-        if self.given or self.model.kind == "unknown":
+        if self.given or self.model.kind == "unknown" or self.model.mbps is None:
             return "given" if self.given else None
         return "estimated" if self.model.kind == "steady" else self.model.kind
 

@@ -1,115 +1,211 @@
-"""Why segments were lost, from how much was waiting at the bottleneck when each was sent."""
+"""Why segments were lost. Each cause is a candidate, and `evidence.py` scores it on the recorded sends."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.model.arrays import Array, previous
-from searchtrace.path.model import LossKind
-from searchtrace.path.queue import QueueModel
+from searchtrace.model.arrays import Array, median
+from searchtrace.model.changed import changed
+from searchtrace.network.stages import CODEL_INTERVAL_US, CODEL_TARGET_US, CoDel
+from searchtrace.path import evidence
+from searchtrace.path.evidence import NEAR_TIE, NEARLY, Explanation
+from searchtrace.path.limiter import Limiter, find_limiter
+from searchtrace.path.line import Line
+from searchtrace.path.model import PathModel, Policer, Tie
+from searchtrace.path.queue import PROBE
+from searchtrace.path.sends import Sends
+from searchtrace.path.series import one_rate
+from searchtrace.path.unloaded import NOISE_SPREADS
 
-DENSE_LOST, DENSE_SHARE = 10, 0.05  # So many within a round, and such a share of it, are no accident.
-NEARLY = 0.7  # One queue overflows at about the same level each time; bursts and other flows move it.
-FULL_SHARE, FULL_SEGMENTS = 0.05, 3  # A queue is at its top if it never grew by more than both.
-CODEL_TARGET_US, CODEL_INTERVAL_US = 5000, 100_000  # RFC 8289's defaults. Other AQMs allow more delay.
-CODEL_WITHIN = 0.2  # Of its interval
-AQM_ACTS_WITHIN_US = 5 * CODEL_INTERVAL_US
-LEAST_EVENTS = 5  # To tell chance from cause
-RANDOM_LOST = 3  # Segments in an event, on average. Larger bursts have a cause.
-CHANCE_SPREADS = 2  # Standard errors
+EARLY_FROM = 0.3  # Of the top of a queue that begins to drop a share before that. RED is usually set to a third.
+# A level is blurred by errors in the rate, and by offload and delayed ACKs.
+CLEARLY_PAST, SLACK_SEGMENTS = 1.1, 4
+WELL_EXPLAINED = 0.5  # Of the score of chance alone. Both are negative.
+TAIL_SHARE = 0.1  # A queue that drops a smaller share of what finds it over its level drops early. RED stops there.
+CODEL_ACTS_WITHIN_US = 2 * CODEL_INTERVAL_US  # Of a queue standing. It takes one, and a short dip may go unseen.
+CODEL_SLACK_US = CODEL_INTERVAL_US / 10  # Around the time at which the simulated one drops
+# The wait at a drop, over the time that the limit's size takes at its rate. It is 1 for a queue, and about a half for
+# a shaper whose burst is as large as its queue. Real policers give under 0.05.
+POLICER_WAIT = 0.2
 
 
-class Queue(NamedTuple):
-    """For each point: what its segment found at the bottleneck."""
+class Candidate(NamedTuple):
+    cause: str  # In words
+    score: float
+    strays: Array
+    model: PathModel
 
-    size_bytes: Array
+
+class _Seen(NamedTuple):
+    """What the RTTs show of the queue that each send found."""
+
     wait_us: Array
+    queue_bytes: Array
+    flight_bytes: Array
+
+
+class _Queue(NamedTuple):
+    """One view of it, for each send."""
+
+    load: Array
+    size_bytes: Array
     noise_bytes: float
-    noise_us: float  # A shorter wait may be no queue at all.
 
 
-class Losses(NamedTuple):
-    kind: LossKind
-    reason: str
-    queue_bytes: float | None = None
-    overflow_share: float = 1.0
-    random_share: float = 0.0
+def with_losses(line: Line, sends: Sends, through_bucket: Sends) -> PathModel:
+    """The line with the likeliest cause. `through_bucket` adds the sends of the other flows to the same client."""
+    seen = _seen(line, sends)
+    found = [_random(line, sends), *_codel(line, sends, seen), *_queues(line, sends, seen)]
+    # The search for a limit is slow, and needless where a steady link's own queue leaves little to explain.
+    if line.model.kind != "steady" or max(each.score for each in found) < WELL_EXPLAINED * found[0].score:
+        found += _limits(line, sends, through_bucket)
+    found.sort(key=lambda each: each.score)
+    best_of_each = {each.cause: each for each in found}.values()
+    tied = sorted((each for each in best_of_each if each.score > found[-1].score - NEAR_TIE), key=lambda e: -e.score)
+    for at, each in enumerate(tied):
+        share = evidence.random_loss(sends, each.strays, line.rtt.mean_us)
+        tied[at] = each._replace(model=changed(each.model, random_loss=share))
+    return tied[0].model if len(tied) == 1 else _undecided(line.model, tied, _runs(sends))
 
 
-class _Events(NamedTuple):
-    """The drops of one round are one event. `first` and `last` index the points sent just before them."""
-
-    first: Array
-    last: Array
-    lost: Array
-    sent_us: Array
-
-
-def explain_losses(points: QueueModel, queue: Queue, drops: Array, mss_bytes: int) -> Losses:
-    if not len(drops):
-        return Losses("none", "nothing was lost")
-    events, top_bytes = _events(points, drops), float(queue.size_bytes.max())
-    level_bytes, queued = queue.size_bytes[events.first], queue.wait_us[events.first] > queue.noise_us
-    passed = (points.bits[events.last] - points.bits[events.first]) / 8 / mss_bytes
-    dense = (events.lost >= DENSE_LOST) & (events.lost >= DENSE_SHARE * (events.lost + passed))
-    slack_bytes = max(FULL_SHARE * top_bytes, FULL_SEGMENTS * mss_bytes) + queue.noise_bytes
-    at_top = (level_bytes >= top_bytes - slack_bytes) & (top_bytes > 2 * slack_bytes)
-    # A queue that later held far more was not full, unless it filled up during those very drops.
-    peak_bytes = np.array([queue.size_bytes[a : b + 1].max() for a, b in zip(events.first, events.last, strict=True)])
-    overflow = queued & dense & (NEARLY * top_bytes <= peak_bytes + queue.noise_bytes)
-    if overflow.any():
-        overflow |= level_bytes >= NEARLY * level_bytes[overflow.argmax()]
-    elif at_top.all():  # Any one loss may fall at the top, because the sender then backs off.
-        overflow = queued
-    stray = np.flatnonzero(~overflow)
-    found = _explain_strays(points, queue, events, stray) if len(stray) else Losses("overflow", "")
-    if found.kind in ("random", "unknown"):
-        count = np.count_nonzero(~dense[stray])
-        found = found._replace(random_share=min(0.5, count * 8 * mss_bytes / points.bits[-1]))
-    if not overflow.any():
-        return found
-    at = int(overflow.argmax())
-    size_bytes = float(level_bytes[at])
-    reason = f"it overflowed at {events.sent_us[at] / 1e6:.3g} s, with {size_bytes / 1e3:,.0f} kB waiting"
-    found = found._replace(queue_bytes=size_bytes)
-    if dense[at] and queue.size_bytes[events.first[at] : events.last[at] + 1].max() > size_bytes + 2 * slack_bytes:
-        found = found._replace(overflow_share=float(events.lost[at] / (events.lost[at] + passed[at])))
-        reason += f", and above that dropped {found.overflow_share:.0%}"
-    if at:
-        return found._replace(reason=f"{found.reason}; later {reason}")
-    return found._replace(kind="overflow", reason=reason, random_share=found.random_share * (found.kind == "random"))
+def _undecided(model: PathModel, tied: list[Candidate], what: str) -> PathModel:
+    odds = np.exp([each.score - tied[0].score for each in tied])
+    ties = tuple(map(Tie, (odds / odds.sum()).tolist(), (each.model for each in tied)))
+    why = f"{what} could come from {' or '.join(each.cause for each in tied)}"
+    if any(each.model.mbps != model.mbps for each in tied):
+        model = changed(model, mbps=None, kind="unknown", rates=None, why_unknown=why)
+    return changed(model, loss_kind="unknown", reason=f"{model.reason}; {why}", ties=ties)
 
 
-def _events(points: QueueModel, drops: Array) -> _Events:
-    before = np.maximum(np.maximum.accumulate(points.sent_us).searchsorted(drops["sent_us"], "right") - 1, 0)
-    starts = np.flatnonzero(drops["sent_us"] - previous(drops["sent_us"].astype(float), -np.inf) > points.rtt_us.min())
-    lasts = np.append(starts[1:], len(drops)) - 1
-    return _Events(before[starts], before[lasts], np.add.reduceat(drops["segments"], starts), drops["sent_us"][starts])
+def _seen(line: Line, sends: Sends) -> _Seen:
+    points = line.points
+    before = np.maximum(np.maximum.accumulate(points.sent_us).searchsorted(sends.time_us, "right") - 1, 0)
+    acked_bits = np.interp(sends.time_us, np.maximum.accumulate(points.time_us), points.bits, left=0)
+    flight_bytes = np.maximum(points.bits[before] - acked_bits, 0) / 8
+    model, wait_us = line.model, line.wait_us[before]
+    if model.mbps and not line.noise_us:  # One rate explains the RTTs, so it gives the wait of every send.
+        wait_us = np.maximum(sends.backlog_bytes(model.mbps) - sends.mss_bytes, 0) * 8 / model.mbps
+    return _Seen(wait_us, line.queue_bytes[before], flight_bytes)
 
 
-def _explain_strays(points: QueueModel, queue: Queue, events: _Events, stray: Array) -> Losses:
-    """Losses that a full queue does not explain."""
-    at, count = events.first[stray], len(stray)
-    above_target = queue.wait_us > max(CODEL_TARGET_US, queue.noise_us)
-    what = f"{count:,} loss event{'s' * (count > 1)}"
-    in_flight = points.bits - np.interp(points.sent_us, np.maximum.accumulate(points.time_us), points.bits, left=0)
-    by_load = _by_load(queue.wait_us, at) or _by_load(in_flight, at)
-    if above_target[at].all():
-        left_us = points.sent_us + queue.wait_us
-        stood_us = left_us - np.maximum.accumulate(np.where(above_target, left_us[0], left_us))
-        if by_load or abs(stood_us[at[0]] / CODEL_INTERVAL_US - 1) < CODEL_WITHIN:
-            return Losses("early", f"{what} came once a queue had stood, though it could hold more")
-        last_drop_us = np.append(points.sent_us[0], events.sent_us)[events.sent_us.searchsorted(points.sent_us)]
-        if np.minimum(stood_us, points.sent_us - last_drop_us).max() < AQM_ACTS_WITHIN_US and count < LEAST_EVENTS:
-            return Losses("unknown", f"{what} under a queue that was not full may be an AQM's or random")
-    if by_load:
-        return Losses("unknown", f"{what} came at a high load, as from a queue that is short or shared")
-    if queue.noise_us and (count < LEAST_EVENTS or events.lost[stray].mean() > RANDOM_LOST):
-        return Losses("unknown", f"the RTTs do not show the cause of {what}")
-    return Losses("random", f"{what} came whatever the queue held")
+def _runs(sends: Sends) -> str:
+    count = np.count_nonzero(sends.onsets)
+    return "1 loss" if count == 1 else f"{count:,} runs of losses"
 
 
-def _by_load(load: Array, at: Array) -> bool:
-    """Whether the losses fell at a higher load than chance would have it. Ranks are uniform if they are random."""
-    ranks = np.sort(load).searchsorted(load[at]) / len(load)
-    return len(at) >= LEAST_EVENTS and bool(ranks.mean() > 0.5 + CHANCE_SPREADS / np.sqrt(12 * len(at)))
+def _candidate(cause: str, found: Explanation, model: PathModel, why: str) -> Candidate:
+    return Candidate(cause, found.score, found.strays, changed(model, reason=f"{model.reason}; {why}"))
+
+
+def _random(line: Line, sends: Sends) -> Candidate:
+    model = changed(line.model, loss_kind="random")
+    return _candidate("chance", evidence.by_chance(sends), model, f"{_runs(sends)} came whatever the queue held")
+
+
+def _codel(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
+    """It drops only once a queue has stood for its interval. On a quiet link, the simulator's own says just when."""
+    left_us = sends.time_us + seen.wait_us
+
+    def stood_us(over_us: float) -> Array:
+        above = seen.wait_us > max(over_us, line.noise_us)
+        return np.asarray(left_us - np.maximum.accumulate(np.where(above, left_us[0], left_us)))
+
+    since_drop_us = left_us - np.maximum.accumulate(np.where(sends.lost, left_us, left_us[0]))
+    if np.minimum(stood_us(CODEL_TARGET_US / NEARLY), since_drop_us).max() > CODEL_ACTS_WITHIN_US:
+        return
+    drops = np.array(list(map(CoDel().drops, left_us.tolist(), seen.wait_us.tolist())))
+    nearby = left_us[drops].searchsorted([left_us - CODEL_SLACK_US, left_us + CODEL_SLACK_US])
+    why = f"{_runs(sends)} came once a queue had stood for 100 ms, as under CoDel"
+    for holds in (stood_us(NEARLY * CODEL_TARGET_US) > NEARLY * CODEL_INTERVAL_US, nearby[0] < nearby[1]):
+        yield _candidate("an AQM", evidence.by_condition(sends, holds), changed(line.model, loss_kind="early"), why)
+
+
+def _queues(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
+    """A queue holds bytes. But where others fill part of it, only the wait shows how full it is."""
+    model, waited_us = line.model, line.waited_us(sends.time_us)
+    bytes_a_us = (model.mbps or model.mbps_at_least or 0) / 8
+    noise_bytes = line.rtt.margin_us * bytes_a_us
+    views = [
+        _Queue(seen.queue_bytes, seen.queue_bytes, noise_bytes),
+        _Queue(waited_us, waited_us * bytes_a_us * bool(model.mbps), noise_bytes),
+    ]
+    if model.kind == "steady" and model.mbps:
+        backlog_bytes = sends.backlog_bytes(model.mbps) - model.burst_bytes - sends.mss_bytes
+        views.append(_Queue(backlog_bytes, backlog_bytes, 0.0))
+    for queue, nearly in product(views, (NEARLY, EARLY_FROM)):
+        if np.isfinite((found := evidence.by_load(sends, queue.load, nearly=nearly)).score):
+            candidate = _overflow(model, sends, queue, found)
+            if nearly == NEARLY or candidate.model.overflow_share < 1:
+                yield candidate
+    if model.mbps is None:
+        why = f"{_runs(sends)} came at a high load, as from a queue that is short or shared"
+        hidden = changed(model, loss_kind="unknown", hidden_queue=True)
+        yield _candidate("a full queue", evidence.by_load(sends, seen.flight_bytes), hidden, why)
+
+
+def _overflow(model: PathModel, sends: Sends, queue: _Queue, found: Explanation) -> Candidate:
+    load, queue_bytes, noise_bytes = queue
+    explained = sends.onsets & ~found.strays
+    at_level = explained & (NEARLY * load <= found.level)
+    first = int((at_level if at_level.any() else explained).argmax())
+    why = f"it overflowed at {sends.time_us[first] / 1e6:.3g} s"
+    model = changed(model, loss_kind="overflow", hidden_queue=model.mbps is None)
+    if (size_bytes := float(queue_bytes[first])) > 0:
+        model, why = changed(model, queue_bytes=size_bytes), f"{why}, with {size_bytes / 1e3:,.0f} kB waiting"
+    if queue_bytes[sends.lost].max() > CLEARLY_PAST * size_bytes + SLACK_SEGMENTS * sends.mss_bytes + noise_bytes:
+        # It went on to hold more, so it drops only a share. That is one more number.
+        above = load >= load[first]
+        share = float(sends.lost_bytes[above].sum() / (sends.lost_bytes + sends.passed_bytes)[above].sum())
+        model = changed(model, overflow_share=share, loss_kind="overflow" if share >= TAIL_SHARE else "early")
+        found = found._replace(score=found.score - evidence.NUMBER_COST)
+        why += f", and above that dropped {100 * share:.2g}%"
+    cause = "an AQM" if model.loss_kind == "early" else "a full queue"
+    if found.strays[sends.onsets.argmax()]:
+        model, why = changed(model, loss_kind="random"), f"the first loss came by chance; later {why}"
+    return _candidate(cause, found, model, why)
+
+
+def _limits(line: Line, sends: Sends, through_bucket: Sends) -> Iterator[Candidate]:
+    """The losses show a rate and a size. If nothing waits there, it is a bucket of tokens."""
+    limiter = find_limiter(through_bucket)
+    mbps = limiter.mbps
+    load = through_bucket.backlog_bytes(mbps)[through_bucket.time_us.searchsorted(sends.time_us)]
+    found = evidence.by_hard_limit(sends, load)  # On the flow's own sends, as every other candidate
+    found = found._replace(score=found.score - evidence.NUMBER_COST, level=limiter.size_bytes)
+    if not (at_limit := sends.onsets & ~found.strays).any():
+        return
+    wait_us = median(line.waited_us(sends.time_us[at_limit]))
+    waits = max(wait_us, line.rtt.spread_us) * mbps / 8 / max(found.level, 1.0)
+    is_slower = line.model.kind == "steady" and limiter.is_sharp and PROBE * mbps < (line.model.mbps or 0)
+    # A shaper's queue may be short beside its burst. But it is at its longest at the drops, and a policer's is not.
+    longest_us = float(np.sort(line.wait_us)[-len(line.wait_us) // 20])
+    queues = wait_us > max(NEARLY * longest_us, NOISE_SPREADS * line.rtt.spread_us, 2 * 8 * sends.mss_bytes / mbps)
+    if (waits < POLICER_WAIT and not queues) or is_slower:  # A queue of a faster link is not this limit.
+        yield _policer(line, sends, limiter, found, at_limit)
+    elif line.model.mbps is None and limiter.is_sharp and line.rtt.spread_us < wait_us and NEARLY * waits < 1:
+        queue_bytes = min(waits, 1.0) * found.level
+        reason = "the losses came each time that the flow was as far ahead of this rate"
+        model = changed(line.model, mbps=mbps, kind="steady", why_unknown="", mbps_hint=None, reason=reason)
+        model = changed(model, burst_bytes=found.level - queue_bytes, rates=None)
+        yield _overflow(model, sends, _Queue(load, np.full(len(load), queue_bytes), 0.0), found)
+
+
+def _policer(line: Line, sends: Sends, limiter: Limiter, found: Explanation, at_limit: Array) -> Candidate:
+    model, size_bytes = line.model, found.level
+    link_mbps = max(model.mbps or model.mbps_hint or 0, model.mbps_at_least or 0, limiter.high_mbps)
+    policer = Policer(size_bytes, link_mbps, limiter.low_mbps, limiter.high_mbps)
+    lost = f"{round(sends.lost_bytes.sum() / sends.mss_bytes):,} segments were lost with no queue"
+    reason = f"{lost}, whenever a bucket of {size_bytes / 1e3:,.0f} kB had run dry"
+    model = changed(model, kind="policed", loss_kind="policer", policer=policer, burst_bytes=0.0)
+    if limiter.is_sharp:
+        spans_us = sends.time_us[at_limit][None, [0, -1]]
+        rates = one_rate(line.points, spans_us, limiter.mbps, line.rtt)
+        rates.mbps[rates.time_us < spans_us[0, 0]] = link_mbps  # Until the bucket is first empty
+        model = changed(model, mbps=limiter.mbps, rates=rates, why_unknown="")
+    else:
+        why = "the flow never came near the policer's rate"
+        model = changed(model, mbps=None, rates=None, mbps_at_least=limiter.low_mbps, why_unknown=why)
+        reason += f"; {why}"
+    return Candidate("a policer", found.score, found.strays, changed(model, reason=reason))

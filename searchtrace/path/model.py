@@ -55,6 +55,13 @@ class DelayNoise(NamedTuple):
 class Policer(NamedTuple):
     bucket_bytes: float
     link_mbps: float  # While the bucket has tokens
+    low_mbps: float = 0.0  # The tokens' rate lies between these.
+    high_mbps: float = 0.0
+
+
+class Tie(NamedTuple):
+    share: float  # Of the likelihood of them all
+    path: "PathModel"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +91,9 @@ class PathModel:
     noise: DelayNoise | None = field(default=None, repr=False)
     mbps_hint: float | None = field(default=None, repr=False)  # What bursts suggest, where they prove nothing
     overflow_share: float = field(default=1.0, repr=False)  # Of what arrives at a queue of over queue_bytes
+    burst_bytes: float = field(default=0.0, repr=False)  # That a shaper lets through at once, after a pause
+    hidden_queue: bool = field(default=False, repr=False)  # Losses came with load, though no queue showed.
+    ties: tuple[Tie, ...] = field(default=(), repr=False)  # Paths that explain the losses about equally well
 
     def __post_init__(self) -> None:
         if self.fitted:
@@ -94,6 +104,11 @@ class PathModel:
             is_number = isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
             if not (is_number and least <= value <= most) and not (value is None and name in may_lack):
                 raise UsageError(f"{name} is {value!r}. Give {what}, from {least:g} to {most:g}.")
+
+    @property
+    def policer_bytes(self) -> float | None:
+        """The size of the policer's bucket, if the path has one."""
+        return self.policer.bucket_bytes if self.policer else None
 
     @property
     def series(self) -> "pd.DataFrame":

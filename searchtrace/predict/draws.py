@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchtrace.model.arrays import Array
+from searchtrace.model.changed import changed
 from searchtrace.network.settings import Bottleneck
 from searchtrace.path.model import PathModel
 from searchtrace.path.series import BLOCK_ROWS, DRIFT
@@ -33,6 +34,7 @@ class Draw(NamedTuple):
     later_rate: float
     queue: float
     loss: float
+    tie: float  # Which of the paths that explain the losses equally well
 
 
 class Rates(NamedTuple):
@@ -47,19 +49,25 @@ class Rates(NamedTuple):
 def make_draws(runs: int, seed: int) -> list[Draw]:
     """A Latin hypercube: even a few runs then reach both ends of everything. Each rule gets the same draws."""
     generator = np.random.default_rng(seed)
-    quantiles = [(generator.permutation(runs) + 0.5) / runs for _ in Draw._fields[1:]]
-    quantiles[0] = (quantiles[0] + generator.random()) % 1
-    seeds = generator.integers(1, 2**31 - 2, runs)
-    return [Draw(*row) for row in zip(seeds.tolist(), *(column.tolist() for column in quantiles), strict=True)]
+
+    def quantiles() -> Array:
+        return (generator.permutation(runs) + 0.5) / runs
+
+    phase, rate, later_rate, queue, loss = (quantiles() for _ in range(5))
+    phase, seeds = (phase + generator.random()) % 1, generator.integers(1, 2**31 - 2, runs)
+    columns = (seeds, phase, rate, later_rate, queue, loss, quantiles())  # A new one goes last, and moves no other.
+    return [Draw(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
 
 def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
-    path, mss_bytes = scenario.path, scenario.mss_bytes
+    path, mss_bytes = _one_of_the_ties(scenario.path, draw), scenario.mss_bytes
     times_us, mbps, lap_rows, lap_us = _rates(path, draw)
     link = Bottleneck(1e3 * float(path.rtt_ms or 0), mbps.tolist(), (times_us - scenario.start_us).tolist())
     link.lap_rows, link.lap_us = lap_rows, lap_us
-    if path.policer:
-        link.token_mbps, link.bucket_bytes = float(path.mbps or 0), float(path.policer.bucket_bytes)
+    link.burst_bytes = float(path.burst_bytes and max(path.burst_bytes, mss_bytes))
+    if policer := path.policer:
+        link.token_mbps = float(path.mbps or _between(draw.rate, policer.low_mbps, policer.high_mbps))
+        link.bucket_bytes = float(policer.bucket_bytes)
     if path.noise:
         link.noise_times_us, link.noise_us = (column.astype(float).tolist() for column in path.noise[:2])
         link.wake_us, link.noise_offset_us = path.noise.wake_us, draw.phase * link.noise_times_us[-1]
@@ -67,9 +75,17 @@ def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
         link.queue_bytes = mss_bytes * max(1, round(queue_bytes / mss_bytes))
         if path.overflow_share < 1:  # Where the queue really ends was never seen.
             link.hard_queue_bytes = mss_bytes * round(2 * max(queue_bytes, path.queue_at_least_bytes or 0) / mss_bytes)
-    link.overflow_share, link.codel = float(path.overflow_share), path.loss_kind == "early"
+    link.overflow_share = float(path.overflow_share)
+    link.codel = path.loss_kind == "early" and path.overflow_share == 1  # Any other AQM was fitted as a share.
     link.random_loss = _random_loss(path, draw, scenario.sent_segments)
     return link
+
+
+def _one_of_the_ties(path: PathModel, draw: Draw) -> PathModel:
+    if not path.ties:
+        return path
+    at = int(np.cumsum([tie.share for tie in path.ties[:-1]]).searchsorted(draw.tie))
+    return changed(path.ties[at].path, noise=path.noise)
 
 
 def _spread(quantile: float, error: float | Array) -> Array:
@@ -80,11 +96,6 @@ def _between(quantile: float, least: float, most: float) -> float:
     return float(least * (most / least) ** quantile)
 
 
-def has_hidden_queue(path: PathModel) -> bool:
-    """Losses came with load, though no queue showed: it is very short, or other flows keep it full."""
-    return path.kind == "unknown" and path.loss_kind == "unknown"
-
-
 def _rates(path: PathModel, draw: Draw) -> Rates:
     rates, least_mbps = path.rates, path.mbps_at_least or 0
     if path.kind == "varying" and rates:
@@ -93,10 +104,10 @@ def _rates(path: PathModel, draw: Draw) -> Rates:
         mbps = path.policer.link_mbps
     elif path.mbps:
         mbps = path.mbps * float(_spread(draw.rate, BURST_FIT_ERROR if rates and not rates.seen.any() else 0))
-    elif path.mbps_hint and not has_hidden_queue(path):
+    elif path.mbps_hint and not path.hidden_queue:
         mbps = max(least_mbps, path.mbps_hint * float(_spread(draw.rate, ROUGH_FIT_ERROR)))
     else:
-        mbps = least_mbps * _between(draw.rate, 1, SHARED_UP_TO if has_hidden_queue(path) else UNFILLED_UP_TO)
+        mbps = least_mbps * _between(draw.rate, 1, SHARED_UP_TO if path.hidden_queue else UNFILLED_UP_TO)
     return Rates(np.zeros(1), np.array([float(mbps)]))
 
 
@@ -124,7 +135,7 @@ def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None
     is_fitted = path.mbps_at_least is not None and path.queue_at_least_bytes != path.queue_bytes
     if path.queue_bytes:
         return path.queue_bytes * float(_spread(draw.queue, QUEUE_ERROR * is_fitted))
-    if has_hidden_queue(path):
+    if path.hidden_queue:
         return max(path.queue_at_least_bytes or 0, pipe_bytes * _between(draw.queue, *SHORT_QUEUE_PIPES))
     least_bytes = max((1 + QUEUE_ERROR) * (path.queue_at_least_bytes or 0), LEAST_QUEUE_PIPES * pipe_bytes)
     if draw.queue > 0.9:
@@ -134,7 +145,7 @@ def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None
 
 def _random_loss(path: PathModel, draw: Draw, sent_segments: int) -> float:
     """A count of n losses gives their rate only to within one part in the root of n."""
-    if not path.random_loss or has_hidden_queue(path):
+    if not path.random_loss:
         return 0.0
     error = 1 / np.sqrt(1 + path.random_loss * sent_segments) if sent_segments else 0
     return min(0.5, path.random_loss * float(_spread(draw.loss, error)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from searchtrace.model.ack import ACK_FIELDS
 from searchtrace.model.arrays import Array, first_true, previous
-from searchtrace.model.deliveries import as_drops
+from searchtrace.model.deliveries import as_drops, thin_sends
 from searchtrace.model.notices import Notice, too_little_data
 from searchtrace.model.observations import AckColumns, Observations, Sending
 from searchtrace.model.progress import AFTER_LOSS_US, thin_progress
@@ -79,6 +79,7 @@ def _transfer(flow: Flow, outcome: Outcome, fields: Fields, opened_us: int) -> T
         resent_after_loss=int(np.count_nonzero((since_loss_us >= 0) & (since_loss_us <= AFTER_LOSS_US))),
         resent_us=resent_us,
         drops=as_drops(dropped_us, np.ones_like(dropped_us)),
+        sends=thin_sends(np.array(outcome.sent_us), np.full(len(outcome.sent_us), flow.sender.mss_bytes)),
     )
 
 

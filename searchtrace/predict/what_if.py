@@ -15,7 +15,7 @@ from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction
 from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
-from searchtrace.predict.draws import Draw, has_hidden_queue, make_draws
+from searchtrace.predict.draws import Draw, make_draws
 from searchtrace.predict.runs import Download
 from searchtrace.predict.scenario import Scenario, scenario_for, scenario_of
 from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, self_check, stand_ins, why_far_off
@@ -123,7 +123,7 @@ def predict(trace: Trace, estimate: PathEstimate, rules: Sequence[ExitRule], req
     if check and abs(check.error) > NEAR_ENOUGH:
         luck = f", and by {same_exit.error:+.0%} with the exit where it really fell" if same_exit else ""
         notices.append(Notice("self-check-off", f"It is off by {check.error:+.0%}{luck}."))
-    others_react = trace.has("shared-path") or trace.has("mptcp") or has_hidden_queue(path)
+    others_react = trace.has("shared-path") or trace.has("mptcp") or any(each.hidden_queue for each in _possible(path))
     # Where a rule fires is partly luck, which is no error of the model for the other rules.
     recorded_rules = {_family(rule) for rule in sender.rules}
     margins = [
@@ -131,6 +131,10 @@ def predict(trace: Trace, estimate: PathEstimate, rules: Sequence[ExitRule], req
     ]
     found = _each_rule(scenario_of(trace, path), rules, request, sizes_bytes, margins, doubt)
     return Prediction(path, sizes_bytes, found, check, notices, same_exit)
+
+
+def _possible(path: PathModel) -> list[PathModel]:
+    return [tie.path for tie in path.ties] or [path]
 
 
 def _family(rule: ExitRule) -> str:
@@ -145,8 +149,11 @@ def _margin(check: SelfCheck | None, others_react: bool) -> Margin:
 
 
 def _changed(path: PathModel, request: Request) -> PathModel:
+    if path.ties:
+        path = replace(path, ties=tuple(tie._replace(path=_changed(tie.path, request)) for tie in path.ties))
     if request.capacity_mbps:
         path = replace(path, mbps=float(request.capacity_mbps), kind="steady", rates=None, policer=None)
+        path = replace(path, burst_bytes=0.0, hidden_queue=False)
     if size := request.queue_bytes:
         kind = "none" if path.loss_kind == "early" else path.loss_kind
         path = replace(path, queue_bytes=size, queue_at_least_bytes=size, overflow_share=1.0, loss_kind=kind)
@@ -202,7 +209,7 @@ def _one_rule(download: Download, draws: Sequence[Draw], margin: Margin) -> Rule
             )
             return RulePrediction(rule, "error", reason)
     times_s = (np.array([outcome.milestones_us for outcome in outcomes]) + scenario.opening_us) / 1e6
-    never_full = scenario.path.mbps is None and not has_hidden_queue(scenario.path)
+    never_full = all(each.mbps is None and not (each.hidden_queue or each.policer) for each in _possible(scenario.path))
     if never_full and times_s[:, -1].max() > WIDEST_RANGE * times_s[:, -1].min():
         span = f"{times_s[:, -1].min():.3g} to {times_s[:, -1].max():.3g} s"
         return RulePrediction.declined(rule, Doubt.of("path-never-full", f", which leaves {span}. Give --capacity"))

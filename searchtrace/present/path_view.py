@@ -33,6 +33,7 @@ def path_row(name: str, trace: Trace, path: PathModel) -> Row:
         "loss_kind": path.loss_kind,
         "reason": path.reason,
         "warnings": ";".join(notice.code for notice in trace.warnings(forced=True)) or None,
+        "policer_bytes": path.policer_bytes and round(path.policer_bytes),
     }
 
 
@@ -59,6 +60,7 @@ def path_facts(path: PathModel) -> list[tuple[str, str]]:
         ("rate", rate_text(path)),
         ("unloaded RTT", number(path.rtt_ms, "ms") + spread if path.rtt_ms else "unknown"),
         ("queue", queue_text(path)),
+        *([("bucket", size(round(path.policer_bytes)))] if path.policer_bytes else []),
         ("first loss", LOSSES[path.loss_kind]),
         ("because", path.reason),
     ]

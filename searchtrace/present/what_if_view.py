@@ -90,6 +90,8 @@ def _path(prediction: Prediction, request: Request) -> str:
         "rate " * (path.mbps is None) + rate_text(path) + " (given)" * bool(request.capacity_mbps),
         number(path.rtt_ms, "ms") if path.rtt_ms else "RTT unknown",
         f"queue {queue_text(path)}" + " (given)" * bool(request.queue_bytes),
+        *([f"a bucket of {size(round(path.policer_bytes))}"] if path.policer_bytes else []),
+        *["losses of an unknown cause"] * bool(path.ties),
         *["early drops"] * (path.loss_kind == "early"),
         *[f"{number(100 * path.random_loss, digits=2)}% random loss"] * bool(path.random_loss),
     ]

@@ -14,7 +14,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.progress import PROGRESS_ROW
 from searchtrace.model.trace import Endpoints, Loss, Origin, SenderExit, SlowStartEnd, Trace, Transfer
 from searchtrace.path.estimate import PathEstimate
-from searchtrace.path.model import DelayNoise, PathModel, Policer, RateSeries
+from searchtrace.path.model import DelayNoise, PathModel, Policer, RateSeries, Tie
 from searchtrace.reading.inputs.rotation import Crossings
 
 FORMAT_VERSION = 1
@@ -53,6 +53,7 @@ def _model(plain: dict[str, Any]) -> PathModel:
     rates, policer, noise = plain.pop("rates"), plain.pop("policer"), plain.pop("noise")
     series = rates and RateSeries(np.array(rates[0]), np.array(rates[1]), np.array(rates[2], bool), rates[3])
     noise = noise and DelayNoise(np.array(noise[0]), np.array(noise[1]), *noise[2:])
+    plain["ties"] = tuple(Tie(share, _model(path)) for share, path in plain["ties"])
     return PathModel(**plain, rates=series, policer=policer and Policer(*policer), noise=noise)
 
 
@@ -62,7 +63,7 @@ def encode(entry: Entry, key: str) -> bytes:
     for number, trace, path in entry.flows:
         arrays |= {f"acks{number}": _as_steps(trace.acks), f"progress{number}": _as_steps(trace.transfer.progress)}
         transfer = replace(trace.transfer, stated_path=None)  # The estimate holds all that it said.
-        flows.append((number, _without_arrays(trace) | {"transfer": _without_arrays(transfer)}, path))
+        flows.append((number, _without_arrays(trace) | {"transfer": _without_arrays(transfer), "companions": ()}, path))
     head = {"format": FORMAT_VERSION, "key": key, "crossings": entry.crossings, "flows": flows}
     head["connection_count"] = entry.connection_count
     arrays["head"] = np.frombuffer(json.dumps(head, default=_plain).encode(), np.uint8)
@@ -83,6 +84,7 @@ def decode(data: bytes, key: str) -> Entry | None:
             plain |= {
                 "acks": _from_steps(arrays[f"acks{number}"], ACK_ROW),
                 "transfer": Transfer(_from_steps(arrays[f"progress{number}"], PROGRESS_ROW), **plain["transfer"]),
+                "companions": (),
                 "origin": Origin(*plain["origin"]),
                 "end": SlowStartEnd(*plain["end"]),
                 "bbr_end": plain["bbr_end"] and SlowStartEnd(*plain["bbr_end"]),

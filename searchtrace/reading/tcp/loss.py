@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.model.arrays import Array, first_true, previous, run_ends, run_starts
-from searchtrace.model.deliveries import DROP_ROW, as_drops
+from searchtrace.model.arrays import Array, Arrays, first_true, pieces, previous, run_ends, run_starts
+from searchtrace.model.deliveries import DROP_ROW, as_drops, thin_sends
 from searchtrace.model.observations import LEAST_RTO_MARGIN_US
 from searchtrace.model.trace import Loss
+from searchtrace.reading.tcp.scoreboard import Scoreboard
 from searchtrace.reading.tcp.traffic import SendsAndAcks
 
 HANDSHAKE_TICKS = 10_000  # How long before the first data the sender's SYN may have been stamped
@@ -27,6 +28,21 @@ def judge_resends(traffic: SendsAndAcks, min_rtt_us: int, mss_bytes: int) -> Jud
     resends = Resends(traffic, min_rtt_us)
     loss = resends.first_loss()
     return Judged(loss, resends.drops(loss, mss_bytes), resends.needless, tuple(resends.timeouts))
+
+
+def fates(traffic: SendsAndAcks, board: Scoreboard, drops: Array) -> tuple[Array, Array]:
+    """The sends whose fate is known, and the drops among them.
+
+    A capture may stop within a recovery. A hole that is still open was then a drop too, and what follows is unknown.
+    """
+    sends, segments = traffic.arrays()[0], Arrays(board.segments)
+    sent_us, delivered = sends.time_us[segments.packet], Arrays(board).delivered_by < len(traffic.acks.acked)
+    resent_until_us = drops["sent_us"].max(initial=0)
+    until_us = max(resent_until_us, sent_us[delivered].max(initial=0))
+    holes_us = sent_us[~delivered & (sent_us > resent_until_us) & (sent_us < until_us)]
+    known = sends.time_us <= until_us
+    drops = np.concatenate([drops, as_drops(holes_us, np.ones_like(holes_us))])
+    return thin_sends(sends.time_us[known], (sends.end - sends.start)[known]), drops
 
 
 class Resends:
@@ -67,14 +83,18 @@ class Resends:
         sends = self.sends
         if first is None:
             return np.zeros(0, DROP_ROW)
-        resent, start = self._by_start, self._starts
+        # By segment, because an offloaded resend need not be cut as the copy before it was
+        packet, place = pieces(-((self._starts - sends.end[self._by_start]) // mss_bytes))
+        resent, start = self._by_start[packet], self._starts[packet] + place * mss_bytes
+        order = np.lexsort((resent, start))
+        resent, start = resent[order], start[order]
         original_us = sends.time_us[np.maximum(sends.highest_before.searchsorted(start, "right") - 1, 0)]
         sent_us = np.where(run_starts(start), original_us, previous(sends.time_us[resent], 0))
         order = self._duplicate_left.argsort()
         duplicate_until = np.append(0, np.maximum.accumulate(self._duplicate_right[order]))
         arrived = duplicate_until[self._duplicate_left[order].searchsorted(start, "right")] > start
         lost = ~(arrived & run_ends(start)) & (sends.time_us[resent] >= first.time_us)
-        return as_drops(sent_us[lost], -((start - sends.end[resent]) // mss_bytes)[lost])
+        return as_drops(sent_us[lost], np.ones(np.count_nonzero(lost), np.int64))
 
     def _heard(self, i: int) -> int:
         """How many ACKs came before this packet."""

@@ -14,7 +14,7 @@ from searchtrace.reading.tcp import fitness
 from searchtrace.reading.tcp.congestion import first_ecn_echo, first_signal
 from searchtrace.reading.tcp.copies import follow_copies
 from searchtrace.reading.tcp.handshake import Handshake
-from searchtrace.reading.tcp.loss import judge_resends
+from searchtrace.reading.tcp.loss import fates, judge_resends
 from searchtrace.reading.tcp.receiver import window_ceiling_bytes
 from searchtrace.reading.tcp.scoreboard import Scoreboard
 from searchtrace.reading.tcp.sending import observe_sending
@@ -66,7 +66,10 @@ def rebuild(opening: Opening) -> Rebuilt:
         remarks.append(Notice("mptcp"))
     first_ecn_us = None if echo is None else traffic.acks.time_us[echo]
     ceiling_bytes = window_ceiling_bytes(traffic, shake)
-    transfer = changed(flow.transfer, resent_us=resent_us, receive_window_bytes=ceiling_bytes, drops=resends.drops)
+    transfer = changed(flow.transfer, resent_us=resent_us, receive_window_bytes=ceiling_bytes)
+    if len(resends.drops):
+        sends, drops = fates(traffic, board, resends.drops)
+        transfer = changed(transfer, sends=sends, drops=drops)
     observations = Observations(
         changed(flow, loss=resends.loss, first_ecn_us=first_ecn_us, transfer=transfer),
         acks,
