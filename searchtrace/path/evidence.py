@@ -68,7 +68,7 @@ def by_hard_limit(sends: Sends, load: Array) -> Explanation:
 
 
 def random_loss(sends: Sends, strays: Array, rtt_us: float) -> float:
-    """The chance that a segment begins a loss event. A sender answers all the losses of an RTT once, so they are one."""
+    """The chance that a segment begins a loss event. A sender answers the losses of an RTT once, so they are one."""
     counted, events, until_us = strays.copy(), 0, -np.inf
     for row in np.flatnonzero(sends.onsets & strays).tolist():
         if sends.time_us[row] > until_us:
