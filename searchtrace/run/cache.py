@@ -5,8 +5,9 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from searchtrace.path.estimate import PathEstimate
 from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.source import Source
-from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, Entry, decode, encode
+from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, Entry, decode, encode, identity, whole_bytes
 from searchtrace.system.atomic import replacing
 from searchtrace.version import __version__
 
@@ -118,6 +119,7 @@ class Slot:
         self._cache, self._sources, self._key = Cache(), sources, content_key(sources)
         self._place = self._cache.place(sources, selection)
         self._flows, self._size_bytes = list[tuple[int, Trace, PathEstimate]](), 0
+        self._companions: dict[Hashable, Trace] = {}
 
     def load(self) -> Entry | None:
         return self._cache.load(self._place, self._key)
@@ -127,10 +129,19 @@ class Slot:
         return self._size_bytes <= MOST_BYTES
 
     def add(self, number: int, trace: Trace, path: PathEstimate) -> None:
+        if trace.companions:
+            trace = replace(trace, companions=tuple(map(self._kept_once, trace.companions)))
         self._flows.append((number, trace, path))
         self._size_bytes += trace.acks.nbytes + trace.transfer.progress.nbytes + FLOW_BYTES
         if not self.has_room:
             self._flows.clear()
+            self._companions.clear()
+
+    def _kept_once(self, companion: Trace) -> Trace:
+        """Each share comes back from its worker with a copy of its own."""
+        if identity(companion) not in self._companions:
+            self._size_bytes += whole_bytes(companion) + FLOW_BYTES
+        return self._companions.setdefault(identity(companion), companion)
 
     def fill(self, crossings: Crossings | None, connection_count: int) -> None:
         # A file that tcpdump is still writing has changed since it was hashed.

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import zstandard
 
 from searchtrace.model.ack import ACK_ROW
 from searchtrace.model.arrays import Array
+from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, SEND_ROW
 from searchtrace.model.notices import Notice
 from searchtrace.model.progress import PROGRESS_ROW
 from searchtrace.model.trace import Endpoints, Loss, Origin, SenderExit, SlowStartEnd, Trace, Transfer
@@ -19,6 +21,8 @@ from searchtrace.reading.inputs.rotation import Crossings
 
 FORMAT_VERSION = 1
 MOST_BYTES = 64 << 20  # Of arrays in one entry. A capture with more is parsed each time.
+TABLES = {"progress": PROGRESS_ROW, "deliveries": DELIVERY_ROW, "drops": DROP_ROW, "sends": SEND_ROW}  # Of a Transfer
+ONCE_FITTED = ("progress",)  # All that a flow needs beside its path. A companion has no path, and keeps them all.
 
 
 @dataclass
@@ -57,15 +61,55 @@ def _model(plain: dict[str, Any]) -> PathModel:
     return PathModel(**plain, rates=series, policer=policer and Policer(*policer), noise=noise)
 
 
+def identity(trace: Trace) -> Hashable:
+    """Tells the flows of one capture apart."""
+    return trace.endpoints, trace.clock_origin_us, trace.transfer.payload_bytes
+
+
+def whole_bytes(trace: Trace) -> int:
+    return trace.acks.nbytes + sum(int(getattr(trace.transfer, name).nbytes) for name in (*TABLES, "resent_us"))
+
+
+def _put(trace: Trace, name: str, tables: Iterable[str], arrays: dict[str, Any]) -> dict[str, Any]:
+    """Adds the ACKs and those tables to `arrays`, and gives the rest."""
+    arrays[f"acks{name}"] = _as_steps(trace.acks)
+    arrays |= {f"{table}{name}": _as_steps(getattr(trace.transfer, table)) for table in tables}
+    transfer = replace(trace.transfer, stated_path=None)  # The estimate holds all that it said.
+    return _without_arrays(trace) | {"transfer": _without_arrays(transfer)}
+
+
+def _trace(plain: dict[str, Any], name: str, tables: Iterable[str], arrays: Mapping[str, Array]) -> Trace:
+    rows = {table: _from_steps(arrays[f"{table}{name}"], TABLES[table]) for table in tables}
+    plain |= {
+        "acks": _from_steps(arrays[f"acks{name}"], ACK_ROW),
+        "transfer": Transfer(**rows | plain["transfer"]),
+        "companions": tuple(plain["companions"]),
+        "origin": Origin(*plain["origin"]),
+        "end": SlowStartEnd(*plain["end"]),
+        "bbr_end": plain["bbr_end"] and SlowStartEnd(*plain["bbr_end"]),
+        "sender": SenderExit(tuple(plain["sender"][0]), *plain["sender"][1:]),
+        "endpoints": Endpoints(*plain["endpoints"]),
+        "loss": plain["loss"] and Loss(*plain["loss"]),
+        "notices": tuple(Notice(**notice) for notice in plain["notices"]),
+        "unfit": plain["unfit"] and Notice(**plain["unfit"]),
+    }
+    return Trace(**plain)
+
+
 def encode(entry: Entry, key: str) -> bytes:
+    """A companion is stored once, and the flows name it by its place."""
     arrays: dict[str, Any] = {}
-    flows = []
+    distinct = {identity(other): other for _, trace, _ in entry.flows for other in trace.companions}
+    place = {name: at for at, name in enumerate(distinct)}
+    companions, flows = [], []
+    for at, other in enumerate(distinct.values()):
+        companions.append(_put(other, f"_beside{at}", TABLES, arrays))
+        arrays[f"resent_beside{at}"] = other.transfer.resent_us
     for number, trace, path in entry.flows:
-        arrays |= {f"acks{number}": _as_steps(trace.acks), f"progress{number}": _as_steps(trace.transfer.progress)}
-        transfer = replace(trace.transfer, stated_path=None)  # The estimate holds all that it said.
-        flows.append((number, _without_arrays(trace) | {"transfer": _without_arrays(transfer), "companions": ()}, path))
+        beside = [place[identity(other)] for other in trace.companions]
+        flows.append((number, _put(trace, str(number), ONCE_FITTED, arrays) | {"companions": beside}, path))
     head = {"format": FORMAT_VERSION, "key": key, "crossings": entry.crossings, "flows": flows}
-    head["connection_count"] = entry.connection_count
+    head |= {"connection_count": entry.connection_count, "companions": companions}
     arrays["head"] = np.frombuffer(json.dumps(head, default=_plain).encode(), np.uint8)
     np.savez(packed := io.BytesIO(), **arrays)
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(packed.getbuffer())
@@ -79,20 +123,12 @@ def decode(data: bytes, key: str) -> Entry | None:
         head = json.loads(arrays["head"].tobytes())
         if (head["format"], head["key"]) != (FORMAT_VERSION, key):
             return None
-        flows = []
+        companions, flows = [], []
+        for at, plain in enumerate(head["companions"]):
+            plain["transfer"]["resent_us"] = arrays[f"resent_beside{at}"]
+            companions.append(_trace(plain, f"_beside{at}", TABLES, arrays))
         for number, plain, path in head["flows"]:
-            plain |= {
-                "acks": _from_steps(arrays[f"acks{number}"], ACK_ROW),
-                "transfer": Transfer(_from_steps(arrays[f"progress{number}"], PROGRESS_ROW), **plain["transfer"]),
-                "companions": (),
-                "origin": Origin(*plain["origin"]),
-                "end": SlowStartEnd(*plain["end"]),
-                "bbr_end": plain["bbr_end"] and SlowStartEnd(*plain["bbr_end"]),
-                "sender": SenderExit(tuple(plain["sender"][0]), *plain["sender"][1:]),
-                "endpoints": Endpoints(*plain["endpoints"]),
-                "loss": plain["loss"] and Loss(*plain["loss"]),
-                "notices": tuple(Notice(**notice) for notice in plain["notices"]),
-                "unfit": plain["unfit"] and Notice(**plain["unfit"]),
-            }
-            flows.append((number, Trace(**plain), PathEstimate(**path | {"model": _model(path["model"])})))
+            plain["companions"] = [companions[at] for at in plain["companions"]]
+            trace = _trace(plain, str(number), ONCE_FITTED, arrays)
+            flows.append((number, trace, PathEstimate(**path | {"model": _model(path["model"])})))
     return Entry(head["crossings"] and Crossings(*head["crossings"]), head["connection_count"], flows)

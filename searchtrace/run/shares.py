@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from searchtrace.path.estimate import PathEstimate
-from searchtrace.reading.inputs.gathered import Pending, packet_count
+from searchtrace.reading.inputs.gathered import Pending, companions_of, packet_count
 
 SHARE_FLOWS = 64  # Enough that sending them costs little beside the work
 SHARES_A_WORKER = 4  # In what is left, so that the workers end together
@@ -21,7 +21,7 @@ def in_shares(flows: Iterable[Waiting], count: int, processes: int) -> Iterator[
     """Each with whether it is small enough to send. The first are short, to show the pace, and so are the last."""
     share, packets, taken = list[Waiting](), 0, 0
     for item in flows:
-        more = packet_count(item.flow)
+        more = sum(map(packet_count, (item.flow, *companions_of(item.flow))))
         if share and packets + more > SHARE_PACKETS:
             yield share, True
             share, packets = [], 0

@@ -1,12 +1,13 @@
 """A pcap or pcapng capture, in one file or in rotated parts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from searchtrace import native
+from searchtrace.model import limits
 from searchtrace.model.arrays import Array
 from searchtrace.model.columns import Row, plain_text, seconds, utc
 from searchtrace.model.errors import InputError
@@ -17,11 +18,12 @@ from searchtrace.reading.capture.connections import BULK_BYTES, endpoints_of
 from searchtrace.reading.capture.directions import directions_of
 from searchtrace.reading.capture.reader import is_capture
 from searchtrace.reading.capture.survey import Progress, Survey
+from searchtrace.reading.inputs.companions import Companions, as_companion
 from searchtrace.reading.inputs.gathered import GATHERED_PACKETS, GatheredFlow, Pending, Setting, finished
 from searchtrace.reading.inputs.listing import SenderRecord, describe_skipped, trace_columns
 from searchtrace.reading.inputs.rotation import Crossings, crossings_of
 from searchtrace.reading.inputs.selection import Selection
-from searchtrace.reading.inputs.sharing import companions
+from searchtrace.reading.inputs.sharing import count_sharing
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.tcp.observer import FlowObserver
 
@@ -51,6 +53,7 @@ class CaptureRecording:
         self.survey = Survey(sources, progress)
         self.connections, self.skipped = self.survey.connections, self.survey.tally.skipped
         self.flows = directions_of(self.connections)
+        self._companions = Companions(self.connections, self.flows)
         self.connection_count = len(self.flows.connection) + self.survey.forgotten
         if not self.connection_count:
             raise InputError(f"{self.name} {self._why_no_tcp()}")
@@ -90,7 +93,7 @@ class CaptureRecording:
     ) -> Iterator[tuple[int, Pending]]:
         """The chosen flows. Where one was captured at its receiver, the other direction is tried too."""
         taken, refused = set(chosen), dict[int, tuple[int, Trace, Notice]]()
-        for flow, pending in self._gather(chosen, past_loss):
+        for flow, pending in self._with_companions(chosen, past_loss):
             reverse = int(self.flows.reverse[flow])
             if reverse < 0 or reverse in taken:
                 yield flow, pending
@@ -98,7 +101,7 @@ class CaptureRecording:
                 refused[reverse] = flow, trace, trace.unfit
             else:
                 yield flow, trace
-        for reverse, pending in self._gather(list(refused), past_loss):
+        for reverse, pending in self._with_companions(list(refused), past_loss):
             flow, trace, unfit = refused.pop(reverse)
             if not (other := finished(pending)).is_fit():
                 yield flow, trace
@@ -148,16 +151,30 @@ class CaptureRecording:
     def _endpoints(self, flow: int) -> Endpoints:
         return endpoints_of(self.connections[self.flows.connection[flow]], int(self.flows.sender[flow]))
 
-    def _gather(self, chosen: Sequence[int], past_loss: bool) -> Iterator[tuple[int, Pending]]:
+    def _with_companions(self, chosen: Sequence[int], past_loss: bool) -> Iterator[tuple[int, Pending]]:
+        """A companion is rebuilt once for all the flows of a turn, and is kept if the next turn needs it too."""
+        held: dict[int, Trace] = {}
+        for turn in self._companions.in_turns(chosen):
+            needed = {other for others in turn.values() for other in others}
+            held = {other: trace for other, trace in held.items() if other in needed or other in turn}
+            for other, pending in self._gather(sorted(needed - held.keys()), past_loss=False):
+                held[other] = as_companion(finished(pending))
+                del pending  # Or a long one would stay while the next is rebuilt.
+            beside = {flow: tuple(held[other] for other in others) for flow, others in turn.items() if others}
+            yield from self._gather(list(turn), past_loss, beside)
+
+    def _gather(
+        self, chosen: Sequence[int], past_loss: bool, companions: Mapping[int, tuple[Trace, ...]] = {}
+    ) -> Iterator[tuple[int, Pending]]:
         """The lesser directions have a pass of their own, so that no packet is held twice."""
         if not chosen:
             return
         numbers, of_file = np.array(chosen), tuple(self.notices())
-        others = dict(zip(chosen, companions(self.connections, self.flows, numbers).tolist(), strict=True))
+        others = dict(zip(chosen, count_sharing(self.connections, self.flows, numbers).tolist(), strict=True))
 
         def setting(flow: int) -> Setting:
-            shared = (Notice("shared-path", f"Other flows: {others[flow]:,}."),) if others[flow] else ()
-            return Setting(shared + of_file, bool(self.survey.tally.dropped_packets), past_loss)
+            notices = (self._shared_path(flow, others[flow]), *of_file) if others[flow] else of_file
+            return Setting(notices, bool(self.survey.tally.dropped_packets), past_loss, companions.get(flow, ()))
 
         for lesser in (False, True):
             these = numbers[self.flows.is_lesser[numbers] == lesser]
@@ -173,6 +190,10 @@ class CaptureRecording:
                 open_flows[index].add(packets)
                 if last:
                     yield flow, setting(flow).pending(open_flows.pop(index))
+
+    def _shared_path(self, flow: int, count: int) -> Notice:
+        left_out = f" Only the {limits.COMPANIONS} largest to its receiver are used to fit the path."
+        return Notice("shared-path", f"Other flows: {count:,}." + left_out * self._companions.has_more(flow))
 
     def notices(self) -> Iterator[Notice]:
         tally = self.survey.tally

@@ -21,12 +21,15 @@ class Setting(NamedTuple):
     notices: tuple[Notice, ...]
     dropped_packets: bool
     past_loss: bool
+    companions: tuple[Trace, ...] = ()
 
     def pending(self, flow: "GatheredFlow | FlowObserver") -> "Pending":
         return self.trace(flow.finish()) if isinstance(flow, FlowObserver) else flow
 
     def trace(self, seen: Observations) -> Trace:
         trace = assemble(seen, self.past_loss)
+        if self.companions:
+            trace = replace(trace, companions=self.companions)
         if not self.notices:
             return trace
         more = [notice for notice in self.notices if not trace.has(notice.code)]
@@ -80,3 +83,7 @@ def each_finished(flows: Sequence[Pending]) -> list[Trace]:
 def packet_count(flow: Pending) -> int:
     """Roughly, as a measure of its room in memory."""
     return 2 * len(flow.acks) if isinstance(flow, Trace) else flow.packet_count
+
+
+def companions_of(flow: Pending) -> tuple[Trace, ...]:
+    return flow.companions if isinstance(flow, Trace) else flow.setting.companions

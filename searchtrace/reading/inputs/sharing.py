@@ -13,7 +13,7 @@ from searchtrace.reading.capture.directions import Directions
 TRICKLE_RATIO = 100  # So many times smaller than a download, such as an ssh session beside it, takes no share.
 
 
-def companions(connections: Array, flows: Directions, chosen: Array) -> Array:
+def count_sharing(connections: Array, flows: Directions, chosen: Array) -> Array:
     """For each chosen flow, the other connections at the busier of its two such hosts."""
     from_ns, until_ns = (connections[name][flows.connection] for name in ("busy_from_ns", "busy_until_ns"))
     is_transfer = ~flows.is_lesser & (flows.size_bytes >= BULK_BYTES) & (from_ns < until_ns)
