@@ -226,7 +226,7 @@ WHATIF_SUMMARY = _declare(
     ("predicted_s_q1", float, "s", "Lower quartile of predicted_s, over the flows that have one"),
     ("predicted_s_median", float, "s", "Their median"),
     ("predicted_s_q3", float, "s", "Their upper quartile"),
-    ("predicted_change_median", float, "", "Median of predicted_s over recorded_s, less 1"),
+    ("predicted_change_median", float, "", "Median of predicted_s over recorded_s, less 1, where self-checks hold"),
     ("predicted_resends_median", float, "segments", "Median of predicted_resends"),
     ("recorded_s_median", float, "s", "Measured: median of recorded_s over the same flows"),
     ("self_check_error_median", float, "", "Median size of their self_check_error, whatever its sign"),

@@ -125,6 +125,7 @@ class Transfer:
     receive_window_bytes: int | None = None  # The most that the receiver would offer
     stated_path: StatedPath | None = None
     early_rtt_us: int | None = None  # The least sample before time zero, which QUIC counts (RFC 9002, 5.2)
+    unlogged_bytes: int = 0  # Of a log: data whose ACKs are missing from `deliveries`
 
 
 @dataclass(frozen=True)

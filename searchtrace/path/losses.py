@@ -81,8 +81,11 @@ def _undecided(model: PathModel, tied: list[Candidate], what: str) -> PathModel:
 
 def _seen(line: Line, sends: Sends) -> _Seen:
     points = line.points
-    before = np.maximum(np.maximum.accumulate(points.sent_us).searchsorted(sends.time_us, "right") - 1, 0)
-    acked_bits = np.interp(sends.time_us, np.maximum.accumulate(points.time_us), points.bits, left=0)
+    sent_us, at_us = np.maximum.accumulate(points.sent_us), sends.time_us
+    if sends.has_holes:  # A hole takes the load of the row that ends it, so that a loss there does not stand out.
+        at_us = sent_us.take(sent_us.searchsorted(at_us), mode="clip")
+    before = np.maximum(sent_us.searchsorted(at_us, "right") - 1, 0)
+    acked_bits = np.interp(at_us, np.maximum.accumulate(points.time_us), points.bits, left=0)
     flight_bytes = np.maximum(points.bits[before] - acked_bits, 0) / 8
     model, wait_us = line.model, line.wait_us[before]
     if model.mbps and not line.noise_us:  # One rate explains the RTTs, so it gives the wait of every send.

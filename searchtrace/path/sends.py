@@ -7,6 +7,8 @@ import numpy as np
 from searchtrace.model.arrays import Array, previous, run_starts
 from searchtrace.model.trace import Trace
 
+HOLE_STEPS = 32  # Sends that stand for a log's stretch with no rows: over one an RTT, in a second of a 40 ms path
+
 
 class Sends:
     """A row for each moment at which something was sent."""
@@ -17,6 +19,7 @@ class Sends:
         # Where a run of lost segments begins. Whatever the cause, the rest of a run says little more about it.
         self.onsets = self.lost & ((passed_bytes > 0) | ~previous(self.lost, False))
         self.total_bytes = passed_bytes.cumsum()
+        self.has_holes = False  # Some stand for a log's stretches with no rows, and no RTT sample goes with them.
 
     def backlog_bytes(self, rate_mbps: float) -> Array:
         """What a link of this rate would hold with each send in it, or what a token bucket would then lack.
@@ -40,9 +43,22 @@ def sends_of(trace: Trace, zero_us: int) -> Sends:
     # Each ACK's bytes are then taken to have left with the segment that it timed.
     acks = trace.transfer.deliveries
     sent_us = np.maximum.accumulate(acks["time_us"] - acks["rtt_us"]) + later_us
-    passed_bytes = np.diff(np.maximum.accumulate(acks["delivered_bytes"]), prepend=0.0)
+    delivered_bytes = np.maximum.accumulate(acks["delivered_bytes"])
+    if has_holes := trace.transfer.unlogged_bytes > 0:
+        sent_us, delivered_bytes = _spread_over_holes(sent_us, delivered_bytes, acks["rtt_us"])
+    passed_bytes = np.diff(delivered_bytes, prepend=0.0)
     passed = Sends(sent_us, passed_bytes, 0 * passed_bytes, mss_bytes)
-    return together([passed, Sends(drops["sent_us"] + later_us, 0 * lost_bytes, lost_bytes, mss_bytes)])
+    found = together([passed, Sends(drops["sent_us"] + later_us, 0 * lost_bytes, lost_bytes, mss_bytes)])
+    found.has_holes = has_holes
+    return found
+
+
+def _spread_over_holes(sent_us: Array, total_bytes: Array, rtt_us: Array) -> tuple[Array, Array]:
+    """It is often a loss that ends a hole. Taken as one burst, the hole's data would seem to have caused it."""
+    holes = np.flatnonzero(np.diff(sent_us) > rtt_us[1:])
+    rows = np.arange(len(sent_us))
+    places = np.union1d(rows, holes[:, None] + np.arange(HOLE_STEPS) / HOLE_STEPS)
+    return np.interp(places, rows, sent_us), np.interp(places, rows, total_bytes)
 
 
 def together(parts: Sequence[Sends]) -> Sends:

@@ -9,6 +9,8 @@ CAUSES = {
     "too-large": "the transfer is past the limit",
     "too-much": "size, runs and rules are past the limit",
     "sender-limited": "the application set the pace",
+    "rows-missing": "the log leaves out much of the transfer",
+    "chance-losses": "the time depends on where a few random losses fall",
     "misfit": "the model does not fit this flow",
 }
 

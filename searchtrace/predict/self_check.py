@@ -1,7 +1,7 @@
 """The recorded sender, simulated on its own fitted path: the one prediction whose answer is known."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from searchtrace.evaluate.recorded_sender import RecordedSender
 from searchtrace.model import limits
 from searchtrace.model.ack import Ack
 from searchtrace.model.trace import Trace
+from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.draws import Draw
 from searchtrace.predict.runs import Download
@@ -16,18 +17,28 @@ from searchtrace.rules.base import Exit, ExitRule
 from searchtrace.rules.bbr import Bbr
 from searchtrace.rules.catalog import NoExit
 
-NEAR_ENOUGH = 0.1  # A self-check further off gets a warning.
+NEAR_ENOUGH = 0.1  # A self-check further off has failed: it gets a warning, and nothing is set against the record.
 FAR_OFF = 0.5  # And one this far off declines: the model is not of this flow.
+TAIL = 0.1  # Of the runs, left out on each side of a range
+# Of the data. A module's second of silence at its exit leaves out far less, and one that skips avoidance far more.
+MUCH_UNLOGGED = 0.25
 
 
 class SelfCheck(NamedTuple):
     sender: str  # What was simulated, in words
     predicted_s: float
     recorded_s: float
+    low_s: float  # The range of the runs
+    high_s: float
 
     @property
     def error(self) -> float:
         return self.predicted_s / self.recorded_s - 1
+
+
+def has_failed(error: Any) -> Any:
+    """For one self-check's error, or a column of them. One that could not be made has not failed."""
+    return error is not None and abs(error) > NEAR_ENOUGH
 
 
 @dataclass
@@ -52,14 +63,25 @@ def stand_ins(sender: RecordedSender) -> list[tuple[str, ExitRule]]:
 
 def self_check(name: str, download: Download, draws: list[Draw], recorded_s: float) -> SelfCheck:
     """A free run of the model. Nothing in the path or the sender was chosen to match the recorded time."""
-    end_us = float(np.median([run.ended_us[-1] if run.finished else np.inf for run in map(download.run, draws)]))
-    return SelfCheck(name, min((end_us + download.scenario.opening_us) / 1e6, limits.SIMULATED_S), recorded_s)
+    ends_us = np.array([run.ended_us[-1] if run.finished else np.inf for run in map(download.run, draws)])
+    times_s = np.minimum((ends_us + download.scenario.opening_us) / 1e6, limits.SIMULATED_S)
+    low_s, median_s, high_s = np.quantile(times_s, [TAIL, 0.5, 1 - TAIL]).tolist()
+    return SelfCheck(name, median_s, recorded_s, low_s, high_s)
 
 
-def why_far_off(trace: Trace, check: SelfCheck) -> Doubt | None:
-    off = f"simulating the recorded sender gives {check.predicted_s:.3g} s, and it took {check.recorded_s:.3g} s"
+def why_far_off(trace: Trace, path: PathModel, check: SelfCheck) -> Doubt | None:
+    took = f"and it took {check.recorded_s:.3g} s"
+    off = f"simulating the recorded sender gives {check.predicted_s:.3g} s, {took}"
+    span = f"simulating the recorded sender gives {check.low_s:.3g} to {check.high_s:.3g} s, {took}"
     if check.error < -NEAR_ENOUGH and trace.has("sender-limited"):
         return Doubt.of("sender-limited", f": {off}")
+    is_loose = check.high_s > (1 + FAR_OFF) * check.low_s  # A median that comes near is then luck, and proves nothing.
+    unlogged = trace.transfer.unlogged_bytes / max(trace.download.size_bytes if trace.download else 0, 1)
+    if unlogged > MUCH_UNLOGGED and (is_loose or has_failed(check.error)):
+        unseen = f"the path's rate and delay are unknown for {unlogged:.0%} of the data"
+        return Doubt.of("rows-missing", f", so {unseen}: {span}. Log every ACK, after slow start too, or use a capture")
     if abs(np.log1p(check.error)) <= np.log1p(FAR_OFF):
         return None
+    if path.random_loss and check.low_s <= check.recorded_s <= check.high_s:
+        return Doubt.of("chance-losses", f": {span}. Record a longer transfer, or give more --runs")
     return Doubt.of("misfit", f": {off}. Check --sender and --paced, and that the sender never paused")

@@ -18,11 +18,10 @@ from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.draws import Draw, make_draws
 from searchtrace.predict.runs import Download
 from searchtrace.predict.scenario import Scenario, scenario_for, scenario_of
-from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, self_check, stand_ins, why_far_off
+from searchtrace.predict.self_check import TAIL, SelfCheck, has_failed, self_check, stand_ins, why_far_off
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.names import rule_name
 
-TAIL = 0.1  # Of the runs, left out on each side of a range
 MODEL_ERROR = 0.02  # In time, on a path that is known exactly
 RESENDS_ERROR = 0.15
 UNCHECKED_ERROR = 0.1  # Added where no self-check can be made, or other flows may react
@@ -115,12 +114,12 @@ def predict(trace: Trace, estimate: PathEstimate, rules: Sequence[ExitRule], req
             for name, rule in stand_ins(sender)
         )
         same_exit = more[0] if more else None
-        doubt = why_far_off(trace, min([check, *more], key=lambda each: abs(each.error)))
+        doubt = why_far_off(trace, scenario.path, min([check, *more], key=lambda each: abs(each.error)))
 
     notices = [*trace.warnings(forced=True), *_path_notices(path)]
     if request.capacity_mbps and (contradicted := contradiction(estimate, request.capacity_mbps)):
         notices.append(contradicted)
-    if check and abs(check.error) > NEAR_ENOUGH:
+    if check and has_failed(check.error):
         luck = f", and by {same_exit.error:+.0%} with the exit where it really fell" if same_exit else ""
         notices.append(Notice("self-check-off", f"It is off by {check.error:+.0%}{luck}."))
     others_react = trace.has("shared-path") or trace.has("mptcp") or any(each.hidden_queue for each in _possible(path))

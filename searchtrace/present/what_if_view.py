@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchtrace.model.columns import Row
 from searchtrace.model.notices import Notice
-from searchtrace.predict.self_check import SelfCheck
+from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, has_failed
 from searchtrace.predict.what_if import Prediction, Request
 from searchtrace.predict.what_if_rows import RESENDS, TIMES, Forecast
 from searchtrace.present.path_view import queue_text, rate_text
@@ -47,7 +47,7 @@ def forecast_view(found: Forecast) -> WhatIfView:
     if all(row["status"] != "predicted" for row in rows):
         return WhatIfView(facts + notes, None, [], found.notices)
     check = prediction.same_exit or prediction.self_check  # Where the recorded rule fired is partly luck.
-    if check and abs(check.error) >= NOTABLE_ERROR and any(row.get("recorded_s") for row in rows):
+    if check and abs(check.error) >= NOTABLE_ERROR and _compares(rows):
         notes.append(f"The self-check's {check.error:+.0%} is part of 'against recorded', and is no rule's doing.")
     return WhatIfView(facts, _table(rows, found.request), notes + assumptions(found.request), found.notices)
 
@@ -98,11 +98,15 @@ def _path(prediction: Prediction, request: Request) -> str:
     return f"path: {', '.join(parts)}"
 
 
+def _compares(rows: Sequence[Row]) -> bool:
+    return any(row.get("recorded_s") and not has_failed(row.get("self_check_error")) for row in rows)
+
+
 def _table(rows: Sequence[Row], request: Request) -> TextTable:
     sizes_bytes = request.sizes_bytes
     headings = ["rule", "size", "download", "against recorded", "resends", "exit", "peak RTT"]
     cells = [_cells(row, is_whole=row["size_mb"] == sizes_bytes[-1] / 1e6) for row in rows]
-    hidden = ["size"] * (len(sizes_bytes) == 1) + ["against recorded"] * (not any(r.get("recorded_s") for r in rows))
+    hidden = ["size"] * (len(sizes_bytes) == 1) + ["against recorded"] * (not _compares(rows))
     shown = [at for at, heading in enumerate(headings) if heading not in hidden]
     caption = (
         f"Predicted for {size(sizes_bytes[-1])}, with {'paced ' * request.paced}"
@@ -137,7 +141,8 @@ def _change(share: Any) -> str:
 
 def summary_view(summary: "pd.DataFrame", by: Sequence[str], request: Request, declined: Sequence[str]) -> WhatIfView:
     others = [name for name in ("declined", "unfit", "error") if summary[f"n_{name}"].any()]
-    headings = [*by, "rule", "size", "flows", *others, "self-check", "download", "against recorded", "resends"]
+    compares = bool(summary["predicted_change_median"].notna().any())
+    headings = [*by, "rule", "size", "flows", *others, "self-check", "download", *["against recorded"] * compares]
     rows = []
     for line in summary.to_dict("records"):
         size_mb, error, resends = (line[n] for n in ("size_mb", "self_check_error_median", "predicted_resends_median"))
@@ -150,12 +155,14 @@ def summary_view(summary: "pd.DataFrame", by: Sequence[str], request: Request, d
                 *(f"{line[name]:,}" for name in ("runs", *(f"n_{other}" for other in others))),
                 "-" if number(error) == "-" else f"{error:.1%}",
                 number(line["predicted_s_median"], "s") + quartiles * (line["n_predicted"] > 1),
-                _change(line["predicted_change_median"]),
+                *[_change(line["predicted_change_median"])] * compares,
                 f"{resends:,.0f}" if line["n_predicted"] and is_whole else "-",
             ]
         )
     caption = "Predicted: median (quartiles) over the flows that have a prediction"
-    return WhatIfView([], TextTable(caption, headings, rows, len(by) + 1), [*declined, *assumptions(request)])
+    left_out = [f"'against recorded' leaves out flows whose self-check is over {NEAR_ENOUGH:.0%} off."] * compares
+    table = TextTable(caption, [*headings, "resends"], rows, len(by) + 1)
+    return WhatIfView([], table, [*declined, *left_out, *assumptions(request)])
 
 
 def show(screen: Screen, view: WhatIfView) -> None:

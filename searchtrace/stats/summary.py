@@ -24,6 +24,7 @@ from searchtrace.model.columns import (
 )
 from searchtrace.model.errors import UsageError
 from searchtrace.predict.doubts import CAUSES
+from searchtrace.predict.self_check import has_failed
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
@@ -157,13 +158,16 @@ def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
     predicted = rows[rows["status"] == "predicted"]
     times_s, sized = predicted["predicted_s"], predicted if len(predicted) else rows
+    errors = predicted["self_check_error"].astype(float).abs()
+    # A failed self-check would pass for a rule's gain. Where it is the usual one, the few others stand for nothing.
+    checked = ~has_failed(errors) & (not has_failed(errors.dropna().median()))
     medians = {
         "size_mb": sized["size_mb"],
         "predicted_s_median": times_s,
-        "predicted_change_median": times_s / predicted["recorded_s"] - 1,
+        "predicted_change_median": (times_s / predicted["recorded_s"] - 1)[checked],
         "predicted_resends_median": predicted["predicted_resends"],
         "recorded_s_median": predicted["recorded_s"],
-        "self_check_error_median": predicted["self_check_error"].abs(),
+        "self_check_error_median": errors,
     }
     return {
         "rule": rows["rule"].iloc[0],

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from searchtrace.model.columns import Row
+from searchtrace.predict.self_check import has_failed
 from searchtrace.predict.what_if_rows import RESENDS, TIMES
 from searchtrace.present.plots import canvas
 from searchtrace.present.plots.chart import rows_axis
@@ -33,7 +34,8 @@ def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Ax
         flows = max(by_rule.values(), key=len)
         pooled |= len(flows) > 1
         _times(time_ax, by_rule, looks)
-        has_recorded |= _recorded_times(time_ax, flows)
+        has_recorded |= all(map(_is_checked, flows)) and _recorded_times(time_ax, flows)
+        time_ax.set_ylim(0, None)
         _resends(resends_ax, by_rule, looks, flows)
         canvas.heading(time_ax, name := name + f" ({counted(len(flows), 'flow')})" * (len(flows) > 1))
         if not canvas.is_ours(time_ax):  # With no title or note, the axes say what they show.
@@ -78,7 +80,6 @@ def _recorded_times(ax: Axes, flows: Sequence[Row]) -> bool:
         wanted_mb = np.linspace(0, curve.index[-1], RECORDED_MARKS + 1)[1:]
         marks = curve.iloc[np.unique(curve.index.searchsorted(wanted_mb).clip(max=len(curve) - 1))]
         ax.plot(marks.index, marks.iloc[:, 0], linestyle="", zorder=4, **RECORDED.points(3.5, hollow=True))
-    ax.set_ylim(0, None)
     return bool(len(curve))
 
 
@@ -88,7 +89,7 @@ def _resends(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], fl
         own = [rows[0][name] for name in RESENDS]
         values = own if len(rows) == 1 else np.quantile([row[RESENDS[0]] for row in rows], MEDIAN_AND_QUARTILES)
         bars.append((rule, values, looks[rule]))
-    if all(_compares(row) for row in flows):
+    if all(_compares(row) and _is_checked(row) for row in flows):
         bars.append(
             ("measured", np.quantile([row["recorded_resends"] for row in flows], MEDIAN_AND_QUARTILES), RECORDED)
         )
@@ -102,6 +103,11 @@ def _resends(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], fl
     ax.set_xlim(-0.04 * most, 1.05 * most)
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+
+
+def _is_checked(row: Row) -> bool:
+    """Beside a failed self-check, the distance to what was measured would pass for a rule's doing."""
+    return not has_failed(row.get("self_check_error"))
 
 
 def _compares(row: Row) -> bool:

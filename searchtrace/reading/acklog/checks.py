@@ -78,3 +78,11 @@ def find_holes(acks: AckColumns, windows: Array | None, mss_bytes: int) -> Holes
     span = f"from {from_us[stall] / 1e6:.3g} to {until_us[stall] / 1e6:.3g} s"
     cut = Notice("capture-gaps", f"The replay ends at row {rows:,}: rows are missing {span}.")
     return Holes(tuple(gaps), rows, cut)
+
+
+def unlogged_bytes(acks: AckColumns, usable_rows: int | None, mss_bytes: int) -> int:
+    """Data that was both sent and acknowledged between two rows, and all that follows the usable ones."""
+    acked, sent = acks.acked_bytes[:usable_rows], acks.sent_bytes[:usable_rows]
+    # A row is written before the sends that its ACK releases, and the next ACK may cover those.
+    released = (2 * acks.segments[: len(acked) - 1] + SPARE_SEGMENTS) * mss_bytes
+    return int(np.maximum(acked[1:] - sent[:-1] - released, 0).sum() + acks.acked_bytes[-1] - acked[-1])

@@ -12,7 +12,7 @@ from searchtrace.model.notices import Notice, too_little_data
 from searchtrace.model.observations import INITIAL_WINDOW, AckColumns, Observations, Sending
 from searchtrace.model.progress import AFTER_LOSS_US, thin_progress
 from searchtrace.model.trace import Endpoints, FlowFacts, Loss, Origin, SenderExit, SlowStartEnd, StatedPath, Transfer
-from searchtrace.reading.acklog.checks import Holes, check_clock, find_holes
+from searchtrace.reading.acklog.checks import Holes, check_clock, find_holes, unlogged_bytes
 from searchtrace.reading.acklog.columns import RATE_FIELDS, Columns, read_columns
 from searchtrace.reading.acklog.rates import logged_samples, recovery_columns
 from searchtrace.reading.acklog.write import CARRIED, ENDINGS, INEXACT, RULE_BITS, VERDICT_CODES
@@ -48,7 +48,10 @@ def _observe(columns: Columns) -> Observations:
         end = SlowStartEnd("end", int(acks.time_us[holes.usable_rows - 1]), holes.usable_rows)
         loss = loss and loss._replace(rebuilt=False)
     transfer = replace(
-        _transfer(columns, acks, lost), stated_path=_stated_path(log, last, acks.time_us), drops=_drops(log, acks)
+        _transfer(columns, acks, lost),
+        stated_path=_stated_path(log, last, acks.time_us),
+        drops=_drops(log, acks, holes.usable_rows),
+        unlogged_bytes=0 if origin.states_exit else unlogged_bytes(acks, holes.usable_rows, mss_bytes),
     )
     clock_origin_us = int(log["now_us"][0] - acks.time_us[0])
     carried = [Notice(code) for bit, code in enumerate(CARRIED) if last.get("warning_bits", 0) >> bit & 1]
@@ -73,13 +76,18 @@ def _observe(columns: Columns) -> Observations:
     )
 
 
-def _drops(log: Log, acks: AckColumns) -> Array:
-    """The kernel marks a segment lost when one sent just after it arrives, which is the one that the row timed."""
-    newly = log["lost_pkt"] - previous(log["lost_pkt"], 0)
-    # Some modules log only in slow start. What was lost while no row was written cannot be placed.
-    placed = (newly > 0) & (acks.time_us - previous(acks.time_us, 0) < acks.rtt_us)
-    if 2 * newly[placed].sum() < newly[newly > 0].sum():  # The rest are no fair sample.
-        placed[:] = False
+def _drops(log: Log, acks: AckColumns, rows: int | None) -> Array:
+    """The kernel marks a segment lost when one sent just after it arrives, which is the one that the row timed.
+
+    A mark lasts only until the repair, about an RTT. So one that first shows after a stretch with no rows is new too.
+    """
+    newly = np.maximum(log["lost_pkt"] - previous(log["lost_pkt"], 0), 0)
+    resent = np.diff(log.get("total_retrans_pkt", 0 * newly), prepend=0)
+    # What was lost and also repaired while no row was written shows only as resends, and cannot be placed.
+    unplaced = np.maximum(resent - newly, 0)[acks.time_us - previous(acks.time_us, 0) > acks.rtt_us]
+    placed = np.flatnonzero(newly[:rows])
+    if unplaced.sum() > newly.sum():  # The rest are no fair sample.
+        placed = placed[:0]
     return as_drops((acks.time_us - acks.rtt_us)[placed], newly[placed])
 
 
