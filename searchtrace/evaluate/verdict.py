@@ -7,6 +7,7 @@ import numpy as np
 from searchtrace.model.arrays import previous
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
+from searchtrace.path.climb import stood_earlier
 from searchtrace.path.estimate import CLEARLY_MORE, PathEstimate
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.outcomes import RuleRun
@@ -55,6 +56,14 @@ def _judge_no_exit(trace: Trace, done: RuleRun) -> tuple[str, str, str]:
 
 def judge_exit(trace: Trace, path: PathEstimate, index: int) -> tuple[str, str]:
     """The verdict on leaving slow start at this ACK, and its reason."""
+    verdict, reason = _judge_moment(trace, path, index)
+    first_mbps, acks = path.model.climbed_from_mbps, trace.acks[: index + 1]
+    if first_mbps and verdict != "late" and path.queue_stood_at(acks["time_us"]).any():
+        reason += f"; {stood_earlier(first_mbps)}, but the rate climbed to {path.capacity_mbps:.3g} Mb/s"
+    return verdict, reason
+
+
+def _judge_moment(trace: Trace, path: PathEstimate, index: int) -> tuple[str, str]:
     time_us, peak_bytes = int(trace.acks["time_us"][index]), _peak_flight(trace, 0, index + 1)
     if trace.loss and (after_us := time_us - trace.loss.time_us) > 0:  # BBR's startup goes on past a loss.
         return "late", f"{after_us / 1e6:.3g} s after the first loss at {trace.loss.time_us / 1e6:.4g} s"
@@ -71,7 +80,7 @@ def judge_exit(trace: Trace, path: PathEstimate, index: int) -> tuple[str, str]:
     full_us = None if path.chokepoint_index is None else int(trace.acks["time_us"][path.chokepoint_index])
     if full_us is not None and time_us >= full_us:
         return _judge_after_chokepoint(trace, path, index, full_us, pipe_bytes)
-    if index >= trace.end.acks and path.queue_stood_at(time_us):  # A BBR sender's startup outlasts the replay.
+    if index >= trace.end.acks and path.full_from_us(time_us) == time_us:  # BBR's startup outlasts the replay.
         return "at-chokepoint", "a queue stood"
     if path.model.kind == "varying" and in_flight >= pipe_bytes:
         return "unknown", NO_QUEUE_IN_SIGHT
@@ -92,7 +101,9 @@ def _judge_after_chokepoint(
     arrived_bytes = int(acks["segments"][first : index + 1].sum()) * trace.mss_bytes
     since = f"{(time_us - full_us) / 1e6:.3g} s after the chokepoint at {full_us / 1e6:.4g} s"
     resumed = acks["time_us"][index] - acks["rtt_us"][index] > acks["time_us"][max(first - 1, 0)] + rtt_us / 2
-    if resumed and arrived_bytes < pipe_bytes / 2 and first:
+    # A sender that waits for its last ACK before it sends again leaves the link idle for an RTT, without any pause.
+    drained = (acks["sent_bytes"] - acks["acked_bytes"])[max(first - 1, 0) : index + 1].min() <= trace.mss_bytes
+    if (resumed or drained) and arrived_bytes < pipe_bytes / 2 and first:
         return "early", f"{since}, but the path had gone idle: {arrived_bytes / 1e3:,.0f} kB arrived in the last RTT"
     if not path.queue_stood_at(time_us):
         if flight_bytes < pipe_bytes:

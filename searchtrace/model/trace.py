@@ -107,6 +107,7 @@ class StatedPath(NamedTuple):
     time_us: Array
     rates_mbps: Array
     queue_stood: Array
+    climbed_from_mbps: float
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from mypy_extensions import i64
 
 from searchtrace.network.chance import Chance
 from searchtrace.network.settings import NEVER, Bottleneck
-from searchtrace.network.stages import CoDel, Line, Policer, Queue, Shaper
+from searchtrace.network.stages import CoDel, DemandLine, Line, Policer, Queue, Shaper
 
 
 class Link:
@@ -16,6 +16,8 @@ class Link:
         self._queue = Queue(path.queue_bytes, path.overflow_share, path.hard_queue_bytes)
         self._aqm = CoDel() if path.codel else None
         self._line = Line(path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us)
+        if path.on_demand:
+            self._line = DemandLine(path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us, path.on_demand)
         if path.burst_bytes > 0.0:
             self._line = Shaper(path.rates_mbps[0], path.burst_bytes)
 

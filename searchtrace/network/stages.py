@@ -65,7 +65,7 @@ class Line:
     def __init__(self, times_us: list[float], rates_mbps: list[float], lap_rows: i64, lap_us: float) -> None:
         self._ends_us = times_us[1:]
         self._ends_us.append(times_us[-lap_rows] + lap_us if lap_rows else math.inf)
-        self._rates_mbps, self._lap_us, self._past_laps_us = rates_mbps, lap_us, 0.0
+        self._rates_mbps, self._lap_us, self._later_us = rates_mbps, lap_us, 0.0
         self._lap_rows: i64 = lap_rows
         self._row: i64 = -1
         self._mbps, self._row_ends_us = 1.0, -float(NEVER)  # Of the row in which the last packet left
@@ -90,8 +90,33 @@ class Line:
         self._row += 1
         if self._row == len(self._rates_mbps):
             self._row -= self._lap_rows
-            self._past_laps_us += self._lap_us
-        self._mbps, self._row_ends_us = self._rates_mbps[self._row], self._past_laps_us + self._ends_us[self._row]
+            self._later_us += self._lap_us
+        self._mbps, self._row_ends_us = self._rates_mbps[self._row], self._later_us + self._ends_us[self._row]
+
+
+class DemandLine(Line):
+    """A line whose rate is earned: idle time in a row that is on demand puts off that row's end, and all later ones."""
+
+    def __init__(
+        self, times_us: list[float], rates_mbps: list[float], lap_rows: i64, lap_us: float, on_demand: list[bool]
+    ) -> None:
+        super().__init__(times_us, rates_mbps, lap_rows, lap_us)
+        self._on_demand = on_demand
+        self._counted_us = 0.0  # Idle time before this has had its effect.
+
+    def leaves_us(self, size_bytes: i64, now_us: i64) -> float:
+        idle_from_us = max(self._free_us, self._counted_us)
+        self._counted_us = max(idle_from_us, float(now_us) - 8.0 * float(size_bytes) / self._mbps)
+        while idle_from_us < self._counted_us:
+            if self._row_ends_us <= idle_from_us:
+                self._next_row()
+            elif self._on_demand[self._row]:
+                self._later_us += self._counted_us - idle_from_us
+                self._row_ends_us += self._counted_us - idle_from_us
+                break
+            else:
+                idle_from_us = self._row_ends_us
+        return super().leaves_us(size_bytes, now_us)
 
 
 class Shaper(Line):

@@ -9,6 +9,7 @@ from searchtrace.model.arrays import Array, first_true, run_starts
 from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import PATH_KINDS, StatedPath, Trace
+from searchtrace.path.climb import climbed, mean_delivered_mbps
 from searchtrace.path.fit import fit_path
 from searchtrace.path.model import PathModel, RateSeries, unknown_path
 
@@ -21,7 +22,7 @@ UNFITTED = changed(unknown_path("the flow cannot be replayed"), loss_kind="unkno
 class PathEstimate:
     model: PathModel = UNFITTED
     chokepoint_index: int | None = None  # Into the Trace's ACKs
-    capacity_mbps: float | None = None  # On a varying path, the rate when it was first full
+    capacity_mbps: float | None = None  # On a varying path, the rate when it was first full, or that it climbed to
     given: bool = False
 
     @property
@@ -43,7 +44,12 @@ class PathEstimate:
         return self.model.rtt_ms and 1e3 * self.model.rtt_ms
 
     def rate_mbps_at(self, time_us: Array | float) -> Array:
-        """NaN if the path's rate is unknown."""
+        """What the flow could get: on a link that climbs, the rate that it went on to hold. NaN if unknown."""
+        if self.model.climbed_from_mbps:
+            return np.full(np.shape(time_us), self.model.mbps)
+        return self.link_mbps_at(time_us)
+
+    def link_mbps_at(self, time_us: Array | float) -> Array:
         rates = self.model.rates
         if self.model.kind == "varying" and rates:
             return np.asarray(rates.mbps[rates.row_at(time_us)])
@@ -60,26 +66,28 @@ class PathEstimate:
         return float(self.rate_mbps_at(time_us)) * self.unloaded_rtt_us / 8
 
     def full_from_us(self, time_us: int) -> int | None:
-        """When a queue first stood from then on, past slow start too."""
+        """When a queue first stood from then on, past slow start too. On a link that climbs, at about its full rate."""
         if not (rates := self.model.rates):
             return None
         now = int(rates.row_at(time_us))
-        later = first_true(rates.seen[now:])
+        later = first_true((rates.seen & (CLEARLY_MORE * rates.mbps >= self.rate_mbps_at(rates.time_us)))[now:])
         return None if later is None else max(time_us, int(rates.time_us[now + later]))
 
 
 def estimate_path(trace: Trace, with_noise: bool = True) -> PathEstimate:
     if not trace.end.acks:
         return PathEstimate()
-    stated = trace.transfer.stated_path
-    return _with_chokepoint(PathEstimate(_as_stated(stated) if stated else fit_path(trace, with_noise)), trace)
+    if stated := trace.transfer.stated_path:
+        return _with_chokepoint(PathEstimate(_as_stated(stated)), trace)
+    path = _with_chokepoint(PathEstimate(fit_path(trace, with_noise)), trace)
+    return _with_varying_capacity(path, trace) if path.source == "varying" else path
 
 
 def with_capacity(path: PathEstimate, trace: Trace, rate_mbps: float) -> PathEstimate:
     """The unloaded RTT stays the flow's own: fitted to a rate that it never saw, it would take in the queue."""
     rtt_ms = path.model.rtt_ms or trace.min_rtt_us / 1e3
     model = changed(path.model, mbps=rate_mbps, rtt_ms=rtt_ms, kind="steady", rates=None, policer=None)
-    return _with_chokepoint(PathEstimate(model, given=True), trace)
+    return _with_chokepoint(PathEstimate(changed(model, climbed_from_mbps=0.0), given=True), trace)
 
 
 def contradiction(path: PathEstimate, rate_mbps: float) -> Notice | None:
@@ -95,20 +103,28 @@ def contradiction(path: PathEstimate, rate_mbps: float) -> Notice | None:
 def _with_chokepoint(path: PathEstimate, trace: Trace) -> PathEstimate:
     if path.model.mbps is None or not path.unloaded_rtt_us:
         return path
-    acks, rate_mbps = trace.valid, path.model.mbps
+    acks = trace.valid
     time_us, in_flight = acks["time_us"], acks["sent_bytes"] - acks["acked_bytes"]
-    if path.model.kind != "varying":
-        index = first_true(in_flight >= rate_mbps * path.unloaded_rtt_us / 8)
-        return changed(path, chokepoint_index=index, capacity_mbps=rate_mbps)
-    # Without a queue the rate is only an estimate.
-    index = first_true(
-        (in_flight >= path.rate_mbps_at(time_us) * path.unloaded_rtt_us / 8) & path.queue_stood_at(time_us)
-    )
-    full_us = path.full_from_us(trace.end.time_us) if index is None else time_us[index]
+    if path.model.kind == "varying":  # Without a queue the rate is only an estimate.
+        is_full = (in_flight >= path.rate_mbps_at(time_us) * path.unloaded_rtt_us / 8) & path.queue_stood_at(time_us)
+    else:
+        is_full = in_flight >= path.model.mbps * path.unloaded_rtt_us / 8
+    return changed(path, chokepoint_index=first_true(is_full), capacity_mbps=path.model.mbps)
+
+
+def _with_varying_capacity(path: PathEstimate, trace: Trace) -> PathEstimate:
+    index, model = path.chokepoint_index, path.model
+    full_us = path.full_from_us(trace.end.time_us) if index is None else trace.acks["time_us"][index]
+    first_mbps = seen_mbps = model.mbps or 0.0
     if full_us is not None:
-        moments_us = full_us + path.unloaded_rtt_us * np.linspace(0, SETTLING_RTTS, 32)
-        rate_mbps = float(path.rate_mbps_at(moments_us).mean())
-    return changed(path, chokepoint_index=index, capacity_mbps=rate_mbps)
+        moments_us = full_us + (path.unloaded_rtt_us or 0) * np.linspace(0, SETTLING_RTTS, 32)
+        first_mbps = float(path.rate_mbps_at(moments_us).mean())
+    if risen := climbed(model, first_mbps, trace):
+        return _with_chokepoint(PathEstimate(risen), trace)
+    # A queue stands most readily when the link is slow, so what it shows can be less than the flow's own average.
+    mean_mbps = mean_delivered_mbps(trace)
+    first_mbps, seen_mbps = (mean_mbps if mean_mbps > CLEARLY_MORE * each else each for each in (first_mbps, seen_mbps))
+    return changed(path, model=changed(model, mbps=seen_mbps), capacity_mbps=first_mbps)
 
 
 def path_to_state(trace: Trace) -> StatedPath:
@@ -120,8 +136,9 @@ def path_to_state(trace: Trace) -> StatedPath:
         path.unloaded_rtt_us or 0,
         path.proven_mbps,
         time_us,
-        np.nan_to_num(path.rate_mbps_at(time_us)),
+        np.nan_to_num(path.link_mbps_at(time_us)),
         path.queue_stood_at(time_us),
+        path.model.climbed_from_mbps,
     )
 
 
@@ -138,6 +155,7 @@ def _as_stated(stated: StatedPath) -> PathModel:
         kind=PATH_KINDS[stated.kind] if known else "unknown",
         loss_kind="unknown",
         mbps_at_least=stated.proven_mbps or None,
+        climbed_from_mbps=stated.climbed_from_mbps,
         rates=rates if known else None,
         reason=why_unknown or "as the capture behind this log showed it",
         why_unknown=why_unknown,

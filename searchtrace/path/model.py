@@ -90,6 +90,7 @@ class PathModel:
     policer: Policer | None = field(default=None, repr=False)
     noise: DelayNoise | None = field(default=None, repr=False)
     mbps_hint: float | None = field(default=None, repr=False)  # What bursts suggest, where they prove nothing
+    climbed_from_mbps: float = field(default=0.0, repr=False)  # Where a queue first stood, if it then rose to `mbps`
     overflow_share: float = field(default=1.0, repr=False)  # Of what arrives at a queue of over queue_bytes
     burst_bytes: float = field(default=0.0, repr=False)  # That a shaper lets through at once, after a pause
     hidden_queue: bool = field(default=False, repr=False)  # Losses came with load, though no queue showed.

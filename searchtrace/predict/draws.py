@@ -44,6 +44,7 @@ class Rates(NamedTuple):
     mbps: Array
     lap_rows: int = 0
     lap_us: float = 0.0
+    on_demand: tuple[bool, ...] = ()
 
 
 def make_draws(runs: int, seed: int) -> list[Draw]:
@@ -61,9 +62,9 @@ def make_draws(runs: int, seed: int) -> list[Draw]:
 
 def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
     path, mss_bytes = _one_of_the_ties(scenario.path, draw), scenario.mss_bytes
-    times_us, mbps, lap_rows, lap_us = _rates(path, draw)
+    times_us, mbps, lap_rows, lap_us, on_demand = _rates(path, draw)
     link = Bottleneck(1e3 * float(path.rtt_ms or 0), mbps.tolist(), (times_us - scenario.start_us).tolist())
-    link.lap_rows, link.lap_us = lap_rows, lap_us
+    link.lap_rows, link.lap_us, link.on_demand = lap_rows, lap_us, list(on_demand)
     link.burst_bytes = float(path.burst_bytes and max(path.burst_bytes, mss_bytes))
     if policer := path.policer:
         link.token_mbps = float(path.mbps or _between(draw.rate, policer.low_mbps, policer.high_mbps))
@@ -85,7 +86,7 @@ def _one_of_the_ties(path: PathModel, draw: Draw) -> PathModel:
     if not path.ties:
         return path
     at = int(np.cumsum([tie.share for tie in path.ties[:-1]]).searchsorted(draw.tie))
-    return changed(path.ties[at].path, noise=path.noise)
+    return changed(path.ties[at].path, noise=path.noise, climbed_from_mbps=path.climbed_from_mbps)
 
 
 def _spread(quantile: float, error: float | Array) -> Array:
@@ -127,7 +128,10 @@ def _varying_rates(path: PathModel, draw: Draw) -> Rates:
     mbps = np.append(mbps, rates.mbps[lap] * _spread(draw.later_rate, LATER_DRIFT))
     lap_edges_us = np.append(0, np.cumsum(durations_us[lap]))
     times_us = np.append(rates.time_us, rates.end_us + lap_edges_us[:-1])
-    return Rates(times_us, np.maximum(mbps, LEAST_FITTED_MBPS), len(lap), float(lap_edges_us[-1]))
+    # A link that climbed did so while the recorded sender kept it busy, and another sender must do the same.
+    climbing = rows[rows < rows[rates.mbps[rows].argmax()]]
+    on_demand = tuple(np.isin(np.arange(len(mbps)), climbing).tolist()) if path.climbed_from_mbps else ()
+    return Rates(times_us, np.maximum(mbps, LEAST_FITTED_MBPS), len(lap), float(lap_edges_us[-1]), on_demand)
 
 
 def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None:

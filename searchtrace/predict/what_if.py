@@ -152,7 +152,7 @@ def _changed(path: PathModel, request: Request) -> PathModel:
         path = replace(path, ties=tuple(tie._replace(path=_changed(tie.path, request)) for tie in path.ties))
     if request.capacity_mbps:
         path = replace(path, mbps=float(request.capacity_mbps), kind="steady", rates=None, policer=None)
-        path = replace(path, burst_bytes=0.0, hidden_queue=False)
+        path = replace(path, burst_bytes=0.0, hidden_queue=False, climbed_from_mbps=0.0)
     if size := request.queue_bytes:
         kind = "none" if path.loss_kind == "early" else path.loss_kind
         path = replace(path, queue_bytes=size, queue_at_least_bytes=size, overflow_share=1.0, loss_kind=kind)

@@ -44,6 +44,8 @@ def rate_rows(path: PathModel) -> Iterator[Row]:
 def rate_text(path: PathModel) -> str:
     if path.mbps is None:
         return f"at least {number(path.mbps_at_least, 'Mb/s')}" if path.mbps_at_least else "unknown"
+    if path.climbed_from_mbps:
+        return f"{number(path.mbps, 'Mb/s')} after a climb"
     return number(path.mbps, "Mb/s") + {"varying": " on average", "policed": " of tokens"}.get(path.kind, "")
 
 

@@ -31,7 +31,7 @@ EXTRAS = (
     *("after_timeout", *RATE_FIELDS, "sender_is_bbr"),
     *("sender_rule_bits", "sender_exit_us", "sender_exit_cwnd", "sender_paced", "exact_until_us"),
     *("sender_verdict", "sender_nanopipes"),
-    *("path_kind", "link_bps", "queue_stood", "is_quic"),
+    *("path_kind", "link_bps", "queue_stood", "is_quic", "climbed_from_bps"),
 )
 KNOWN = REQUIRED + OPTIONAL + RATE + EXTRAS
 RANGES = {

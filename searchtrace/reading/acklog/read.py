@@ -100,7 +100,8 @@ def _stated_path(log: Log, last: dict[str, int], time_us: Array) -> StatedPath |
     if not last.keys() >= {"path_kind", "capacity_bps", "unloaded_rtt_ns", "proven_bps", "link_bps", "queue_stood"}:
         return None
     figures = last["capacity_bps"] / 1e6, last["unloaded_rtt_ns"] / 1e3, last["proven_bps"] / 1e6
-    return StatedPath(last["path_kind"], *figures, time_us, log["link_bps"] / 1e6, log["queue_stood"] != 0)
+    series = time_us, log["link_bps"] / 1e6, log["queue_stood"] != 0
+    return StatedPath(last["path_kind"], *figures, *series, last.get("climbed_from_bps", 0) / 1e6)
 
 
 def _stated_sender(last: dict[str, int]) -> SenderExit:

@@ -73,6 +73,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         "queue_stood": path.queue_stood.astype(np.int64).take(np.arange(len(rows)), mode="clip"),
         "after_timeout": rows["after_timeout"].astype(np.int64),
         **{name: rows[name].astype(np.int64) for name in RATE_FIELDS},
+        "climbed_from_bps": is_last * round(path.climbed_from_mbps * 1e6),
         "sender_is_bbr": is_last * int(trace.sender_is_bbr),
         **{name: is_last * value for name, value in _of_sender(trace).items()},
         "is_quic": is_last * int(trace.origin.protocol == "quic"),
