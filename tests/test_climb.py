@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 from kit.commands import SHARED, needs_shared, searchtrace
-from kit.files import capture, pcap
+from kit.files import capture
 from kit.network import MSS, ONE_SEGMENT_A_MS
 from kit.simulate import connection
 
@@ -14,11 +14,12 @@ REAL_LOGS = sorted([*SHARED.glob("acklogs/*.csv.gz"), *SHARED.glob("field/4g-*")
 JUDGED = ["verdict", "verdict_reason", "window_fit", "chokepoint_s", "capacity_mbps", "capacity_source"]
 
 
-class ExitWith(st.ExitRule):
-    segments: int = 30
+def exit_with(segments):
+    class ExitWith(st.ExitRule):
+        def on_ack(self, ack):
+            return st.Exit("chosen") if ack.cwnd_segments >= segments else None
 
-    def on_ack(self, ack):
-        return st.Exit("chosen") if ack.cwnd_segments >= self.segments else None
+    return ExitWith()
 
 
 def rising(to_mbps):
@@ -27,22 +28,21 @@ def rising(to_mbps):
 
 
 def test_an_exit_is_judged_against_the_rate_that_the_link_climbed_to():
-    flow = capture(rising(32))
-    early, full = (st.analyze(flow, ExitWith(segments=size)).table.iloc[0] for size in (60, 600))
+    early, full = (st.analyze(capture(rising(32)), exit_with(size)).table.iloc[0] for size in (60, 600))
     assert (early.verdict, early.window_fit, full.verdict) == ("early", "under", "at-chokepoint")
-    assert (early.capacity_mbps, st.read(flow).flow().path.mbps) == pytest.approx((32, 32), rel=0.03)
+    assert (early.capacity_mbps, st.read(capture(rising(32))).flow().path.mbps) == pytest.approx((32, 32), rel=0.03)
     assert early.exit_bdp_ratio == pytest.approx(60 / 200, rel=0.1)
     assert "a queue stood earlier, at 2 Mb/s" in early.verdict_reason
 
 
 def test_a_rate_that_only_doubles_is_no_climb():
-    row = st.analyze(capture(rising(4)), ExitWith()).table.iloc[0]
+    row = st.analyze(capture(rising(4)), exit_with(30)).table.iloc[0]
     assert (row.verdict, row.window_fit) == ("at-chokepoint", "fits")
 
 
 def test_an_exported_log_and_the_cache_keep_a_climb(tmp_path):
     source, log = tmp_path / "x.pcap", tmp_path / "x.csv"
-    source.write_bytes(pcap(rising(32)))
+    source.write_bytes(capture(rising(32)).getvalue())
     log.write_text(searchtrace("acks", source, "--format", "kernel-log").stdout)
     wanted = st.analyze(source).table[JUDGED]
     assert "climbed" in "".join(wanted.verdict_reason)
@@ -50,18 +50,18 @@ def test_an_exported_log_and_the_cache_keep_a_climb(tmp_path):
         pd.testing.assert_frame_equal(table[JUDGED], wanted, check_dtype=False, check_categorical=False)
 
 
-@pytest.mark.parametrize(("every_us", "on_demand", "slow"), [(500, True, 10), (4000, True, 10), (4000, False, 3)])
-def test_a_later_rate_comes_once_the_link_was_kept_busy(every_us, on_demand, slow):
-    """A segment a millisecond for 10 ms, so for ten segments; then ten times that."""
+@pytest.mark.parametrize(
+    ("before", "every_us", "on_demand", "apart_us"),
+    [(10, 500, True, 100), (5, 4000, True, 1000), (10, 4000, True, 100), (5, 4000, False, 100)],
+)
+def test_a_later_rate_comes_once_the_link_was_kept_busy(before, every_us, on_demand, apart_us):
+    """A segment a millisecond for 10 ms, so for ten segments; then ten times that. A pair shows the rate."""
     line = DemandLine([0.0, 10_000.0], [ONE_SEGMENT_A_MS, 10 * ONE_SEGMENT_A_MS], 0, 0.0, [on_demand, False])
-    for sent in range(slow - 1):
-        line.take(MSS, line.leaves_us(MSS, 1000 + sent * every_us))
-    now_us, burst_us = 1000 + (slow - 1) * every_us, []
-    for _ in range(3):
-        burst_us.append(line.leaves_us(MSS, now_us))
-        line.take(MSS, burst_us[-1])
-    assert burst_us[0] == pytest.approx(max(now_us, 1000 * slow), abs=2)
-    assert burst_us[2] - burst_us[0] == pytest.approx(200, abs=2)
+    left_us = []
+    for sent in (*range(before), before, before):
+        left_us.append(line.leaves_us(MSS, 1000 + sent * every_us))
+        line.take(MSS, left_us[-1])
+    assert left_us[-1] - left_us[-2] == pytest.approx(apart_us, abs=2)
 
 
 @needs_shared

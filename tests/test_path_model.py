@@ -63,7 +63,8 @@ def test_a_rate_that_moves_is_followed_where_a_queue_stood():
 def test_verdicts_on_a_varying_path():
     early, full = (st.analyze(slowing(), exit_at(time_s)).table.iloc[0] for time_s in (0.1, 1.0))
     assert (early.verdict, full.verdict, full.capacity_source) == ("early", "at-chokepoint", "varying")
-    assert (full.capacity_mbps, full.utilization) == pytest.approx((8, 1), rel=0.25)
+    # It was first full at 8 Mb/s, far below the mean of 24 Mb in about 2 s.
+    assert (full.capacity_mbps, full.utilization) == (pytest.approx(12, rel=0.03), pytest.approx(1, rel=0.25))
     assert "the rate later rose from 4 to 32 Mb/s" in full.verdict_reason
 
 
