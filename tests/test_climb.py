@@ -46,7 +46,7 @@ def test_an_exported_log_and_the_cache_keep_a_climb(tmp_path):
     log.write_text(searchtrace("acks", source, "--format", "kernel-log").stdout)
     wanted = st.analyze(source).table[JUDGED]
     assert "climbed" in "".join(wanted.verdict_reason)
-    for table in (st.analyze(log).table, *(st.batch(str(source), jobs=1).table for _ in range(2))):
+    for table in (st.analyze(log).table, *(st.batch(str(source), jobs=1) for _ in range(2))):
         pd.testing.assert_frame_equal(table[JUDGED], wanted, check_dtype=False, check_categorical=False)
 
 

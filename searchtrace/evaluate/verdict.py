@@ -109,7 +109,7 @@ def _judge_after_chokepoint(
         if flight_bytes < pipe_bytes:
             held = f"{flight_bytes / 1e3:,.0f} kB were in flight, and the path then held {pipe_bytes / 1e3:,.0f} kB"
             return "early", f"{since}, but {held}"
-        if path.model.kind == "varying":
+        if path.model.kind == "varying" and not path.model.climbed_from_mbps:  # A rate that was held is no estimate.
             return "unknown", NO_QUEUE_IN_SIGHT
     return "at-chokepoint", since + _later_rise(path, time_us)
 

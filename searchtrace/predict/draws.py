@@ -8,6 +8,7 @@ import numpy as np
 from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
 from searchtrace.network.settings import Bottleneck
+from searchtrace.path.estimate import CLEARLY_MORE
 from searchtrace.path.model import PathModel
 from searchtrace.path.series import BLOCK_ROWS, DRIFT
 from searchtrace.predict.scenario import Scenario
@@ -86,7 +87,8 @@ def _one_of_the_ties(path: PathModel, draw: Draw) -> PathModel:
     if not path.ties:
         return path
     at = int(np.cumsum([tie.share for tie in path.ties[:-1]]).searchsorted(draw.tie))
-    return changed(path.ties[at].path, noise=path.noise, climbed_from_mbps=path.climbed_from_mbps)
+    tie = changed(path.ties[at].path, noise=path.noise)
+    return changed(tie, mbps=path.mbps, climbed_from_mbps=path.climbed_from_mbps) if path.climbed_from_mbps else tie
 
 
 def _spread(quantile: float, error: float | Array) -> Array:
@@ -129,7 +131,7 @@ def _varying_rates(path: PathModel, draw: Draw) -> Rates:
     lap_edges_us = np.append(0, np.cumsum(durations_us[lap]))
     times_us = np.append(rates.time_us, rates.end_us + lap_edges_us[:-1])
     # A link that climbed did so while the recorded sender kept it busy, and another sender must do the same.
-    climbing = rows[rows < rows[rates.mbps[rows].argmax()]]
+    climbing = rows[rows < (CLEARLY_MORE * rates.mbps >= min(path.mbps or 0, rates.mbps.max())).argmax()]
     on_demand = tuple(np.isin(np.arange(len(mbps)), climbing).tolist()) if path.climbed_from_mbps else ()
     return Rates(times_us, np.maximum(mbps, LEAST_FITTED_MBPS), len(lap), float(lap_edges_us[-1]), on_demand)
 

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ASSUMED = (
-    "Assumes that the link's rate does not depend on the sender, which is doubtful",
-    "on satellite and cellular links; that other flows do not react; and a Linux",
-    "sender with ample send buffers. Checked on emulated links only.",
+    "Assumes that, but for a climb, the link's rate does not depend on the sender,",
+    "which is doubtful on satellite and cellular links; that other flows do not react;",
+    "and a Linux sender with ample send buffers. Checked on emulated links only.",
 )
 NOTABLE_ERROR = 0.025  # A self-check this far off could pass for a rule's gain.
 LEAST_HONEST_RUNS = 9  # Fewer cannot reach the ends of a range for nine runs in ten.
