@@ -25,6 +25,7 @@ class Application:
         ended_us, milestones_us = self._outcome.ended_us, self._outcome.milestones_us
         while _next_mark(self._ends, ended_us) <= acked:
             ended_us.append(now_us)
+            self._outcome.resent_by_end.append(self._outcome.resent)
         while _next_mark(self._milestones, milestones_us) <= acked:
             milestones_us.append(now_us)
         self._outcome.finished = acked >= self.total

@@ -1,10 +1,11 @@
-"""BBR version 1, as in Linux 6.1, without its detection of policers. The exit rule says when the pipe is full."""
+"""BBR version 1, as in Linux 6.1. The exit rule says when the pipe is full."""
 
 import math
 from typing import Final
 
 from mypy_extensions import i64
 
+from searchtrace.network.bbr_policer import PolicerWatch
 from searchtrace.network.chance import Chance
 from searchtrace.network.controller import OFFLOAD_BYTES, RECOVERY, Controller
 from searchtrace.network.rtt import RttEstimator
@@ -34,7 +35,8 @@ class Bbr(Controller):
         self._chance, self._full, self._first_window = chance, False, settings.initial_window
         self._mode: i64 = STARTUP
         self._peaks = [0.0] * (RATE_ROUNDS + 1)  # Segments a microsecond, for each recent round
-        self._rate = self._round_peak = 0.0
+        self._rate = self._best_rate = self._round_peak = 0.0  # The rate is the best, unless a policer is believed.
+        self._policer, self._after_idle = PolicerWatch(board, settings.mss_bytes), False
         self._min_rtt_us = rtt.min_us
         self._min_rtt_seen_us: i64 = 0
         self._phase: i64 = 0
@@ -49,6 +51,9 @@ class Bbr(Controller):
         self._extra: i64 = 0
         self._extra_before: i64 = 0
         self._pace(float(self.window) / float(rtt.smoothed_us), HIGH_GAIN)
+
+    def answers_marks(self) -> bool:
+        return False
 
     def starting(self) -> bool:
         return not self._full
@@ -81,9 +86,14 @@ class Bbr(Controller):
         if sample.rate_interval_us == 0:
             return
         rate = float(sample.rate_segments) / float(sample.rate_interval_us)
-        if not sample.app_limited or rate >= self._rate:
+        if not sample.app_limited or rate >= self._best_rate:
             self._round_peak = max(self._round_peak, rate)
-            self._rate = max(max(self._peaks) if sample.starts_round else self._rate, self._round_peak)
+            self._best_rate = max(max(self._peaks) if sample.starts_round else self._best_rate, self._round_peak)
+        was_believed = self._policer.believed
+        self._policer.on_sample(sample, self._mode == PROBE_BW)
+        if was_believed and not self._policer.believed:
+            self._cruise(sample.now_us)
+        self._rate = self._policer.rate if self._policer.believed else self._best_rate
 
     def _update_bunching(self, sample: Sample) -> None:
         """How far ACKs have run ahead of the rate: the window must cover the silence that follows a bunch."""
@@ -100,12 +110,14 @@ class Bbr(Controller):
         self._extra = max(self._extra, min(self._bunch_segments - expected, self.window))
 
     def _pacing_gain(self) -> float:
-        if self._mode == PROBE_BW:
+        if self._mode == PROBE_BW and not self._policer.believed:
             return 1.25 if self._phase == 0 else 0.75 if self._phase == 1 else 1.0
         return HIGH_GAIN if self._mode == STARTUP else DRAIN_GAIN if self._mode == DRAIN else 1.0
 
     def _phase_is_over(self, sample: Sample) -> bool:
         lasted = sample.now_us - self._phase_us > self._min_rtt_us
+        if self._policer.believed:
+            return lasted
         if self._phase == 0:
             return lasted and (sample.lost > 0 or sample.prior_in_flight >= self._target(1.25))
         return lasted or (self._phase == 1 and sample.prior_in_flight <= self._target(1.0))
@@ -120,7 +132,8 @@ class Bbr(Controller):
         expired = now_us > self._min_rtt_seen_us + MIN_RTT_LIFE_US
         if sample.rtt_us > 0 and (sample.rtt_us < self._min_rtt_us or expired):
             self._min_rtt_us, self._min_rtt_seen_us = sample.rtt_us, now_us
-        if expired and self._mode != PROBE_RTT:
+        after_idle, self._after_idle = self._after_idle, self._after_idle and sample.segments == 0
+        if expired and self._mode != PROBE_RTT and not after_idle:
             self._mode, self._probe_until_us = PROBE_RTT, 0
             self._saved_window = max(self.window, self._saved_window)
         if self._mode != PROBE_RTT:
@@ -132,11 +145,24 @@ class Bbr(Controller):
                 board.round_mark = board.delivered
             return
         self._probe_round_done = self._probe_round_done or sample.starts_round
-        if self._probe_round_done and now_us > self._probe_until_us:
+        if self._probe_round_done:
+            self._end_probe_if_due(now_us)
+
+    def _end_probe_if_due(self, now_us: i64) -> None:
+        if 0 < self._probe_until_us < now_us:
             self._min_rtt_seen_us, self._mode = now_us, STARTUP
             self._restore_window()
             if self._full:
                 self._cruise(now_us)
+
+    def on_first_send(self, now_us: i64, idle_us: i64) -> None:
+        if self.board.delivered >= self.board.limited_until:
+            return
+        self._after_idle, self._bunch_us, self._bunch_segments = True, now_us, 0
+        if self._mode == PROBE_BW:
+            self._pace(self._rate, 1.0)
+        elif self._mode == PROBE_RTT:
+            self._end_probe_if_due(now_us)
 
     def _pace(self, rate: float, gain: float) -> None:
         wanted = i64(rate * float(self.mss_bytes) * gain * PACING_MARGIN * 1e6)
@@ -171,6 +197,8 @@ class Bbr(Controller):
 
     def on_repaired(self, state: i64, undone: bool) -> None:
         self._conserving = False
+        if undone:
+            self._policer.forget()
         self._restore_window()
 
     def _restore_window(self) -> None:

@@ -21,8 +21,22 @@ class Controller:
         self.pacing_rate: i64 = 0  # Bytes a second
 
     def starting(self) -> bool:
-        """Whether the exit rule still has a say."""
+        """Whether the connection's first slow start is still running."""
         raise NotImplementedError
+
+    def starting_again(self) -> bool:
+        """Whether a later one is, after an idle time or a timeout."""
+        return False
+
+    def answers_marks(self) -> bool:
+        return True
+
+    def restart(self, idle_us: i64) -> bool:
+        """Data was written after so long with nothing outstanding. Returns whether slow start begins again."""
+        return False
+
+    def on_first_send(self, now_us: i64, idle_us: i64) -> None:
+        """Of a flight with nothing before it in the network."""
 
     def growth(self, sample: Sample, window_limited: bool) -> i64:
         """What slow start would add on this ACK."""

@@ -42,6 +42,11 @@ class Cubic(Reno):
             cost = min(cost, window // (self._w_reno - window))
         return max(cost, LEAST_COST)
 
+    def on_first_send(self, now_us: i64, idle_us: i64) -> None:
+        """The curve does not advance while nothing is sent."""
+        if self._epoch_us >= 0:
+            self._epoch_us = min(now_us, self._epoch_us + idle_us)
+
     def window_after_cut(self) -> i64:
         window, self._epoch_us = self.window, -1
         self.w_max = 1741 * window // 2048 if window < self.w_max else window  # Fast convergence

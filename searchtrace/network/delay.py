@@ -23,7 +23,7 @@ class Delay:
         self._from_noise_us = self._slope = 0.0
 
     def arrival_us(self, sent_us: i64) -> i64:
-        wake_us: i64 = self._wake_us if sent_us >= self._idle_from_us else 0
+        wake_us: i64 = self._wake_us if sent_us >= self._idle_from_us else i64(0)
         self._idle_from_us = sent_us + self._silence_us
         self._latest_us = max(self._latest_us, sent_us + self.rtt_us(sent_us) + wake_us)
         return self._latest_us

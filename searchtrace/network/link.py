@@ -14,12 +14,19 @@ class Link:
         self._random_loss = path.random_loss
         self._policer = Policer(path.token_mbps, path.bucket_bytes) if path.token_mbps > 0.0 else None
         self._queue = Queue(path.queue_bytes, path.overflow_share, path.hard_queue_bytes)
+        self._marks, self._mark_bytes = path.marks, path.mark_bytes
+        self._last_left_us: i64 = -NEVER
+        self.marked = False  # The last packet that it carried
         self._aqm = CoDel() if path.codel else None
         self._line = Line(path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us)
         if path.on_demand:
             self._line = DemandLine(path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us, path.on_demand)
         if path.burst_bytes > 0.0:
             self._line = Shaper(path.rates_mbps[0], path.burst_bytes)
+
+    def wait_us(self, now_us: i64) -> i64:
+        """What a handshake would meet."""
+        return max(0, self._last_left_us - now_us)
 
     def carry(self, size_bytes: i64, now_us: i64, chance: Chance) -> i64:
         """When the packet leaves, or NEVER if it is dropped. Luck is drawn from the stream of its own flow."""
@@ -29,9 +36,14 @@ class Link:
             return NEVER
         if not self._queue.admits(now_us, chance):
             return NEVER
+        congested = self._queue.waiting_bytes >= self._mark_bytes
         left_us = self._line.leaves_us(size_bytes, now_us)
         if self._aqm is not None and self._aqm.drops(left_us, left_us - float(now_us)):
-            return NEVER
+            if not self._marks:
+                return NEVER
+            congested = True
+        self.marked = congested
         self._line.take(size_bytes, left_us)
-        self._queue.add(size_bytes, i64(left_us))
-        return i64(left_us)
+        self._last_left_us = i64(left_us)
+        self._queue.add(size_bytes, self._last_left_us)
+        return self._last_left_us

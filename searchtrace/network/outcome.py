@@ -13,9 +13,12 @@ class Outcome:
         self.ended_us: list[int] = []
         self.milestones_us: list[int] = []
         self.resent: i64 = 0
+        self.resent_by_end: list[int] = []  # For each response, in all until it was acknowledged
         self.dropped: i64 = 0
         self.peak_rtt_us: i64 = 0
         self.driver: RuleDriver | None = None  # Its `finish()` says what the rule did.
+        self.delivered: i64 = 0  # From time 0 on the network's clock until the simulation ended
+        self.first_mark_us: i64 = -1  # When the sender first answered an ECN mark
         self.exit_us: i64 = -1
         self.exit_window: i64 = -1
         self.first_loss_us: i64 = -1  # The first resend of a segment given up for lost

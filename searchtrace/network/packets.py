@@ -8,7 +8,7 @@ class Segment:
     def __init__(self, number: i64) -> None:
         self.number: i64 = number
         self.following: Segment | None = None  # In sequence
-        self.closes = False  # It carries the FIN.
+        self.ends_response = False
         self.received = False  # At the receiver
 
         # At the sender
@@ -34,6 +34,7 @@ class Packet:
         self.segment = segment
         self.sent_us: i64 = sent_us
         self.arrives_us: i64 = 0
+        self.marked = False
         self.behind: Packet | None = None
 
 
@@ -46,4 +47,5 @@ class Acknowledgement:
         self.acked: i64 = acked
         self.window: i64 = window
         self.arrives_us: i64 = 0
+        self.echoes_mark = False
         self.behind: Acknowledgement | None = None

@@ -6,7 +6,8 @@ from mypy_extensions import i64
 
 from searchtrace.network.packets import Acknowledgement, Packet, Segment
 from searchtrace.network.route import Route
-from searchtrace.network.settings import NEVER, ReceiverSettings
+from searchtrace.network.rtt import LEAST_VARIANCE_US
+from searchtrace.network.settings import NEVER, UNLIMITED, ReceiverSettings
 
 QUICK_ACKS: Final = 16
 DELAYED_ACK_US: Final = 40_000
@@ -32,9 +33,12 @@ class Receiver:
         self._oldest: Packet | None = None  # Of those
         self._newest: Packet | None = None
         self._timer_us: i64 = NEVER
+        self._heard_us: i64 = 0
+        self._marked = False  # One of those
 
-        first = min(settings.window, max(2, FIRST_WINDOW_BYTES // mss_bytes))
-        self.window: i64 = first if settings.tunes_window else settings.window
+        self.window: i64 = min(settings.window, settings.first_window)
+        if settings.tunes_window and settings.first_window == UNLIMITED:
+            self.window = min(settings.window, max(2, FIRST_WINDOW_BYTES // mss_bytes))
         self._limit: i64 = self.window
         self._rtt_us: i64 = rtt_us
         self._tuned_us: i64 = -1
@@ -52,6 +56,11 @@ class Receiver:
 
     def _receive(self, packet: Packet, now_us: i64) -> None:
         segment, held_before = packet.segment, self._held
+        if now_us - self._heard_us > self._rtt_us + LEAST_VARIANCE_US:  # Its own RTO: the sender may start again.
+            self._quick = QUICK_ACKS
+        if packet.marked:
+            self._marked, self._quick = True, max(self._quick, 2)
+        self._heard_us = now_us
         if self._oldest is None:
             self._oldest = packet
         self._newest, self._unacknowledged = packet, self._unacknowledged + 1
@@ -64,8 +73,11 @@ class Receiver:
             self._in_order, self._held, self._prompt_sacks = following, self._held - 1, PROMPT_SACKS
         if self._tunes:
             self._tune(packet, now_us)
+        else:
+            self.window = min(self._ceiling, self.window + 2)
 
-        if self._quick > 0 or (held_before > 0 and self._held == 0) or self._in_order.closes:
+        # A reader that has emptied the socket of a pushed segment acknowledges it at once.
+        if self._quick > 0 or (held_before > 0 and self._held == 0) or self._in_order.ends_response:
             self._acknowledge(now_us)
         elif self._held == 0:
             if self._unacknowledged >= self._ack_every:
@@ -84,7 +96,9 @@ class Receiver:
 
     def _acknowledge(self, now_us: i64) -> None:
         if (oldest := self._oldest) is not None and (newest := self._newest) is not None:
-            self._route.send_back(Acknowledgement(oldest, newest, self._in_order.number + 1, self.window), now_us)
+            ack = Acknowledgement(oldest, newest, self._in_order.number + 1, self.window)
+            ack.echoes_mark, self._marked = self._marked, False
+            self._route.send_back(ack, now_us)
         self._oldest, self._newest, self._unacknowledged, self._timer_us = None, None, 0, NEVER
         self._quick = max(0, self._quick - 1)
 

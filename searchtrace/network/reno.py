@@ -16,13 +16,26 @@ class Reno(Controller):
         self._ssthresh_before: i64 = 0
         self._got: i64 = 0  # Since the cut
         self._transmitted_before: i64 = 0
+        self._first_window, self._restarts = settings.initial_window, settings.restart_after_idle
         self._set_pacing_rate()
 
     def starting(self) -> bool:
         return self.ssthresh == UNLIMITED
 
+    def starting_again(self) -> bool:
+        return self.window < self.ssthresh < UNLIMITED
+
+    def restart(self, idle_us: i64) -> bool:
+        """RFC 2861: the window halves for each timeout that has passed, down to the first. ssthresh remembers it."""
+        timeouts = (idle_us - 1) // self.rtt.timeout_us
+        if not self._restarts or timeouts <= 0:
+            return False
+        self.ssthresh = max(self.ssthresh, (self.window >> 1) + (self.window >> 2))
+        self.window = max(self.window >> min(timeouts, 62), min(self.window, self._first_window))
+        return True
+
     def growth(self, sample: Sample, window_limited: bool) -> i64:
-        return sample.segments if sample.advanced and window_limited else 0
+        return sample.segments if sample.advanced and window_limited else i64(0)
 
     def leave_slow_start(self, window: i64) -> None:
         self.window = self.ssthresh = max(2, window)

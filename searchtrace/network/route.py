@@ -28,7 +28,7 @@ class Route:
         if left_us == NEVER:
             return False
         packet = Packet(segment, now_us)
-        packet.arrives_us = left_us - self._start_us
+        packet.arrives_us, packet.marked = left_us - self._start_us, self._link.marked
         if self._last_packet is not None:
             self._last_packet.behind = packet
         if self._next_packet is None:

@@ -7,7 +7,7 @@ from mypy_extensions import i64
 
 from searchtrace.network.packets import Acknowledgement, Segment
 
-NO_SAMPLE: Final = -1
+NO_SAMPLE: Final[i64] = -1
 REORDER_SLACK_US: Final = 2000
 DUPLICATE_THRESHOLD: Final = 3
 
@@ -52,7 +52,7 @@ class Scoreboard:
         self._reference_rtt_us: i64 = 0
         self._delivered_us: i64 = 0
         self._flight_sent_us: i64 = 0
-        self.limited_until: i64 = 1  # Sends count as application-limited until this many are delivered.
+        self.limited_until: i64 = 0  # Sends count as application-limited until this many are delivered.
         self.round: i64 = 0
         self.round_mark: i64 = 0
 

@@ -69,6 +69,10 @@ class Sender:
         """It has finished, or given up."""
         return self._outcome.finished or self._backoffs > MOST_BACKOFFS or self._board.transmitted > self._most_sent
 
+    @property
+    def delivered(self) -> i64:
+        return self._board.delivered
+
     def due_us(self) -> i64:
         timers_us = min(self._transmitter.timer_us, self._timer_us)
         return min(min(self._route.ack_due_us, self._application.due_us), timers_us)
@@ -78,6 +82,9 @@ class Sender:
             self._on_ack(self._route.take_ack())
         elif now_us == self._application.due_us:
             self._application.write(now_us)
+            is_idle = self._board.sent == self._board.acked > 0
+            if is_idle and self._controller.restart(now_us - self._transmitter.last_send_us):
+                self._steering.on_restart()
         elif now_us != self._transmitter.timer_us:
             self._on_timer(now_us)
         self._send(now_us)
@@ -105,6 +112,9 @@ class Sender:
             controller.on_repaired(self._state, False)
             self._state = OPEN
         self._find_losses(now_us)
+        if ack.echoes_mark and self._state == OPEN and ack.acked > self._repaired_at and controller.answers_marks():
+            self._outcome.first_mark_us = now_us if self._outcome.first_mark_us < 0 else self._outcome.first_mark_us
+            self._reduce()  # As for a loss, with nothing to resend
         controller.on_ack(sample, self._state, transmitter.window_limited)
         if wanted != KEEP and self._state == OPEN:
             controller.window = wanted
@@ -121,9 +131,12 @@ class Sender:
         wait_us = board.mark_losses(now_us, window_us, self._state != OPEN, self._sample)
         self._reordering_us = now_us + wait_us if wait_us > 0 else NEVER
         if (self._state == OPEN and board.has_lost) or (self._state == LOSS and self._sample.lost_again):
-            self._state, self._repaired_at, self._probe_at = RECOVERY, board.sent, 0
-            board.round_mark = board.delivered
-            self._controller.on_recovery(self._sample)
+            self._reduce()
+
+    def _reduce(self) -> None:
+        self._state, self._repaired_at, self._probe_at = RECOVERY, self._board.sent, 0
+        self._board.round_mark = self._board.delivered
+        self._controller.on_recovery(self._sample)
 
     def _send(self, now_us: i64) -> None:
         if self._board.sent == self._board.acked:
@@ -140,7 +153,7 @@ class Sender:
         if self._reordering_us != NEVER:
             self._timer, self._timer_us = REORDERING, self._reordering_us
         elif outstanding and self._state == OPEN and self._probe_at == 0 and board.delivered == board.acked:
-            wait_us = 2 * self._rtt.smoothed_us + (LEAST_VARIANCE_US if outstanding == 1 else PROBE_SLACK_US)
+            wait_us = 2 * self._rtt.smoothed_us + i64(LEAST_VARIANCE_US if outstanding == 1 else PROBE_SLACK_US)
             since_us = max(self._progress_us, self._transmitter.last_new_us)
             self._timer, self._timer_us = PROBE, max(now_us, min(self._timer_us, since_us + wait_us))
 
@@ -166,6 +179,7 @@ class Sender:
         self._controller.on_timeout(
             self._state == OPEN or (self._state == LOSS and board.acked > self._acked_at_timeout)
         )
+        self._steering.on_timeout()
         self._state, self._repaired_at, self._acked_at_timeout = LOSS, board.sent, board.acked
         self._probe_at, self._progress_us, self._backoffs = 0, now_us, self._backoffs + 1
 

@@ -7,7 +7,7 @@ from mypy_extensions import i64
 
 from searchtrace.rules.base import ExitRule
 
-NEVER: Final = 1 << 60
+NEVER: Final[i64] = 1 << 60
 UNLIMITED: Final = 1 << 40
 
 
@@ -27,6 +27,8 @@ class Bottleneck:
     overflow_share: float = 1.0  # Of the arrivals that find that much waiting
     hard_queue_bytes: i64 = NEVER  # From here on, all are dropped.
     codel: bool = False
+    marks: bool = False  # ECN: what CoDel would drop is marked instead,
+    mark_bytes: i64 = NEVER  # and so is what finds this much waiting.
     random_loss: float = 0.0
     token_mbps: float = 0.0  # 0 with no policer
     bucket_bytes: float = 0.0
@@ -44,12 +46,14 @@ class SenderSettings:
     initial_window: i64 = 10
     paced: bool = False
     send_buffer: i64 = UNLIMITED
+    restart_after_idle: bool = True
 
 
 @dataclass
 class ReceiverSettings:
     window: i64 = UNLIMITED
-    tunes_window: bool = True  # As Linux does. Otherwise it offers all of the window from the start.
+    first_window: i64 = UNLIMITED  # It opens from there by two segments for each that arrives.
+    tunes_window: bool = True  # As Linux does, with an ACK for each opening. Otherwise it opens freely.
     ack_every: i64 = 2
 
 
@@ -72,4 +76,5 @@ class Flow:
     rule: ExitRule | None = None
     start_us: i64 = 0
     milestones: list[int] = field(default_factory=list)  # Amounts whose acknowledgement is timed, rising
+    background: bool = False  # A rival: the simulation does not wait for it to finish.
     record: bool = False  # Keep every send, ACK and drop

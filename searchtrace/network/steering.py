@@ -6,45 +6,71 @@ from typing import Any, Final
 from mypy_extensions import i64
 
 from searchtrace.model.ack import Ack
-from searchtrace.network.controller import OPEN, Controller
+from searchtrace.network.controller import OPEN, RECOVERY, Controller
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.scoreboard import Sample
 from searchtrace.network.settings import NEVER, Flow
 from searchtrace.rules.driver import RuleDriver
 
-KEEP: Final = -1
+KEEP: Final[i64] = -1
 
 
 class Steering:
+    """A rule watches the first slow start. One that has `armed_by` watches later ones too, until it has exited."""
+
     def __init__(self, flow: Flow, controller: Controller, outcome: Outcome) -> None:
         self._controller, self._outcome, self._record, self._paced = controller, outcome, flow.record, flow.sender.paced
+        self._rule, self._armed_by = flow.rule, () if flow.rule is None else type(flow.rule).armed_by
         self._driver = outcome.driver = None if flow.rule is None else RuleDriver(flow.rule, simulated=True)
         self._wake_us: i64 = NEVER if flow.rule is None else 0
         self._samples: i64 = 0
         self._min_rtt_us: i64 = NEVER
-        self.after_timeout = False
+        self._watches_later = len(self._armed_by) > 0
+        self._afresh = self._idle_restart = self.after_timeout = False
+
+    def on_restart(self) -> None:
+        self._idle_restart = True
+        self._arm("idle")
+
+    def on_timeout(self) -> None:
+        self._arm("timeout")
+
+    def _arm(self, event: str) -> None:
+        if event in self._armed_by:
+            self._afresh, self._wake_us = True, 0
 
     def on_sample(self, sample: Sample, state: i64, window_limited: bool) -> i64:
         """The window that the rule wants after this ACK, or KEEP."""
         self._samples, self._min_rtt_us = self._samples + 1, min(self._min_rtt_us, sample.rtt_us)
-        asks = sample.now_us >= self._wake_us and self._controller.starting()
+        asks = sample.now_us >= self._wake_us and (
+            self._controller.starting()
+            or (self._watches_later and state != RECOVERY and self._controller.starting_again())
+        )
         if not asks and not self._record:
             return KEEP
-        controller, outcome, driver = self._controller, self._outcome, self._driver
-        ack, self.after_timeout = self._ack(sample, state, window_limited), False
+        controller, outcome = self._controller, self._outcome
+        ack = self._ack(sample, state, window_limited)
+        self._idle_restart = self.after_timeout = False
         if self._record:
             outcome.acks.append(ack)
             outcome.acks_in_slow_start = len(outcome.acks) if controller.starting() else outcome.acks_in_slow_start
-        if driver is None or not asks:
-            return KEEP
+        return self._ask(ack, sample.now_us) if asks else KEEP
+
+    def _ask(self, ack: Ack, now_us: i64) -> i64:
+        controller, outcome, is_first = self._controller, self._outcome, self._controller.starting()
+        if self._afresh and not is_first and self._rule is not None:  # Within the first, the Ack tells the rule.
+            self._driver = RuleDriver(self._rule, simulated=True)
+        driver, self._afresh = self._driver, False
+        assert driver is not None
         exits = driver.step(self._samples - 1, ack)  # Frames count the samples from 1.
         window: i64 = driver.window or KEEP
         driver.window, self._wake_us = None, _whole_us(driver.signals.wake_us)
         if not exits:
             return window
-        outcome.exit_us, outcome.exit_window = sample.now_us, controller.window if window == KEEP else window
-        controller.leave_slow_start(outcome.exit_window)
-        self._wake_us = NEVER
+        window, self._wake_us = controller.window if window == KEEP else window, NEVER
+        if is_first:
+            outcome.exit_us, outcome.exit_window = now_us, window
+        controller.leave_slow_start(window)
         return KEEP
 
     def _ack(self, sample: Sample, state: i64, window_limited: bool) -> Ack:
@@ -66,7 +92,7 @@ class Steering:
             paced=self._paced,
             app_limited=False,
             cwnd_growth=controller.growth(sample, window_limited),
-            idle_restart=False,
+            idle_restart=self._idle_restart,
             after_timeout=self.after_timeout,
             round=board.round,
             delivered_segments=board.delivered,

@@ -25,7 +25,7 @@ class Transmitter:
         self._written: i64 = 0
         self._paced = flow.sender.paced or flow.sender.controller == "bbr"
         self._due_us: i64 = 0
-        self._last_send_us: i64 = 0
+        self.last_send_us: i64 = 0
         self.timer_us: i64 = NEVER  # When pacing lets the next burst go
         self._was_full = True
         self._peak: i64 = 0
@@ -42,6 +42,8 @@ class Transmitter:
         board, controller, offered = self._board, self._controller, self._application.offered
         sent_before, deferred, self.timer_us = board.sent, False, NEVER
         if self._written < offered and 3 * (self._written - board.acked) <= 2 * self._buffer:
+            if self._written == board.sent and board.in_flight < controller.window and not board.has_lost:
+                board.limited_until = board.delivered + board.in_flight + 1  # The application kept it waiting.
             self._written = min(offered, board.acked + self._buffer)  # The writer wakes with a third free.
         while (room := controller.window - board.in_flight) > 0:
             ready = min(self._written, self.right_edge) - board.sent
@@ -55,7 +57,10 @@ class Transmitter:
                 deferred = room <= self.right_edge - board.sent
                 break
             self._send_burst(now_us, min(min(most, room), max(1, controller.window // 2)), ready)
-        self._note_use(deferred or board.in_flight >= controller.window, board.sent > sent_before)
+        sent_any = board.sent > sent_before
+        is_full = deferred or board.in_flight >= controller.window
+        if sent_any or (is_full and self._written > board.sent):
+            self._note_use(is_full)
 
     def _waits_for_more(self, now_us: i64, room: i64, most: i64) -> bool:
         """Linux holds a small burst back if the next ACK, which will make it larger, is due at once."""
@@ -63,13 +68,15 @@ class Transmitter:
         room, offered = min(room, self.right_edge - board.sent), self.right_edge - board.acked
         if room >= most or room >= min(self._controller.window, offered) // 3 or self._written - board.sent <= room:
             return False
-        if now_us - self._last_send_us > DEFER_WITHIN_US or board.oldest is None:
+        if now_us - self.last_send_us > DEFER_WITHIN_US or board.oldest is None:
             return False
         return now_us - board.oldest.sent_us >= srtt_us - min(srtt_us // 2, DEFER_WITHIN_US)
 
     def _send_burst(self, now_us: i64, most: i64, ready: i64) -> None:
         board = self._board
         count: i64 = 0
+        if board.in_flight == 0:
+            self._controller.on_first_send(now_us, now_us - self.last_send_us)
         if board.has_lost:
             while count < most and board.has_lost:
                 segment, count = board.next_lost(), count + 1
@@ -81,7 +88,7 @@ class Transmitter:
             count, self.last_new_us = min(most, ready), now_us
             for _ in range(count):
                 self._send_new(now_us)
-        self._last_send_us = now_us
+        self.last_send_us = now_us
         if self._paced and board.transmitted > UNPACED_SEGMENTS - 1:
             gap_us = count * self._controller.mss_bytes * 1_000_000 // max(1, self._controller.pacing_rate)
             self._due_us = now_us + gap_us - min(gap_us // 2, now_us - self._due_us)
@@ -99,7 +106,7 @@ class Transmitter:
 
     def _send_new(self, now_us: i64) -> None:
         segment = self._board.new_segment()
-        segment.closes = self._board.sent == self._application.total
+        segment.ends_response = self._board.sent == self._application.offered
         self._transmit(segment, now_us)
 
     def _resend(self, segment: Segment, now_us: i64) -> None:
@@ -119,10 +126,8 @@ class Transmitter:
         if self._record:
             self._outcome.dropped_us.append(now_us)
 
-    def _note_use(self, full: bool, sent_any: bool) -> None:
+    def _note_use(self, full: bool) -> None:
         board = self._board
         outstanding = board.sent - board.acked
-        if (sent_any or full) and (
-            full or board.acked >= self._peak_until or (not self._was_full and outstanding > self._peak)
-        ):
+        if full or board.acked >= self._peak_until or (not self._was_full and outstanding > self._peak):
             self._was_full, self._peak, self._peak_until = full, outstanding, board.sent

@@ -32,6 +32,9 @@ class ExitRule:
     exact: ClassVar[bool] = True  # False if a replay can only approximate the rule
     reads_app_limited: ClassVar[bool] = False  # A capture lacks that flag, so the rule is exact only on a log.
     for_bbr: ClassVar[bool] = False  # It ends BBR's startup, so only a BBR sender's ACKs give its real decision.
+    # In a simulation a rule watches only the first slow start. With any of "idle" and "timeout" here, it watches later
+    # ones too until it exits, and starts afresh after each of those events.
+    armed_by: ClassVar[tuple[str, ...]] = ()
     # The built-in rules reach these two and `set_window` through super(): a subclass may have reused a name.
     simulated = _Told()  # Whether the sender obeys the rule. In a replay it does not.
     keeps_notes = _Told()  # Whether anyone will read what `note` records

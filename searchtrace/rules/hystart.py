@@ -15,6 +15,7 @@ class HyStart(ExitRule):
     """HyStart in current Linux (6.14 on, and recent stable kernels)."""
 
     name = "hystart"
+    armed_by = ("timeout",)
     round_line: ClassVar[Literal["early", "gated", "late"]] = "early"
     _notes_each_ack = True
 

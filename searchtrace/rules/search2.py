@@ -59,6 +59,7 @@ class Search2Module(_Ring):
     """SEARCH 2.0 as the Linux module runs it (tcp_ss_search f9bfaff), with its rollback."""
 
     name = "search-2.0-module"
+    armed_by = ("timeout",)
     interpolate: bool = tunable(True, "Choose the nearer of two earlier windows")
     rollback: bool = tunable(True, "Take the last two RTTs of growth back at the exit")
 

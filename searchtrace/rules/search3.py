@@ -15,6 +15,8 @@ DRAIN_SEGMENTS = 3  # While 4.1 drains, it sends one segment for this many deliv
 class _Cumulative(BinnedRule):
     """Full values are kept and scaled on reading, which gives what the modules' rescaling gives."""
 
+    armed_by = ("idle", "timeout")
+
     def rtt_us(self, ack: Ack) -> int:
         return ack.rtt_us
 
