@@ -27,6 +27,7 @@ _HOMES = {
     "model.errors": ("InputError", "OutputError", "RuleError", "SearchtraceError", "UnfitError", "UsageError"),
     "path.model": ("PathModel",),
     "path.spectrum": ("Spectrum",),
+    "predict.senders": ("Sender",),
     "present.saved_results": ("load_results",),
     "model.ack": ("Ack",),
 }
@@ -63,6 +64,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
     )
     from searchtrace.path.model import PathModel as PathModel
     from searchtrace.path.spectrum import Spectrum as Spectrum
+    from searchtrace.predict.senders import Sender as Sender
     from searchtrace.present.saved_results import load_results as load_results
     from searchtrace.rules.base import Exit as Exit, ExitRule as ExitRule
     from searchtrace.rules.bbr import Bbr as Bbr, Bbr3 as Bbr3

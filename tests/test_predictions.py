@@ -32,10 +32,13 @@ RANGE_MISSES = {
 }
 
 
+AS_IN_THE_LAB = st.Sender(send_buffer_mb=1000)  # Its buffers were raised, which a small flight does not show.
+
+
 @cache
-def predicted(capture, rules=tuple(RULES)):
+def predicted(capture, rules=tuple(RULES), sender=AS_IN_THE_LAB):
     trace = st.read(capture).flow()._trace
-    prediction = predict(trace, estimate_path(trace), resolve(rules), Request())
+    prediction = predict(trace, estimate_path(trace), resolve(rules), Request(senders=(sender,)))
     return prediction, dict(zip(rules, prediction.rules, strict=True))
 
 

@@ -30,6 +30,8 @@ def lost(then, now, where=""):
         return [f"{where}/{name}" for name in then if name not in now]
     if where.endswith("/repeats") and now:  # An option that may now be repeated can still be given once.
         return []
+    if where.endswith("/required") and not now:  # What may now be left out can still be given.
+        return []
     return [] if then == now else [f"{where}: {then!r} became {now!r}"]
 
 
@@ -118,7 +120,7 @@ def test_a_rule_driven_by_hand_with_the_released_fields(by_keyword):
         assert rule.on_ack(ack(1)) is None
 
 
-@pytest.mark.parametrize("name", [name for name in ONCE_FREE if name != "protocol"])
+@pytest.mark.parametrize("name", [name for name in ONCE_FREE if name not in ("protocol", "sender")])
 def test_a_released_label_may_have_a_new_columns_name(name):
     rows = (ROOT / "tests/stored/0.1.0.csv").read_text().replace("file,link,", f"file,{name},", 1)
     Path("old.csv").write_text(rows)

@@ -178,7 +178,7 @@ def test_a_campaign_has_the_same_rows_at_any_jobs_and_from_the_cache(small_campa
         one, two = (st.what_if(small_campaign, **asked, labels="{sender}/run{run}", jobs=jobs) for jobs in (1, 2))
     pd.testing.assert_frame_equal(one.table, two.table)
     alone = st.what_if("runs/lte/hystart-off/run1.pcap.gz", **asked).table
-    pd.testing.assert_frame_equal(one.table[:4].drop(columns=["sender", "run"]), alone)
+    pd.testing.assert_frame_equal(one.table[:4].drop(columns=["sender", "run"]), alone.drop(columns="sender"))
     summary = st.summarize(one.table, by="sender")
     assert list(summary.runs) == [3] * 4 + [4] * 4
     assert list(summary.n_error) == [0] * 4 + [1] * 4
@@ -207,12 +207,18 @@ def test_a_bad_file_and_an_unfit_flow_give_rows():
     assert [(row["size_mb"], row["status"]) for row in rows_of(done.stdout)] == [("1.0", "error"), ("2.0", "error")]
     with pytest.warns(UserWarning, match="bad.pcap"), pytest.raises(st.InputError):
         st.what_if("bad.pcap").flow("none")
-    Path("short.pcap").write_bytes(capture(connection(segments=5)).read())
-    short = st.what_if("short.pcap", "none")
-    assert list(short.table.status) == ["unfit"]
-    assert "too-little-data" in repr(short)
+    Path("middle.pcap").write_bytes(capture(connection()[20:]).read())
+    middle = st.what_if("middle.pcap", "none")
+    assert list(middle.table.status) == ["unfit"]
+    assert "no-handshake" in repr(middle)
     with pytest.raises(st.UnfitError):
-        short.plot()
+        middle.plot()
+
+
+def test_a_response_within_the_first_flight_takes_one_round():
+    (row,) = st.what_if(capture(connection(segments=5)), "none").table.itertuples()
+    assert (row.status, row.recorded_busy_s) == ("predicted", 0.054)  # An RTT, and four more segments at 1 ms each
+    assert 0.05 <= row.predicted_busy_s < 0.06
 
 
 def test_the_command_draws_and_says_once_that_the_core_is_not_compiled(monkeypatch):

@@ -12,7 +12,9 @@ from searchtrace.model.columns import WHATIF, Column, Row, plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.path.model import PathModel
-from searchtrace.predict.what_if import Request, RulePrediction
+from searchtrace.predict.ranges import RulePrediction
+from searchtrace.predict.senders import Senders
+from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast, forecast_on
 from searchtrace.present import what_if_view
@@ -183,7 +185,7 @@ def what_if(
     sizes_mb: float | Iterable[float] | None = None,
     runs: int | None = None,
     seed: int = 0,
-    sender: str = "cubic",
+    sender: Senders = "cubic",
     paced: bool = False,
     capacity_mbps: Capacity = None,
     queue_kb: float | None = None,
@@ -192,6 +194,7 @@ def what_if(
     jobs: int | None = None,
     scheduler: Any = None,
     cache: bool = True,
+    responses: bool = False,
 ) -> WhatIf:
     """Predict each rule's download time and resends, by simulating a Linux sender over the flow's path.
 
@@ -201,13 +204,16 @@ def what_if(
         sizes_mb: Milestones of one transfer of the largest; by default the recorded transfer's size.
         runs: Simulated runs of each rule. Each draws the path's noise, and what the capture left open, afresh.
         seed: Decides those draws.
-        sender: "cubic" or "reno": what follows slow start.
+        sender: A Sender or its text, such as "cubic:initial_window=32"; or several.
         paced: The sender paces (fq).
         capacity_mbps, queue_kb: The bottleneck's payload rate and its queue, in place of the fitted ones.
+        responses: Give a row for each of the recorded responses.
         flow, labels, jobs, scheduler, cache: As in `batch`.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
-    chosen, request = checked_request(rules, sizes_mb, runs, seed, sender, paced, settings.capacity_mbps, queue_kb)
+    chosen, request = checked_request(
+        rules, sizes_mb, runs, seed, sender, paced, settings.capacity_mbps, queue_kb, responses
+    )
     done = run(source, chosen, request, settings)
     for remark in done.batch.remarks() if done.batch else (row["error"] for row in done.unread[:1]):
         warnings.warn(remark, stacklevel=2)
@@ -222,6 +228,10 @@ def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Sett
     items = list(source) if is_many else [source]
     paths = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
     has_labels, job = settings.labels is not None or settings.mbps_by_label, what_ifs(rules, request)
+    if items and all(isinstance(item, PathModel) for item in items) and not has_labels:
+        if not request.sizes_bytes:
+            raise UsageError("A path has no recorded size. Give one, as in --size-mb 20 or sizes_mb=[20].")
+        return Predicted(request, job, [forecast_on(item, rules, request) for item in items])
     if not paths or len(paths) < len(items):
         if has_labels or settings.scheduler is not None:
             raise UsageError("labels and scheduler are for files. Give their paths, or leave those out.")
@@ -237,10 +247,6 @@ def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Sett
 
 
 def _forecasts(source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings) -> list[Forecast]:
-    if isinstance(source, PathModel):
-        if not request.sizes_bytes:
-            raise UsageError("A path has no recorded size. Give one, as in sizes_mb=[20].")
-        return [forecast_on(source, rules, request)]
     if isinstance(source, Flow):
         if source._trace.predicted:
             raise UsageError("That flow is itself a prediction. Give the recorded flow, or the what-if's path.")

@@ -26,8 +26,7 @@ def _negated(context: click.Context, option: click.Parameter, given: bool) -> bo
 
 
 PATTERN = "--label '{link}/{sender}/run{run}'"
-common = options.together(
-    click.argument("paths", nargs=-1, required=True, metavar="PATH..."),
+common_options = options.together(
     options.rules,
     options.labels,
     options.flow,
@@ -45,6 +44,7 @@ common = options.together(
         "--no-cache", "cache", is_flag=True, callback=_negated, help="Neither read nor write the trace cache."
     ),
 )
+common = options.together(click.argument("paths", nargs=-1, required=True, metavar="PATH..."), common_options)
 rows_output = click.option(
     "-o", "--output", required=True, metavar="OUT.csv", help="The rows: .csv, .parquet or .json."
 )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from searchtrace.api.what_if import Predicted
 
 SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
-ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps", "queue_kb")
+ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps", "queue_kb", "responses")
 
 
 @click.command(
@@ -24,12 +24,21 @@ ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps"
         f"whatif data/campaign {campaigns.PATTERN} -o whatif.csv",
     )
 )
-@campaigns.common
+@click.argument("paths", nargs=-1, metavar="PATH...")
+@campaigns.common_options
 @click.option("--queue-kb", type=float, metavar="KB", help="The bottleneck's queue, in place of the estimate.")
 @click.option("--size-mb", "sizes_mb", multiple=True, metavar="A,B,...", help="By default the recorded size.")
 @click.option("--runs", type=int, metavar="N", help="Simulated runs of each rule; more give steadier ranges.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Decides what each run draws.")
-@click.option("--sender", default="cubic", metavar="cubic|reno", show_default=True, help="What follows slow start.")
+@click.option(
+    "--sender",
+    multiple=True,
+    default=("cubic",),
+    metavar="NAME[:key=value,...]",
+    help="cubic (the default) or reno, with settings such as initial_window=32. Repeat it for several.",
+)
+@click.option("--path", "typed_paths", multiple=True, metavar="NAME[:key=value,...]", help="In place of a capture.")
+@click.option("--responses", is_flag=True, help="A row for each of the recorded responses.")
 @options.together(options.form("table", "csv", "json"), campaigns.by_option)
 @click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw time against size, and resends.")
 @click.option("-o", "--output", metavar="OUT.csv", help="Also write the rows: .csv, .parquet or .json.")
@@ -54,8 +63,9 @@ def whatif(
         rules, request = checked_request(**asked)
         given["capacity_mbps"] = usual_mbps
         _check_outputs(by, given["labels"], plot, output)
+        sources = _sources(paths, given.pop("typed_paths"))
         with running(doing="Simulating", **given) as settings:
-            done = run(paths, rules, request, settings)
+            done = run(sources, rules, request, settings)
     if output is not None:
         from searchtrace.present.result_files import write_rows
 
@@ -70,6 +80,14 @@ def whatif(
         _draw(done, by, plot, "predicted" in statuses)
     if statuses <= {"unfit", "error"}:
         raise click.exceptions.Exit(1)
+
+
+def _sources(paths: tuple[str, ...], typed: tuple[str, ...]) -> Sequence[Any]:
+    from searchtrace.path.typed import typed_path
+
+    if bool(paths) == bool(typed):
+        raise click.UsageError("Give either captures or --path.")
+    return paths or [typed_path(text) for text in typed]
 
 
 def _check_outputs(by: Sequence[str], labels: str | None, plot: str | None, output: str | None) -> None:

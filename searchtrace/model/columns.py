@@ -212,10 +212,26 @@ WHATIF = _declare(
     ("predicted_peak_rtt_ms", float, "ms", "Median of each run's greatest RTT"),
     ("recorded_s", float, "s", "Measured: the recorded sender's time for that size, or up to 1% more"),
     ("recorded_resends", int, "", "Measured: data packets resent in the whole capture, whatever its size"),
-    ("self_check_error", float, "", "The recorded sender, simulated: its predicted time over its measured one, less 1"),
+    (
+        "self_check_error",
+        float,
+        "",
+        "The recorded sender, simulated: its busy time over the measured one, less 1",
+    ),
     ("same_exit_check_error", float, "", "The same, with a rule's sender made to leave at the window where it did"),
     *(_OF_RESULT[name] for name in ("warnings", "error", "version")),
     PROTOCOL,
+    ("sender", str, "", "The sender as --sender spells it, with the settings that were asked for and change something"),
+    ("path", str, "", "A typed path, as --path spells it; empty for one fitted to a flow"),
+    ("path_mbps", float, "Mb/s", "The simulated path's rate, fitted or given; empty if it is unknown"),
+    ("path_rtt_ms", float, "ms", "Its unloaded RTT"),
+    ("responses", int, "", "Measured: how many the flow had. Empty where a size was given in their place"),
+    ("response", int, "", "With --responses: the one that this row is for, from 1. size_mb is then its size"),
+    ("recorded_busy_s", float, "s", "Measured: each response's first byte sent to its last acknowledged, summed"),
+    ("predicted_busy_s", float, "s", "The median of that sum in the simulation"),
+    ("predicted_busy_low_s", float, "s", "Low end of its range"),
+    ("predicted_busy_high_s", float, "s", "Its high end"),
+    ("predicted_rival_share", float, "", "What rivals delivered meanwhile, over what they would have alone"),
 )
 WHATIF_STATUSES = ("predicted", "declined", "unfit", "error")
 WHATIF_SUMMARY = _declare(
@@ -290,7 +306,7 @@ def with_labels(labels: Iterable[str], columns: tuple[Column, ...] = RESULT) -> 
     return (FILE, *map(Column, names), *(column for column in columns[1:] if column.name not in names))
 
 
-# Release 0.1.0 allowed these as labels. Such a label takes the column's place.
+# An earlier release allowed these as labels. Such a label takes the column's place.
 ONCE_FREE = (
     "protocol",
     "exit_rtt_ms",
@@ -299,6 +315,8 @@ ONCE_FREE = (
     "sender_exit_s",
     "sender_exit_bdp_ratio",
     "sender_verdict",
+    *("sender", "path", "path_mbps", "path_rtt_ms", "responses", "response", "recorded_busy_s"),
+    *("predicted_busy_s", "predicted_busy_low_s", "predicted_busy_high_s", "predicted_rival_share"),
 )
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from searchtrace.model.arrays import Array, first_true
-from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, SEND_ROW
+from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, RESPONSE_ROW, SEND_ROW
 from searchtrace.model.notices import ABOUT_THE_SENDER, Notice
 from searchtrace.model.progress import PROGRESS_ROW
 
@@ -89,6 +89,9 @@ class SenderExit(NamedTuple):
     # How the exit was judged on the capture behind an exported log, where it lies past the log's end
     stated_verdict: str | None = None
     stated_pipes: float | None = None
+    # Its settings, where the flow shows them
+    initial_window: int | None = None
+    restarts_after_idle: bool | None = None
 
 
 class Download(NamedTuple):
@@ -123,7 +126,9 @@ class Transfer:
     deliveries: Array = field(default_factory=lambda: np.zeros(0, DELIVERY_ROW))  # Likewise, and thinned
     drops: Array = field(default_factory=lambda: np.zeros(0, DROP_ROW))
     sends: Array = field(default_factory=lambda: np.zeros(0, SEND_ROW))  # With drops, if the input has them
+    responses: Array = field(default_factory=lambda: np.zeros(0, RESPONSE_ROW))  # After the opening exchanges
     receive_window_bytes: int | None = None  # The most that the receiver would offer
+    first_receive_window_bytes: int | None = None  # What it offered as the first response began
     stated_path: StatedPath | None = None
     early_rtt_us: int | None = None  # The least sample before time zero, which QUIC counts (RFC 9002, 5.2)
     unlogged_bytes: int = 0  # Of a log: data whose ACKs are missing from `deliveries`
@@ -183,6 +188,14 @@ class Trace(FlowFacts):
             return None
         time_us, size_bytes, _ = progress[-1].item()
         return Download(size_bytes, max(1, time_us - (self.transfer.opened_us or 0)))
+
+    @property
+    def busy_us(self) -> int:
+        """The time of all responses together, each from its first byte sent to its last acknowledged."""
+        responses = self.transfer.responses
+        if len(responses):
+            return max(1, int((responses["end_us"] - responses["start_us"]).sum()))
+        return max(1, int(self.transfer.progress["time_us"].max(initial=0)) - self.bulk_start_us)
 
     @property
     def predicted(self) -> bool:

@@ -2,8 +2,10 @@
 
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
+from searchtrace.path.floor import floor_mbps
 from searchtrace.path.line import WAVE_RTTS, Line, fit_line
 from searchtrace.path.losses import with_losses
+from searchtrace.path.marks import with_marks
 from searchtrace.path.model import PathModel, unknown_path
 from searchtrace.path.noise import delay_noise
 from searchtrace.path.points import LEAST_POINTS, of_transfer
@@ -17,9 +19,11 @@ def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
         return _unknown("the capture's clock is too coarse", None, trace)
     carried_mbps = proven_mbps(trace, trace.min_rtt_us) or None
     if len(points := of_transfer(trace)) < LEAST_POINTS:
-        return _unknown("the flow has too few ACKs", carried_mbps, trace)
+        return changed(_unknown("the flow has too few ACKs", carried_mbps, trace), mbps_floor=floor_mbps(trace))
     line = fit_line(trace, points, carried_mbps)
-    model = _with_drops(line, trace)
+    if line.model.mbps is None:
+        line = line._replace(model=changed(line.model, mbps_floor=floor_mbps(trace)))
+    model = with_marks(_with_drops(line, trace), line, trace)
     if not with_noise:
         return model
     return changed(model, noise=delay_noise(points, model, line.rtt, line.best_mbps, WAVE_RTTS * line.rtt.mean_us))

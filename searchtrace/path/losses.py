@@ -202,6 +202,7 @@ def _policer(line: Line, sends: Sends, limiter: Limiter, found: Explanation, at_
     lost = f"{round(sends.lost_bytes.sum() / sends.mss_bytes):,} segments were lost with no queue"
     reason = f"{lost}, whenever a bucket of {size_bytes / 1e3:,.0f} kB had run dry"
     model = changed(model, kind="policed", loss_kind="policer", policer=policer, burst_bytes=0.0)
+    model = changed(model, carries_companions=True)
     if limiter.is_sharp:
         spans_us = sends.time_us[at_limit][None, [0, -1]]
         rates = one_rate(line.points, spans_us, limiter.mbps, line.rtt)

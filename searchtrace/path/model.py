@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
+from searchtrace.model import limits
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import UnfitError, UsageError
 from searchtrace.model.trace import PathKind
@@ -24,6 +25,8 @@ RANGES = {
     "rtt_ms": (0.001, 1e6, "the RTT in milliseconds"),
     "queue_bytes": (1, 1e12, "the queue's size in bytes"),
     "random_loss": (0, 0.5, "the share of segments lost at random"),
+    "rivals": (1, limits.RIVALS, "the number of rival flows"),
+    "rival_lead_s": (0, limits.RIVAL_LEAD_S, "the seconds by which the rivals began sooner"),
 }
 
 
@@ -82,6 +85,11 @@ class PathModel:
     mbps_at_least: float | None = None
     rtt_spread_ms: float = 0.0
     queue_at_least_bytes: float | None = None
+    rival: Literal["cubic", "reno", "bbr"] | None = None  # Long flows on the same bottleneck, with the same RTT
+    rivals: int = 1
+    rival_lead_s: float = 5.0  # How long before ours they began
+    ecn: bool = False  # The hosts use ECN, and the queue marks as CoDel would drop.
+    shared: bool | None = None  # Other traffic was seen to share the bottleneck.
     reason: str = field(default="given", repr=False)
     # Not part of the public interface
     fitted: bool = field(default=False, repr=False)  # So its numbers need no check
@@ -94,6 +102,10 @@ class PathModel:
     overflow_share: float = field(default=1.0, repr=False)  # Of what arrives at a queue of over queue_bytes
     burst_bytes: float = field(default=0.0, repr=False)  # That a shaper lets through at once, after a pause
     hidden_queue: bool = field(default=False, repr=False)  # Losses came with load, though no queue showed.
+    mbps_floor: float = field(default=0.0, repr=False)  # What bursts prove, where nothing shows the rate
+    carries_companions: bool = field(default=False, repr=False)  # It is all of the link, and not one flow's share.
+    mark_bytes: float | None = field(default=None, repr=False)  # With ECN, it marks above this level instead.
+    spelled: str = field(default="", repr=False)  # As it was typed
     ties: tuple[Tie, ...] = field(default=(), repr=False)  # Paths that explain the losses about equally well
 
     def __post_init__(self) -> None:
@@ -105,6 +117,11 @@ class PathModel:
             is_number = isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
             if not (is_number and least <= value <= most) and not (value is None and name in may_lack):
                 raise UsageError(f"{name} is {value!r}. Give {what}, from {least:g} to {most:g}.")
+        if self.rival not in (None, "cubic", "reno", "bbr"):
+            raise UsageError(f"rival is {self.rival!r}. Give cubic, reno or bbr.")
+        if self.rivals % 1:
+            raise UsageError(f"rivals is {self.rivals!r}. Give a whole number.")
+        object.__setattr__(self, "rivals", int(self.rivals))
 
     @property
     def policer_bytes(self) -> float | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
-from searchtrace.network.settings import Bottleneck
+from searchtrace.network.settings import NEVER, Bottleneck
 from searchtrace.path.estimate import CLEARLY_MORE
 from searchtrace.path.model import PathModel
 from searchtrace.path.series import BLOCK_ROWS, DRIFT
@@ -36,6 +36,7 @@ class Draw(NamedTuple):
     queue: float
     loss: float
     tie: float  # Which of the paths that explain the losses equally well
+    lead: float  # Of the rivals
 
 
 class Rates(NamedTuple):
@@ -57,12 +58,13 @@ def make_draws(runs: int, seed: int) -> list[Draw]:
 
     phase, rate, later_rate, queue, loss = (quantiles() for _ in range(5))
     phase, seeds = (phase + generator.random()) % 1, generator.integers(1, 2**31 - 2, runs)
-    columns = (seeds, phase, rate, later_rate, queue, loss, quantiles())  # A new one goes last, and moves no other.
+    columns = [seeds, phase, rate, later_rate, queue, loss]
+    columns += [quantiles() for _ in Draw._fields[len(columns) :]]  # Last, so that a new one moves no other
     return [Draw(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
 
 def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
-    path, mss_bytes = _one_of_the_ties(scenario.path, draw), scenario.mss_bytes
+    path, mss_bytes = path_of(scenario, draw), scenario.mss_bytes
     times_us, mbps, lap_rows, lap_us, on_demand = _rates(path, draw)
     link = Bottleneck(1e3 * float(path.rtt_ms or 0), mbps.tolist(), (times_us - scenario.start_us).tolist())
     link.lap_rows, link.lap_us, link.on_demand = lap_rows, lap_us, list(on_demand)
@@ -79,12 +81,16 @@ def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
             link.hard_queue_bytes = mss_bytes * round(2 * max(queue_bytes, path.queue_at_least_bytes or 0) / mss_bytes)
     link.overflow_share = float(path.overflow_share)
     link.codel = path.loss_kind == "early" and path.overflow_share == 1  # Any other AQM was fitted as a share.
+    if path.ecn:
+        link.marks, link.codel = True, not path.mark_bytes
+        link.mark_bytes = round(path.mark_bytes) if path.mark_bytes else NEVER
     link.random_loss = _random_loss(path, draw, scenario.sent_segments)
     return link
 
 
-def _one_of_the_ties(path: PathModel, draw: Draw) -> PathModel:
-    if not path.ties:
+def path_of(scenario: Scenario, draw: Draw) -> PathModel:
+    """One of those that tie."""
+    if not (path := scenario.path).ties:
         return path
     at = int(np.cumsum([tie.share for tie in path.ties[:-1]]).searchsorted(draw.tie))
     tie = changed(path.ties[at].path, noise=path.noise)
@@ -109,8 +115,10 @@ def _rates(path: PathModel, draw: Draw) -> Rates:
         mbps = path.mbps * float(_spread(draw.rate, BURST_FIT_ERROR if rates and not rates.seen.any() else 0))
     elif path.mbps_hint and not path.hidden_queue:
         mbps = max(least_mbps, path.mbps_hint * float(_spread(draw.rate, ROUGH_FIT_ERROR)))
+    elif path.hidden_queue:
+        mbps = least_mbps * _between(draw.rate, 1, SHARED_UP_TO)
     else:
-        mbps = least_mbps * _between(draw.rate, 1, SHARED_UP_TO if path.hidden_queue else UNFILLED_UP_TO)
+        mbps = max(least_mbps, path.mbps_floor) * _between(draw.rate, 1, UNFILLED_UP_TO)
     return Rates(np.zeros(1), np.array([float(mbps)]))
 
 

@@ -65,4 +65,6 @@ def _headroom(download: Download, rule: HyStartPlusPlus, draw: Draw, exit_s: flo
 def _row(download: Download, draw: Draw) -> Row:
     """Replaying the rule that drove a run repeats what it did."""
     seen = download.observe(draw)
-    return result_rows(analyze_flow("", assemble(seen), Options(download.paced), [download.rule]))[0]
+    return result_rows(
+        analyze_flow("", assemble(seen), Options(bool(download.scenario.recorded.paced)), [download.rule])
+    )[0]

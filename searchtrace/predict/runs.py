@@ -1,19 +1,45 @@
-"""One rule over one scenario, once for each draw."""
+"""One rule and sender over one scenario, once for each draw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 from searchtrace.model import limits
 from searchtrace.model.observations import Observations
 from searchtrace.network.outcome import Outcome
-from searchtrace.network.settings import UNLIMITED, Flow, ReceiverSettings, Response, SenderSettings
+from searchtrace.network.settings import UNLIMITED, Bottleneck, Flow, ReceiverSettings, Response, SenderSettings
 from searchtrace.network.simulate import simulate
-from searchtrace.predict.draws import Draw, bottleneck_of
+from searchtrace.predict.draws import Draw, bottleneck_of, path_of
 from searchtrace.predict.observe import observations_of
+from searchtrace.predict.rivals import rivals_on, share_kept
 from searchtrace.predict.scenario import Scenario
+from searchtrace.predict.senders import LINUX, Sender, over
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import NoExit
+
+BUFFER_PAYLOAD = 0.987  # The share of a send buffer that holds data, with offload
+LONGEST_US = limits.SIMULATED_S * 10**6
+
+
+class Run(NamedTuple):
+    outcome: Outcome
+    rival_share: float | None = None
+
+
+class Stage:
+    """A scenario with its draws. Every rule and sender meets the same links and rivals, which are made once."""
+
+    def __init__(self, scenario: Scenario, draws: Sequence[Draw]) -> None:
+        self.scenario, self.draws = scenario, draws
+
+    @cached_property
+    def worlds(self) -> list[tuple[Draw, Bottleneck, list[Flow]]]:
+        return [(draw, *world_of(self.scenario, draw)) for draw in self.draws]
+
+
+def world_of(scenario: Scenario, draw: Draw) -> tuple[Bottleneck, list[Flow]]:
+    return bottleneck_of(scenario, draw), rivals_on(path_of(scenario, draw), draw, scenario.mss_bytes)
 
 
 @dataclass(frozen=True)
@@ -22,35 +48,68 @@ class Download:
 
     scenario: Scenario
     rule: ExitRule
-    sizes_bytes: Sequence[int]  # Rising
-    sender: Literal["cubic", "reno"] = "cubic"
-    paced: bool = False
+    sizes_bytes: Sequence[int]  # Rising. They are timed, and the last is sent if the scenario has no responses.
+    sender: Sender = field(default_factory=Sender)
 
     def run(self, draw: Draw) -> Outcome:
-        return self._simulate(self._flow(), draw)
+        link, rivals = world_of(self.scenario, draw)
+        return simulate(link, [*self._flows, *rivals], draw.seed, LONGEST_US)[0]
+
+    def runs(self, stage: Stage, with_rivals_share: bool = False) -> list[Run]:
+        """It stops after one that cannot finish."""
+        runs = []
+        for draw, link, rivals in stage.worlds:
+            ours, *others = simulate(link, [*self._flows, *rivals], draw.seed, LONGEST_US)
+            wanted = with_rivals_share and rivals and ours.finished
+            runs.append(Run(ours, share_kept(link, rivals, others[-len(rivals) :], ours, draw) if wanted else None))
+            if not ours.finished:
+                break
+        return runs
 
     def observe(self, draw: Draw) -> Observations:
         """The same run, as a capture of it would show it."""
-        flow = self._flow(record=True)
-        return observations_of(flow, self._simulate(flow, draw), -self.scenario.opening_us)
+        (link, rivals), flow = world_of(self.scenario, draw), self._own_flow()
+        flow.record = True
+        outcome = simulate(link, [flow, *self._flows[1:], *rivals], draw.seed, LONGEST_US)[0]
+        return observations_of(flow, outcome, -self.scenario.opening_us)
 
-    def _simulate(self, flow: Flow, draw: Draw) -> Outcome:
-        bottleneck = bottleneck_of(self.scenario, draw)
-        return simulate(bottleneck, [flow], draw.seed, limits.SIMULATED_S * 10**6)[0]
+    @cached_property
+    def _flows(self) -> list[Flow]:
+        """The client's other flows come from the same server, so they have the same rule and settings."""
+        flows = [self._own_flow()]
+        for later_us, other in self.scenario.companions:
+            if other.responses:
+                flows.append(self._flow(other, other.responses))
+                flows[-1].start_us, flows[-1].background = later_us, True
+        return flows
 
-    def _flow(self, record: bool = False) -> Flow:
-        scenario, mss_bytes = self.scenario, self.scenario.mss_bytes
-        milestones = [max(1, -((scenario.opening_bytes - size) // mss_bytes)) for size in self.sizes_bytes]
-        receive_window, send_buffer = (
-            UNLIMITED if limit is None else max(1, limit // mss_bytes)
-            for limit in (scenario.receive_window_bytes, scenario.send_buffer_bytes)
+    def _own_flow(self) -> Flow:
+        scenario = self.scenario
+        milestones = [max(1, -((scenario.opening_bytes - size) // scenario.mss_bytes)) for size in self.sizes_bytes]
+        flow = self._flow(scenario, scenario.responses or [(milestones[-1], 0, -1)])
+        total = sum(response.segments for response in flow.responses)  # With their short segments
+        flow.milestones = [*(min(each, total) for each in milestones[:-1]), total]
+        return flow
+
+    def _flow(self, scenario: Scenario, responses: Sequence[tuple[int, int, int]]) -> Flow:
+        mss_bytes, recorded = scenario.mss_bytes, over(scenario.recorded, LINUX)
+        sender = over(self.sender, recorded)
+        is_as_recorded = sender.initial_window == recorded.initial_window
+        settings = SenderSettings(
+            controller="bbr" if self.rule.for_bbr and self.rule.exact else sender.control,
+            mss_bytes=mss_bytes,
+            initial_window=scenario.first_window if is_as_recorded else sender.initial_window or 1,
+            paced=bool(sender.paced),
+            send_buffer=max(1, int(BUFFER_PAYLOAD * 1e6 * (sender.send_buffer_mb or 0)) // mss_bytes),
+            restart_after_idle=bool(sender.restart_after_idle),
         )
-        controller = "bbr" if self.rule.for_bbr and self.rule.exact else self.sender
-        return Flow(
-            [Response(milestones[-1])],
-            SenderSettings(controller, mss_bytes, scenario.initial_window, self.paced, send_buffer),
-            ReceiverSettings(receive_window, scenario.tunes_window, scenario.ack_every),
-            None if type(self.rule) is NoExit else self.rule,
-            milestones=milestones,
-            record=record,
+        window, first_window = (
+            UNLIMITED if limit_bytes is None else max(1, limit_bytes // mss_bytes)
+            for limit_bytes in (scenario.receive_window_bytes, scenario.first_receive_window_bytes)
         )
+        receiver = ReceiverSettings(window, first_window, scenario.tunes_window, scenario.ack_every)
+        rule = None if type(self.rule) is NoExit else self.rule
+        return Flow([Response(*each) for each in responses], settings, receiver, rule)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_flows"}

@@ -11,22 +11,21 @@ from searchtrace.model.ack import Ack
 from searchtrace.model.trace import Trace
 from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
-from searchtrace.predict.draws import Draw
-from searchtrace.predict.runs import Download
+from searchtrace.predict.ranges import Margin, each_run, range_of
+from searchtrace.predict.runs import Download, Stage
 from searchtrace.rules.base import Exit, ExitRule
 from searchtrace.rules.bbr import Bbr
 from searchtrace.rules.catalog import NoExit
 
 NEAR_ENOUGH = 0.1  # A self-check further off has failed: it gets a warning, and nothing is set against the record.
 FAR_OFF = 0.5  # And one this far off declines: the model is not of this flow.
-TAIL = 0.1  # Of the runs, left out on each side of a range
 # Of the data. A module's second of silence at its exit leaves out far less, and one that skips avoidance far more.
 MUCH_UNLOGGED = 0.25
 
 
 class SelfCheck(NamedTuple):
     sender: str  # What was simulated, in words
-    predicted_s: float
+    predicted_s: float  # All are sums over the responses.
     recorded_s: float
     low_s: float  # The range of the runs
     high_s: float
@@ -61,12 +60,12 @@ def stand_ins(sender: RecordedSender) -> list[tuple[str, ExitRule]]:
     return found or [("none", NoExit())]
 
 
-def self_check(name: str, download: Download, draws: list[Draw], recorded_s: float) -> SelfCheck:
+def self_check(name: str, download: Download, stage: Stage, trace: Trace) -> SelfCheck:
     """A free run of the model. Nothing in the path or the sender was chosen to match the recorded time."""
-    ends_us = np.array([run.ended_us[-1] if run.finished else np.inf for run in map(download.run, draws)])
-    times_s = np.minimum((ends_us + download.scenario.opening_us) / 1e6, limits.SIMULATED_S)
-    low_s, median_s, high_s = np.quantile(times_s, [TAIL, 0.5, 1 - TAIL]).tolist()
-    return SelfCheck(name, median_s, recorded_s, low_s, high_s)
+    runs = download.runs(stage)
+    busy_s = each_run(runs).busy_s.sum(axis=1) if runs[-1].outcome.finished else np.array([limits.SIMULATED_S])
+    median_s, low_s, high_s = range_of(busy_s, Margin())
+    return SelfCheck(name, median_s, trace.busy_us / 1e6, low_s, high_s)
 
 
 def why_far_off(trace: Trace, path: PathModel, check: SelfCheck) -> Doubt | None:

@@ -9,6 +9,7 @@ from searchtrace import native
 from searchtrace.evaluate.options import Options
 from searchtrace.model import limits
 from searchtrace.model.errors import UsageError
+from searchtrace.predict.senders import resolve_senders
 from searchtrace.predict.what_if import Request
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
@@ -27,6 +28,7 @@ def checked_request(
     paced: bool = False,
     capacity_mbps: Any = None,
     queue_kb: Any = None,
+    responses: bool = False,
 ) -> tuple[list[ExitRule], Request]:
     given = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else rules
     chosen, runs = resolve(given or DEFAULT_RULES), Request.runs if runs is None else runs
@@ -36,18 +38,19 @@ def checked_request(
         raise UsageError(f"The number of runs is {runs!r}. Give a whole number from 1 to {limits.SIMULATED_RUNS}.")
     if not _is(Integral, seed, 0, float("inf")):
         raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
-    controller: Any = str(sender).strip().lower()
-    if controller not in ("cubic", "reno"):
-        raise UsageError(f"The sender is {sender!r}. Give cubic or reno. For BBR, give the rule bbr.")
+    senders = resolve_senders(sender)
     if queue_kb is not None and not _is(Real, queue_kb, *QUEUE_KB):
         raise UsageError(f"The queue is {queue_kb!r}. Give its size in kB, from {QUEUE_KB[0]} to {QUEUE_KB[1]}.")
     capacity_mbps = Options(capacity_mbps=capacity_mbps).capacity_mbps
     sizes_bytes = () if sizes_mb is None else _sizes_bytes(sizes_mb)
-    if sizes_bytes and (why := why_too_much(sizes_bytes[-1], runs, len(chosen))):
+    if sizes_bytes and (why := why_too_much(sizes_bytes[-1], runs, len(chosen) * len(senders))):
         raise UsageError(f"Together, {why}.")
+    if sizes_bytes and responses:
+        raise UsageError("A size replaces the recorded responses. Give either sizes or --responses.")
     queue_bytes = None if queue_kb is None else float(queue_kb) * 1e3
     native.tell_if_plain()  # Every what-if passes here, and none of its workers does.
-    return chosen, Request(sizes_bytes, int(runs), int(seed), controller, bool(paced), capacity_mbps, queue_bytes)
+    asked = sizes_bytes, int(runs), int(seed), senders, bool(paced), capacity_mbps, queue_bytes, bool(responses)
+    return chosen, Request(*asked)
 
 
 def why_too_much(size_bytes: int, runs: int, rules: int) -> str:

@@ -13,16 +13,19 @@ from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
 from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
-from searchtrace.predict.what_if import Prediction, Request, RulePrediction, predict, predict_on
+from searchtrace.predict.ranges import RESENDS_ERROR, EachRun, Margin, Range, RulePrediction, ranges_of
+from searchtrace.predict.senders import Sender, spelled
+from searchtrace.predict.what_if import Prediction, Request, predict, predict_on
 from searchtrace.predict.what_if_request import why_too_much
 from searchtrace.rules.base import ExitRule
 
 # Each says where a replay stops, and a simulation does not stop there.
-ONLY_FOR_REPLAYS = ("sender-left-slow-start", "replay-limit")
+ONLY_FOR_REPLAYS = ("sender-left-slow-start", "replay-limit", "too-little-data")
 # Milestones for the figure, twenty to a decade from 10 kB. All flows share them, so a campaign's curves can be pooled.
 CURVE_BYTES = tuple(round(10 ** (step / 20)) for step in range(80, 187))
 TIMES = ("predicted_s", "predicted_low_s", "predicted_high_s")
 RESENDS = ("predicted_resends", "predicted_resends_low", "predicted_resends_high")
+BUSY = ("predicted_busy_s", "predicted_busy_low_s", "predicted_busy_high_s")
 CURVE = ("size_mb", *TIMES, "recorded_s")  # The columns of a row's `curve`
 
 
@@ -33,6 +36,7 @@ class Forecast:
     request: Request  # With the recorded size, if none was asked for
     rules: Sequence[ExitRule]
     prediction: Prediction | None  # None for an unfit flow. Its sizes include the figure's.
+    as_recorded: bool = False  # The flow's own responses were sent again, and not one download of a given size.
 
     @property
     def notices(self) -> list[Notice]:
@@ -56,27 +60,38 @@ class Forecast:
         return seconds(time_us - (self.trace.transfer.opened_us or 0))
 
     def rows(self) -> list[Row]:
-        """For each rule and each size that was asked for.
+        """For each sender, rule and size that was asked for; or for each response.
 
         Beyond the columns, a row has its `reason_code`, and a rule's last row the `curve` for the figure.
         """
         flow, asked = self._flow_columns(), self.request.sizes_bytes
         if not self.prediction:
             unfit = flow | {"status": "unfit", "reason": self.notices[0].message, "reason_code": self.notices[0].code}
-            return [row | unfit for row in _blank_rows(self.name, self.rules, asked)]
+            return [row | unfit for row in _blank_rows(self.name, self.rules, self.request)]
         rows, sizes_bytes = [], self.prediction.sizes_bytes
         recorded_s = {size: self.recorded_s(size) for size in sizes_bytes}
         for found in self.prediction.rules:
-            of_rule = [row | flow | _rule_columns(found) for row in _blank_rows(self.name, [found.rule], asked)]
+            sender = spelled(found.sender, self.prediction.recorded)
+            common = identity(self.name, found.rule) | flow | _rule_columns(found) | {"sender": sender}
             times_s = dict(zip(sizes_bytes, found.times_s, strict=False))
-            for row, size in zip(of_rule, asked, strict=False):
-                row["recorded_s"] = recorded_s[size]
-                row.update(zip(TIMES, map(rounded, times_s.get(size, ())), strict=False))
+            if self.request.by_response and self.trace and found.runs:
+                rows += [common | row for row in _response_rows(self.trace, found.runs, found.margin)]
+                continue
+            for size in asked:
+                row = common | {"size_mb": size / 1e6, "recorded_s": recorded_s[size]}
+                rows.append(row | _named(TIMES, times_s.get(size)) | self._busy_columns(found, size))
+            rows += [common] * (not asked)
             if times_s:
                 points = [(size / 1e6, *times_s[size], recorded_s[size]) for size in sizes_bytes]
-                of_rule[-1] |= {"curve": np.array(points, float), "recorded_mb": (self.recorded_bytes or 0) / 1e6}
-            rows += of_rule
+                rows[-1] |= {"curve": np.array(points, float), "recorded_mb": (self.recorded_bytes or 0) / 1e6}
         return rows
+
+    def _busy_columns(self, found: RulePrediction, size_bytes: int) -> Row:
+        """Of the whole transfer, which is of the largest size. The record counts only if that is what was sent."""
+        row = _named(BUSY, found.busy_s) if size_bytes == self.request.sizes_bytes[-1] else {}
+        if self.trace and self.as_recorded:
+            row |= {"recorded_busy_s": seconds(self.trace.busy_us), "responses": len(self.trace.transfer.responses)}
+        return row
 
     def _flow_columns(self) -> Row:
         row: Row = {"warnings": ";".join(notice.code for notice in self.notices) or None}
@@ -84,6 +99,9 @@ class Forecast:
             row |= trace.endpoints._asdict() | {"protocol": trace.origin.protocol}
             row["start_utc"] = utc(trace.clock_origin_us) if trace.origin.has_addresses else None
             row["recorded_resends"] = trace.transfer.resent_packets if self.prediction else None
+        if self.prediction:
+            path = self.prediction.path
+            row |= {"path": path.spelled or None, "path_mbps": rounded(path.mbps), "path_rtt_ms": rounded(path.rtt_ms)}
         if self.prediction and self.prediction.self_check:
             row["self_check_error"] = rounded(self.prediction.self_check.error)
         if self.prediction and self.prediction.same_exit:
@@ -91,42 +109,60 @@ class Forecast:
         return row
 
 
+def can_be_predicted(trace: Trace) -> bool:
+    """A flow too small to have a slow start to replay still takes its time."""
+    return trace.is_fit(force=bool(trace.unfit and trace.unfit.code == "too-little-data"))
+
+
 def forecast(
     name: str, trace: Trace, rules: Sequence[ExitRule], request: Request, estimate: PathEstimate | None = None
 ) -> Forecast:
-    if not trace.is_fit(False):
+    if not can_be_predicted(trace):
         return Forecast(name, trace, request, rules, None)
-    trace = trace.before_loss()  # As a batch has it
+    trace, sized = trace.before_loss(), request  # As a batch has it
     estimate = estimate or estimate_path(trace)
     if not request.sizes_bytes and (download := trace.download) and download.size_bytes:
-        request = replace(request, sizes_bytes=(download.size_bytes,))
-    size_bytes = max(request.sizes_bytes, default=0)
-    if size_bytes <= limits.SIMULATED_BYTES and (why := why_too_much(size_bytes, request.runs, len(rules))):
-        declined = [RulePrediction.declined(rule, Doubt("too-much", why)) for rule in rules]
-        prediction = Prediction(estimate.model, request.sizes_bytes, declined, notices=trace.warnings())
+        sized = replace(request, sizes_bytes=(download.size_bytes,))
+    size_bytes, count = max(sized.sizes_bytes, default=0), len(rules) * len(request.senders)
+    if size_bytes <= limits.SIMULATED_BYTES and (why := why_too_much(size_bytes, request.runs, count)):
+        doubt = Doubt("too-much", why)
+        declined = [RulePrediction.declined(rule, sender, doubt) for sender in request.senders for rule in rules]
+        prediction = Prediction(estimate.model, sized.sizes_bytes, declined, notices=trace.warnings())
     else:
-        prediction = predict(trace, estimate, rules, _with_curve(request))
-    return Forecast(name, trace, request, rules, prediction)
+        prediction = predict(trace, estimate, rules, request, CURVE_BYTES)
+    return Forecast(name, trace, sized, rules, prediction, as_recorded=not request.sizes_bytes)
 
 
 def forecast_on(path: PathModel, rules: Sequence[ExitRule], request: Request) -> Forecast:
-    return Forecast("<path>", None, request, rules, predict_on(path, rules, _with_curve(request)))
+    return Forecast(path.spelled or "<path>", None, request, rules, predict_on(path, rules, request, CURVE_BYTES))
 
 
-def _blank_rows(name: str, rules: Sequence[ExitRule], sizes_bytes: Sequence[int]) -> list[Row]:
-    sizes_mb: list[float | None] = [size / 1e6 for size in sizes_bytes]
-    of_rules = [identity(name, rule) for rule in rules]
-    return [row | {"size_mb": size} for row in of_rules for size in sizes_mb or [None]]
+def _blank_rows(name: str, rules: Sequence[ExitRule], request: Request) -> list[Row]:
+    sizes_mb: list[float | None] = [size / 1e6 for size in request.sizes_bytes]
+    named = [
+        identity(name, rule) | {"sender": spelled(sender, Sender())} for sender in request.senders for rule in rules
+    ]
+    return [row | {"size_mb": size} for row in named for size in sizes_mb or [None]]
 
 
 def error_rows(name: str, rules: Sequence[ExitRule], request: Request, cause: str) -> list[Row]:
-    return [row | {"status": "error", "error": cause} for row in _blank_rows(name, rules, request.sizes_bytes)]
+    return [row | {"status": "error", "error": cause} for row in _blank_rows(name, rules, request)]
 
 
-def _with_curve(request: Request) -> Request:
-    """More milestones of the same transfer, which cost nothing and change nothing."""
-    largest = max(request.sizes_bytes, default=0)
-    return replace(request, sizes_bytes=tuple(sorted({*request.sizes_bytes, *(s for s in CURVE_BYTES if s < largest)})))
+def _named(names: Sequence[str], values: Range | None) -> Row:
+    return dict(zip(names, map(rounded, values or ()), strict=False))
+
+
+def _response_rows(trace: Trace, runs: EachRun, margin: Margin) -> list[Row]:
+    recorded = trace.transfer.responses
+    columns = recorded["size_bytes"].tolist(), (recorded["end_us"] - recorded["start_us"]).tolist()
+    predicted = ranges_of(runs.busy_s, margin), ranges_of(runs.resends, Margin.of(RESENDS_ERROR))
+    return [
+        {"response": number, "size_mb": size_bytes / 1e6, "recorded_busy_s": seconds(busy_us), "recorded_resends": None}
+        | _named(BUSY, busy_s)
+        | dict(zip(RESENDS, map(round, resends), strict=True))
+        for number, (size_bytes, busy_us, busy_s, resends) in enumerate(zip(*columns, *predicted, strict=False), 1)
+    ]
 
 
 def _rule_columns(found: RulePrediction) -> Row:
@@ -135,6 +171,7 @@ def _rule_columns(found: RulePrediction) -> Row:
         row.update(zip(RESENDS, map(round, found.resends), strict=True))
     return row | {
         "reason_code": found.reason_code,
+        "predicted_rival_share": rounded(found.rival_share),
         "predicted_exit_s": rounded(found.exit_s),
         "predicted_exit_cwnd_segments": found.exit_window,
         "predicted_peak_rtt_ms": rounded(found.peak_rtt_ms),

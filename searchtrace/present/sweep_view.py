@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from searchtrace.evaluate.verdict import MOST_PIPES
-from searchtrace.predict.what_if import MODEL_ERROR, RESENDS_ERROR
+from searchtrace.predict.ranges import RESENDS_ERROR
+from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.present.campaign_view import between, percent
 from searchtrace.present.text import TextTable, counted, number
 from searchtrace.stats.aims import AIMS, conflicts

@@ -110,7 +110,7 @@ def _table(rows: Sequence[Row], request: Request) -> TextTable:
     shown = [at for at, heading in enumerate(headings) if heading not in hidden]
     caption = (
         f"Predicted for {size(sizes_bytes[-1])}, with {'paced ' * request.paced}"
-        f"{'CUBIC' if request.sender == 'cubic' else 'Reno'}: median of {counted(request.runs, 'run')} "
+        f"{'CUBIC' if request.senders[0].control == 'cubic' else 'Reno'}: median of {counted(request.runs, 'run')} "
         f"(range{' for nine real runs in ten' * (request.runs >= LEAST_HONEST_RUNS)})"
     )
     return TextTable(caption, [headings[at] for at in shown], [[row[at] for at in shown] for row in cells], len(shown))

@@ -11,7 +11,7 @@ import zstandard
 
 from searchtrace.model.ack import ACK_ROW
 from searchtrace.model.arrays import Array
-from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, SEND_ROW
+from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, RESPONSE_ROW, SEND_ROW
 from searchtrace.model.notices import Notice
 from searchtrace.model.progress import PROGRESS_ROW
 from searchtrace.model.trace import Endpoints, Loss, Origin, SenderExit, SlowStartEnd, Trace, Transfer
@@ -21,8 +21,15 @@ from searchtrace.reading.inputs.rotation import Crossings
 
 FORMAT_VERSION = 1
 MOST_BYTES = 64 << 20  # Of arrays in one entry. A capture with more is parsed each time.
-TABLES = {"progress": PROGRESS_ROW, "deliveries": DELIVERY_ROW, "drops": DROP_ROW, "sends": SEND_ROW}  # Of a Transfer
-ONCE_FITTED = ("progress",)  # All that a flow needs beside its path. A companion has no path, and keeps them all.
+# Of a Transfer
+TABLES = {
+    "progress": PROGRESS_ROW,
+    "responses": RESPONSE_ROW,
+    "deliveries": DELIVERY_ROW,
+    "drops": DROP_ROW,
+    "sends": SEND_ROW,
+}
+ONCE_FITTED = ("progress", "responses")  # All that a flow needs beside its path. A companion keeps them all.
 
 
 @dataclass

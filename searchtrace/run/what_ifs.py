@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from searchtrace.model.columns import WHATIF, Row
 from searchtrace.predict.what_if import Request
-from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast
+from searchtrace.predict.what_if_rows import Forecast, can_be_predicted, error_rows, forecast
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
 
 
 def forecasts(rules: Sequence[ExitRule], request: Request) -> Job[Forecast]:
     def work(flow: ChosenFlow) -> Forecast:
-        path = flow.path if flow.trace.is_fit(False) else None
+        path = flow.path if can_be_predicted(flow.trace) else None
         return forecast(flow.name, flow.trace, rules, flow.at_its_capacity(request), path)
 
     return Job(work, rules, simulates=True, packs=False)

@@ -16,6 +16,7 @@ from searchtrace.sender.growth import Growth, judge_growth
 from searchtrace.sender.idle import timeouts_idle, without_false_restarts
 from searchtrace.sender.own_exit import bbr_exit, own_exit
 from searchtrace.sender.rates import rate_columns
+from searchtrace.sender.responses import find_responses
 from searchtrace.sender.window import pacing_rate, smooth_rtt
 
 NO_ROWS = np.zeros(0, ACK_ROW)
@@ -77,7 +78,9 @@ def _in_rows(end: SlowStartEnd, sampled: Array) -> SlowStartEnd:
 def _with_deliveries(seen: Observations) -> Transfer:
     if (acks := seen.acks) is None:
         return seen.flow.transfer
-    return changed(seen.flow.transfer, deliveries=thin_deliveries(acks.time_us, acks.rtt_us, acks.delivered_bytes))
+    deliveries = thin_deliveries(acks.time_us, acks.rtt_us, acks.delivered_bytes)
+    responses = find_responses(seen, acks)
+    return changed(seen.flow.transfer, deliveries=deliveries, responses=responses)
 
 
 def _until_loss(seen: Observations, acks: AckColumns) -> AckColumns:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.predict.what_if import MODEL_ERROR, RESENDS_ERROR
+from searchtrace.predict.ranges import RESENDS_ERROR
+from searchtrace.predict.what_if import MODEL_ERROR
 
 
 class Aim(NamedTuple):

@@ -10,6 +10,7 @@ from searchtrace.model.columns import (
     COUNTS,
     GRID_PREFIX,
     JUDGED_SHARES,
+    ONCE_FREE,
     QUARTILES,
     RESULT,
     SHARES,
@@ -144,7 +145,7 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.D
 
 def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """A row for each size too, unless each flow was predicted at its own."""
-    require(runs, [column.name for column in WHATIF])
+    require(runs, [column.name for column in WHATIF if column.name not in ONCE_FREE])
     flows = runs.groupby([*SAME_FLOW, "rule"], dropna=False)["size_mb"]
     keys = ["rule", "size_mb"] if flows.nunique().max() > 1 else ["rule"]
     rows = [

@@ -65,6 +65,7 @@ def columns_of_commands(folder, out):
 
 def option(parameter):
     default = parameter.to_info_dict()["default"]
+    default = default[0] if isinstance(default, tuple) and len(default) == 1 else default
     return {
         "required": parameter.required,
         "repeats": parameter.multiple or parameter.nargs == -1,

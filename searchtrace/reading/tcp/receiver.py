@@ -5,14 +5,14 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from searchtrace.model.vectors import Ints, filled, most
+from searchtrace.model.vectors import Ints, count_until, filled, most
 from searchtrace.reading.capture.headers import SYN
 from searchtrace.reading.tcp.handshake import Handshake
 from searchtrace.reading.tcp.traffic import Acks, SendsAndAcks
 
 UNSCALED_BYTES: Final = 65535  # The most without scaling
-LINUX_SCALE: Final = 7
-LINUX_WINDOW_BYTES: Final = 3 << 20  # With its default buffers
+# By its window scale, Linux's default buffer: 6 MiB, and 32 MiB since 6.16. Since 6.6, about 219/256 of it is offered.
+LINUX_WINDOW_BYTES: Final = {7: (6 << 20) * 219 // 256, 10: (32 << 20) * 219 // 256}
 AT_CEILING: Final = 0.9  # Of the largest window that was offered
 HELD_SHARE: Final = 0.05  # Of the ACKs. A flight that was at that window so often would have made a growing one grow.
 
@@ -25,6 +25,11 @@ def offered_bytes(traffic: SendsAndAcks, shake: Handshake) -> Ints:
     for ack in range(len(offered) - 1):
         offered[ack + 1] = acks.window[ack] if acks.flags[ack] & SYN else acks.window[ack] << scale
     return offered
+
+
+def offered_at(traffic: SendsAndAcks, shake: Handshake, time_us: i64) -> int:
+    offered = offered_bytes(traffic, shake)
+    return offered[min(count_until(traffic.acks.time_us, time_us), len(offered) - 1)]
 
 
 def _least_scale(acks: Acks) -> int:
@@ -48,4 +53,4 @@ def window_ceiling_bytes(traffic: SendsAndAcks, shake: Handshake) -> int:
     never_grew = float(offered[min(2, len(offered) - 1)]) >= near_bytes and half_used
     if pressed / float(len(offered)) >= HELD_SHARE or never_grew or scale is None:
         return most_bytes
-    return max(int(most_bytes), LINUX_WINDOW_BYTES if scale == LINUX_SCALE else UNSCALED_BYTES << scale)
+    return max(int(most_bytes), LINUX_WINDOW_BYTES.get(scale, UNSCALED_BYTES << scale))

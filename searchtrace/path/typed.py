@@ -1,0 +1,49 @@
+"""A path as a user types it: NAME:key=value,..."""
+
+from typing import Any
+
+from searchtrace.model.errors import UsageError, suggest
+from searchtrace.path.model import PathModel
+from searchtrace.rules.hints import WORDS
+from searchtrace.rules.parameters import key_values
+
+KEYS = {
+    "mbps": "The payload rate, in Mb/s",
+    "rtt_ms": "The unloaded RTT",
+    "queue_kb": "The bottleneck's queue",
+    "aqm": "codel; the queue is drop-tail without it",
+    "ecn": "true if CoDel marks in place of dropping",
+    "random_loss": "A share of segments",
+    "rival": "Long flows on the same bottleneck: cubic, reno or bbr",
+    "rivals": "How many",
+    "rival_lead_s": "How long before ours they began",
+}
+NAMED: dict[str, dict[str, Any]] = {"wired": {"mbps": 50, "rtt_ms": 40}}
+
+
+def typed_path(text: str) -> PathModel:
+    name, _, rest = (part.strip() for part in text.lower().partition(":"))
+    if name not in NAMED:
+        raise UsageError(f"There is no path '{name}'. {suggest(name, NAMED)}")
+    given = key_values(filter(str.strip, rest.split(",")), "Write it like wired:mbps=20,rtt_ms=50.")
+    for key in given.keys() - KEYS.keys():
+        raise UsageError(f"A path has no key '{key}'. {suggest(key, KEYS)}")
+    values = NAMED[name] | {key: _value(word) for key, word in given.items()}
+    if values.get("rival") is None and values.keys() & {"rivals", "rival_lead_s"}:
+        raise UsageError("The path has no rival. Name its kind too, as in rival=cubic.")
+    if (aqm := values.pop("aqm", None)) not in (None, "codel"):
+        raise UsageError(f"aqm is {aqm!r}. Give codel, or leave it out for a drop-tail queue.")
+    if not isinstance(values.get("ecn", False), bool):
+        raise UsageError(f"ecn is {values['ecn']!r}. Give true or false.")
+    if isinstance(queue_kb := values.pop("queue_kb", None), str):
+        raise UsageError(f"queue_kb is {queue_kb!r}. Give the queue's size in kB.")
+    spelled = name + ":" * bool(given) + ",".join(f"{key}={word}" for key, word in given.items())
+    queue_bytes = None if queue_kb is None else 1e3 * queue_kb
+    return PathModel(**values, queue_bytes=queue_bytes, loss_kind="early" if aqm else "none", spelled=spelled)
+
+
+def _value(word: str) -> Any:
+    try:
+        return float(word)
+    except ValueError:
+        return WORDS.get(word, word)

@@ -1,0 +1,134 @@
+"""From the runs of one rule and sender to a prediction with ranges."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from searchtrace.model import limits
+from searchtrace.model.arrays import Array
+from searchtrace.model.errors import RuleError
+from searchtrace.path.model import PathModel
+from searchtrace.predict.doubts import Doubt
+from searchtrace.predict.draws import Draw
+from searchtrace.predict.runs import Download, Run, Stage
+from searchtrace.predict.senders import Sender
+from searchtrace.rules.base import ExitRule
+
+TAIL = 0.1  # Of the runs, left out on each side of a range
+RESENDS_ERROR = 0.15
+WIDEST_RANGE = 3  # Longest over shortest, on a path that was never full. Past that the range says nothing.
+UNFINISHED = (
+    f"The transfer cannot finish: the sender gave up, or it took over {limits.SIMULATED_S:,} s. "
+    "Check the path's rate and loss and the rule's window, or give a smaller size."
+)
+
+
+class Range(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+
+class Margin(NamedTuple):
+    """What the ends of a range are multiplied by, for the model's own error."""
+
+    low: float = 1.0
+    high: float = 1.0
+
+    @classmethod
+    def of(cls, error: float) -> "Margin":
+        return cls(1 / (1 + error), 1 + error)
+
+
+class EachRun(NamedTuple):
+    """A row for each draw. Every rule and sender of a flow has the same draws, so these pair up."""
+
+    busy_s: Array  # A column for each response
+    resends: Array  # Likewise
+    peak_rtt_ms: Array
+
+
+@dataclass(frozen=True)
+class RulePrediction:
+    rule: ExitRule
+    sender: Sender
+    status: Literal["predicted", "declined", "error"]
+    reason: str = ""
+    reason_code: str | None = None  # If it was declined
+    times_s: Sequence[Range] = ()  # One for each size
+    busy_s: Range | None = None
+    resends: Range | None = None
+    exit_s: float | None = None  # Medians, where at least half of the runs exit
+    exit_window: int | None = None
+    peak_rtt_ms: float | None = None
+    rival_share: float | None = None
+    runs: EachRun | None = None
+    margin: Margin = Margin()  # noqa: RUF009 (a tuple)
+    download: Download | None = None  # With `typical`, it repeats the run of the median time.
+    typical: Draw | None = None
+
+    @classmethod
+    def declined(cls, rule: ExitRule, sender: Sender, doubt: Doubt) -> "RulePrediction":
+        return cls(rule, sender, "declined", doubt.reason, doubt.code)
+
+
+def ranges_of(values: Array, margin: Margin) -> list[Range]:
+    """For each column. This is np.quantile, which would take as long as a small flow's runs."""
+    rising, places = np.sort(values, axis=0), np.array([0.5, TAIL, 1 - TAIL]) * (len(values) - 1)
+    below = places.astype(int)
+    found = rising[below] + (places - below)[:, None] * (rising.take(below + 1, 0, mode="clip") - rising[below])
+    return list(map(Range, *(found * [[1], [margin.low], [margin.high]]).tolist()))
+
+
+def range_of(values: Array, margin: Margin) -> Range:
+    return ranges_of(values[:, None], margin)[0]
+
+
+def each_run(runs: Sequence[Run]) -> EachRun:
+    """They must have finished."""
+    outcomes = [run.outcome for run in runs]
+    busy_us = np.array([each.ended_us for each in outcomes]) - [each.started_us for each in outcomes]
+    resends = np.diff([[0, *each.resent_by_end] for each in outcomes])
+    return EachRun(busy_us / 1e6, resends, np.array([each.peak_rtt_us for each in outcomes]) / 1e3)
+
+
+def possible(path: PathModel) -> list[PathModel]:
+    return [tie.path for tie in path.ties] or [path]
+
+
+def predict_one(download: Download, stage: Stage, margin: Margin) -> RulePrediction:
+    rule, sender, scenario = download.rule, download.sender, download.scenario
+    try:
+        runs = download.runs(stage, with_rivals_share=True)
+    except RuleError as failure:
+        return RulePrediction(rule, sender, "error", str(failure))
+    if not runs[-1].outcome.finished:
+        return RulePrediction(rule, sender, "error", UNFINISHED)
+    each, outcomes = each_run(runs), [run.outcome for run in runs]
+    busy_s = each.busy_s.sum(axis=1)
+    never_full = all(path.mbps is None and not (path.hidden_queue or path.policer) for path in possible(scenario.path))
+    if never_full and not scenario.responses and busy_s.max() > WIDEST_RANGE * busy_s.min():
+        span = f", which leaves {busy_s.min():.3g} to {busy_s.max():.3g} s. Give --capacity"
+        return RulePrediction.declined(rule, sender, Doubt.of("path-never-full", span))
+    times_s = (np.array([outcome.milestones_us for outcome in outcomes]) + scenario.opening_us) / 1e6
+    exits = [outcome for outcome in outcomes if outcome.exit_us >= 0]
+    usual, shares = 2 * len(exits) >= len(outcomes), [run.rival_share for run in runs if run.rival_share is not None]
+    return RulePrediction(
+        rule,
+        sender,
+        "predicted",
+        times_s=ranges_of(times_s, margin),
+        busy_s=range_of(busy_s, margin),
+        resends=Range(*map(round, range_of(each.resends.sum(axis=1), Margin.of(RESENDS_ERROR)))),
+        exit_s=(median([int(o.exit_us) for o in exits]) + scenario.start_us) / 1e6 if usual else None,
+        exit_window=round(median([int(o.exit_window) for o in exits])) if usual else None,
+        peak_rtt_ms=median(each.peak_rtt_ms.tolist()),
+        rival_share=median(shares) if shares else None,
+        runs=each,
+        margin=margin,
+        download=download,
+        typical=stage.draws[int(busy_s.argsort(kind="stable")[len(runs) // 2])],
+    )

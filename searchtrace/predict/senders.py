@@ -1,0 +1,81 @@
+"""A sender's settings, as a user gives them."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, Literal, TypeAlias
+
+from searchtrace.model import limits
+from searchtrace.model.errors import UsageError, suggest
+from searchtrace.rules.base import tunable
+from searchtrace.rules.hints import checked, from_text, hint_of
+from searchtrace.rules.parameters import as_text, key_values
+
+
+@dataclass(frozen=True)
+class Sender:
+    """The settings of a simulated Linux sender. One left at None is the recorded sender's, or else Linux's default."""
+
+    control: Literal["cubic", "reno"] = "cubic"
+    _: KW_ONLY
+    initial_window: int | None = tunable(None, "In segments; a route's initcwnd", 1, 10_000)
+    restart_after_idle: bool | None = tunable(None, "tcp_slow_start_after_idle")
+    send_buffer_mb: float | None = tunable(None, "The ceiling in tcp_wmem", 0.004, 100_000)
+    paced: bool | None = tunable(None, "The fq queue discipline")
+
+    def __post_init__(self) -> None:
+        if self.control not in ("cubic", "reno"):
+            raise UsageError(f"The sender is {self.control!r}. Give cubic or reno. For BBR, give the rule bbr.")
+        for key, field in KEYS.items():
+            value = checked(f"sender: {key}", hint_of(Sender, field), getattr(self, key), field.metadata["range"])
+            object.__setattr__(self, key, value)
+
+    def __str__(self) -> str:
+        given = [f"{key}={as_text(value).removesuffix('.0')}" for key, value in _given(self).items()]
+        return self.control + ":" * bool(given) + ",".join(given)
+
+
+KEYS = {field.name: field for field in fields(Sender)[1:]}
+LINUX = Sender(initial_window=10, restart_after_idle=True, send_buffer_mb=4.19, paced=False)
+SenderLike: TypeAlias = str | Sender
+Senders: TypeAlias = SenderLike | Iterable[SenderLike] | None
+
+
+def _given(sender: Sender) -> dict[str, Any]:
+    return {key: value for key in KEYS if (value := getattr(sender, key)) is not None}
+
+
+def over(sender: Sender, base: Sender) -> Sender:
+    """With the settings of `base` where it has none."""
+    return replace(base, control=sender.control, **_given(sender))
+
+
+def spelled(sender: Sender, recorded: Sender) -> str:
+    """Without the settings that say nothing: those that both Linux and the recorded sender have anyway."""
+    base = over(recorded, LINUX)
+    idle = [key for key in KEYS if getattr(sender, key) == getattr(LINUX, key) == getattr(base, key)]
+    return str(Sender(sender.control, **{key: value for key, value in _given(sender).items() if key not in idle}))
+
+
+def resolve_senders(given: Senders) -> tuple[Sender, ...]:
+    """In the order given, each once. None at all means CUBIC as recorded."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    found = tuple(dict.fromkeys(_one(item) for item in items if item is not None)) or (Sender(),)
+    if len(found) > limits.SIMULATED_RULES:
+        raise UsageError(f"{len(found):,} senders are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
+    return found
+
+
+def _one(item: object) -> Sender:
+    if isinstance(item, Sender):
+        return item
+    if not isinstance(item, str):
+        raise UsageError(f"{item!r} is not a sender. Give text such as cubic:initial_window=32, or a Sender.")
+    control: Any
+    control, _, text = (part.strip() for part in item.lower().partition(":"))
+    if "=" in control:
+        raise UsageError(f"The sender '{item}' has no name. Write it like cubic:{item}")
+    remedy = "Write it like cubic:initial_window=32,paced=true. To try two values, give the sender twice."
+    settings = key_values(filter(str.strip, text.split(",")), remedy)
+    for key in settings.keys() - KEYS.keys():
+        raise UsageError(f"A sender has no setting '{key}'. {suggest(key, KEYS)}")
+    return Sender(control, **{key: from_text(hint_of(Sender, KEYS[key]), value) for key, value in settings.items()})
