@@ -67,6 +67,8 @@ def flow_row(analysis: Analysis) -> Row:
         "sender_exit_cwnd_segments": analysis.sender.window_segments,
         "sender_exit_bdp_ratio": rounded(analysis.sender.pipes),
         "sender_verdict": analysis.sender.verdict,
+        "sender_initial_window_segments": trace.sender.initial_window,
+        "sender_restarts_after_idle": trace.sender.restarts_after_idle,
         "resent_packets": trace.transfer.resent_packets,
         "resent_after_loss": trace.transfer.resent_after_loss,
     }

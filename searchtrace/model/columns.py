@@ -117,6 +117,8 @@ RESULT = _declare(
     ("sender_verdict", str, "", "Its own exit, judged like a rule's"),
     PROTOCOL,
     RULE,
+    ("sender_initial_window_segments", int, "segments", "Measured: empty unless the first flight filled it"),
+    ("sender_restarts_after_idle", bool, "", "Measured: whether a pause cuts its window; empty if none shows that"),
 )
 FLOWS = _declare(
     *ENDS,
@@ -315,6 +317,7 @@ ONCE_FREE = (
     "sender_exit_s",
     "sender_exit_bdp_ratio",
     "sender_verdict",
+    *("sender_initial_window_segments", "sender_restarts_after_idle"),
     *("sender", "path", "path_mbps", "path_rtt_ms", "responses", "response", "recorded_busy_s"),
     *("predicted_busy_s", "predicted_busy_low_s", "predicted_busy_high_s", "predicted_rival_share"),
 )

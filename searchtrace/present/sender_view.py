@@ -2,6 +2,7 @@
 
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.evaluate.recorded_sender import RecordedSender
+from searchtrace.model.observations import INITIAL_WINDOW
 from searchtrace.present.text import number
 
 LIMITS = ("receive-window-limited", "sender-limited")
@@ -46,6 +47,11 @@ def _filling(analysis: Analysis, exit_us: int) -> str:
 
 def sender_notes(analysis: Analysis) -> list[str]:
     sender, notes = analysis.sender, []
+    own = analysis.trace.sender
+    if own.initial_window not in (None, INITIAL_WINDOW):
+        notes.append(f"the sender's initial window is {own.initial_window:,} segments; Linux's is {INITIAL_WINDOW}")
+    if own.restarts_after_idle is False:
+        notes.append("the sender keeps its window over a pause, as with tcp_slow_start_after_idle=0")
     if len(sender.names) > 1:
         notes.append(f"the sender also fits {', '.join(sender.names[1:])}")
     if sender.paced and sender.kind == "rule" and not analysis.options.paced:

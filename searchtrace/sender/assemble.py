@@ -17,6 +17,7 @@ from searchtrace.sender.idle import timeouts_idle, without_false_restarts
 from searchtrace.sender.own_exit import bbr_exit, own_exit
 from searchtrace.sender.rates import rate_columns
 from searchtrace.sender.responses import find_responses
+from searchtrace.sender.settings import idle_pauses, initial_window, restarts_after_idle
 from searchtrace.sender.window import pacing_rate, smooth_rtt
 
 NO_ROWS = np.zeros(0, ACK_ROW)
@@ -54,6 +55,11 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
             stated = seen.flow.origin.kind == "exported-log"
             bbr_end = own_full_pipe(rows, seen.flow.mss_bytes, end if stated else shown)
             sender = sender if stated else bbr_exit(bbr_end)
+        if growth and seen.sending:
+            pauses = idle_pauses(seen, seen.acks)
+            restarts = restarts_after_idle(seen, seen.acks, seen.sending, pauses) if pacing == "other" else None
+            initial = initial_window(seen, seen.acks, seen.sending, pacing != "other")
+            sender = sender._replace(initial_window=initial, restarts_after_idle=restarts)
 
     doubts = _doubts(seen, end, sender)
     unfit = seen.unfit or (None if end.acks else Notice("too-little-data", "A loss comes before the first RTT sample."))

@@ -32,6 +32,7 @@ EXTRAS = (
     *("sender_rule_bits", "sender_exit_us", "sender_exit_cwnd", "sender_paced", "exact_until_us"),
     *("sender_verdict", "sender_nanopipes"),
     *("path_kind", "link_bps", "queue_stood", "is_quic", "climbed_from_bps"),
+    *("sender_initial_cwnd", "sender_restarts", "sender_too_short"),
 )
 KNOWN = REQUIRED + OPTIONAL + RATE + EXTRAS
 RANGES = {
@@ -45,6 +46,7 @@ RANGES = {
     "slow_start_end": (0, 4),
     "path_kind": (0, 3),
     "sender_verdict": (0, 4),
+    "sender_restarts": (0, 2),
     "lost_from_bytes": (-1, 1 << 48),
     "now_us": (-(1 << 60), 1 << 60),
     "snd_nxt": (-(1 << 32), 1 << 48),

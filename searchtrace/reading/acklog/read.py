@@ -15,7 +15,7 @@ from searchtrace.model.trace import Endpoints, FlowFacts, Loss, Origin, SenderEx
 from searchtrace.reading.acklog.checks import Holes, check_clock, find_holes, unlogged_bytes
 from searchtrace.reading.acklog.columns import RATE_FIELDS, Columns, read_columns
 from searchtrace.reading.acklog.rates import logged_samples, recovery_columns
-from searchtrace.reading.acklog.write import CARRIED, ENDINGS, INEXACT, RULE_BITS, VERDICT_CODES
+from searchtrace.reading.acklog.write import CARRIED, ENDINGS, INEXACT, RESTART_CODES, RULE_BITS, VERDICT_CODES
 from searchtrace.reading.sources.source import Source
 
 LATE_START_SEGMENTS = 100  # No first ACK covers this many.
@@ -114,6 +114,9 @@ def _stated_sender(last: dict[str, int]) -> SenderExit:
         last.get("exact_until_us") or None,
         VERDICT_CODES[last.get("sender_verdict", 0)],
         last.get("sender_nanopipes", 0) / 1e9 or None,
+        last.get("sender_initial_cwnd") or None,
+        RESTART_CODES[last.get("sender_restarts", 0)],
+        bool(last.get("sender_too_short")),
     )
 
 

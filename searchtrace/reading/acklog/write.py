@@ -18,6 +18,7 @@ CARRIED = (
 )
 RULE_BITS = (NO_RULE, BBR, *SENDER_RULES)  # Bit n of sender_rule_bits
 VERDICT_CODES = (None, "early", "at-chokepoint", "late", "unknown")  # Of sender_verdict
+RESTART_CODES = (None, False, True)  # Of sender_restarts
 INEXACT = {
     *CARRIED[:7],
     "send-times-recovered",
@@ -91,4 +92,7 @@ def _of_sender(trace: Trace) -> dict[str, int]:
         "exact_until_us": sender.exact_until_us or 0,
         "sender_verdict": VERDICT_CODES.index(sender.stated_verdict),
         "sender_nanopipes": min(round(1e9 * (sender.stated_pipes or 0)), 1 << 48),
+        "sender_initial_cwnd": sender.initial_window or 0,
+        "sender_restarts": RESTART_CODES.index(sender.restarts_after_idle),
+        "sender_too_short": int(sender.too_short),
     }
