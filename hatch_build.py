@@ -15,8 +15,9 @@ LIBRARIES = {
         "model": "vectors progress",
         "rules": "driver signals",
         "reading/capture": "chains wire clocks",
-        "reading/tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending",
-        "sender": "flight window rates pacing",
+        "reading/tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending"
+        " responses",
+        "sender": "flight window rates pacing stretches",
         "path": "queue points unloaded standing proven",
         "present": "cells",
     },

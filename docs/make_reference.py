@@ -7,6 +7,7 @@ from searchtrace.model.notices import CODES
 TABLES = {
     "Result rows: `analyze`, `batch`, `sweep`": columns.RESULT,
     "`flows`": columns.FLOWS,
+    "`flows --responses`": columns.RESPONSES,
     "`acks`": columns.ACKS,
     "`path`": columns.PATH,
     "`path --series`": columns.RATES,

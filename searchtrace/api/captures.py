@@ -9,7 +9,8 @@ from searchtrace.api.result import Result
 from searchtrace.evaluate.analysis import analyze_flow
 from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.recorded_sender import with_sender_judged
-from searchtrace.model.columns import FLOWS
+from searchtrace.evaluate.responses import response_rows
+from searchtrace.model.columns import FLOWS, RESPONSES
 from searchtrace.model.errors import InputError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
@@ -50,6 +51,11 @@ class Flow:
         if self._trace.predicted:
             table["predicted"] = True
         return table.assign(**{name: table[name].astype("Int64").where(table["valid"]) for name in ending})
+
+    @property
+    def responses(self) -> "pd.DataFrame":
+        """Each stretch in which the sender had data to send, and what took most of its time."""
+        return to_frame(RESPONSES, response_rows(self._name, self._fit(force=False)))
 
     @property
     def warnings(self) -> list[Notice]:

@@ -104,10 +104,14 @@ def demo(**arguments: Any) -> None:
             show_demo(sample().name, arguments["rules"])
 
 
-@click.command(epilog=options.examples("flows capture.pcap", "flows capture.pcap --format csv"))
+@click.command(
+    epilog=options.examples("flows capture.pcap", "flows capture.pcap --format csv", "flows capture.pcap --responses")
+)
 @options.together(options.files, options.form("table", "csv", "json"))
 @click.option("--rebuild-all", is_flag=True, help="With over 500 flows too, give each one's resends and warnings.")
-def flows(files: tuple[str, ...], form: str, rebuild_all: bool) -> None:
+@click.option("--responses", is_flag=True, help="List a flow's responses instead, and what limited each.")
+@options.flow
+def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool, flow: str) -> None:
     """The connections, and why one cannot be replayed.
 
     Also counts the packets that were skipped, by reason.
@@ -118,6 +122,11 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool) -> None:
     from searchtrace.present.terminal import Screen
     from searchtrace.reading.inputs.listing import describe_skipped
 
+    if responses:
+        _list_responses(files, form, flow)
+        return
+    if flow != "largest":
+        raise UsageError("--flow chooses whose responses to list. Add --responses, or leave it out.")
     status = ExitStatus()
     recordings = list(opened(files, status))
     if recordings and form != "table":
@@ -132,6 +141,23 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool) -> None:
         if recording.skipped:
             tell(f"{recording.name}: packets skipped: {describe_skipped(recording.skipped)}.")
     status.finish(bool(recordings))
+
+
+def _list_responses(files: tuple[str, ...], form: str, flow: str) -> None:
+    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
+    from searchtrace.evaluate.responses import response_rows
+    from searchtrace.model.columns import RESPONSES
+    from searchtrace.present.listings import responses_table
+    from searchtrace.present.terminal import Screen
+
+    done = Flows(files, if_fit(lambda one: (one.title, response_rows(one.name, one.trace)), False), flow=flow)
+    found = [one for _, one in fit_ones(done)]
+    if form == "table":
+        for title, rows in found:
+            Screen(sys.stdout).captioned(responses_table(title, len(rows), rows[:LISTED_FLOWS]))
+    elif found:
+        write(form, RESPONSES, chain.from_iterable(rows for _, rows in found))
+    done.status.finish(bool(found))
 
 
 @click.command(

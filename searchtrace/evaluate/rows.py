@@ -76,6 +76,7 @@ def flow_row(analysis: Analysis) -> Row:
         size_bytes, duration_us = download
         row |= {"transfer_bytes": size_bytes, "transfer_s": seconds(duration_us)}
         row["transfer_mbps"] = rounded(8 * size_bytes / duration_us)
+        row["responses"] = len(trace.transfer.responses) or None
     if loss := trace.loss:
         row |= {"first_loss_s": seconds(loss.time_us), "first_loss_frame": loss.frame}
         row["first_loss_sent_s"] = seconds(loss.sent_us)

@@ -115,6 +115,7 @@ RESULT = _declare(
     ("sender_exit_s", float, "s", "Measured: when it left slow start. That rule's ACK, or else an estimate"),
     ("sender_exit_bdp_ratio", float, "", "Measured: its window then, over the pipe"),
     ("sender_verdict", str, "", "Its own exit, judged like a rule's"),
+    ("responses", int, "", "Measured: how many stretches the sender had data in. `flows --responses` lists them"),
     PROTOCOL,
     RULE,
     ("sender_initial_window_segments", int, "segments", "Measured: empty unless the first flight filled it"),
@@ -131,6 +132,24 @@ FLOWS = _declare(
     ("warnings", str, "", "Its other warning codes, joined by ;"),
     FILE,
     PROTOCOL,
+)
+RESPONSES = _declare(
+    FILE,
+    *ENDS,
+    ("response", int, "", "Its number in the flow, from 1"),
+    ("start_s", float, "s", "When its first byte was sent"),
+    ("bytes", int, "bytes", "Its size, as far as it was acknowledged; TLS and HTTP framing included"),
+    ("busy_s", float, "s", "From its first byte sent to its last byte acknowledged"),
+    ("idle_before_s", float, "s", "Since the last one's end; 0 if they overlap, and empty for the first"),
+    ("first_flight_segments", int, "segments", "Sent before any of it was acknowledged, short ones included"),
+    ("restarted", bool, "", "Whether the sender cut its window for the pause before it"),
+    ("resends", int, "", "Its data packets that were sent again"),
+    (
+        "limited_by",
+        str,
+        "",
+        "What took most of its time: slow-start, path, loss, receive-window, send-buffer or application",
+    ),
 )
 ACKS = (
     Column("frame", int, "", ACK_FIELDS["frame"].meaning),

@@ -8,9 +8,16 @@ from searchtrace.model.arrays import Array, run_ends
 DELIVERY_ROW = np.dtype([("time_us", "i8"), ("rtt_us", "i8"), ("delivered_bytes", "i8")])
 DROP_ROW = np.dtype([("sent_us", "i8"), ("segments", "i8")])
 SEND_ROW = np.dtype([("sent_us", "i8"), ("sent_bytes", "i8")])  # All payload sent by then, resends included
-# A stretch in which the sender had data, until all of it was acknowledged. `after_us` is the time since the last one's
-# end if the client was waiting for that, and else -1.
-RESPONSE_ROW = np.dtype([(name, "i8") for name in ("start_us", "end_us", "size_bytes", "segments", "after_us")])
+# A stretch in which the sender had data, until all of it was acknowledged
+RESPONSE_FIELDS = (
+    *("start_us", "end_us", "size_bytes", "segments"),
+    "after_us",  # The time since the last one's end if the client was waiting for that, and else -1
+    "first_flight",  # Segments sent before any was acknowledged
+    "earlier_flight",  # The last one's largest after its losses, in full segments
+    "resends",
+    *("opening_us", "loss_us", "receive_window_us", "send_buffer_us", "application_us"),  # What the sender waited for
+)
+RESPONSE_ROW = np.dtype([(name, "i8") for name in RESPONSE_FIELDS])
 MOST_SENDS = 20_000
 OPENING_ACKS = 4000  # All of these are kept: the spacing within the first flights shows the link's rate.
 LATER_ACKS = 16_000  # The rest are thinned to at most this many, so that a long transfer costs no more.

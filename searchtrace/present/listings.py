@@ -28,6 +28,26 @@ def flows_table(name: str, count: int, rows: Sequence[Row]) -> TextTable:
     return TextTable(f"{name}: {counted(count, 'flow')}{more}", headings, cells, 1, 2)
 
 
+def responses_table(about: str, count: int, rows: Sequence[Row]) -> TextTable:
+    more = f"; the first {len(rows)} (--format csv lists all)" if count > len(rows) else ""
+    cells = [
+        [
+            str(row["response"]),
+            number(row["start_s"], "s"),
+            size(row["bytes"]),
+            number(row["busy_s"], "s"),
+            number(row["idle_before_s"], "s"),
+            f"{row['first_flight_segments']:,}",
+            {True: "yes", False: "no", None: "-"}[row["restarted"]],
+            "-" if row["resends"] is None else f"{row['resends']:,}",
+            row["limited_by"],
+        ]
+        for row in rows
+    ]
+    headings = ["", "start", "size", "busy", "idle before", "first flight", "restarted", "resent", "limited by"]
+    return TextTable(f"{about}: {counted(count, 'response')}{more}", headings, cells, 0, 1)
+
+
 def _ends(row: Row) -> str:
     ends = Endpoints(*map(row.get, Endpoints._fields))
     return "QUIC flow" if row.get("protocol") == "quic" and not any(ends) else str(ends)

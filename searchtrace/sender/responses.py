@@ -2,29 +2,66 @@
 
 import numpy as np
 
-from searchtrace.model.arrays import Array, previous, run_starts
-from searchtrace.model.deliveries import RESPONSE_ROW
+from searchtrace.model.arrays import Array, median, previous, steps
 from searchtrace.model.observations import AckColumns, Observations
+from searchtrace.sender.stretches import Stretches
 
-LEAST_PAUSE_US = 2000  # Data that follows the last ACK more closely was already waiting.
+CLOSING_BYTES = 100  # TLS's closing alert and HTTP/2's GOAWAY are each under this, and no reply with headers is.
+AT_ONCE_US = 10_000  # A timer seldom falls so soon after a response's end.
 
 
 def find_responses(seen: Observations, acks: AckColumns) -> Array:
-    """After the opening exchanges."""
-    bulk_start_us, mss_bytes = seen.sending.bulk_start_us if seen.sending else 0, seen.flow.mss_bytes
-    (at,) = (run_starts(acks.acked_bytes) & (acks.time_us > bulk_start_us)).nonzero()
-    if not len(at):
-        return np.zeros(0, RESPONSE_ROW)
-    time_us, acked = acks.time_us[at], acks.acked_bytes[at]
-    sent_us = time_us - np.maximum(acks.srtt_input_us[at], 0)
-    ends = np.append((acked == acks.sent_bytes[at])[:-1] & (sent_us[1:] - time_us[:-1] > LEAST_PAUSE_US), True)
-    rows = np.zeros(np.count_nonzero(ends), RESPONSE_ROW)
-    rows["end_us"], rows["after_us"] = time_us[ends], -1
-    rows["start_us"] = np.append(bulk_start_us, sent_us[previous(ends, False)])
-    rows["size_bytes"] = np.diff(acked[ends], prepend=acks.acked_bytes[at[0] - 1] if at[0] else 0)
-    if len(progress := seen.flow.transfer.progress) and progress["acked_bytes"][-1] > acked[-1]:
+    """After the opening exchanges. The reader of a capture has found the stretches, as the packets went past."""
+    rows = seen.flow.transfer.responses if seen.flow.origin.kind == "capture" else _from_acks(seen, acks)
+    if len(rows) < 2:
+        return rows
+    (large,) = (rows["size_bytes"] >= CLOSING_BYTES).nonzero()
+    rows = (rows[: large[-1] + 1] if len(large) and large[-1] + 3 >= len(rows) else rows).copy()
+    if len(rows) > 1:
+        rows["after_us"][1:] = _after_us(rows["start_us"], rows["end_us"])
+    return rows
+
+
+def _after_us(start_us: Array, end_us: Array) -> Array:
+    """A client that waits for each response keeps its pauses steady. One with a timer keeps the starts steady."""
+    pauses_us = start_us[1:] - end_us[:-1]
+    waits = 2 * _spread(pauses_us) < _spread(steps(start_us))
+    return np.where((pauses_us >= 0) & (waits | (pauses_us < AT_ONCE_US)), pauses_us, -1)
+
+
+def _spread(values: Array) -> float:
+    return median(abs(values - median(values)))
+
+
+def _from_acks(seen: Observations, acks: AckColumns) -> Array:
+    """What was sent between two ACKs counts as one send, timed by the RTT samples of its first and last byte."""
+    flow, time_us, acked, sent = seen.flow, acks.time_us, acks.acked_bytes, acks.sent_bytes
+    bulk_start_us = seen.sending.bulk_start_us if seen.sending else 0
+    timed_us, sent_before = time_us - np.maximum(acks.srtt_input_us, 0), previous(sent, 0)
+    earliest_us = np.maximum(previous(time_us, 0), bulk_start_us * (time_us > bulk_start_us))
+    first_us, last_us = (
+        timed_us[np.minimum(acked.searchsorted(byte), len(acked) - 1)].clip(earliest_us, time_us)
+        for byte in (sent_before + 1, sent)
+    )
+    if flow.origin.protocol == "quic":  # Its packets vary in size, so only an empty flight shows an end.
+        ends_short = np.isin(sent, acked[acked == sent])
+    else:
+        ends_short = (sent - sent_before) % flow.mss_bytes != 0
+    resent = np.diff(flow.transfer.resent_us.searchsorted(time_us, "right"), prepend=0)
+    if flow.origin.kind == "log":  # It has one time for all that were resent between two rows.
+        again_bytes = np.maximum.accumulate(np.maximum(acks.transmitted_bytes - sent, 0))
+        resent = np.diff(again_bytes // flow.mss_bytes, prepend=0)
+    samples_us = acks.rtt_us[acks.rtt_us > 0]
+    stretches = Stretches(flow.mss_bytes, int(samples_us.min()) if len(samples_us) else 0, bulk_start_us)
+    stretches.follow_acks(np.column_stack([first_us, last_us, sent, ends_short, resent, time_us, acked]))
+    rows = stretches.rows().copy()
+    if not len(rows):
+        return rows
+    rows["start_us"][0] = bulk_start_us
+    delivered = np.append(0, acks.segments.cumsum())[time_us.searchsorted([bulk_start_us, *rows["end_us"]], "right")]
+    if len(progress := flow.transfer.progress) and progress["acked_bytes"][-1] > acked[-1]:
         # Past the part that was rebuilt, the last one goes on to the end.
         rows["size_bytes"][-1] += progress["acked_bytes"][-1] - acked[-1]
         rows["end_us"][-1] = progress["time_us"][-1]
-    rows["segments"] = np.maximum(-(-rows["size_bytes"] // mss_bytes), 1)
+    rows["segments"] = np.maximum(-(-rows["size_bytes"] // flow.mss_bytes), steps(delivered))
     return rows

@@ -23,9 +23,11 @@ from searchtrace.reading.tcp.handshake import Handshake, read_handshake
 from searchtrace.reading.tcp.loss import Resends
 from searchtrace.reading.tcp.path_mtu import fit_to_path
 from searchtrace.reading.tcp.rebuild import Opening, Rebuilt, rebuild
+from searchtrace.reading.tcp.responses import follow_responses
 from searchtrace.reading.tcp.sequence import Sequencer
 from searchtrace.reading.tcp.traffic import SendsAndAcks
 from searchtrace.reading.tcp.vantage import judge_vantage
+from searchtrace.sender.stretches import Stretches
 
 LATER_PART_PACKETS = 250_000
 NEVER_ACKNOWLEDGED = "None of it was acknowledged."
@@ -34,6 +36,7 @@ NO_PACKETS, NO_PROGRESS = FlowPackets.zeros(0), np.zeros(0, PROGRESS_ROW)
 
 class FlowObserver:
     _sequencer: Sequencer
+    _stretches: Stretches
 
     def __init__(self, connection: Array, sender: int) -> None:
         self._endpoints, self._sender = endpoints_of(connection, sender), bool(sender)
@@ -71,6 +74,7 @@ class FlowObserver:
         transfer = changed(
             seen.flow.transfer,
             progress=self._progress,
+            responses=self._stretches.rows(),
             payload_bytes=self._payload_bytes,
             resent_packets=self._resent,
             resent_after_loss=self._resent_after_loss,
@@ -87,14 +91,16 @@ class FlowObserver:
 
     def _process(self, packets: FlowPackets) -> None:
         if self._first:
-            self._later_part(self._first, self._sequencer.follow(self._tidy(packets)[0]))
+            self._later_part(self._first, self._tidy(packets)[0])
             return
         opening = self._first_part(*self._tidy(packets))  # The wire is let go before the rebuilding, for its room.
         self._first = rebuild(opening)
-        self._loss = self._first.observations.flow.loss
-        self._count(opening.traffic)
+        seen = self._first.observations
+        self._loss, bulk_start_us = seen.flow.loss, seen.sending.bulk_start_us if seen.sending else 0
+        self._stretches = Stretches(seen.flow.mss_bytes, self._first.min_rtt_us, bulk_start_us)
+        self._count(opening.traffic, opening.packets)
         if opening.rest:
-            self._later_part(self._first, self._sequencer.follow(Wire(opening.rest, self._sender)))
+            self._later_part(self._first, Wire(opening.rest, self._sender))
 
     def _tidy(self, packets: FlowPackets) -> tuple[Wire, int | None]:
         """Without copies and in order; and the packet at which the clock jumped."""
@@ -160,8 +166,8 @@ class FlowObserver:
             stops.append((jump, Notice("clock-jump", f"That was at frame {packets['frame'][jump]}.")))
         return min(stops, key=lambda stop: stop[0])
 
-    def _later_part(self, first: Rebuilt, traffic: SendsAndAcks) -> None:
-        cut = first.observations.cut
+    def _later_part(self, first: Rebuilt, wire: Wire) -> None:
+        traffic, cut = self._sequencer.follow(wire), first.observations.cut
         if (
             self._loss is None
             and first.min_rtt_us
@@ -170,9 +176,10 @@ class FlowObserver:
         ):
             loss = Resends(traffic, first.min_rtt_us).first_loss()
             self._loss = loss and loss._replace(rebuilt=False)
-        self._count(traffic)
+        self._count(traffic, wire.packets)
 
-    def _count(self, traffic: SendsAndAcks) -> None:
+    def _count(self, traffic: SendsAndAcks, packets: FlowPackets) -> None:
+        follow_responses(self._stretches, traffic, self._sequencer.shake, packets["payload"])
         acks = Arrays(traffic.acks)
         self._resent += traffic.sends.resends
         if self._loss:

@@ -1,0 +1,173 @@
+"""Follows a flow's sends and ACKs, and cuts it where the sender had nothing to send. docs/responses.md says how."""
+
+from typing import Final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from searchtrace.model.arrays import Array
+from searchtrace.model.deliveries import RESPONSE_ROW
+from searchtrace.model.vectors import Ints, int_array, ints
+
+LEAST_PAUSE_US: Final = 2000  # Data that follows an ACK more closely was already waiting.
+LONGEST_PACING_US: Final = 200_000  # Between two packets: a pair of segments at 0.12 Mb/s
+# Linux's send buffer stops at 4 MiB. It holds some overhead too, and is refilled when a third of it is free.
+LEAST_FULL_BUFFER_BYTES: Final = (4 << 20) * 6 // 10
+MOST_FULL_BUFFER_BYTES: Final = 4 << 20
+NEVER: Final = 1 << 60
+
+
+class Stretch:
+    """What becomes a RESPONSE_ROW."""
+
+    def __init__(self, start_us: i64, start_bytes: i64, earlier_flight: i64) -> None:
+        self.start_us, self.end_us = start_us, start_us
+        self.start_bytes, self.acked_bytes, self.end_bytes = start_bytes, start_bytes, start_bytes
+        self.earlier_flight = earlier_flight
+        self.segments: i64 = 0
+        self.first_flight: i64 = 0
+        self.resends: i64 = 0
+        self.opening_us: i64 = 0
+        self.loss_us: i64 = 0
+        self.receive_window_us: i64 = 0
+        self.send_buffer_us: i64 = 0
+        self.application_us: i64 = 0
+
+    def add_to(self, cells: Ints, mss_bytes: i64) -> Ints:
+        """Only what was acknowledged counts."""
+        size_bytes = self.acked_bytes - self.start_bytes
+        segments = max(1, self.segments - (self.end_bytes - self.acked_bytes) // mss_bytes)
+        row = (
+            *(self.start_us, self.end_us, size_bytes, segments, -1, self.first_flight, self.earlier_flight),
+            *(self.resends, self.opening_us, self.loss_us, self.receive_window_us, self.send_buffer_us),
+            self.application_us,
+        )
+        for value in row:
+            cells = append(cells, value)
+        return cells
+
+
+class Stretches:
+    """Takes a flow's events in order, and keeps only a Stretch for each response."""
+
+    def __init__(self, mss_bytes: i64, min_rtt_us: i64, bulk_start_us: i64) -> None:
+        self._mss_bytes, self._min_rtt_us, self._bulk_start_us = mss_bytes, min_rtt_us, bulk_start_us
+        self._found: list[Stretch] = []
+        self._ended: i64 = 0  # How many of them are wholly acknowledged, the last aside
+        self._sent: i64 = 0
+        self._acked: i64 = 0
+        self._window_end: i64 = NEVER  # The receiver has room up to this byte.
+        self._repair_end: i64 = 0  # What had been sent at the last resend
+        self._peak_bytes: i64 = 0  # The largest flight of this response, since that resend
+        self._most_bytes: i64 = 0  # The largest of all
+        self._counted_us: i64 = 0  # The waits until then are counted.
+        # About the last new data
+        self._sent_us: i64 = 0
+        self._flight_bytes: i64 = 0
+        self._ended_short = self._met_window = False
+        # Since then
+        self._room_us: i64 = NEVER  # From when neither window can have held the sender
+        self._asked = False  # The client sent data.
+
+    def on_send(self, time_us: i64, end: i64, ends_short: bool) -> None:
+        """Of new data, up to that byte."""
+        if time_us >= self._bulk_start_us or self._found:
+            if not self._found or self._ran_dry(time_us):
+                self._found.append(Stretch(time_us, self._sent, self._peak_bytes // self._mss_bytes))
+                self._peak_bytes, self._counted_us = 0, time_us
+            last = self._found[-1]
+            self._count_wait(last, time_us)
+            last.segments += (end - self._sent + self._mss_bytes - 1) // self._mss_bytes
+            last.end_bytes = end
+            if self._acked <= last.start_bytes:
+                last.first_flight = last.segments
+        # A sender holds back a burst that does not fit, unless that leaves a third of the window unused.
+        next_bytes = max(2 * self._mss_bytes, min(end - self._sent, (self._window_end - self._acked) // 3))
+        self._sent, self._sent_us, self._flight_bytes = end, time_us, end - self._acked
+        self._ended_short, self._met_window = ends_short, end + next_bytes > self._window_end
+        self._room_us, self._asked = NEVER, False
+        self._most_bytes = max(self._most_bytes, self._flight_bytes)
+        if self._acked >= self._repair_end:
+            self._peak_bytes = max(self._peak_bytes, self._flight_bytes)
+
+    def on_resend(self, time_us: i64, start: i64, count: i64) -> None:
+        self._repair_end, self._peak_bytes, self._room_us = self._sent, 0, NEVER
+        at = len(self._found) - 1
+        while at > self._ended and start < self._found[at].start_bytes:
+            at -= 1
+        if at >= 0:
+            self._found[at].resends += count
+            self._count_wait(self._found[-1], time_us)
+
+    def on_ack(self, time_us: i64, acked: i64, window_bytes: i64, has_data: bool) -> None:
+        self._window_end, self._asked = acked + window_bytes, self._asked or has_data
+        if acked > self._acked:
+            self._acked = acked
+            self._deliver(time_us)
+        # Half, because a writer that waits for the send buffer wakes at a third, and a cut takes a half at most.
+        has_room = acked >= self._repair_end and 2 * (self._sent - acked) < self._flight_bytes
+        if not has_room or self._sent + self._mss_bytes > self._window_end:
+            self._room_us = NEVER
+        elif self._room_us == NEVER:
+            self._room_us = time_us
+
+    def follow_acks(self, events: Array) -> None:
+        """For an input without its sends. `sender/responses.py` makes the rows."""
+        cells = ints(events.ravel())
+        for at in range(0, len(cells), 7):
+            first_us, last_us, sent, is_short, resent = (
+                cells[at],
+                cells[at + 1],
+                cells[at + 2],
+                cells[at + 3],
+                cells[at + 4],
+            )
+            if resent:
+                self.on_resend(first_us, self._acked, resent)
+            if sent > self._sent:
+                self.on_send(first_us, sent, is_short != 0)
+                self._sent_us = last_us
+            self.on_ack(cells[at + 5], cells[at + 6], NEVER, False)
+
+    def rows(self) -> Array:
+        cells = vec[i64]()
+        for each in self._found:
+            if each.acked_bytes > each.start_bytes:
+                cells = each.add_to(cells, self._mss_bytes)
+        return int_array(cells, RESPONSE_ROW)
+
+    def _ran_dry(self, now_us: i64) -> bool:
+        """Whether the new data that leaves now was not there to send before."""
+        if self._room_us == NEVER:
+            return False
+        unused_us, is_empty = now_us - self._room_us, self._acked >= self._sent
+        if not self._ended_short:
+            return is_empty and unused_us > LONGEST_PACING_US
+        if is_empty:
+            return self._asked or unused_us > LEAST_PAUSE_US
+        return unused_us > LEAST_PAUSE_US and 2 * (now_us - self._sent_us) > self._min_rtt_us
+
+    def _deliver(self, time_us: i64) -> None:
+        while self._ended < len(self._found):
+            oldest = self._found[self._ended]
+            if (acked := min(self._acked, oldest.end_bytes)) > oldest.acked_bytes:
+                oldest.acked_bytes, oldest.end_us = acked, max(time_us, oldest.start_us)
+            if acked < oldest.end_bytes or self._ended == len(self._found) - 1:
+                return
+            self._ended += 1
+
+    def _count_wait(self, last: Stretch, now_us: i64) -> None:
+        """The time since the last send goes to what stopped the sender then."""
+        wait_us, self._counted_us = max(now_us - self._counted_us, 0), now_us
+        if self._acked < self._repair_end:
+            last.loss_us += wait_us
+        elif self._met_window:
+            last.receive_window_us += wait_us
+        elif self._flight_bytes >= LEAST_FULL_BUFFER_BYTES and self._most_bytes <= MOST_FULL_BUFFER_BYTES:
+            last.send_buffer_us += wait_us
+        elif self._ended_short:
+            last.application_us += wait_us
+        elif last.resends:  # The window is what a cut left.
+            last.loss_us += wait_us
+        else:
+            last.opening_us += wait_us
