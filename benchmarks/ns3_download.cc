@@ -1,5 +1,5 @@
-// One CUBIC download with HyStart and SACK over one bottleneck, for ns-3.37. Prints how long it took in seconds.
-// Arguments: megabytes, the link's Mb/s, the RTT in ms, and the queue in packets.
+// CUBIC downloads with HyStart and SACK over one bottleneck, for ns-3.37. Prints how long they took in seconds.
+// Arguments: megabytes, the link's Mb/s, the RTT in ms, the queue in packets, and the number of flows.
 
 #include "ns3/applications-module.h"
 #include "ns3/core-module.h"
@@ -21,11 +21,13 @@ static void OnData(Ptr<const Packet> packet, const Address&) {
 }
 
 int main(int argc, char** argv) {
-    if (argc != 5) {
-        std::cerr << "Give megabytes, Mb/s, the RTT in ms, and the queue in packets.\n";
+    if (argc != 6) {
+        std::cerr << "Give megabytes, Mb/s, the RTT in ms, the queue in packets, and the number of flows.\n";
         return 2;
     }
-    missingBytes = std::stod(argv[1]) * 1e6;
+    const int flows = std::stoi(argv[5]);
+    const uint64_t flowBytes = std::stod(argv[1]) * 1e6;
+    missingBytes = flows * flowBytes;
     const uint32_t bufferBytes = 1 << 26;  // Never the limit
     Config::SetDefault("ns3::TcpL4Protocol::SocketType", TypeIdValue(TcpCubic::GetTypeId()));
     Config::SetDefault("ns3::TcpSocket::SegmentSize", UintegerValue(1448));
@@ -47,9 +49,11 @@ int main(int argc, char** argv) {
     ApplicationContainer sink = PacketSinkHelper("ns3::TcpSocketFactory", receiver).Install(nodes.Get(1));
     sink.Get(0)->TraceConnectWithoutContext("Rx", MakeCallback(&OnData));
     BulkSendHelper sender("ns3::TcpSocketFactory", receiver);
-    sender.SetAttribute("MaxBytes", UintegerValue(missingBytes));
+    sender.SetAttribute("MaxBytes", UintegerValue(flowBytes));
     sender.SetAttribute("SendSize", UintegerValue(1448));
-    sender.Install(nodes.Get(0));
+    for (int flow = 0; flow < flows; flow++) {
+        sender.Install(nodes.Get(0));
+    }
 
     Simulator::Run();
     std::cout << Simulator::Now().GetSeconds() << "\n";

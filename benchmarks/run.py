@@ -170,12 +170,19 @@ def campaign(scratch: Path) -> Rows:
         yield f"Largest process of a {name} (MB)", against(max(cost.peak_mb for cost in costs), 400)
 
 
-DOWNLOADS = {  # Megabytes, Mb/s, the RTT in ms, and a queue of one pipe in packets
-    "plain": (60, 50, 40, 170),
-    "Ten times the size": (600, 50, 40, 170),
-    "Ten times the window": (60, 500, 40, 1700),
-    "Ten times both": (600, 500, 40, 1700),
+DOWNLOADS = {  # Megabytes, Mb/s, the RTT in ms, a queue of one pipe in packets, and the flows
+    "plain": (60, 50, 40, 170, 1),
+    "Ten times the size": (600, 50, 40, 170, 1),
+    "Ten times the window": (60, 500, 40, 1700, 1),
+    "Ten times both": (600, 500, 40, 1700, 1),
 }
+TWO_FLOWS = (30, 50, 40, 170, 2)
+SMALL = """
+import pathlib, sys, timeit
+import searchtrace as st
+flow = st.read(sys.argv[1]).flow()
+pathlib.Path(sys.argv[2]).write_text(str(min(timeit.repeat(lambda: st.what_if(flow), number=1, repeat=20))))
+"""
 NS3_MODULES = ("core", "network", "internet", "applications", "point-to-point", "traffic-control")
 
 
@@ -201,13 +208,18 @@ def simulate(scratch: Path) -> Rows:
     yield "60 MB over 50 Mb/s and 40 ms, with `hystart` (s)", f"{plain_s:.3g}"
     if has_peer:
         yield "ns-3 (s)", f"{median(peer_s):.3g}"
-        yield "Times as fast as ns-3", against(median(peer_s) / plain_s, 50, at_least=True)
+        yield "Times as fast as ns-3", against(median(peer_s) / plain_s, 100, at_least=True)
         peers_download_s = float((scratch / "peer").read_text())
         yield "The download's time, ours and ns-3's (s)", f"{downloads_s['plain']:.2f}, {peers_download_s:.2f}"
+        two_s = run(ns3, *TWO_FLOWS).wall_s
+        run(sys.executable, Path(__file__).with_name("simulate_once.py"), *TWO_FLOWS, out)
+        yield "Two flows: times as fast as ns-3", against(two_s / float(out.read_text().split()[0]), 50, at_least=True)
     else:
         yield "ns-3 (s)", "its scenario did not build (Debian: apt install g++ libns3-dev)"
     for name, runs_s in times_s.items():
         yield f"{name}, over the first", against(median(runs_s) / plain_s, 11)
+    run(sys.executable, "-P", "-c", SMALL, ROOT / "data/web/page/cubic.pcap.gz", out)
+    yield "A 300 kB flow, six rules and nine runs (ms)", against(1e3 * float(out.read_text()), 20)
     yield "Peak memory of any of these (MB)", against(max(peaks_mb.values()), 400)
     analyze, what_if = side_by_side((SEARCHTRACE, "analyze", DEMO), (SEARCHTRACE, "whatif", DEMO, "--runs", 9))
     yield f"`analyze` and `whatif` on {DEMO.name} (s)", f"{analyze.wall_s:.2f}, {what_if.wall_s:.2f}"

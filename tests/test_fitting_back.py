@@ -10,10 +10,12 @@ from kit.network import MSS
 import searchtrace as st
 from searchtrace.network.settings import Bottleneck, Flow, Response
 from searchtrace.network.simulate import simulate
+from searchtrace.path.estimate import estimate_path
 from searchtrace.path.fit import fit_path
 from searchtrace.predict.draws import bottleneck_of, make_draws
 from searchtrace.predict.observe import observations_of
 from searchtrace.predict.scenario import scenario_for
+from searchtrace.predict.what_if import Request, predict
 from searchtrace.sender.assemble import assemble
 
 
@@ -150,3 +152,26 @@ def test_a_what_if_draws_from_every_cause_that_ties():
     assert (path.loss_kind, path.queue_bytes, "could come from" in path.reason) == ("unknown", None, True)
     links = [bottleneck_of(scenario_for(path), draw) for draw in make_draws(9, 0)]
     assert {link.random_loss > 0 for link in links} == {True, False}
+
+
+@pytest.mark.parametrize("rival", ["cubic", "bbr"])
+def test_a_rival_is_seen_with_the_links_rate_and_its_kind(rival):
+    typed = st.PathModel(20, 50, 250_000, rival=rival)
+    path = st.what_if(typed, "hystart", sizes_mb=[3], runs=1).flow("hystart").path
+    assert (path.shared, path.mbps) == (True, pytest.approx(20, rel=0.03))
+    assert sum(tie.share for tie in path.ties if tie.path.rival == rival) > 0.5
+
+
+def test_a_link_of_ones_own_is_not_called_shared():
+    assert {drawn(seed)[2].shared for seed in range(10)} <= {False, None}
+
+
+def test_a_clients_flows_are_fitted_and_simulated_together():
+    link = Bottleneck(40_000.0, [20.0], queue_bytes=200 * MSS)
+    one, other = traces_on(link, [flow(2000, rule=st.HyStart()), flow(2000, rule=st.HyStart(), start_us=200_000)])
+    trace = replace(one, companions=(other,))
+    estimate = estimate_path(trace)
+    assert (estimate.model.shared, estimate.model.mbps) == (True, pytest.approx(20, rel=0.02))
+    prediction = predict(trace, estimate, [st.HyStart()], Request(runs=3))
+    assert prediction.rules[0].busy_s.median == pytest.approx(one.busy_us / 1e6, rel=0.1)
+    assert one.busy_us > 1.2 * 2000 * 8 * MSS / 20  # Alone, it would have been far sooner.

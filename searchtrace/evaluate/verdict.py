@@ -75,7 +75,8 @@ def _judge_moment(trace: Trace, path: PathEstimate, index: int) -> tuple[str, st
                 "early",
                 f"its flight could carry {most_mbps:.3g} Mb/s; the flow later got {path.proven_mbps:.3g} Mb/s",
             )
-        return "unknown", "the trace does not show the path's capacity"
+        shared = "other flows share the bottleneck, so this one's part of it is unknown"
+        return "unknown", shared if path.model.shared else "the trace does not show the path's capacity"
     in_flight = int(trace.acks["sent_bytes"][index] - trace.acks["acked_bytes"][index])
     full_us = None if path.chokepoint_index is None else int(trace.acks["time_us"][path.chokepoint_index])
     if full_us is not None and time_us >= full_us:

@@ -196,6 +196,7 @@ PATH = _declare(
     ("warnings", str, "", "The flow's warning codes, joined by ;"),
     PROTOCOL,
     ("policer_bytes", int, "bytes", "The payload that a policer's full bucket lets through; empty with no policer"),
+    ("shared", bool, "", "Whether other traffic was seen to share the bottleneck; empty if the flow cannot tell"),
 )
 RATES = _declare(
     ("time_s", float, "s", "When data passed the bottleneck: its ACK's arrival less the unloaded RTT"),

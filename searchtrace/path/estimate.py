@@ -60,8 +60,8 @@ class PathEstimate:
         return np.asarray(rates.seen[rates.row_at(time_us)]) if rates else np.zeros(np.shape(time_us), bool)
 
     def pipe_bytes_at(self, time_us: float) -> float | None:
-        """The bandwidth-delay product."""
-        if self.model.mbps is None or not self.unloaded_rtt_us:
+        """The bandwidth-delay product. Where others fill part of it, the flow's own part is unknown."""
+        if self.model.mbps is None or self.model.shared or not self.unloaded_rtt_us:
             return None
         return float(self.rate_mbps_at(time_us)) * self.unloaded_rtt_us / 8
 
@@ -87,7 +87,7 @@ def with_capacity(path: PathEstimate, trace: Trace, rate_mbps: float) -> PathEst
     """The unloaded RTT stays the flow's own: fitted to a rate that it never saw, it would take in the queue."""
     rtt_ms = path.model.rtt_ms or trace.min_rtt_us / 1e3
     model = changed(path.model, mbps=rate_mbps, rtt_ms=rtt_ms, kind="steady", rates=None, policer=None)
-    return _with_chokepoint(PathEstimate(changed(model, climbed_from_mbps=0.0), given=True), trace)
+    return _with_chokepoint(PathEstimate(changed(model, climbed_from_mbps=0.0, shared=None), given=True), trace)
 
 
 def contradiction(path: PathEstimate, rate_mbps: float) -> Notice | None:
@@ -103,6 +103,8 @@ def contradiction(path: PathEstimate, rate_mbps: float) -> Notice | None:
 def _with_chokepoint(path: PathEstimate, trace: Trace) -> PathEstimate:
     if path.model.mbps is None or not path.unloaded_rtt_us:
         return path
+    if path.model.shared:
+        return changed(path, capacity_mbps=path.model.mbps)
     acks = trace.valid
     time_us, in_flight = acks["time_us"], acks["sent_bytes"] - acks["acked_bytes"]
     if path.model.kind == "varying":  # Without a queue the rate is only an estimate.
@@ -132,7 +134,7 @@ def path_to_state(trace: Trace) -> StatedPath:
     path, time_us = estimate_path(trace), trace.valid["time_us"]
     return StatedPath(
         PATH_KINDS.index(path.model.kind),
-        path.capacity_mbps or 0,
+        0 if path.model.shared else path.capacity_mbps or 0,  # The log would take it for the flow's own.
         path.unloaded_rtt_us or 0,
         path.proven_mbps,
         time_us,

@@ -10,7 +10,9 @@ from searchtrace.path.model import PathModel, unknown_path
 from searchtrace.path.noise import delay_noise
 from searchtrace.path.points import LEAST_POINTS, of_transfer
 from searchtrace.path.proven import proven_mbps
-from searchtrace.path.sends import sends_of, together
+from searchtrace.path.rivals import with_rivals
+from searchtrace.path.sends import Sends, sends_of, together
+from searchtrace.path.together import line_for_all
 
 
 def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
@@ -23,24 +25,30 @@ def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
     line = fit_line(trace, points, carried_mbps)
     if line.model.mbps is None:
         line = line._replace(model=changed(line.model, mbps_floor=floor_mbps(trace)))
-    model = with_marks(_with_drops(line, trace), line, trace)
-    if not with_noise:
+    others = [sends_of(each, trace.clock_origin_us) for each in trace.companions if each.end.acks]
+    if others and (joint := line_for_all(line, together(others))):
+        line = joint
+    model = with_marks(_with_drops(line, trace, others), line, trace)
+    if not model.shared:
+        model = with_rivals(model, line, trace)
+    if not with_noise or (model.shared and not model.carries_companions):  # The rivals' queue would pass for noise.
         return model
-    return changed(model, noise=delay_noise(points, model, line.rtt, line.best_mbps, WAVE_RTTS * line.rtt.mean_us))
+    noise = delay_noise(line.points, model, line.rtt, line.best_mbps, WAVE_RTTS * line.rtt.mean_us)
+    return changed(model, noise=noise)
 
 
 def _unknown(reason: str, carried_mbps: float | None, trace: Trace) -> PathModel:
     return changed(unknown_path(reason), loss_kind="unknown" if trace.loss else "none", mbps_at_least=carried_mbps)
 
 
-def _with_drops(line: Line, trace: Trace) -> PathModel:
+def _with_drops(line: Line, trace: Trace, others: list[Sends]) -> PathModel:
     model = line.model
     if not len(trace.transfer.drops):
         if not trace.loss:
             return changed(model, reason=f"{model.reason}; nothing was lost")
         reason = f"{model.reason}; no ACKs around the loss are known"
         return changed(model, loss_kind="unknown", hidden_queue=model.mbps is None, reason=reason)
-    sends = sends_of(trace, trace.clock_origin_us)
+    own = sends_of(trace, trace.clock_origin_us)
     # A policer's bucket is usually the client's, so its other flows drain it too.
-    others = [sends_of(each, trace.clock_origin_us) for each in trace.companions if each.end.acks]
-    return with_losses(line, sends, together([sends, *others]) if others else sends)
+    of_client = together([own, *others]) if others else own
+    return with_losses(line, of_client if model.carries_companions else own, of_client)

@@ -67,6 +67,17 @@ def fit_line(trace: Trace, points: QueueModel, carried_mbps: float | None) -> Li
     return Line(model, points, rtt, rate_mbps, wait_us, queue_bytes, noise_us)
 
 
+def line_of_one_rate(points: QueueModel, known: PathModel) -> Line | None:
+    """If one explains these points. What the flow proved is taken from `known`."""
+    if not _fits(points, rate_mbps := points.best_rate_mbps()):
+        return None
+    rest, wait_us = points.rest(rate_mbps), points.wait_us(rate_mbps)
+    rtt, queue_bytes = Unloaded(max(points.least_rtt_us, rest.mean_us), rest.spread_us), wait_us * rate_mbps / 8
+    model = changed(_steady(points, rate_mbps, rtt), mbps_at_least=known.mbps_at_least)
+    model = changed(model, rtt_spread_ms=rtt.spread_us / 1e3, queue_at_least_bytes=float(queue_bytes.max()) or None)
+    return Line(model, points, rtt, rate_mbps, wait_us, queue_bytes, 0.0)
+
+
 def _shaped(points: QueueModel, spans_us: Array, rtt: Unloaded, seen: PathModel) -> PathModel | None:
     """A token bucket that delays: a steady rate, but after a pause so many bytes pass without waiting."""
     waited_us, standing = points.rtt_us - rtt.mean_us, within(spans_us, points.time_us - rtt.mean_us)

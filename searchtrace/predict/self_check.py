@@ -81,6 +81,8 @@ def why_far_off(trace: Trace, path: PathModel, check: SelfCheck) -> Doubt | None
         return Doubt.of("rows-missing", f", so {unseen}: {span}. Log every ACK, after slow start too, or use a capture")
     if abs(np.log1p(check.error)) <= np.log1p(FAR_OFF):
         return None
+    if path.shared and check.low_s / (1 + FAR_OFF) <= check.recorded_s <= (1 + FAR_OFF) * check.high_s:
+        return None  # Where the rivals were in their cycle is luck, so the runs' range counts, and not their median.
     if path.random_loss and check.low_s <= check.recorded_s <= check.high_s:
         return Doubt.of("chance-losses", f": {span}. Record a longer transfer, or give more --runs")
     return Doubt.of("misfit", f": {off}. Check --sender and --paced, and that the sender never paused")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 from searchtrace.model import limits
@@ -44,11 +45,13 @@ def _given(sender: Sender) -> dict[str, Any]:
     return {key: value for key in KEYS if (value := getattr(sender, key)) is not None}
 
 
+@lru_cache(maxsize=1024)
 def over(sender: Sender, base: Sender) -> Sender:
     """With the settings of `base` where it has none."""
     return replace(base, control=sender.control, **_given(sender))
 
 
+@lru_cache(maxsize=1024)
 def spelled(sender: Sender, recorded: Sender) -> str:
     """Without the settings that say nothing: those that both Linux and the recorded sender have anyway."""
     base = over(recorded, LINUX)

@@ -33,6 +33,7 @@ def path_row(name: str, trace: Trace, path: PathModel) -> Row:
         "loss_kind": path.loss_kind,
         "reason": path.reason,
         "warnings": ";".join(notice.code for notice in trace.warnings(forced=True)) or None,
+        "shared": path.shared,
         "policer_bytes": path.policer_bytes and round(path.policer_bytes),
     }
 
@@ -63,6 +64,7 @@ def path_facts(path: PathModel) -> list[tuple[str, str]]:
         ("unloaded RTT", number(path.rtt_ms, "ms") + spread if path.rtt_ms else "unknown"),
         ("queue", queue_text(path)),
         *([("bucket", size(round(path.policer_bytes)))] if path.policer_bytes else []),
+        *[("shared", "with other traffic")] * bool(path.shared),
         ("first loss", LOSSES[path.loss_kind]),
         ("because", path.reason),
     ]
