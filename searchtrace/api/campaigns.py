@@ -59,7 +59,7 @@ def batch(
         paths: Files, folders, archives, globs and URLs of captures, qlogs and ACK logs.
         rules, flow, paced, jitter_us: As in `analyze`.
         capacity_mbps: One rate, or one for each value of a label, as in {"geo": 150, "lte": 20}; "*" is the rest.
-        labels: A pattern such as "{link}/{sender}/run{run}", which turns paths into columns.
+        labels: A pattern such as "{link}/{setup}/run{run}", which turns paths into columns.
         jobs: Worker processes; by default one for each core.
         scheduler: A Dask scheduler's address, or a Client, to run on instead.
         cache: Whether to use the trace cache.

@@ -22,12 +22,15 @@ from searchtrace.run.labels import LabelPattern
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats import compare as pairing
-from searchtrace.stats.grouping import check_grouping
+from searchtrace.stats.grouping import check_free, check_grouping
 from searchtrace.stats.pooling import pooling_remarks
 from searchtrace.stats.summary import (
     SAME_FLOW,
+    case_column,
+    has_pauses,
     is_what_if,
     label_names,
+    mixed_cases,
     rule_titles,
     self_check_misses,
     with_columns_of,
@@ -113,6 +116,8 @@ def run(
     for kind, runs in tables.items():
         if (of_kind := [name for name in wanted if VALUES[name].kind == kind]) or not wanted:
             groups = check_grouping(by, label_names(runs), runs.columns)
+            if kind == "predicted":
+                _check_cases(runs, groups)
             titles = _titles(asked, list(dict.fromkeys(rule_titles(runs))))
             part, hidden = pairing.compare_and_tell(runs, titles, of_kind, groups, seed)
             parts.append(part)
@@ -123,6 +128,14 @@ def run(
     if len({part["baseline"].iloc[0] for part in parts}) > 1:
         raise UsageError("The replayed and the predicted rows begin with different rules. Name the rules to compare.")
     return Comparison(pd.concat(parts, ignore_index=True), groups, remarks, caveats, censored, batch)
+
+
+def _check_cases(runs: pd.DataFrame, groups: Sequence[str]) -> None:
+    if case_column(runs, "response").notna().any():
+        raise UsageError("These rows are of single responses, and flows are compared. Run whatif without --responses.")
+    for name in mixed_cases(runs):
+        if name not in groups:
+            raise UsageError(f"The rows are of several {name}s. Keep them apart with --by {name}, or give one's rows.")
 
 
 def _saved(source: Sequence[str] | pd.DataFrame, labels: str | None) -> Tables:
@@ -162,6 +175,7 @@ def _made(
 
         asked: Mapping[str, Any] = {"seed": seed, "paced": settings.paced, "capacity_mbps": settings.capacity_mbps}
         chosen, request = checked_request(chosen if rules or "replayed" in kinds else None, **what_if, **asked)
+        check_free(labels, ["sender"] * (len(request.senders) > 1))
         jobs["predicted"] = what_ifs(chosen, request)
     elif what_if:
         raise UsageError("A size or a queue is for predicted values. Add one, such as predicted_s.")
@@ -195,6 +209,8 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
     predicted = rows[rows["status"] == "predicted"]
     if predicted.empty:
         return []
+    pauses = ["Some flows have several responses, and their download time includes the pauses."]
+    pauses *= bool(has_pauses(predicted).any())
     predicted = predicted.reindex(columns=[*SAME_FLOW, "self_check_error", "warnings"])  # Some may be missing.
     flows = predicted.drop_duplicates(list(SAME_FLOW))
     count, median, most = self_check_misses(flows)
@@ -210,4 +226,4 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
         if (count := flows["warnings"].astype("string").str.contains(code).sum())
     ]
     spread = "An interval shows how flows differ, not how wrong the simulation may be."
-    return [f"{spread} {checked}", *guesses, " ".join(ASSUMED)]
+    return [f"{spread} {checked}", *guesses, *pauses, " ".join(ASSUMED)]

@@ -9,7 +9,8 @@ from searchtrace.model.errors import UsageError
 from searchtrace.present.saved_results import REQUIRED, is_result_file, load_results
 from searchtrace.reading.sources.discover import Input
 from searchtrace.run.labels import LabelPattern
-from searchtrace.stats.summary import require
+from searchtrace.stats.grouping import check_free
+from searchtrace.stats.summary import is_what_if, mixed_cases, require
 
 
 def saved_tables(source: Sequence[str] | pd.DataFrame) -> list[pd.DataFrame]:
@@ -26,6 +27,7 @@ def saved_tables(source: Sequence[str] | pd.DataFrame) -> list[pd.DataFrame]:
 def relabelled(runs: pd.DataFrame, labels: str | None) -> pd.DataFrame:
     """With the labels that the pattern finds in the column `file`."""
     pattern, runs = LabelPattern(labels), runs.copy()
+    check_free(pattern.names, mixed_cases(runs) if is_what_if(runs) else ())
     found = pattern.apply([Input(str(name)) for name in runs["file"]])
     for name in sorted(set(pattern.names) & set(ONCE_FREE) & set(runs)):  # Only its place marks it as a label.
         runs.insert(1, name, runs.pop(name))

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,9 @@ from searchtrace.model.columns import WHATIF, Column, Row, plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.path.model import PathModel
+from searchtrace.path.typed import NAMED, typed_path
 from searchtrace.predict.ranges import RulePrediction
-from searchtrace.predict.senders import Senders
+from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
 from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast, forecast_on
@@ -28,10 +29,12 @@ from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import title
 from searchtrace.run.capacities import Capacity
 from searchtrace.run.job import Job
+from searchtrace.run.labels import LabelPattern
 from searchtrace.run.pipeline import Run
 from searchtrace.run.settings import Settings
 from searchtrace.run.what_ifs import forecasts, what_ifs
 from searchtrace.sender.assemble import assemble
+from searchtrace.stats.grouping import check_free
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,11 +81,14 @@ class Predicted:
 
         names, groups = self._grouping(by), dict[str, list[Row]]()
         for row in self.rows():
-            if "curve" in row:
+            if "curve" in row or (self.request.by_response and row["status"] == "predicted"):
                 if self.batch:
                     name = " / ".join(str(row.get(name) or NO_LABEL) for name in names)
                 else:
-                    name = f"{row['src']}:{row['sport']} to {row['dport']}" if self.forecasts[1:] else row["file"]
+                    is_one_of_many = self.forecasts[1:] and self.forecasts[0].trace
+                    name = f"{row['src']}:{row['sport']} to {row['dport']}" if is_one_of_many else row["file"]
+                if self.request.senders[1:]:  # First, since a long heading is cut short
+                    name = " on ".join(filter(None, [row["sender"], name]))
                 groups.setdefault(name, []).append(row)
         if not groups:
             first = next(self.rows())
@@ -103,11 +109,12 @@ class Predicted:
         if not self.batch:
             unread = [what_if_view.WhatIfView([f"error: {row['error']}"], None, []) for row in self.unread[:1]]
             return unread + [what_if_view.forecast_view(found) for found in self.forecasts]
-        from searchtrace.stats.summary import declined_flows, summarize_what_if
+        from searchtrace.stats.summary import declined_flows, has_pauses, summarize_what_if
 
         names, declined = self._grouping(by), declined_flows(self.rows()).most_common(NAMED_CAUSES)
         notes = [f"declined for {counted(count, 'flow')}: {cause}" for cause, count in declined]
-        view = what_if_view.summary_view(summarize_what_if(self.table, names), names, self.request, notes)
+        summary, pauses = summarize_what_if(self.table, names), bool(has_pauses(self.table).any())
+        view = what_if_view.summary_view(summary, self.request, notes, pauses)
         return [view._replace(notices=self.warnings)]
 
 
@@ -119,7 +126,7 @@ class WhatIf:
 
     @cached_property
     def table(self) -> "pd.DataFrame":
-        """One row for each flow, rule and size, with the columns of docs/reference.md."""
+        """One row for each flow, sender, rule and size or response, with the columns of docs/reference.md."""
         return self._done.table
 
     @property
@@ -134,10 +141,15 @@ class WhatIf:
         assert prediction
         return prediction.path
 
-    def flow(self, rule: RuleLike) -> Flow:
-        """That rule's simulated run of the median time, as an ordinary Flow."""
+    def flow(self, rule: RuleLike, sender: SenderLike | None = None) -> Flow:
+        """That rule's simulated run of the median time, as an ordinary Flow. Name the sender if there were several."""
         found = self._only()
-        of_rule = _find(rule, found.prediction.rules if found.prediction else ())
+        simulated = found.request.senders
+        wanted = simulated if sender is None else resolve_senders(sender)
+        if wanted[1:] or wanted[0] not in simulated:
+            raise UsageError(f"Name one of the senders that were simulated: {'; '.join(map(str, simulated))}.")
+        predictions = found.prediction.rules if found.prediction else ()
+        of_rule = _find(rule, [one for one in predictions if one.sender == wanted[0]])
         if not (of_rule.download and of_rule.typical):
             kind = RuleError if of_rule.status == "error" else UnfitError
             raise kind(f"There is no simulated run of {title(of_rule.rule)}: {of_rule.reason}")
@@ -199,7 +211,8 @@ def what_if(
     """Predict each rule's download time and resends, by simulating a Linux sender over the flow's path.
 
     Args:
-        source: What `read` or `batch` takes, a Capture, a Flow, or a PathModel, which needs `sizes_mb`.
+        source: What `read` or `batch` takes, a Capture, or a Flow. Or a PathModel or its text, such as
+            "wired:mbps=20", which needs `sizes_mb`.
         rules: As in `analyze`; by default none, hystart, hystart++, search, best and bbr.
         sizes_mb: Milestones of one transfer of the largest; by default the recorded transfer's size.
         runs: Simulated runs of each rule. Each draws the path's noise, and what the capture left open, afresh.
@@ -225,10 +238,18 @@ def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Sett
     if isinstance(source, Iterator | set) and not hasattr(source, "read"):  # Such as Path.glob gives
         source = list(source)
     is_many = isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
-    items = list(source) if is_many else [source]
+    items = [_path_if_typed(item) for item in (source if is_many else [source])]
+    needed = ["sender"] * (len(request.senders) > 1) + ["response"] * request.by_response
+    check_free(LabelPattern(settings.labels).names, needed)
     paths = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
     has_labels, job = settings.labels is not None or settings.mbps_by_label, what_ifs(rules, request)
-    if items and all(isinstance(item, PathModel) for item in items) and not has_labels:
+    if any(is_path := [isinstance(item, PathModel) for item in items]) and not has_labels:
+        if not all(is_path):
+            raise UsageError("Give either captures or paths.")
+        if request.by_response:
+            raise UsageError("A path has no recorded responses. Give a capture, or a size in their place.")
+        if items[1:]:
+            items = [replace(item, spelled=item.spelled or f"<path {at}>") for at, item in enumerate(items, 1)]
         if not request.sizes_bytes:
             raise UsageError("A path has no recorded size. Give one, as in --size-mb 20 or sizes_mb=[20].")
         return Predicted(request, job, [forecast_on(item, rules, request) for item in items])
@@ -244,6 +265,11 @@ def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Sett
         return Predicted(request, job, _of_each_flow(paths, rules, request, settings))
     except InputError as error:
         return Predicted(request, job, unread=error_rows(shown(paths[0]), rules, request, plain_text(str(error))))
+
+
+def _path_if_typed(item: Any) -> Any:
+    is_typed = isinstance(item, str) and item.partition(":")[0].strip().lower() in NAMED and not os.path.exists(item)
+    return typed_path(item) if is_typed else item
 
 
 def _forecasts(source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings) -> list[Forecast]:

@@ -25,7 +25,7 @@ def _negated(context: click.Context, option: click.Parameter, given: bool) -> bo
     return not given
 
 
-PATTERN = "--label '{link}/{sender}/run{run}'"
+PATTERN = "--label '{link}/{setup}/run{run}'"
 common_options = options.together(
     options.rules,
     options.labels,

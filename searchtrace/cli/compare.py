@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.command(
     epilog=options.examples(
         "compare data/campaign/geo/hystart-off -a hystart -a search",
-        "compare runs.csv -a hystart -a search --value exit_s --by link,sender --format latex",
+        "compare runs.csv -a hystart -a search --value exit_s --by link,setup --format latex",
         "compare captures/ -a hystart -a search --value predicted_s --size-mb 1,20",
     )
 )

@@ -14,7 +14,7 @@ from searchtrace.reading.sources.url import shown
 
 @click.command(
     epilog=options.examples(
-        f"report data/campaign {PATTERN} --by link,sender -o report.html",
+        f"report data/campaign {PATTERN} --by link,setup -o report.html",
         "report captures/ --what-if -o report.html",
         "report runs.csv -o report.html --figures figures",
     )

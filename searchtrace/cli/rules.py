@@ -64,11 +64,11 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bo
 @click.argument("names", nargs=-1, metavar="[RULE]...")
 @options.rules
 def algorithms(names: tuple[str, ...], rules: tuple[str, ...]) -> None:
-    """The rules, their versions and their parameters.
+    """The rules, their versions and their parameters; and the keys of a sender and a path.
 
     Name a rule to see what each of its parameters means.
     """
-    from searchtrace.present.listings import parameters_table, rule_lines
+    from searchtrace.present.listings import keys_tables, parameters_table, rule_lines
     from searchtrace.present.terminal import Screen
     from searchtrace.rules.catalog import resolve
 
@@ -80,3 +80,8 @@ def algorithms(names: tuple[str, ...], rules: tuple[str, ...]) -> None:
         heading, defaults = rule_lines(rule)
         screen.line(heading, "bold")
         screen.line(f"    {defaults}")
+    if names or rules:
+        return
+    screen.line()
+    for table in keys_tables():
+        screen.captioned(table)

@@ -21,6 +21,8 @@ ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps"
     epilog=options.examples(
         "whatif capture.pcap --plot whatif.png",
         "whatif capture.pcap -a search -a hystart --size-mb 1,5,20 --queue-kb 500",
+        "whatif capture.pcap -a hystart --sender cubic --sender cubic:initial_window=32 --responses",
+        "whatif --path wired:mbps=20,rtt_ms=50,rival=cubic --size-mb 5",
         f"whatif data/campaign {campaigns.PATTERN} -o whatif.csv",
     )
 )
@@ -37,7 +39,13 @@ ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps"
     metavar="NAME[:key=value,...]",
     help="cubic (the default) or reno, with settings such as initial_window=32. Repeat it for several.",
 )
-@click.option("--path", "typed_paths", multiple=True, metavar="NAME[:key=value,...]", help="In place of a capture.")
+@click.option(
+    "--path",
+    "typed_paths",
+    multiple=True,
+    metavar="NAME[:key=value,...]",
+    help="In place of a capture, as in wired:mbps=20. 'searchtrace algorithms' lists the keys.",
+)
 @click.option("--responses", is_flag=True, help="A row for each of the recorded responses.")
 @options.together(options.form("table", "csv", "json"), campaigns.by_option)
 @click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw time against size, and resends.")

@@ -264,10 +264,11 @@ WHATIF_SUMMARY = _declare(
     ("predicted_s_q1", float, "s", "Lower quartile of predicted_s, over the flows that have one"),
     ("predicted_s_median", float, "s", "Their median"),
     ("predicted_s_q3", float, "s", "Their upper quartile"),
-    ("predicted_change_median", float, "", "Median of predicted_s over recorded_s, less 1, where self-checks hold"),
+    ("predicted_change_median", float, "", "Median change where self-checks hold; of busy time if there are pauses"),
     ("predicted_resends_median", float, "segments", "Median of predicted_resends"),
     ("recorded_s_median", float, "s", "Measured: median of recorded_s over the same flows"),
     ("self_check_error_median", float, "", "Median size of their self_check_error, whatever its sign"),
+    ("predicted_busy_s_median", float, "s", "Median of predicted_busy_s"),
 )
 STATUSES = ("exited", "loss-first", "censored", "no-exit", "unfit", "error")
 VERDICTS = ("early", "at-chokepoint", "late", "unknown")
@@ -339,6 +340,7 @@ ONCE_FREE = (
     "sender_verdict",
     *("sender_initial_window_segments", "sender_restarts_after_idle"),
     *("sender", "path", "path_mbps", "path_rtt_ms", "responses", "response", "recorded_busy_s"),
+    "predicted_busy_s_median",
     *("predicted_busy_s", "predicted_busy_low_s", "predicted_busy_high_s", "predicted_rival_share"),
 )
 

@@ -35,7 +35,7 @@ def typed_path(text: str) -> PathModel:
         raise UsageError(f"aqm is {aqm!r}. Give codel, or leave it out for a drop-tail queue.")
     if not isinstance(values.get("ecn", False), bool):
         raise UsageError(f"ecn is {values['ecn']!r}. Give true or false.")
-    if isinstance(queue_kb := values.pop("queue_kb", None), str):
+    if (queue_kb := values.pop("queue_kb", None)) is not None and not (type(queue_kb) is float and queue_kb >= 0.001):
         raise UsageError(f"queue_kb is {queue_kb!r}. Give the queue's size in kB.")
     spelled = name + ":" * bool(given) + ",".join(f"{key}={word}" for key, word in given.items())
     queue_bytes = None if queue_kb is None else 1e3 * queue_kb

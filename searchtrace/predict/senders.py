@@ -76,7 +76,7 @@ def _one(item: object) -> Sender:
     control: Any
     control, _, text = (part.strip() for part in item.lower().partition(":"))
     if "=" in control:
-        raise UsageError(f"The sender '{item}' has no name. Write it like cubic:{item}")
+        raise UsageError(f"The sender '{item}' needs a name and a colon first. Write it like cubic:initial_window=32")
     remedy = "Write it like cubic:initial_window=32,paced=true. To try two values, give the sender twice."
     settings = key_values(filter(str.strip, text.split(",")), remedy)
     for key in settings.keys() - KEYS.keys():

@@ -69,7 +69,7 @@ class Forecast:
             unfit = flow | {"status": "unfit", "reason": self.notices[0].message, "reason_code": self.notices[0].code}
             return [row | unfit for row in _blank_rows(self.name, self.rules, self.request)]
         rows, sizes_bytes = [], self.prediction.sizes_bytes
-        recorded_s = {size: self.recorded_s(size) for size in sizes_bytes}
+        recorded_s = {size: self.recorded_s(size) if self._compares(size) else None for size in sizes_bytes}
         for found in self.prediction.rules:
             sender = spelled(found.sender, self.prediction.recorded)
             common = identity(self.name, found.rule) | flow | _rule_columns(found) | {"sender": sender}
@@ -85,6 +85,12 @@ class Forecast:
                 points = [(size / 1e6, *times_s[size], recorded_s[size]) for size in sizes_bytes]
                 rows[-1] |= {"curve": np.array(points, float), "recorded_mb": (self.recorded_bytes or 0) / 1e6}
         return rows
+
+    def _compares(self, size_bytes: int) -> bool:
+        """Past its first response, the record holds pauses that one download of a given size would not."""
+        if self.as_recorded or not self.trace or len(self.trace.transfer.responses) < 2:
+            return True
+        return bool(size_bytes <= self.trace.transfer.responses["size_bytes"][0])
 
     def _busy_columns(self, found: RulePrediction, size_bytes: int) -> Row:
         """Of the whole transfer, which is of the largest size. The record counts only if that is what was sent."""
@@ -107,6 +113,12 @@ class Forecast:
         if self.prediction and self.prediction.same_exit:
             row["same_exit_check_error"] = rounded(self.prediction.same_exit.error)
         return row
+
+
+def is_of_responses(row: Row) -> bool:
+    """It is for several responses, or for one by itself. A label in either column's place is text."""
+    count = row.get("responses")
+    return isinstance(row.get("response"), int) or (isinstance(count, int) and count > 1)
 
 
 def can_be_predicted(trace: Trace) -> bool:

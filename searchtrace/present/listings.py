@@ -72,6 +72,19 @@ def parameters_table(rule: ExitRule) -> TextTable:
     return TextTable(rule_lines(rule)[0], ["parameter", "value", "meaning"], cells, 3)
 
 
+def keys_tables() -> list[TextTable]:
+    """What --sender and --path take."""
+    from searchtrace.path import typed
+    from searchtrace.predict.senders import KEYS, LINUX
+
+    of_sender = [[key, as_text(getattr(LINUX, key)), field.metadata["meaning"]] for key, field in KEYS.items()]
+    of_path = [list(pair) for pair in typed.KEYS.items()]
+    return [
+        TextTable("--sender cubic|reno[:key=value,...]", ["key", "Linux's", "meaning"], of_sender, 3),
+        TextTable(f"--path {'|'.join(typed.NAMED)}[:key=value,...]", ["key", "meaning"], of_path, 2),
+    ]
+
+
 def spectrum_row(name: str, trace: Trace, found: Spectrum) -> Row:
     figures = {key: rounded(getattr(found, key)) for key in ("frequency_hz", "period_rtts", "amplitude_ms")}
     return {

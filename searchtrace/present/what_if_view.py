@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchtrace.model.columns import Row
 from searchtrace.model.notices import Notice
+from searchtrace.path.model import PathModel
 from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, has_failed
+from searchtrace.predict.senders import Sender
 from searchtrace.predict.what_if import Prediction, Request
-from searchtrace.predict.what_if_rows import RESENDS, TIMES, Forecast
+from searchtrace.predict.what_if_rows import BUSY, RESENDS, TIMES, Forecast, is_of_responses
 from searchtrace.present.path_view import queue_text, rate_text
 from searchtrace.present.terminal import Screen
 from searchtrace.present.text import TextTable, counted, number, size
@@ -18,8 +20,8 @@ if TYPE_CHECKING:
 
 ASSUMED = (
     "Assumes that, but for a climb, the link's rate does not depend on the sender,",
-    "which is doubtful on satellite and cellular links; that other flows do not react;",
-    "and a Linux sender with ample send buffers. Checked on emulated links only.",
+    "which is doubtful on satellite and cellular links; that only simulated rivals react;",
+    "and Linux's default for any setting not seen or given. Checked on emulated links only.",
 )
 NOTABLE_ERROR = 0.025  # A self-check this far off could pass for a rule's gain.
 LEAST_HONEST_RUNS = 9  # Fewer cannot reach the ends of a range for nine runs in ten.
@@ -36,20 +38,23 @@ def forecast_view(found: Forecast) -> WhatIfView:
     if not found.prediction:
         return WhatIfView([_heading(found), f"cannot be simulated: {found.notices[0].code}"], None, [], found.notices)
     rows, prediction = found.rows(), found.prediction
-    facts = [_heading(found), *(_self_checks(prediction) if found.trace else ()), _path(prediction, found.request)]
+    facts = [_heading(found), *_self_checks(found, prediction), _path(prediction, found.request)]
+    senders = found.request.senders
     failures: dict[str, dict[str, None]] = {}
     for row in rows:
         if row["status"] != "predicted":
-            failures.setdefault(f"{row['status']}: {row.get('reason') or row['error']}", {})[row["rule"]] = None
-    notes = [
-        f"{'every rule' if len(of) == len(found.rules) > 1 else ', '.join(of)}: {why}" for why, of in failures.items()
-    ]
+            name = row["rule"] + f" with {row['sender']}" * (len(senders) > 1)
+            failures.setdefault(f"{row['status']}: {row.get('reason') or row['error']}", {})[name] = None
+    count = len({(row["rule"], row["sender"]) for row in rows})
+    notes = [f"{'every rule' if len(of) == count > 1 else ', '.join(of)}: {why}" for why, of in failures.items()]
     if all(row["status"] != "predicted" for row in rows):
         return WhatIfView(facts + notes, None, [], found.notices)
     check = prediction.same_exit or prediction.self_check  # Where the recorded rule fired is partly luck.
     if check and abs(check.error) >= NOTABLE_ERROR and _compares(rows):
         notes.append(f"The self-check's {check.error:+.0%} is part of 'against recorded', and is no rule's doing.")
-    return WhatIfView(facts, _table(rows, found.request), notes + assumptions(found.request), found.notices)
+    if any(row.get("predicted_rival_share") is not None for row in rows):
+        notes.append("'rivals keep' is what they delivered meanwhile, over what they would have alone.")
+    return WhatIfView(facts, _table(rows, found), notes + assumptions(found.request), found.notices)
 
 
 def assumptions(request: Request) -> list[str]:
@@ -59,20 +64,31 @@ def assumptions(request: Request) -> list[str]:
 
 def _heading(found: Forecast) -> str:
     if not found.trace:
-        return "A path by itself: there is no recorded sender to check the model against"
+        typed = found.prediction.path.spelled if found.prediction else ""
+        return f"{typed or 'A path'} by itself: there is no recorded sender to check the model against"
     parts = [found.name, found.trace.source]
     if recorded_bytes := found.recorded_bytes:
         resent = found.trace.transfer.resent_packets
         took = f"{size(recorded_bytes)} in {number(found.recorded_s(recorded_bytes), 's')}"
+        if (count := _responses(found)) > 1:
+            took = f"{count:,} responses, {took}, {number(found.trace.busy_us / 1e6, 's')} of it in responses"
         parts.append(f"recorded: {took}" + ("" if resent is None else f", {counted(resent, 'resend')}"))
     return "   ".join(filter(None, parts))
 
 
-def _self_checks(prediction: Prediction) -> list[str]:
+def _responses(found: Forecast) -> int:
+    return len(found.trace.transfer.responses) if found.trace else 0
+
+
+def _self_checks(found: Forecast, prediction: Prediction) -> list[str]:
+    if not found.trace:
+        return []
     if not (check := prediction.self_check):
         return ["self-check: none could be made"]
     sender = "plain slow start" if check.sender == "none" else check.sender
-    lines = [f"self-check: simulating the recorded sender ({sender}) gives {_outcome(check)}"]
+    # The check leaves out the handshake, so its time is not the heading's.
+    within = f"in {'responses' if _responses(found) > 1 else 'the response'}, against {number(check.recorded_s, 's')}"
+    lines = [f"self-check: simulating the recorded sender ({sender}) gives {_outcome(check)} {within}"]
     if same := prediction.same_exit:
         lines.append(f"            with {same.sender}, where it really left, {_outcome(same)}")
     return lines
@@ -92,43 +108,75 @@ def _path(prediction: Prediction, request: Request) -> str:
         f"queue {queue_text(path)}" + " (given)" * bool(request.queue_bytes),
         *([f"a bucket of {size(round(path.policer_bytes))}"] if path.policer_bytes else []),
         *["losses of an unknown cause"] * bool(path.ties),
-        *["early drops"] * (path.loss_kind == "early"),
+        *_queue_signals(path),
         *[f"{number(100 * path.random_loss, digits=2)}% random loss"] * bool(path.random_loss),
+        *[f"beside {counted(path.rivals, f'{str(path.rival).upper()} rival')}"] * bool(path.rival),
     ]
     return f"path: {', '.join(parts)}"
 
 
+def _queue_signals(path: PathModel) -> list[str]:
+    if path.mark_bytes:
+        return [f"ECN marks above {size(round(path.mark_bytes))}"]
+    return ["early ECN marks"] if path.ecn else ["early drops"] * (path.loss_kind == "early")
+
+
 def _compares(rows: Sequence[Row]) -> bool:
-    return any(row.get("recorded_s") and not has_failed(row.get("self_check_error")) for row in rows)
+    return any(row.get(_time_columns(row)[1]) and not has_failed(row.get("self_check_error")) for row in rows)
 
 
-def _table(rows: Sequence[Row], request: Request) -> TextTable:
-    sizes_bytes = request.sizes_bytes
-    headings = ["rule", "size", "download", "against recorded", "resends", "exit", "peak RTT"]
-    cells = [_cells(row, is_whole=row["size_mb"] == sizes_bytes[-1] / 1e6) for row in rows]
-    hidden = ["size"] * (len(sizes_bytes) == 1) + ["against recorded"] * (not _compares(rows))
-    shown = [at for at, heading in enumerate(headings) if heading not in hidden]
+def _time_columns(row: Row) -> tuple[Sequence[str], str]:
+    """Predicted and recorded. The pauses between responses are no sender's doing, so they are left out."""
+    return (BUSY, "recorded_busy_s") if is_of_responses(row) else (TIMES, "recorded_s")
+
+
+def _table(rows: Sequence[Row], found: Forecast) -> TextTable:
+    request, of_responses = found.request, any(map(is_of_responses, rows))
+    names_sender = request.senders not in ((Sender(),), (Sender("reno"),))
+    time = "time" if request.by_response else "time in responses" if of_responses else "download"
+    wanted = {
+        "rule": True,
+        "sender": names_sender,
+        "response": request.by_response,
+        "size": request.by_response or len(request.sizes_bytes) > 1,
+        time: True,
+        "against recorded": _compares(rows),
+        "resends": True,
+        "exit": not request.by_response,
+        "peak RTT": not request.by_response,
+        "rivals keep": not request.by_response and any(row.get("predicted_rival_share") is not None for row in rows),
+    }
+    headings, whole_mb = [name for name, shown in wanted.items() if shown], request.sizes_bytes[-1] / 1e6
+    cells = [_cells(row, time, is_whole=request.by_response or row["size_mb"] == whole_mb) for row in rows]
+    what = counted(_responses(found), "response") if of_responses else size(request.sizes_bytes[-1])
+    control = "CUBIC" if request.senders[0].control == "cubic" else "Reno"
+    sender = ", paced" * request.paced if names_sender else f", with {'paced ' * request.paced}{control}"
     caption = (
-        f"Predicted for {size(sizes_bytes[-1])}, with {'paced ' * request.paced}"
-        f"{'CUBIC' if request.senders[0].control == 'cubic' else 'Reno'}: median of {counted(request.runs, 'run')} "
+        f"Predicted for {what}{sender}: median of {counted(request.runs, 'run')} "
         f"(range{' for nine real runs in ten' * (request.runs >= LEAST_HONEST_RUNS)})"
     )
-    return TextTable(caption, [headings[at] for at in shown], [[row[at] for at in shown] for row in cells], len(shown))
+    return TextTable(caption, headings, [[row.get(name, "") for name in headings] for row in cells], len(headings))
 
 
-def _cells(row: Row, is_whole: bool) -> list[str]:
+def _cells(row: Row, time: str, is_whole: bool) -> dict[str, str]:
     """Resends, the exit and the peak are the whole transfer's, so they stand only beside the largest size."""
-    first = [row["rule"], size(round(row["size_mb"] * 1e6))]
+    cells = {name: str(row.get(name) or "") for name in ("rule", "sender", "response")}
+    cells["size"] = size(round(row["size_mb"] * 1e6))
     if row["status"] != "predicted":
-        return [*first, row["status"], "", "", "", ""]
-    median_s, low_s, high_s = (row[name] for name in TIMES)
-    first.append(f"{number(median_s, 's')} ({number(low_s)}-{number(high_s)})")
-    first.append(_change(median_s / row["recorded_s"] - 1 if row["recorded_s"] else None))
+        return cells | {time: row["status"]}
+    predicted, recorded = _time_columns(row)
+    median_s, low_s, high_s = (row[name] for name in predicted)
+    cells[time] = f"{number(median_s, 's')} ({number(low_s)}-{number(high_s)})"
+    cells["against recorded"] = _change(median_s / row[recorded] - 1 if row[recorded] else None)
     if not is_whole:
-        return [*first, "", "", ""]
-    median, low, high = (row[name] for name in RESENDS)
-    resends = f"{median:,}" + f" ({low:,}-{high:,})" * (low != high)
-    return [*first, resends, number(row["predicted_exit_s"], "s"), number(row["predicted_peak_rtt_ms"], "ms")]
+        return cells
+    (median, low, high), share = (row[name] for name in RESENDS), row["predicted_rival_share"]
+    return cells | {
+        "resends": f"{median:,}" + f" ({low:,}-{high:,})" * (low != high),
+        "exit": number(row["predicted_exit_s"], "s"),
+        "peak RTT": number(row["predicted_peak_rtt_ms"], "ms"),
+        "rivals keep": "-" if share is None else f"{share:.0%}",
+    }
 
 
 def _change(share: Any) -> str:
@@ -139,10 +187,12 @@ def _change(share: Any) -> str:
     return f"{abs(share):.0%} {'slower' if share > 0 else 'faster'}" if round(100 * share) else "the same"
 
 
-def summary_view(summary: "pd.DataFrame", by: Sequence[str], request: Request, declined: Sequence[str]) -> WhatIfView:
+def summary_view(summary: "pd.DataFrame", request: Request, declined: Sequence[str], has_pauses: bool) -> WhatIfView:
+    by, is_whole_flow = list(summary.columns[: list(summary).index("rule")]), not request.by_response
+    times = [*["download"] * is_whole_flow, *["in responses"] * has_pauses]
     others = [name for name in ("declined", "unfit", "error") if summary[f"n_{name}"].any()]
     compares = bool(summary["predicted_change_median"].notna().any())
-    headings = [*by, "rule", "size", "flows", *others, "self-check", "download", *["against recorded"] * compares]
+    headings = [*by, "rule", "size", "flows", *others, "self-check", *times, *["against recorded"] * compares]
     rows = []
     for line in summary.to_dict("records"):
         size_mb, error, resends = (line[n] for n in ("size_mb", "self_check_error_median", "predicted_resends_median"))
@@ -154,13 +204,15 @@ def summary_view(summary: "pd.DataFrame", by: Sequence[str], request: Request, d
                 number(size_mb, "MB"),
                 *(f"{line[name]:,}" for name in ("runs", *(f"n_{other}" for other in others))),
                 "-" if number(error) == "-" else f"{error:.1%}",
-                number(line["predicted_s_median"], "s") + quartiles * (line["n_predicted"] > 1),
+                *[number(line["predicted_s_median"], "s") + quartiles * (line["n_predicted"] > 1)] * is_whole_flow,
+                *[number(line["predicted_busy_s_median"], "s")] * has_pauses,
                 *[_change(line["predicted_change_median"])] * compares,
                 f"{resends:,.0f}" if line["n_predicted"] and is_whole else "-",
             ]
         )
     caption = "Predicted: median (quartiles) over the flows that have a prediction"
     left_out = [f"'against recorded' leaves out flows whose self-check is over {NEAR_ENOUGH:.0%} off."] * compares
+    left_out += ["For a flow of several responses it compares the time in them."] * (compares and has_pauses)
     table = TextTable(caption, [*headings, "resends"], rows, len(by) + 1)
     return WhatIfView([], table, [*declined, *left_out, *assumptions(request)])
 

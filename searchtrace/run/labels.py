@@ -18,7 +18,7 @@ from searchtrace.model.errors import UsageError
 from searchtrace.reading.sources.discover import Input
 
 SUFFIXES = re.compile(r"(\.(pcap\d*|pcapng\d*|cap|dmp|s?qlog|csv|tsv|txt|log|gz|xz|bz2|zst))+$", re.IGNORECASE)
-EXAMPLE = "Write it like '{link}/{sender}/run{run}'."
+EXAMPLE = "Write it like '{link}/{setup}/run{run}'."
 TAKEN = {column.name for column in RESULT + DOWNLOADS + SUMMARY + WHATIF + WHATIF_SUMMARY}
 TAKEN -= set(ONCE_FREE)
 

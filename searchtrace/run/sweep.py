@@ -80,9 +80,12 @@ def _what_ifs(
             "by predictions. Take larger steps, or rank by chokepoint first and narrow the grid."
         )
     sizes_mb = None if size_mb is None else [size_mb]
-    return what_ifs(
-        *checked_request(rules, sizes_mb, paced=settings.paced, capacity_mbps=settings.capacity_mbps, **more)
+    rules, request = checked_request(
+        rules, sizes_mb, paced=settings.paced, capacity_mbps=settings.capacity_mbps, **more
     )
+    if request.senders[1:]:
+        raise UsageError("A sweep ranks its settings under one sender. Run it once for each.")
+    return what_ifs(rules, request)
 
 
 def _column(name: str, values: Sequence[Any]) -> Column:

@@ -18,6 +18,15 @@ def check_grouping(by: str | Sequence[str] | None, labels: Sequence[str], column
     return list(dict.fromkeys(names))
 
 
+def check_free(labels: Sequence[str], needed: Iterable[str]) -> None:
+    """A label may take the place of some columns, but not of one that tells rows apart."""
+    for name in needed:
+        if name in labels:
+            raise UsageError(
+                f"The label '{name}' would replace the column that tells the {name}s apart. Call it '{{setup}}', say."
+            )
+
+
 def _remedy(name: str, labels: Sequence[str], columns: Sequence[str]) -> str:
     remedy = suggest(name, labels) if labels else "Make labels with --label."
     nearest = difflib.get_close_matches(name.lower(), columns, n=1, cutoff=0.75) or ["dst"]

@@ -34,6 +34,7 @@ from searchtrace.stats.grouping import check_grouping
 NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
 SAME_FLOW = ("file", "src", "sport", "dst", "dport", "start_utc")
 NO_LABEL = "(none)"
+CASES = ("sender", "path", "response")  # Beside the rule and the size, these say what a prediction is of.
 
 
 def is_what_if(runs: pd.DataFrame) -> bool:
@@ -143,10 +144,30 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.D
     return pd.DataFrame(rows, columns=[*names, *(column.name for column in SUMMARY)])
 
 
+def case_column(runs: pd.DataFrame, name: str) -> "pd.Series[Any]":
+    """Empty where the rows are older than the column, or a label has its place."""
+    is_there = name in runs and name not in label_names(runs)
+    return runs[name] if is_there else pd.Series(float("nan"), index=runs.index)
+
+
+def mixed_cases(runs: pd.DataFrame) -> list[str]:
+    """The columns by which predictions must be kept apart."""
+    return [name for name in CASES if case_column(runs, name).nunique(dropna=False) > 1]
+
+
+def has_pauses(runs: pd.DataFrame) -> "pd.Series[bool]":
+    """The rows for which only the time in responses says what a sender gains."""
+    return case_column(runs, "responses").fillna(0).gt(1) | case_column(runs, "response").notna()
+
+
 def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """A row for each size too, unless each flow was predicted at its own."""
+    """A row for each sender, path and response too; and for each size, unless each flow was predicted at its own."""
     require(runs, [column.name for column in WHATIF if column.name not in ONCE_FREE])
-    flows = runs.groupby([*SAME_FLOW, "rule"], dropna=False)["size_mb"]
+    cases = mixed_cases(runs)
+    by = list(dict.fromkeys([*by, *cases]))
+    if "sender" in cases:  # Two senders are one for a flow that already had the setting in which they differ.
+        runs = runs.drop_duplicates()
+    flows = runs.groupby([*SAME_FLOW, "rule", *cases], dropna=False)["size_mb"]
     keys = ["rule", "size_mb"] if flows.nunique().max() > 1 else ["rule"]
     rows = [
         {**dict(zip(by, key, strict=True)), **_predictions(of_rule)}
@@ -162,10 +183,14 @@ def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
     errors = predicted["self_check_error"].astype(float).abs()
     # A failed self-check would pass for a rule's gain. Where it is the usual one, the few others stand for nothing.
     checked = ~has_failed(errors) & (not has_failed(errors.dropna().median()))
+    busy_s = case_column(predicted, "predicted_busy_s").astype(float)
+    of_busy = busy_s / case_column(predicted, "recorded_busy_s").astype(float)
+    ratios = of_busy.where(has_pauses(predicted), (times_s / predicted["recorded_s"]).astype(float))
     medians = {
         "size_mb": sized["size_mb"],
         "predicted_s_median": times_s,
-        "predicted_change_median": (times_s / predicted["recorded_s"] - 1)[checked],
+        "predicted_change_median": (ratios - 1)[checked],
+        "predicted_busy_s_median": busy_s,
         "predicted_resends_median": predicted["predicted_resends"],
         "recorded_s_median": predicted["recorded_s"],
         "self_check_error_median": errors,

@@ -1,4 +1,4 @@
-"""Predicted time against size for each rule, with the recorded run, and resends beside it."""
+"""Each rule's predicted time, by size or in responses, with the recorded run, and resends beside it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from searchtrace.model.columns import Row
 from searchtrace.predict.self_check import has_failed
-from searchtrace.predict.what_if_rows import RESENDS, TIMES
+from searchtrace.predict.what_if_rows import BUSY, RESENDS, TIMES, is_of_responses
 from searchtrace.present.plots import canvas
 from searchtrace.present.plots.chart import rows_axis
 from searchtrace.present.plots.style import Look, measured_look, rule_looks
@@ -26,17 +26,28 @@ SAME_SIZE = 0.02  # Resends of transfers that differ by more do not compare.
 
 
 def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Axes]:
-    """Two panels for each group of rows that have a curve. One flow has its own ranges, and several their quartiles."""
+    """Two panels for each group of predicted rows. One flow has its own ranges, and several their quartiles."""
     looks = rule_looks(dict.fromkeys(row["rule"] for _, rows in groups for row in rows))
     axes, pooled, has_recorded = _panels(target, len(groups), len(looks)), False, False
     for (name, rows), time_ax, resends_ax in zip(groups, axes[::2], axes[1::2], strict=True):
         by_rule = {rule: own for rule in looks if (own := [row for row in rows if row["rule"] == rule])}
         flows = max(by_rule.values(), key=len)
+        checked = all(map(_is_checked, flows))
+        if "curve" not in flows[0]:  # A row for each response
+            _each_response(time_ax, by_rule, looks, BUSY, flows if checked else [])
+            _each_response(resends_ax, by_rule, looks, RESENDS, [])
+            flows, has_recorded = [row for row in flows if row["response"] == 1], has_recorded or checked
+        elif any(map(is_of_responses, flows)):  # A curve by size would mostly show the pauses.
+            _ranges(time_ax, by_rule, looks, BUSY, [row["recorded_busy_s"] for row in flows] * checked)
+            time_ax.set_xlabel("Time in responses (s)")
+            has_recorded |= checked
+        else:
+            _times(time_ax, by_rule, looks)
+            has_recorded |= checked and _recorded_times(time_ax, flows)
+            time_ax.set_ylim(0, None)
+        if "curve" in flows[0]:
+            _resends(resends_ax, by_rule, looks, flows)
         pooled |= len(flows) > 1
-        _times(time_ax, by_rule, looks)
-        has_recorded |= all(map(_is_checked, flows)) and _recorded_times(time_ax, flows)
-        time_ax.set_ylim(0, None)
-        _resends(resends_ax, by_rule, looks, flows)
         canvas.heading(time_ax, name := name + f" ({counted(len(flows), 'flow')})" * (len(flows) > 1))
         if not canvas.is_ours(time_ax):  # With no title or note, the axes say what they show.
             time_ax.set_ylabel("Predicted time (s)")
@@ -83,24 +94,56 @@ def _recorded_times(ax: Axes, flows: Sequence[Row]) -> bool:
     return bool(len(curve))
 
 
-def _resends(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], flows: Sequence[Row]) -> None:
-    bars = []
-    for rule, rows in by_rule.items():
-        own = [rows[0][name] for name in RESENDS]
-        values = own if len(rows) == 1 else np.quantile([row[RESENDS[0]] for row in rows], MEDIAN_AND_QUARTILES)
-        bars.append((rule, values, looks[rule]))
-    if all(_compares(row) and _is_checked(row) for row in flows):
-        bars.append(
-            ("measured", np.quantile([row["recorded_resends"] for row in flows], MEDIAN_AND_QUARTILES), RECORDED)
-        )
+def _spread(rows: Sequence[Row], columns: Sequence[str]) -> Any:
+    """A median and its range: one flow's own, or the quartiles of several."""
+    if len(rows) == 1:
+        return [rows[0][name] for name in columns]
+    return np.quantile([row[columns[0]] for row in rows], MEDIAN_AND_QUARTILES)
+
+
+def _by_response(rows: Sequence[Row], columns: Sequence[str]) -> tuple[list[int], Any]:
+    groups: dict[int, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row["response"], []).append(row)
+    return list(groups), np.transpose([_spread(group, columns) for group in groups.values()])
+
+
+def _each_response(
+    ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], columns: Sequence[str], recorded: Sequence[Row]
+) -> None:
+    for at, (rule, rows) in enumerate(by_rule.items()):
+        numbers, (median, low, high) = _by_response(rows, columns)
+        places = np.add(numbers, 0.6 * ((at + 0.5) / len(by_rule) - 0.5))  # Side by side, since rules often agree
+        ax.vlines(places, low, high, color=looks[rule].colour, alpha=0.3, linewidth=3)
+        ax.plot(places, median, linestyle="", clip_on=False, **looks[rule].points(4))
+    if recorded:
+        numbers, (median, *_) = _by_response(recorded, ["recorded_busy_s"])
+        ax.plot(numbers, median, linestyle="", zorder=4, **RECORDED.points(5, hollow=True))
+    ax.set(xlabel="Response", ylabel="Time (s)" if columns is BUSY else "Segments resent")
+    ax.set_ylim(0, None if columns is BUSY else max(1, ax.get_ylim()[1]))
+    for axis in (ax.xaxis, *[ax.yaxis] * (columns is RESENDS)):
+        axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+
+
+def _ranges(
+    ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], columns: Sequence[str], recorded: Sequence[float]
+) -> None:
+    bars = [(rule, _spread(rows, columns), looks[rule]) for rule, rows in by_rule.items()]
+    if recorded:
+        bars.append(("measured", np.quantile(recorded, MEDIAN_AND_QUARTILES), RECORDED))
     for at, (_, (median, low, high), look) in enumerate(bars):
         ax.plot([low, high], [at, at], color=look.colour, alpha=0.3, linewidth=5, solid_capstyle="butt")
         ax.plot(median, at, clip_on=False, zorder=4, **look.points(hollow=look is RECORDED))
     rows_axis(ax, [canvas.literal(name, 22) for name, *_ in bars])
+    most = max(values[2] for _, values, _ in bars) or 1
+    ax.set_xlim(-0.04 * most, 1.05 * most)
+
+
+def _resends(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], flows: Sequence[Row]) -> None:
+    compares = all(_compares(row) and _is_checked(row) for row in flows)
+    _ranges(ax, by_rule, looks, RESENDS, [row["recorded_resends"] for row in flows if compares])
     sizes = {size(round(row["size_mb"] * 1e6)) for row in flows}
     ax.set_xlabel(f"Segments resent in {sizes.pop() if len(sizes) == 1 else 'each transfer'}")
-    most = max(1, *(values[2] for _, values, _ in bars))
-    ax.set_xlim(-0.04 * most, 1.05 * most)
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
 
