@@ -68,8 +68,8 @@ def test_once_hystart_has_fired_a_later_slow_start_runs_blind_to_ssthresh():
 
 
 def test_a_timeout_arms_hystart_again():
-    """The link stops for a second, and keeps its queue. Losses at its end keep the timeout from being undone."""
-    stall = {"rates_mbps": [ONE_SEGMENT_A_MS, 1e-3, ONE_SEGMENT_A_MS], "rate_times_us": [0.0, 9e6, 10e6]}
+    """The link stops for three seconds. The pause outlasts the RTO that this leaves."""
+    stall = {"rates_mbps": [ONE_SEGMENT_A_MS, 1e-3, ONE_SEGMENT_A_MS], "rate_times_us": [0.0, 9e6, 12e6]}
     exits = []
 
     class Watched(st.HyStart):
@@ -78,10 +78,10 @@ def test_a_timeout_arms_hystart_again():
                 exits.append(ack.time_us)
             return found
 
-    simulate(Watched(), responses=in_turn(10_000, 2000), **stall)
+    simulate(Watched(), responses=in_turn(10_000, 2000, pause_us=100_000_000), **stall)
     assert len(exits) == 2
     assert exits[0] < 1e6
-    assert exits[1] > 10e6
+    assert exits[1] > 12e6
 
 
 def test_bbr_marks_each_responses_first_flight_and_not_its_tail():

@@ -26,7 +26,7 @@ def checked_to(error, monkeypatch):
 def test_nothing_is_set_against_the_record_beside_a_failed_self_check(error, shown, monkeypatch):
     guess = checked_to(error, monkeypatch)
     summary = st.summarize(guess.table)
-    for text in (repr(guess), guess._repr_html_(), as_text(summary_view(summary, [], Request(), []))):
+    for text in (repr(guess), guess._repr_html_(), as_text(summary_view(summary, Request(), [], False))):
         assert ("against recorded" in text.replace("&#39;", "")) == shown
     assert summary.predicted_change_median.notna().all() == shown
     times, resends = guess.plot()

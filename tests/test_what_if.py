@@ -91,7 +91,7 @@ def test_the_view_has_the_self_check_first_and_the_assumptions_and_no_advice_for
     for text in (repr(guess), guess._repr_html_()):
         assert text.index("self-check") < text.index("Predicted for 1.00 MB")
         assert "does not depend on the sender" in text
-        assert "other flows do not react" in text
+        assert "only simulated rivals react" in text
         assert "parameters/hystart" not in text
     assert "sender-left-slow-start" in [warning.code for warning in st.analyze(RUN).warnings]
     assert "whatif" in repr(st.analyze(RUN))
@@ -226,7 +226,7 @@ def test_the_command_draws_and_says_once_that_the_core_is_not_compiled(monkeypat
     done = searchtrace("whatif", RUN, "--size-mb", 0.1, "--runs", 1, "--format", "json", "--plot", "x.png")
     assert [row["rule"] for row in json.loads(done.stdout)] == ["none", "hystart", "hystart++", "search", "best", "bbr"]
     assert done.stderr.count("plain Python") == 1
-    assert "other flows do not react" in done.stderr
+    assert "only simulated rivals react" in done.stderr
     assert Path("x.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -11,7 +11,7 @@ from searchtrace.model.compared import AT_CHOKEPOINT, USUAL, VALUES, Value, chec
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.stats.grouping import check_grouping
 from searchtrace.stats.intervals import CONFIDENCE, bootstrap
-from searchtrace.stats.summary import SAME_FLOW, in_groups, is_what_if, label_names, require, rule_titles
+from searchtrace.stats.summary import SAME_FLOW, in_groups, is_what_if, label_names, mixed_cases, require, rule_titles
 
 LEAST_PAIRS = 6  # With five, even the least and greatest differences miss the true median once in 16 times.
 NAMES_A_RULE = ("rule", "algorithm", "params")
@@ -102,7 +102,7 @@ def check_enough(rules: list[str]) -> list[str]:
 
 def _flow_numbers(runs: pd.DataFrame) -> "pd.Series[int]":
     """A label counts only where it tells two runs of a flow apart. Any other may be the user's note on one rule."""
-    same = [name for name in SAME_FLOW if name in runs]
+    same = [name for name in SAME_FLOW if name in runs] + (mixed_cases(runs) if is_what_if(runs) else [])
     repeats = runs.groupby([*same, "rule", *["size_mb"] * is_what_if(runs)], dropna=False)
     return runs.groupby(same + [n for n in label_names(runs) if repeats[n].nunique().max() > 1], dropna=False).ngroup()
 
