@@ -8,15 +8,14 @@ from searchtrace.model.observations import INITIAL_WINDOW, LEAST_RTO_MARGIN_US
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import estimate_path
 
-WAITS = {
-    "slow-start": "opening_us",
-    "loss": "loss_us",
-    "receive-window": "receive_window_us",
-    "send-buffer": "send_buffer_us",
-    "application": "application_us",
-}
 CUT_SHARE = 0.75  # A restart at least halves the window. This is midway to no change.
 QUEUED_RTTS = 1.5  # An RTT of so many minimum RTTs is taken for a queue, and not for a link's own noise.
+
+
+def response_count(trace: Trace) -> int | None:
+    """None unless they were followed to the end of the transfer."""
+    found = trace.transfer.responses
+    return len(found) if len(found) and found["resends"][-1] >= 0 and trace.origin.has_whole_transfer else None
 
 
 def response_rows(name: str, trace: Trace) -> list[Row]:
@@ -37,7 +36,10 @@ def response_rows(name: str, trace: Trace) -> list[Row]:
         "limited_by": _limited_by(trace),
     }
     flow = {"file": plain_text(name), **trace.endpoints._asdict()}
-    return [flow | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    rows = [flow | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    if response_count(trace) is None:
+        rows[-1] |= {"busy_s": None, "resends": None, "limited_by": None}
+    return rows
 
 
 def _restarted(trace: Trace, idle_us: Array) -> list[bool | None]:
@@ -63,13 +65,21 @@ def _limited_by(trace: Trace) -> list[str]:
     found = trace.transfer.responses
     busy_us = found["end_us"] - found["start_us"]
     path_us = np.minimum(_path_us(trace), busy_us)
-    waits_us = np.array([found[field] for field in WAITS.values()], float)
-    waits_us *= (busy_us - path_us) / np.maximum(waits_us.sum(axis=0), 1)
+    by_model = trace.sender_is_bbr  # Its flight stands still because it has measured the path.
+    waits = {
+        "path": found["plateau_us"] * by_model,
+        "slow-start": found["opening_us"],
+        "loss": found["loss_us"],
+        "receive-window": found["receive_window_us"],
+        "send-buffer": found["send_buffer_us"],
+        "application": found["application_us"] + found["plateau_us"] * (not by_model),
+    }
+    times_us = np.array(list(waits.values()), float)
+    times_us *= (busy_us - path_us) / np.maximum(times_us.sum(axis=0), 1)
     # What left in one flight waited for no window, only for the path's delay.
     one_flight = (found["first_flight"] >= found["segments"]) & (found["resends"] == 0)
-    one_flight &= 2 * found["application_us"] < busy_us
-    names = np.array(["path", *WAITS])[np.vstack([np.where(one_flight, busy_us, path_us), waits_us]).argmax(axis=0)]
-    return list(names.tolist())
+    times_us[0] += np.where(one_flight, busy_us, path_us)
+    return list(np.array(list(waits))[times_us.argmax(axis=0)].tolist())
 
 
 def _path_us(trace: Trace) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from searchtrace.evaluate.analysis import Analysis, Outcome
+from searchtrace.evaluate.responses import response_count
 from searchtrace.evaluate.verdict import window_fit
 from searchtrace.model.columns import Row, plain_text, rounded, seconds, utc
 from searchtrace.model.trace import SlowStartEnd, Trace
@@ -76,7 +77,7 @@ def flow_row(analysis: Analysis) -> Row:
         size_bytes, duration_us = download
         row |= {"transfer_bytes": size_bytes, "transfer_s": seconds(duration_us)}
         row["transfer_mbps"] = rounded(8 * size_bytes / duration_us)
-        row["responses"] = len(trace.transfer.responses) or None
+        row["responses"] = response_count(trace)
     if loss := trace.loss:
         row |= {"first_loss_s": seconds(loss.time_us), "first_loss_frame": loss.frame}
         row["first_loss_sent_s"] = seconds(loss.sent_us)

@@ -14,8 +14,9 @@ RESPONSE_FIELDS = (
     "after_us",  # The time since the last one's end if the client was waiting for that, and else -1
     "first_flight",  # Segments sent before any was acknowledged
     "earlier_flight",  # The last one's largest after its losses, in full segments
-    "resends",
-    *("opening_us", "loss_us", "receive_window_us", "send_buffer_us", "application_us"),  # What the sender waited for
+    "resends",  # -1 if only the total of its later part is known. It may then hold several responses.
+    # What the sender waited for. On a plateau its flight had stopped growing, with no cause in sight.
+    *("opening_us", "loss_us", "receive_window_us", "send_buffer_us", "application_us", "plateau_us"),
 )
 RESPONSE_ROW = np.dtype([(name, "i8") for name in RESPONSE_FIELDS])
 MOST_SENDS = 20_000

@@ -40,7 +40,7 @@ def responses_table(about: str, count: int, rows: Sequence[Row]) -> TextTable:
             f"{row['first_flight_segments']:,}",
             {True: "yes", False: "no", None: "-"}[row["restarted"]],
             "-" if row["resends"] is None else f"{row['resends']:,}",
-            row["limited_by"],
+            row["limited_by"] or "-",
         ]
         for row in rows
     ]

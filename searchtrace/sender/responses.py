@@ -62,6 +62,6 @@ def _from_acks(seen: Observations, acks: AckColumns) -> Array:
     if len(progress := flow.transfer.progress) and progress["acked_bytes"][-1] > acked[-1]:
         # Past the part that was rebuilt, the last one goes on to the end.
         rows["size_bytes"][-1] += progress["acked_bytes"][-1] - acked[-1]
-        rows["end_us"][-1] = progress["time_us"][-1]
+        rows["end_us"][-1], rows["resends"][-1] = progress["time_us"][-1], -1
     rows["segments"] = np.maximum(-(-rows["size_bytes"] // flow.mss_bytes), steps(delivered))
     return rows

@@ -1,5 +1,6 @@
 """Follows a flow's sends and ACKs, and cuts it where the sender had nothing to send. docs/responses.md says how."""
 
+from math import gcd
 from typing import Final
 
 from librt.vecs import append, vec
@@ -10,10 +11,12 @@ from searchtrace.model.deliveries import RESPONSE_ROW
 from searchtrace.model.vectors import Ints, int_array, ints
 
 LEAST_PAUSE_US: Final = 2000  # Data that follows an ACK more closely was already waiting.
+CLOCK_TICKS_US: Final = 20_000  # A multiple of the coarse clocks that captures have: 4 and 10 ms
 LONGEST_PACING_US: Final = 200_000  # Between two packets: a pair of segments at 0.12 Mb/s
 # Linux's send buffer stops at 4 MiB. It holds some overhead too, and is refilled when a third of it is free.
 LEAST_FULL_BUFFER_BYTES: Final = (4 << 20) * 6 // 10
 MOST_FULL_BUFFER_BYTES: Final = 4 << 20
+PLATEAU_RTTS: Final = 8  # Congestion avoidance adds a segment in far fewer.
 NEVER: Final = 1 << 60
 
 
@@ -32,6 +35,7 @@ class Stretch:
         self.receive_window_us: i64 = 0
         self.send_buffer_us: i64 = 0
         self.application_us: i64 = 0
+        self.plateau_us: i64 = 0
 
     def add_to(self, cells: Ints, mss_bytes: i64) -> Ints:
         """Only what was acknowledged counts."""
@@ -40,7 +44,7 @@ class Stretch:
         row = (
             *(self.start_us, self.end_us, size_bytes, segments, -1, self.first_flight, self.earlier_flight),
             *(self.resends, self.opening_us, self.loss_us, self.receive_window_us, self.send_buffer_us),
-            self.application_us,
+            *(self.application_us, self.plateau_us),
         )
         for value in row:
             cells = append(cells, value)
@@ -59,7 +63,10 @@ class Stretches:
         self._window_end: i64 = NEVER  # The receiver has room up to this byte.
         self._repair_end: i64 = 0  # What had been sent at the last resend
         self._peak_bytes: i64 = 0  # The largest flight of this response, since that resend
+        self._peak_us: i64 = 0
+        self._cut_bytes: i64 = NEVER  # Half the flight at the last loss. No cut leaves less.
         self._most_bytes: i64 = 0  # The largest of all
+        self._tick_us: i64 = CLOCK_TICKS_US  # Every send so far came at a multiple of it.
         self._counted_us: i64 = 0  # The waits until then are counted.
         # About the last new data
         self._sent_us: i64 = 0
@@ -67,14 +74,18 @@ class Stretches:
         self._ended_short = self._met_window = False
         # Since then
         self._room_us: i64 = NEVER  # From when neither window can have held the sender
+        self._empty_us: i64 = NEVER  # From when it had that room with nothing outstanding
+        self._released_us: i64 = NEVER  # The first ACK of new data
         self._asked = False  # The client sent data.
 
     def on_send(self, time_us: i64, end: i64, ends_short: bool) -> None:
         """Of new data, up to that byte."""
+        if self._tick_us > LEAST_PAUSE_US:
+            self._tick_us = gcd(self._tick_us, time_us)
         if time_us >= self._bulk_start_us or self._found:
             if not self._found or self._ran_dry(time_us):
                 self._found.append(Stretch(time_us, self._sent, self._peak_bytes // self._mss_bytes))
-                self._peak_bytes, self._counted_us = 0, time_us
+                self._peak_bytes, self._peak_us, self._counted_us = 0, time_us, time_us
             last = self._found[-1]
             self._count_wait(last, time_us)
             last.segments += (end - self._sent + self._mss_bytes - 1) // self._mss_bytes
@@ -85,13 +96,17 @@ class Stretches:
         next_bytes = max(2 * self._mss_bytes, min(end - self._sent, (self._window_end - self._acked) // 3))
         self._sent, self._sent_us, self._flight_bytes = end, time_us, end - self._acked
         self._ended_short, self._met_window = ends_short, end + next_bytes > self._window_end
-        self._room_us, self._asked = NEVER, False
+        self._room_us = self._empty_us = self._released_us = NEVER
+        self._asked = False
         self._most_bytes = max(self._most_bytes, self._flight_bytes)
-        if self._acked >= self._repair_end:
-            self._peak_bytes = max(self._peak_bytes, self._flight_bytes)
+        if self._acked >= self._repair_end and self._flight_bytes > self._peak_bytes:
+            self._peak_bytes, self._peak_us = self._flight_bytes, time_us
 
     def on_resend(self, time_us: i64, start: i64, count: i64) -> None:
-        self._repair_end, self._peak_bytes, self._room_us = self._sent, 0, NEVER
+        if self._acked >= self._repair_end:
+            self._cut_bytes = (self._sent - self._acked) // 2
+        self._repair_end, self._peak_bytes = self._sent, 0
+        self._room_us = self._empty_us = NEVER
         at = len(self._found) - 1
         while at > self._ended and start < self._found[at].start_bytes:
             at -= 1
@@ -102,30 +117,29 @@ class Stretches:
     def on_ack(self, time_us: i64, acked: i64, window_bytes: i64, has_data: bool) -> None:
         self._window_end, self._asked = acked + window_bytes, self._asked or has_data
         if acked > self._acked:
-            self._acked = acked
+            self._acked, self._released_us = acked, min(self._released_us, time_us)
             self._deliver(time_us)
         # Half, because a writer that waits for the send buffer wakes at a third, and a cut takes a half at most.
         has_room = acked >= self._repair_end and 2 * (self._sent - acked) < self._flight_bytes
         if not has_room or self._sent + self._mss_bytes > self._window_end:
-            self._room_us = NEVER
-        elif self._room_us == NEVER:
-            self._room_us = time_us
+            self._room_us = self._empty_us = NEVER
+            return
+        self._room_us = min(self._room_us, time_us)
+        if acked >= self._sent:
+            self._empty_us = min(self._empty_us, time_us)
 
     def follow_acks(self, events: Array) -> None:
-        """For an input without its sends. `sender/responses.py` makes the rows."""
+        """For an input without its sends.
+
+        A row has the sends before one ACK (first and last time, end, whether short, resends), then its time and number.
+        """
         cells = ints(events.ravel())
         for at in range(0, len(cells), 7):
-            first_us, last_us, sent, is_short, resent = (
-                cells[at],
-                cells[at + 1],
-                cells[at + 2],
-                cells[at + 3],
-                cells[at + 4],
-            )
+            first_us, last_us, sent, resent = cells[at], cells[at + 1], cells[at + 2], cells[at + 4]
             if resent:
                 self.on_resend(first_us, self._acked, resent)
             if sent > self._sent:
-                self.on_send(first_us, sent, is_short != 0)
+                self.on_send(first_us, sent, cells[at + 3] != 0)
                 self._sent_us = last_us
             self.on_ack(cells[at + 5], cells[at + 6], NEVER, False)
 
@@ -138,14 +152,25 @@ class Stretches:
 
     def _ran_dry(self, now_us: i64) -> bool:
         """Whether the new data that leaves now was not there to send before."""
-        if self._room_us == NEVER:
-            return False
-        unused_us, is_empty = now_us - self._room_us, self._acked >= self._sent
+        least_us = max(LEAST_PAUSE_US, self._tick_us)
         if not self._ended_short:
-            return is_empty and unused_us > LONGEST_PACING_US
-        if is_empty:
-            return self._asked or unused_us > LEAST_PAUSE_US
-        return unused_us > LEAST_PAUSE_US and 2 * (now_us - self._sent_us) > self._min_rtt_us
+            return now_us - self._empty_us > LONGEST_PACING_US
+        if self._empty_us != NEVER:
+            return now_us - self._empty_us > least_us or (self._asked and not self._met_window)
+        # It overlaps the last one's tail, unless the writer was still refilling a large buffer.
+        return now_us - self._room_us > least_us and self._was_silent(now_us) and not self._filled_buffer()
+
+    def _was_silent(self, now_us: i64) -> bool:
+        """For longer than pacing explains."""
+        return 2 * (now_us - self._sent_us) > self._min_rtt_us
+
+    def _filled_buffer(self) -> bool:
+        return self._flight_bytes >= LEAST_FULL_BUFFER_BYTES and self._most_bytes <= MOST_FULL_BUFFER_BYTES
+
+    def _waited_for_buffer(self, now_us: i64) -> bool:
+        if self._ended_short and 0 <= now_us - self._empty_us <= LEAST_PAUSE_US:  # The last ACK woke the writer.
+            return True
+        return self._filled_buffer() and (self._ended_short or self._flight_bytes < self._peak_bytes)
 
     def _deliver(self, time_us: i64) -> None:
         while self._ended < len(self._found):
@@ -159,15 +184,19 @@ class Stretches:
     def _count_wait(self, last: Stretch, now_us: i64) -> None:
         """The time since the last send goes to what stopped the sender then."""
         wait_us, self._counted_us = max(now_us - self._counted_us, 0), now_us
+        # A flight may end in a short segment by chance. Then its first ACK releases more.
+        was_held = self._was_silent(now_us) and 0 <= now_us - self._released_us <= LEAST_PAUSE_US
         if self._acked < self._repair_end:
             last.loss_us += wait_us
         elif self._met_window:
             last.receive_window_us += wait_us
-        elif self._flight_bytes >= LEAST_FULL_BUFFER_BYTES and self._most_bytes <= MOST_FULL_BUFFER_BYTES:
+        elif self._waited_for_buffer(now_us):
             last.send_buffer_us += wait_us
-        elif self._ended_short:
+        elif self._ended_short and not was_held:
             last.application_us += wait_us
-        elif last.resends:  # The window is what a cut left.
+        elif last.resends or self._flight_bytes >= self._cut_bytes:  # The window is what a cut left.
             last.loss_us += wait_us
+        elif now_us - self._peak_us > PLATEAU_RTTS * self._min_rtt_us:
+            last.plateau_us += wait_us
         else:
             last.opening_us += wait_us

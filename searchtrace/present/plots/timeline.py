@@ -9,8 +9,10 @@ from matplotlib.lines import Line2D
 
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.arrays import Array
+from searchtrace.model.trace import Trace
 from searchtrace.present.plots.canvas import CLEAR, SMALL_POINTS, legend, literal, panels, say, thinned
 from searchtrace.present.plots.rates import draw_rates
+from searchtrace.present.plots.responses import curve, mark_responses
 from searchtrace.present.plots.span import Span, TimeRange, around_us, slow_start_until_us
 from searchtrace.present.plots.style import GREY, INK, PALE, rule_looks
 from searchtrace.present.text import number
@@ -108,16 +110,20 @@ def _tests(analysis: Analysis, done: RuleRun) -> Array:
     return np.array(tests, float).reshape(-1, 4)
 
 
-def _search_panels(windows: Axes, signals: Axes, tests: Array, rule: BinnedRule, why_not: str) -> None:
+def _search_panels(windows: Axes, signals: Axes, trace: Trace, tests: Array, rule: BinnedRule, why_not: str) -> None:
     windows.set_ylabel("Delivered (MB)")
     signals.set_ylabel("Signal (%)")
     time_us, current, expected, signal = tests.T
     earlier = "sent an RTT before" if isinstance(rule, Search41) else "twice the earlier"
     dots: dict[str, Any] = {"marker": ".", "markersize": 2.5} if len(tests) < 30 else {}
-    windows.plot(time_us / 1e6, current / 1e6, color=INK, linewidth=1.1, label="this window", **dots)
-    windows.plot(time_us / 1e6, expected / 1e6, color=GREY, linewidth=1.1, linestyle="--", label=earlier, **dots)
+    windows.plot(*curve(trace, time_us, current / 1e6), color=INK, linewidth=1.1, label="this window", **dots)
+    windows.plot(
+        *curve(trace, time_us, expected / 1e6), color=GREY, linewidth=1.1, linestyle="--", label=earlier, **dots
+    )
     windows.set_ylim(0, 1.2 * max(current.max(), expected.max()) / 1e6 or 1)
-    signals.plot(time_us / 1e6, 100 * signal, color=INK, linewidth=1.1, label=title(rule).replace("$", r"\$"), **dots)
+    signals.plot(
+        *curve(trace, time_us, 100 * signal), color=INK, linewidth=1.1, label=title(rule).replace("$", r"\$"), **dots
+    )
     signals.axhline(100 * rule.thresh, color=GREY, linewidth=0.9, linestyle="--", label="threshold")
     signals.set_ylim(bottom=max(signals.get_ylim()[0], -100))
     if "look-back" in why_not:
@@ -140,7 +146,7 @@ def _rtt_panel(ax: Axes, analysis: Analysis, span: Span) -> None:
     acks = analysis.trace.acks[_within(analysis.trace.acks["time_us"], span)]
     time_s = acks["time_us"] / 1e6
     ax.plot(*thinned(time_s, acks["rtt_us"] / 1e3), ".", color="#B0B0B0", markersize=4, mew=0, label="samples")
-    ax.plot(*thinned(time_s, acks["srtt_us"] / 1e3), color=INK, linewidth=0.8, label="smoothed")
+    ax.plot(*curve(analysis.trace, acks["time_us"], acks["srtt_us"] / 1e3), color=INK, linewidth=0.8, label="smoothed")
     ax.set(ylim=(0, 1.1 * acks["rtt_us"].max() / 1e3), ylabel="RTT (ms)")
     _key(ax)
 
@@ -165,7 +171,7 @@ def _goodput_panel(ax: Axes, analysis: Analysis, span: Span) -> Entries:
     trace, time_us = analysis.trace, analysis.trace.acks["time_us"]
     shown = np.arange(len(time_us))[_within(time_us, span)]
     goodput_mbps = analysis.delivery.goodput_mbps(shown)
-    ax.plot(*thinned(time_us[shown] / 1e6, goodput_mbps), color=INK, linewidth=0.9)
+    ax.plot(*curve(trace, time_us[shown], goodput_mbps), color=INK, linewidth=0.9)
     looks = rule_looks(title(outcome.rule) for outcome in analysis.outcomes)
     for outcome in analysis.outcomes:
         if (at := outcome.replay.exit_index) is not None and span.holds(time_us[at]):
@@ -194,13 +200,14 @@ def flow(analysis: Analysis, search: BinnedRule, signal: RuleRun, target: Any, w
     axes = first, second, rtts, goodputs = panels(target, 4, 4.9)
     if span.holds(tests[:, 0]).any():
         goes_on = tests[-1, 0] > span.until_us
-        _search_panels(first, second, tests[_within(tests[:, 0], span)], search, "" if goes_on else signal.why_not)
+        shown = tests[_within(tests[:, 0], span)]
+        _search_panels(first, second, analysis.trace, shown, search, "" if goes_on else signal.why_not)
     else:
         why = "made no test in this time range" if len(tests) else signal.why_not
         _sender_panels(first, second, analysis, span, f"{title(search)} {why}")
     _rtt_panel(rtts, analysis, span)
     rates = _goodput_panel(goodputs, analysis, span)
-    legend(goodputs, mark_events(axes, analysis, span) + rates)
+    legend(goodputs, mark_events(axes, analysis, span) + mark_responses(axes, analysis.trace, span) + rates)
     return axes
 
 
