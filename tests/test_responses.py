@@ -137,7 +137,7 @@ def test_the_figure_shows_them():
         (FLOWS / "wired-small-rwnd.pcap.gz", "receive-window"),
         (FLOWS / "wired-random-loss.pcap.gz", "loss"),
         (SHARED / "captures/lab/wired-short.pcap.gz", "slow-start"),
-        (SHARED / "captures/lab/wired-app-limited.pcap.gz", "send-buffer"),
+        (SHARED / "captures/lab/wired-app-limited.pcap.gz", "application"),
         (SHARED / "captures/public/bulk-mlab-ndt-ipv6-zero-window.pcap.gz", "receive-window"),
     ],
 )
@@ -157,3 +157,12 @@ def test_a_web_server(path, sender):
     table = st.read(folder / f"{sender}.pcap.gz").flow().responses
     assert table["bytes"].tolist() == list(sizes)
     assert table["busy_s"].tolist() == pytest.approx(times_s, abs=0.001)
+
+
+@pytest.mark.parametrize(("sender", "is_held"), [("cubic", True), ("cubic-big-buffer", False)])
+def test_a_stock_send_buffer_is_seen(sender, is_held):
+    """The path holds 4.5 MB. A larger buffer really saved over a second."""
+    if not (file := SHARED / f"captures/web/file-long-fat/{sender}.pcap.gz").exists():
+        pytest.skip("needs ../shared")
+    (row,) = st.read(file).flow()._trace.transfer.responses
+    assert (row["send_buffer_us"] > 1_000_000) == is_held

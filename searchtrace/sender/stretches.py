@@ -167,11 +167,6 @@ class Stretches:
     def _filled_buffer(self) -> bool:
         return self._flight_bytes >= LEAST_FULL_BUFFER_BYTES and self._most_bytes <= MOST_FULL_BUFFER_BYTES
 
-    def _waited_for_buffer(self, now_us: i64) -> bool:
-        if self._ended_short and 0 <= now_us - self._empty_us <= LEAST_PAUSE_US:  # The last ACK woke the writer.
-            return True
-        return self._filled_buffer() and (self._ended_short or self._flight_bytes < self._peak_bytes)
-
     def _deliver(self, time_us: i64) -> None:
         while self._ended < len(self._found):
             oldest = self._found[self._ended]
@@ -190,7 +185,7 @@ class Stretches:
             last.loss_us += wait_us
         elif self._met_window:
             last.receive_window_us += wait_us
-        elif self._waited_for_buffer(now_us):
+        elif self._filled_buffer() and (self._ended_short or self._flight_bytes < self._peak_bytes):
             last.send_buffer_us += wait_us
         elif self._ended_short and not was_held:
             last.application_us += wait_us
