@@ -1,6 +1,7 @@
 """One capture at a time: `read`, `analyze` and `sample`."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -124,11 +125,11 @@ class Capture:
         return dict(self._recording.skipped.most_common())
 
     def flow(self, which: str | int = "largest") -> Flow:
-        """The largest flow, or the largest with this port or 'address:port': the sender's, if data goes both ways."""
+        """The largest flow, or the largest with this port, address, prefix or 'address:port'."""
         selection = Selection.parse(which)
-        if selection.every and selection.port is None:
+        if selection.every and not selection.names_an_end:
             raise UsageError("flow() gives one flow. For all of them, use analyze(..., flow='all').")
-        largest = Selection(False, selection.port, selection.address)
+        largest = replace(selection, every=False)
         job = Job(lambda found: Flow(found.name, found.trace), past_loss=True, packs=False)
         return next(Run([self._recording], [job], Settings(flow=largest, jobs=1, cache=False)).results(job))
 
@@ -168,7 +169,7 @@ def analyze(
         source: What `read` takes.
         rules: Names such as "search:thresh=0.26", classes or instances; by default search, hystart,
             hystart++ and best.
-        flow: "largest", "all", a port or "address:port".
+        flow: "largest", "all", a port, an address, a prefix or "address:port".
         paced: The sender paces (fq), which doubles HyStart's train limit. A QUIC sender is always taken to.
         capacity_mbps: The bottleneck's payload rate, in place of the estimate.
         jitter_us: Also replay under this much timing noise, for a range around each exit.

@@ -21,7 +21,8 @@ flow = click.option(
     "--flow",
     default="largest",
     metavar="WHICH",
-    help="largest (the default), all, PORT or ADDR:PORT. It matches either end, or the sender if data goes both ways.",
+    help="largest (the default), all, PORT, ADDR, ADDR:PORT or a prefix such as 192.0.2.0/24. It matches either end; "
+    "a port names the sender if data goes both ways.",
 )
 paced = click.option(
     "--paced",

@@ -32,8 +32,10 @@ class LogRecording:
         self._trace = assemble(read_log(sources[0]))
 
     def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Trace]]]:
-        if selection.port is not None:
-            raise InputError(f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out.")
+        if selection.names_an_end:
+            raise InputError(
+                f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out."
+            )
         return 1, iter([(0, self._trace)])
 
     def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:

@@ -1,6 +1,5 @@
 """A QUIC stack's qlog. Each end of each connection in it is a flow."""
 
-import ipaddress
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,6 @@ from searchtrace.model.columns import Row, plain_text, seconds
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Endpoints, Trace
-from searchtrace.reading.capture.connections import BULK_BYTES
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.listing import trace_columns
 from searchtrace.reading.inputs.rotation import Crossings
@@ -60,7 +58,7 @@ class QlogRecording:
                 f"{self.name} has no flow that matches --flow; many qlogs hold no addresses. "
                 "Leave --flow out, or give --flow all."
             )
-        bulk = [at for at in matches if self._size_bytes(at) >= BULK_BYTES and selection.every]
+        bulk = [at for at in matches if self._size_bytes(at) >= selection.least_bytes and selection.every]
         return len(bulk) or 1, ((at, self._trace(at, past_loss)) for at in bulk or matches[:1])
 
     def _size_bytes(self, at: int) -> int:
@@ -97,9 +95,8 @@ class QlogRecording:
 
 
 def _matches(ends: Endpoints, selection: Selection) -> bool:
-    return selection.port is None or any(
-        port == selection.port
-        and selection.address in (None, (bytes(10) + b"\xff\xff" + ipaddress.ip_address(host).packed)[-16:])
-        for host, port in (ends[:2], ends[2:])
-        if isinstance(host, str)
+    return not selection.names_an_end or any(
+        selection.matches(host, port)
+        for host, port in ((ends.src, ends.sport), (ends.dst, ends.dport))
+        if isinstance(host, str) and not host.startswith("connection ")
     )
