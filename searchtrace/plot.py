@@ -115,44 +115,45 @@ def mean_exits(runs: pd.DataFrame, *, ax: Axes | None = None, legend: _Legend = 
     return _draw(_replayed.mean_exits, legend, runs, ax)
 
 
-def _labels(table: pd.DataFrame, by: Any) -> list[str]:
+def _grouped(table: pd.DataFrame, by: Any) -> tuple[pd.DataFrame, list[str]]:
     _summary.require(table, [])
-    return _grouping.check_grouping(by, [str(name) for name in table.columns])
+    names = _grouping.check_grouping(by, [str(name) for name in table.columns])
+    return _grouping.with_bands(table, names), names
 
 
 def measured_downloads(
     downloads: pd.DataFrame, *, by: str | Sequence[str] = (), ax: Axes | None = None, legend: _Legend = True
 ) -> Axes:
     """Mean time to download each size, with 95% intervals. Takes the table of `download_times`."""
-    return _draw(_measured.download_times, legend, downloads, _labels(downloads, by), ax)
+    return _draw(_measured.download_times, legend, *_grouped(downloads, by), ax)
 
 
 def measured_retransmissions(
     runs: pd.DataFrame, *, by: str | Sequence[str] = (), ax: Axes | None = None, legend: _Legend = True
 ) -> Axes:
     """CDF of the packets resent in the 7 s after the first loss."""
-    return _draw(_measured.retransmissions, legend, runs, _labels(runs, by), ax)
+    return _draw(_measured.retransmissions, legend, *_grouped(runs, by), ax)
 
 
 def measured_throughputs(
     runs: pd.DataFrame, *, by: str | Sequence[str] = (), ax: Axes | None = None, legend: _Legend = True
 ) -> Axes:
     """CDF of file throughput: size over duration, the handshake included."""
-    return _draw(_measured.throughputs, legend, runs, _labels(runs, by), ax)
+    return _draw(_measured.throughputs, legend, *_grouped(runs, by), ax)
 
 
 def measured_throughput_by_window(
     runs: pd.DataFrame, *, by: str | Sequence[str] = (), ax: Axes | None = None, legend: _Legend = True
 ) -> Axes:
     """File throughput against the window at which the recorded sender left slow start."""
-    return _draw(_measured.throughput_by_window, legend, runs, _labels(runs, by), ax)
+    return _draw(_measured.throughput_by_window, legend, *_grouped(runs, by), ax)
 
 
 def measured_means(
     runs: pd.DataFrame, column: str, *, by: str | Sequence[str] = (), ax: Axes | None = None, legend: _Legend = True
 ) -> Axes:
     """The mean of a measured column, such as resent_packets, for each label, with standard error."""
-    return _draw(_measured.means, legend, runs, _labels(runs, by), ax, column=column)
+    return _draw(_measured.means, legend, *_grouped(runs, by), ax, column=column)
 
 
 def measured_rtts(results: _Result | Mapping[str, _Result], *, ax: Axes | None = None, legend: _Legend = True) -> Axes:

@@ -22,7 +22,8 @@ from searchtrace.run.labels import LabelPattern
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats import compare as pairing
-from searchtrace.stats.grouping import check_free, check_grouping
+from searchtrace.stats.bands import BANDS
+from searchtrace.stats.grouping import check_free, check_grouping, with_bands
 from searchtrace.stats.pooling import pooling_remarks
 from searchtrace.stats.summary import (
     SAME_FLOW,
@@ -76,7 +77,7 @@ def compare(
         source: What `batch` takes; or rows of `batch`, `sweep` or `what_if`, as a DataFrame or a file.
         rules: The baseline, then the others. By default those of `batch` or `what_if`, or all that the rows hold.
         values: Columns such as "exit_s". A predicted one, such as "predicted_s", simulates each capture.
-        by: Labels or columns to group by.
+        by: Labels or columns to group by, or "prefix", "rtt" or "size".
         seed: Decides the resampling, and what a simulation draws.
         sizes_mb, queue_kb: As in `what_if`. The other arguments are `batch`'s.
     """
@@ -123,7 +124,7 @@ def run(
             parts.append(part)
             censored |= hidden
             rows = runs[rule_titles(runs).isin(titles)]
-            remarks += pooling_remarks(rows, groups) if kind == "replayed" else []
+            remarks += pooling_remarks(with_bands(rows, groups), groups) if kind == "replayed" else []
             caveats += _caveats(rows) if kind == "predicted" else []
     if len({part["baseline"].iloc[0] for part in parts}) > 1:
         raise UsageError("The replayed and the predicted rows begin with different rules. Name the rules to compare.")
@@ -166,7 +167,7 @@ def _made(
     # Replays can lend a prediction the columns that it lacks, such as sender_rule. A verdict marks a row as replayed.
     known = of_replays if "replayed" in kinds else [*of_what_ifs, *of_replays]
     groups = check_grouping(by, labels, [name for name in known if name != "verdict" or "predicted" not in kinds])
-    lent = [name for name in pairing.check_pairable(groups) if name not in (*labels, *of_what_ifs)]
+    lent = [name for name in pairing.check_pairable(groups) if name not in (*labels, *of_what_ifs, *BANDS)]
     jobs: dict[str, Job[list[Row]]] = {}
     chosen = resolve(rules)
     if "predicted" in kinds:
@@ -209,7 +210,9 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
     predicted = rows[rows["status"] == "predicted"]
     if predicted.empty:
         return []
-    pauses = ["Some flows have several responses, and their download time includes the pauses."]
+    pauses = [
+        "Some flows have several responses, and their download time includes the pauses; predicted_busy_s omits them."
+    ]
     pauses *= bool(has_pauses(predicted).any())
     predicted = predicted.reindex(columns=[*SAME_FLOW, "self_check_error", "warnings"])  # Some may be missing.
     flows = predicted.drop_duplicates(list(SAME_FLOW))

@@ -21,7 +21,7 @@ from searchtrace.run.labels import LabelPattern
 from searchtrace.run.replays import analysis_of, replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats.compare import check_pairable
-from searchtrace.stats.grouping import check_grouping
+from searchtrace.stats.grouping import check_grouping, with_bands
 from searchtrace.stats.summary import (
     SAME_FLOW,
     default_grouping,
@@ -80,7 +80,7 @@ def make_report(
 
 def _grouped_by_columns(evidence: "Evidence", names: Sequence[str]) -> "Evidence":
     """Downloads and predictions have the labels, but not every result column."""
-    runs, times, predictions = evidence.runs, evidence.downloads, evidence.predictions
+    runs, times, predictions = with_bands(evidence.runs, names), evidence.downloads, evidence.predictions
     for name in names:
         if runs.groupby(list(SAME_FLOW), dropna=False)[name].nunique(dropna=False).gt(1).any():
             raise UsageError(f"A report groups whole runs, and {name} differs from rule to rule. Use batch or compare.")
@@ -90,7 +90,7 @@ def _grouped_by_columns(evidence: "Evidence", names: Sequence[str]) -> "Evidence
         rows = [row | {name: key[name] for name in names} for row, key in zip(predictions.rows, keys, strict=True)]
         predictions = predictions._replace(table=table, rows=rows)
     times = None if times is None else with_columns_of(runs, names, times)
-    return evidence._replace(downloads=times, predictions=predictions)
+    return evidence._replace(runs=runs, downloads=times, predictions=predictions)
 
 
 def _from_captures(paths: list[str], rules: Rules, settings: Settings, what_if: bool) -> tuple[Batch, "Evidence"]:

@@ -34,7 +34,7 @@ from searchtrace.run.pipeline import Run
 from searchtrace.run.settings import Settings
 from searchtrace.run.what_ifs import forecasts, what_ifs
 from searchtrace.sender.assemble import assemble
-from searchtrace.stats.grouping import check_free
+from searchtrace.stats.grouping import check_free, with_bands
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,10 +80,11 @@ class Predicted:
         from searchtrace.stats.summary import NO_LABEL
 
         names, groups = self._grouping(by), dict[str, list[Row]]()
-        for row in self.rows():
+        keys = with_bands(self.table, names)[names].to_numpy(object, na_value=None) if self.batch else []
+        for at, row in enumerate(self.rows()):
             if "curve" in row or (self.request.by_response and row["status"] == "predicted"):
                 if self.batch:
-                    name = " / ".join(str(row.get(name) or NO_LABEL) for name in names)
+                    name = " / ".join(str(key or NO_LABEL) for key in keys[at])
                 else:
                     is_one_of_many = self.forecasts[1:] and self.forecasts[0].trace
                     name = f"{row['src']}:{row['sport']} to {row['dport']}" if is_one_of_many else row["file"]

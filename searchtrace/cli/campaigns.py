@@ -49,7 +49,10 @@ rows_output = click.option(
     "-o", "--output", required=True, metavar="OUT.csv", help="The rows: .csv, .parquet or .json."
 )
 by_option = click.option(
-    "--by", multiple=True, metavar="LABEL", help="Group by this label or result column. Repeat it for several."
+    "--by",
+    multiple=True,
+    metavar="LABEL",
+    help="Group by this label or result column, or by the client's prefix, rtt or size. Repeat it for several.",
 )
 
 
@@ -100,7 +103,7 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     from searchtrace.run.batch import Batch
     from searchtrace.run.labels import LabelPattern
     from searchtrace.run.replays import replays
-    from searchtrace.stats.grouping import check_grouping
+    from searchtrace.stats.grouping import BAND_SOURCES, check_grouping, with_bands
 
     chosen, columns = resolve(rules), [column.name for column in RESULT]
     asked = check_grouping(by, LabelPattern(shared["labels"]).names, columns)
@@ -115,10 +118,8 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     from searchtrace.stats.pooling import pooling_remarks
     from searchtrace.stats.summary import NEEDED, default_grouping, has_result, summarize, summary_grouping
 
-    runs = to_frame(
-        [c for c in done.columns(job) if c.name in (*NEEDED, "rule", "sender_rule", *asked, *done.label_names)],
-        done.rows(job),
-    )
+    kept = (*NEEDED, "rule", "sender_rule", *asked, *done.label_names, *(names[0] for names in BAND_SOURCES.values()))
+    runs = with_bands(to_frame([c for c in done.columns(job) if c.name in kept], done.rows(job)), asked)
     groups = summary_grouping(asked, done.label_names, columns) if asked else default_grouping(runs, done.label_names)
     for table in summary_tables(summarize(runs, groups), groups):
         Screen(sys.stdout).captioned(table)

@@ -78,14 +78,18 @@ def _write(done: "Comparison", form: str) -> None:
 
 
 def _show(done: "Comparison", form: str) -> None:
-    from searchtrace.present.compare_view import compare_notes, compare_table
+    from searchtrace.present.compare_view import compare_notes, compare_table, totals_table
     from searchtrace.present.terminal import Screen
     from searchtrace.present.typeset import as_latex, as_markdown
 
-    table, notes = compare_table(done.table, done.by), compare_notes(done.table, done.by) + done.caveats
+    tables = list(filter(None, [compare_table(done.table, done.by), totals_table(done.table, done.by)]))
+    notes = compare_notes(done.table, done.by) + done.caveats
     if form != "table":  # The table will be read far from this terminal, so its warnings go with it.
-        print((as_latex if form == "latex" else as_markdown)(table, notes + done.warnings))
+        typeset = as_latex if form == "latex" else as_markdown
+        print("\n\n".join(typeset(table, (notes + done.warnings) * (table is tables[-1])) for table in tables))
         return
-    (screen := Screen(sys.stdout)).captioned(table)
+    screen = Screen(sys.stdout)
+    for table in tables:
+        screen.captioned(table)
     for note in notes:
         screen.line(note)

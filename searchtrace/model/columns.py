@@ -320,6 +320,16 @@ COMPARISON = _declare(
     ("inexact_pairs", int, "", "Pairs in which either replay is not exact"),
     ("size_mb", float, "MB", "Of a predicted download; empty where each flow has its own"),
     ("note", str, "", "Why there is no interval"),
+    ("rule_total", float, "", "The rule's sum over the pairs; empty unless the value is a download's time or resends"),
+    ("baseline_total", float, "", "The baseline's"),
+    ("total_change", float, "", "The first over the second, less 1; empty if the baseline's is 0"),
+    ("total_change_low", float, "", "Low end of its 95% interval; empty with fewer than 6 pairs that differ"),
+    ("total_change_high", float, "", "Its high end; empty too where it has no bound"),
+    ("rule_p95", float, "", "The 95th percentile of the rule's values over the pairs"),
+    ("baseline_p95", float, "", "The baseline's"),
+    ("rule_resends", float, "segments", "Beside a predicted time of whole transfers: the rule's resends in all pairs"),
+    ("baseline_resends", float, "segments", "The baseline's"),
+    ("conclusion", str, "", "By the sign test and the totals: better, worse, higher, lower, mixed, same or unclear"),
 )
 GRID_PREFIX = "grid_"  # A sweep adds a column for each parameter that it varies.
 

@@ -16,6 +16,7 @@ class Value(NamedTuple):
     why_empty: str = "had no value"  # Follows a rule's name, where the status does not say
     kind: str = "replayed"
     by_size: bool = False  # A what-if gives it for each size, and not once for the whole transfer.
+    adds_up: bool = False  # Its total over flows means something.
 
 
 NO_LOSS, NO_CAPACITY = "had no loss to measure to", "had no known capacity"
@@ -37,8 +38,9 @@ VALUES = {
         Value("headroom_rtts", "headroom (RTTs)", None, NO_LOSS),
         Value("headroom_exit_rtts", "headroom (RTTs at exit)", None, NO_LOSS),
         Value("exit_share", "exits under jitter (share)", "higher", "had no --jitter-us"),
-        Value("predicted_s", "download (s)", "lower", kind="predicted", by_size=True),
-        Value("predicted_resends", "resends (segments)", "lower", kind="predicted"),
+        Value("predicted_s", "download (s)", "lower", kind="predicted", by_size=True, adds_up=True),
+        Value("predicted_busy_s", "time in responses (s)", "lower", kind="predicted", by_size=True, adds_up=True),
+        Value("predicted_resends", "resends (segments)", "lower", kind="predicted", adds_up=True),
         Value("predicted_peak_rtt_ms", "peak RTT (ms)", "lower", kind="predicted"),
         Value("predicted_exit_s", "exit time (s)", None, "did not exit in most runs", "predicted"),
         Value(

@@ -8,7 +8,7 @@ import pandas as pd
 from searchtrace.model.compared import AT_CHOKEPOINT, VALUES
 from searchtrace.present.campaign_view import percent
 from searchtrace.present.text import TextTable, number
-from searchtrace.stats.compare import CAUSES, LEAST_PAIRS
+from searchtrace.stats.compare import CAUSES, LEAST_PAIRS, RESENDS
 from searchtrace.stats.intervals import CONFIDENCE
 
 Line = dict[Any, Any]
@@ -38,6 +38,58 @@ def compare_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable:
     )
 
 
+def totals_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable | None:
+    """What a median hides where most flows tie. There is none unless a value adds up."""
+    lines, groups = compared[compared["rule_total"].notna()].to_dict("records"), list(compared.columns[: len(by)])
+    if not lines:
+        return None
+    resends = not any(line["value"] == RESENDS for line in lines)
+    return TextTable(
+        f"Predicted: totals and tails over the same flows, from {lines[0]['baseline']} to each rule",
+        [
+            *by,
+            "value",
+            "rule",
+            "total",
+            f"change ({CONFIDENCE:.0%} interval)",
+            "p95",
+            *["resends"] * resends,
+            "conclusion",
+        ],
+        [
+            [
+                *(str(line[name]) for name in groups),
+                _value(line),
+                line["rule"],
+                _from_to(line, "total"),
+                change_text(line["total_change"], line["total_change_low"], line["total_change_high"]),
+                _from_to(line, "p95"),
+                *[_from_to(line, "resends")] * resends,
+                "too few pairs" if pd.isna(line["conclusion"]) else line["conclusion"],
+            ]
+            for line in lines
+        ],
+        len(by) + 2,
+        1,
+    )
+
+
+def change_text(change: float, low: float, high: float) -> str:
+    if pd.isna(change):
+        return "-"
+    ends = "" if pd.isna(low) else f" ({low:+z.0%} or more)" if pd.isna(high) else f" ({low:+z.0%} to {high:+z.0%})"
+    return f"{change:+z.0%}{ends}"
+
+
+def _from_to(line: Line, name: str) -> str:
+    ends = [line[f"{side}_{name}"] for side in ("baseline", "rule")]
+    if pd.isna(ends).any():
+        return "-"
+    return " to ".join(
+        f"{end:,.0f}" if RESENDS in (line["value"], f"predicted_{name}") else number(end) for end in ends
+    )
+
+
 def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
     """What a reader needs beside the table, in whole sentences."""
     lines = compared.to_dict("records")
@@ -47,6 +99,12 @@ def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
         notes = ["No flow has a value for both rules, so nothing can be compared."]
     if any(line["value"] == AT_CHOKEPOINT for line in paired):
         notes.append("At chokepoint is the share of pairs in which a rule left with the path full and no loss yet.")
+    if tied := _listed(_name(line) for line in paired if _hides_a_difference(line)):
+        notes.append(
+            f"Ties hold the median or its interval at 0 for {tied}, but the flows that differ show a difference."
+        )
+    if any(str(line["conclusion"]) == "mixed" for line in paired):
+        notes.append("Mixed means that most flows that differ go one way, and the total goes the other.")
     if undirected := _listed(_name(line) for line in paired if pd.isna(line["better"])):
         notes.append(f"Neither higher nor lower is better in itself for {undirected}, so there is no winner there.")
     if any(line["pairs"] < LEAST_PAIRS for line in paired):
@@ -56,6 +114,11 @@ def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
     if any(line["value"] != AT_CHOKEPOINT and CAUSES["loss-first"] in str(line["left_out_why"]) for line in paired):
         notes.append("A rule that does not exit before the loss has no value there, so its pairs omit its worst flows.")
     return notes + _left_out(lines, list(compared.columns[: len(by)]))
+
+
+def _hides_a_difference(line: Line) -> bool:
+    is_shown = str(line["conclusion"]) in ("better", "worse", "higher", "lower")
+    return is_shown and line["value"] != AT_CHOKEPOINT and 0 in (line["difference_low"], line["difference_high"])
 
 
 def _left_out(lines: Sequence[Line], groups: Sequence[str]) -> list[str]:
@@ -106,7 +169,7 @@ def _difference(line: Line) -> str:
         for name in ("median_difference", "difference_low", "difference_high")
     )
     interval: str = "too few pairs" if pd.isna(line["difference_low"]) else f"{low} to {high}"
-    change = f", {line['median_change']:+z.0%}" if line["value"] == "predicted_s" else ""
+    change = f", {line['median_change']:+z.0%}" if VALUES[line["value"]].by_size else ""
     return f"{middle} ({interval}){change}"
 
 

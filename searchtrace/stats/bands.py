@@ -26,4 +26,6 @@ def rtt_band(rtt_ms: float | None) -> str | None:
 
 
 def size_band(size_bytes: float | None) -> str | None:
-    return SIZE_BANDS[bisect_right(SIZE_EDGES_BYTES, size_bytes)] if size_bytes is not None and size_bytes >= 0 else None
+    return (
+        SIZE_BANDS[bisect_right(SIZE_EDGES_BYTES, size_bytes)] if size_bytes is not None and size_bytes >= 0 else None
+    )

@@ -9,11 +9,13 @@ import pandas as pd
 from searchtrace.model.columns import COMPARISON, Row, rounded
 from searchtrace.model.compared import AT_CHOKEPOINT, USUAL, VALUES, Value, checked_values
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.stats.grouping import check_grouping
-from searchtrace.stats.intervals import CONFIDENCE, bootstrap
+from searchtrace.stats.grouping import check_grouping, with_bands
+from searchtrace.stats.intervals import CONFIDENCE, bootstrap, total_change
 from searchtrace.stats.summary import SAME_FLOW, in_groups, is_what_if, label_names, mixed_cases, require, rule_titles
 
 LEAST_PAIRS = 6  # With five, even the least and greatest differences miss the true median once in 16 times.
+TAIL = 0.95
+RESENDS = "predicted_resends"
 NAMES_A_RULE = ("rule", "algorithm", "params")
 CAUSES = {  # Each follows a rule's name.
     "loss-first": "did not exit before the loss",
@@ -52,7 +54,9 @@ def compare_and_tell(
     runs = runs[runs["rule"].isin([baseline, *others])]
     flows = _flow_numbers(runs)
     # A column such as `verdict` differs between rules. A flow then goes where its baseline's row does.
-    homes = runs.loc[(runs["rule"] != baseline).sort_values(kind="stable").index, names]
+    if "size" in names and "size" not in runs and kind == "predicted" and _has_sizes(runs, flows):
+        raise UsageError("Each flow was predicted at several sizes, which have their own rows. Leave out --by size.")
+    homes = with_bands(runs, names).loc[(runs["rule"] != baseline).sort_values(kind="stable").index, names]
     homes = homes.set_index(flows[homes.index].to_numpy())
     own = {column.name for column in COMPARISON}
     headings = [f"by_{name}" if name in own else name for name in names]
@@ -62,6 +66,9 @@ def compare_and_tell(
         for name in wanted:
             for size_mb, of_size in _sizes(of_group, flows, VALUES[name]):
                 sides = {rule: _side(of_size[of_size["rule"] == rule], flows, name) for rule in (baseline, *others)}
+                if VALUES[name].by_size and size_mb in (None, of_group["size_mb"].max()) and RESENDS in runs:
+                    for rule, side in sides.items():  # Resends are those of the largest size.
+                        side["resends"] = _side(of_size[of_size["rule"] == rule], flows, RESENDS)["figure"]
                 shared = {"value": name, "baseline": baseline, "kind": kind, "size_mb": size_mb}
                 shared |= dict(zip(headings, key, strict=True))
                 rows += [
@@ -107,13 +114,17 @@ def _flow_numbers(runs: pd.DataFrame) -> "pd.Series[int]":
     return runs.groupby(same + [n for n in label_names(runs) if repeats[n].nunique().max() > 1], dropna=False).ngroup()
 
 
+def _has_sizes(rows: pd.DataFrame, flows: "pd.Series[int]") -> bool:
+    return bool(rows["size_mb"].groupby(flows).nunique().max() > 1)
+
+
 def _sizes(rows: pd.DataFrame, flows: "pd.Series[int]", value: Value) -> Iterator[tuple[float | None, pd.DataFrame]]:
     """Each download size by itself, unless each flow was predicted at its own."""
     if value.kind != "predicted":
         yield None, rows
         return
     sizes = sorted(rows["size_mb"].dropna().unique())
-    if rows["size_mb"].groupby(flows).nunique().max() <= 1:
+    if not _has_sizes(rows, flows):
         yield (sizes[0] if len(sizes) == 1 else None), rows
         return
     for size_mb in sizes if value.by_size else sizes[-1:]:
@@ -167,9 +178,43 @@ def _paired(
             medians["median_change"] = own / base - 1
         row |= {name: rounded(float(np.median(figures))) for name, figures in medians.items()}
         row |= {"rule_mean": rounded(float(own.mean())), "baseline_mean": rounded(float(base.mean()))}
+        if value.name != AT_CHOKEPOINT:
+            row |= {
+                f"{side}_p95": rounded(float(np.quantile(of, TAIL))) for side, of in (("rule", own), ("baseline", base))
+            }
+        if value.adds_up:
+            row |= _totals(own, base, seed)
+        if "resends" in ours:
+            for side, of in (("rule", ours), ("baseline", theirs)):
+                row[f"{side}_resends"] = of["resends"][paired].sum(skipna=False)
     if len(own) < LEAST_PAIRS:
         return row | {"note": f"too few pairs for an interval, which needs {LEAST_PAIRS}"}
-    return row | _uncertainty(np.sort(differences), row["higher"], row["lower"], seed)
+    row |= _uncertainty(np.sort(differences), row["higher"], row["lower"], seed)
+    return row | {"conclusion": _conclusion(row)}
+
+
+def _totals(own: Any, base: Any, seed: int) -> Row:
+    row: Row = {"rule_total": rounded(float(own.sum())), "baseline_total": rounded(float(base.sum()))}
+    if base.sum() > 0:
+        row["total_change"] = rounded(float(own.sum() / base.sum() - 1))
+        if np.count_nonzero(own != base) >= LEAST_PAIRS:  # Ties say nothing of how large a change can be.
+            order = np.lexsort((own, base))  # So that the order of the rows does not matter
+            ends = zip(("low", "high"), total_change(own[order], base[order], seed), strict=True)
+            row |= {f"total_change_{end}": rounded(change) for end, change in ends if np.isfinite(change)}
+    return row
+
+
+def _conclusion(row: Row) -> str:
+    """Never by the median, which is 0 wherever most flows tie."""
+    if not row["higher"] + row["lower"]:
+        return "same"
+    shown = {"higher" if row["higher"] > row["lower"] else "lower"} if row["p_value"] < 1 - CONFIDENCE else set()
+    shown |= {"higher"} if row.get("total_change_low", 0) > 0 else set()
+    shown |= {"lower"} if row.get("total_change_high", 0) < 0 else set()
+    if len(shown) != 1:
+        return "mixed" if shown else "unclear"
+    way = shown.pop()
+    return way if not row["better"] else "better" if way == row["better"] else "worse"
 
 
 def _why_left_out(sides: dict[str, pd.DataFrame]) -> str | None:

@@ -1,21 +1,53 @@
-"""--by: the labels and columns that rows are grouped by."""
+"""--by: the labels, columns and bands that rows are grouped by."""
 
 import difflib
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from searchtrace.model.errors import UsageError, suggest
+from searchtrace.stats.bands import BANDS, prefix_of, rtt_band, size_band
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The column that gives each band: in a replay's row, and else in a prediction's.
+BAND_SOURCES = {"prefix": ("dst",), "rtt": ("min_rtt_ms", "path_rtt_ms"), "size": ("transfer_bytes", "size_mb")}
+WHY_NO_BAND = {
+    "prefix": "no client's address. An ACK log has none, nor do many qlogs",
+    "rtt": "no RTT. What-if rows of version 0.2.0 lack it, so make them again from the captures",
+    "size": "no flow's size. An ACK log or an older file may lack it, so make the rows from the captures",
+}
 
 
 def check_grouping(by: str | Sequence[str] | None, labels: Sequence[str], columns: Iterable[object] = ()) -> list[str]:
-    """The names in `by`, as the labels or the columns spell them."""
+    """The names in `by`, as the labels or the columns spell them. Either comes before a band of the same name."""
     known = list(dict.fromkeys([*labels, *map(str, columns)]))
-    spelt = {name.lower(): name for name in known} | {name: name for name in known}
+    spelt = {name: name for name in BANDS} | {name.lower(): name for name in known} | {name: name for name in known}
     names = []
     for name in (name.strip() for item in ([by] if isinstance(by, str) else by or ()) for name in str(item).split(",")):
         if not (found := spelt.get(name) or spelt.get(name.lower().replace("-", "_"))):
             raise UsageError(f"There is no label '{name}' to group by. {_remedy(name, labels, known[len(labels) :])}")
         names.append(found)
     return list(dict.fromkeys(names))
+
+
+def with_bands(rows: "pd.DataFrame", by: Sequence[str]) -> "pd.DataFrame":
+    """With a column for each band in `by`, unless a label has its name."""
+    for name in (name for name in by if name in BANDS and name not in rows):
+        source = next((column for column in BAND_SOURCES[name] if column in rows), None)
+        some_result = "status" not in rows or not rows["status"].isin(["unfit", "error", "declined"]).all()
+        if source is None or (some_result and rows[source].isna().all()):
+            raise UsageError(f"The rows cannot be grouped by {name}, because they hold {WHY_NO_BAND[name]}.")
+        values = rows[source].astype(object)
+        bands = {value: _band_of(name, source, value) for value in values.dropna().unique()}
+        rows = rows.assign(**{name: values.map(bands).astype("string")})
+    return rows
+
+
+def _band_of(name: str, source: str, value: str | float) -> str | None:
+    if name == "prefix":
+        return prefix_of(str(value))
+    return rtt_band(float(value)) if name == "rtt" else size_band(float(value) * (1e6 if source == "size_mb" else 1))
 
 
 def check_free(labels: Sequence[str], needed: Iterable[str]) -> None:
@@ -30,4 +62,5 @@ def check_free(labels: Sequence[str], needed: Iterable[str]) -> None:
 def _remedy(name: str, labels: Sequence[str], columns: Sequence[str]) -> str:
     remedy = suggest(name, labels) if labels else "Make labels with --label."
     nearest = difflib.get_close_matches(name.lower(), columns, n=1, cutoff=0.75) or ["dst"]
-    return remedy + f" A result column, such as {nearest[0]}, will do too." * bool(columns)
+    remedy += f" A result column, such as {nearest[0]}, will do too." * bool(columns)
+    return f"{remedy} The bands are {', '.join(BANDS)}."

@@ -33,6 +33,19 @@ def bootstrap(values: Array, statistic: Callable[..., Any], seed: int) -> tuple[
     return float(low), float(high)
 
 
+def total_change(own: Array, base: Array, seed: int) -> tuple[float, float]:
+    """Of one sum over another, less 1, with pairs resampled whole. An end that has no bound is infinite."""
+    share = bootstrap(np.arange(len(own)), lambda at, axis: _share(own[at].sum(axis), base[at].sum(axis)), seed)
+    low, high = (end / (1 - end) - 1 if end < 1 else math.inf for end in share)
+    return low, high
+
+
+def _share(own: Array, base: Array) -> Array:
+    """It sorts as the ratio does, and stays finite where a resample's baseline is 0."""
+    shares: Array = np.divide(own, own + base, out=np.full(np.shape(own), 0.5), where=own + base > 0)
+    return shares
+
+
 def exact_share(hits: int, count: int) -> tuple[float, float]:
     """Clopper and Pearson's."""
     from scipy import stats

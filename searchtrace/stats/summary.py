@@ -29,7 +29,7 @@ from searchtrace.predict.self_check import has_failed
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
-from searchtrace.stats.grouping import check_grouping
+from searchtrace.stats.grouping import check_grouping, with_bands
 
 NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
 SAME_FLOW = ("file", "src", "sport", "dst", "dport", "start_utc")
@@ -135,7 +135,7 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.D
         return summarize_what_if(runs, summary_grouping(by, label_names(runs), runs.columns))
     require(runs, NEEDED)
     names = summary_grouping(by, label_names(runs), runs.columns)
-    needed = runs[list(dict.fromkeys([*names, *NEEDED]))].assign(rule=rule_titles(runs))
+    needed = with_bands(runs, names)[list(dict.fromkeys([*names, *NEEDED]))].assign(rule=rule_titles(runs))
     rows = [
         {**dict(zip(names, key, strict=True)), "rule": rule, **count_and_measure(of_rule)}
         for key, group in in_groups(needed, names)
@@ -171,7 +171,7 @@ def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     keys = ["rule", "size_mb"] if flows.nunique().max() > 1 else ["rule"]
     rows = [
         {**dict(zip(by, key, strict=True)), **_predictions(of_rule)}
-        for key, group in in_groups(runs, by)
+        for key, group in in_groups(with_bands(runs, by), by)
         for _, of_rule in group.groupby(keys, sort=False, dropna=False)
     ]
     return pd.DataFrame(rows, columns=[*by, *(column.name for column in WHATIF_SUMMARY)])

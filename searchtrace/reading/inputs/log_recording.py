@@ -33,9 +33,7 @@ class LogRecording:
 
     def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Trace]]]:
         if selection.names_an_end:
-            raise InputError(
-                f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out."
-            )
+            raise InputError(f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out.")
         return 1, iter([(0, self._trace)])
 
     def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
