@@ -18,7 +18,7 @@ from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import estimate_path, path_to_state
 from searchtrace.path.model import PathModel
 from searchtrace.path.spectrum import Spectrum, rtt_spectrum
-from searchtrace.present.ack_table import ack_columns, unknown_later
+from searchtrace.present.ack_table import ack_columns, known_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
 from searchtrace.reading.acklog.write import log_columns
@@ -48,10 +48,10 @@ class Flow:
         """Each ACK that gave an RTT sample."""
         import pandas as pd
 
-        table, ending = pd.DataFrame(ack_columns(self._trace)), unknown_later(self._trace)
+        table, known = pd.DataFrame(ack_columns(self._trace)), known_rows(self._trace)
         if self._trace.predicted:
             table["predicted"] = True
-        return table.assign(**{name: table[name].astype("Int64").where(table["valid"]) for name in ending})
+        return table.assign(**{name: table[name].astype("Int64").where(at) for name, at in known.items()})
 
     @property
     def responses(self) -> "pd.DataFrame":

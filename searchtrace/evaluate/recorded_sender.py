@@ -19,6 +19,7 @@ class RecordedSender:
     pipes: float | None = None  # That window over the pipe
     verdict: str | None = None
     full_us: int | None = None  # When the path was first full from the exit on
+    too_short: bool = False  # To show whether it runs HyStart
 
     @property
     def kind(self) -> str:
@@ -35,7 +36,7 @@ def judge_sender(trace: Trace, path: PathEstimate) -> RecordedSender:
     own = trace.sender
     found = RecordedSender(own.rules, own.paced or trace.sender_is_bbr, own.exit_us, own.window_segments)
     if own.exit_us is None:
-        return found
+        return replace(found, too_short=True) if own.too_short else found
     stops_sooner = trace.origin.kind == "exported-log" and own.exit_us > trace.end.time_us
     if stops_sooner and not path.given:
         return replace(found, pipes=own.stated_pipes, verdict=own.stated_verdict)

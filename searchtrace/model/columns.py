@@ -161,7 +161,7 @@ ACKS = (
             *("segments", "transmitted_bytes", "pacing_rate"),
         )
     ),
-    Column("valid", bool, "", "Whether a replay uses this ACK. Past that, the window is unknown"),
+    Column("valid", bool, "", "Whether a replay uses this ACK. Past that, the window is given only if the flow pauses"),
     *(
         Column(name, int, ACK_FIELDS[name].unit, ACK_FIELDS[name].meaning)
         for name in ("round", "delivered_segments", "in_flight_segments", "sample_segments", "sample_interval_us")

@@ -161,6 +161,7 @@ class Trace(FlowFacts):
     sender: SenderExit = field(default_factory=SenderExit)
     sender_is_bbr: bool = False  # It paces as BBR version 1 does in startup.
     bbr_end: SlowStartEnd | None = None  # Of such a sender's startup. It has a window if the full-pipe test ended it.
+    window_from: int | None = None  # From this ACK on, past slow start, the window is modelled again; 0 is unknown.
     companions: tuple["Trace", ...] = ()  # The flows of the same capture that ran to the same client meanwhile
 
     def __post_init__(self) -> None:

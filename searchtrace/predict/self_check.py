@@ -16,6 +16,7 @@ from searchtrace.predict.runs import Download, Stage
 from searchtrace.rules.base import Exit, ExitRule
 from searchtrace.rules.bbr import Bbr
 from searchtrace.rules.catalog import NoExit
+from searchtrace.rules.hystart import HyStart
 
 NEAR_ENOUGH = 0.1  # A self-check further off has failed: it gets a warning, and nothing is set against the record.
 FAR_OFF = 0.5  # And one this far off declines: the model is not of this flow.
@@ -54,6 +55,8 @@ def stand_ins(sender: RecordedSender) -> list[tuple[str, ExitRule]]:
     """The recorded sender's rule, if it is known, and then its exit, if it had one. Each comes with its name."""
     if sender.kind == "bbr":
         return [("bbr", Bbr())]
+    if sender.too_short:  # Linux's default would have sent the same.
+        return [("hystart", HyStart())]
     found: list[tuple[str, ExitRule]] = [(sender.names[0], rule) for rule in sender.rules[:1]]
     if sender.window_segments and all(name != "hystart++" for name, _ in found):  # Its growth is part of it.
         found.append((f"an exit at {sender.window_segments:,} segments", _LeavesAt(sender.window_segments)))

@@ -12,9 +12,14 @@ MODELLED = ("cwnd_segments", "cwnd_growth", "pacing_rate")  # They assume slow s
 BLOCK_ROWS = 10_000
 
 
-def unknown_later(trace: Trace) -> tuple[str, ...]:
-    """The columns that end with slow start. A simulation knows its window and its pacing throughout."""
-    return ("cwnd_growth",) if trace.origin.kind == "simulation" else MODELLED
+def known_rows(trace: Trace) -> dict[str, Array]:
+    """For each column that may end with slow start, where it holds. A simulation knows its window and pacing."""
+    index = np.arange(len(trace.acks))
+    valid = index < trace.end.acks
+    known = dict.fromkeys(("cwnd_growth",) if trace.origin.kind == "simulation" else MODELLED, valid)
+    if trace.window_from is not None:
+        known["cwnd_segments"] = valid | ((index >= trace.window_from) & (trace.acks["cwnd_segments"] > 0))
+    return known
 
 
 def ack_columns(trace: Trace) -> dict[str, Array]:
@@ -30,5 +35,5 @@ def as_rows(columns: Mapping[str, Array]) -> Iterator[Row]:
 
 
 def ack_rows(trace: Trace) -> Iterator[Row]:
-    for row in as_rows(ack_columns(trace)):
-        yield row if row["valid"] else row | dict.fromkeys(unknown_later(trace))
+    columns = ack_columns(trace)
+    return as_rows(columns | {name: np.ma.array(columns[name], mask=~at) for name, at in known_rows(trace).items()})

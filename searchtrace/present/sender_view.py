@@ -12,6 +12,8 @@ def sender_line(analysis: Analysis) -> str:
     sender = analysis.sender
     if sender.kind == "none":
         return "sender ran plain slow start, with no exit of its own"
+    if sender.too_short:
+        return "sender's rule unknown: the flow is too short to show it"
     if sender.exit_us is None and sender.kind == "unknown":
         held = any(map(analysis.trace.has, LIMITS))
         return f"sender's rule unknown: {'it was held back, which hides any exit' if held else 'no exit is seen'}"

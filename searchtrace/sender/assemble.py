@@ -9,15 +9,16 @@ from searchtrace.model.deliveries import thin_deliveries
 from searchtrace.model.notices import CODES, Notice
 from searchtrace.model.observations import AckColumns, Observations, Sending
 from searchtrace.model.trace import SenderExit, SlowStartEnd, Trace, Transfer
-from searchtrace.sender.bbr import own_full_pipe, pacing_of, startup_shown_until
+from searchtrace.sender.bbr import Pacing, own_full_pipe, pacing_of, startup_shown_until
 from searchtrace.sender.evidence import logged_flight
-from searchtrace.sender.flight import Flight
+from searchtrace.sender.flight import Flight, flight_of
 from searchtrace.sender.growth import Growth, judge_growth
 from searchtrace.sender.idle import timeouts_idle, without_false_restarts
-from searchtrace.sender.own_exit import bbr_exit, own_exit
+from searchtrace.sender.later import later_windows
+from searchtrace.sender.own_exit import Ending, bbr_exit, own_exit
 from searchtrace.sender.rates import rate_columns
 from searchtrace.sender.responses import find_responses
-from searchtrace.sender.settings import idle_pauses, initial_window, restarts_after_idle
+from searchtrace.sender.settings import Pauses, idle_pauses, settings_of
 from searchtrace.sender.window import pacing_rate, smooth_rtt
 
 NO_ROWS = np.zeros(0, ACK_ROW)
@@ -28,7 +29,7 @@ BLOCK_ROWS = 2048  # They stay in the processor's cache while each column is wri
 def assemble(seen: Observations, past_loss: bool = True) -> Trace:
     """Only `acks` and figures need the ACKs past the first loss. So does BBR's exit on a BBR sender."""
     rows, end, of_sender = NO_ROWS, seen.end if seen.sending else seen.end._replace(acks=0), list[Notice]()
-    sender, is_bbr, bbr_end = seen.stated_sender, seen.states_bbr, None
+    sender, is_bbr, bbr_end, window_from = seen.stated_sender, seen.states_bbr, None, None
     if seen.acks:
         acks = seen.acks if past_loss else _until_loss(seen, seen.acks)
         rates = rate_columns(seen, acks)
@@ -38,15 +39,18 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
             acks, rates = seen.acks, rate_columns(seen, seen.acks)
         eightfold_srtt = smooth_rtt(acks.srtt_input_us, seen.handshake_rtt_us)
         columns = {**vars(acks), "srtt_us": eightfold_srtt // 8, **rates}
-        growth = None
-        if seen.sending and not seen.flow.origin.states_exit:
-            in_slow_start = head(acks, seen.end.acks) if seen.end.acks < len(acks.time_us) else acks
-            modelled, flight, growth = _model_sender(seen, in_slow_start, seen.sending, eightfold_srtt)
-            columns |= modelled
         sampled = acks.rtt_us > 0
-        rows = _rows(columns | seen.stated, sampled)
-        if growth:
-            end, sender, of_sender = own_exit(seen, flight, growth, rows, pacing)
+        if seen.sending and not seen.flow.origin.states_exit:
+            pauses = idle_pauses(seen, seen.acks, seen.sending)
+            initial, restarts = settings_of(seen, seen.acks, seen.sending, pauses, pacing != "other")
+            if initial and pacing == "other" and initial != seen.sending.initial_window:
+                seen = _starting_with(seen, initial)
+            rows, (end, sender, of_sender, _) = _follow_sender(seen, acks, columns, eightfold_srtt, pacing)
+            sender = sender._replace(initial_window=initial, restarts_after_idle=restarts)
+            if past_loss and pacing == "other" and len(pauses.after):
+                window_from = _add_later_windows(rows, seen, pauses, end, sender)
+        else:
+            rows = _rows(columns | seen.stated, sampled)
         end = _in_rows(end, sampled)
         if is_bbr:
             shown = _in_rows(startup_shown_until(seen, acks, columns["srtt_us"], end), sampled)
@@ -54,12 +58,8 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
                 shown = SlowStartEnd("end", int(rows["time_us"][-1]), len(rows))
             stated = seen.flow.origin.kind == "exported-log"
             bbr_end = own_full_pipe(rows, seen.flow.mss_bytes, end if stated else shown)
-            sender = sender if stated else bbr_exit(bbr_end)
-        if growth and seen.sending:
-            pauses = idle_pauses(seen, seen.acks)
-            restarts = restarts_after_idle(seen, seen.acks, seen.sending, pauses) if pacing == "other" else None
-            initial = initial_window(seen, seen.acks, seen.sending, pacing != "other")
-            sender = sender._replace(initial_window=initial, restarts_after_idle=restarts)
+            if not stated:
+                sender = bbr_exit(bbr_end)._replace(initial_window=sender.initial_window)
 
     doubts = _doubts(seen, end, sender)
     unfit = seen.unfit or (None if end.acks else Notice("too-little-data", "A loss comes before the first RTT sample."))
@@ -74,7 +74,56 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
         sender_is_bbr=is_bbr,
         bbr_end=bbr_end,
         sender=sender,
+        window_from=window_from,
     )
+
+
+def _starting_with(seen: Observations, initial_window: int) -> Observations:
+    assert seen.sending
+    return changed(seen, sending=changed(seen.sending, initial_window=initial_window))
+
+
+def _follow_sender(
+    seen: Observations, acks: AckColumns, columns: dict[str, Array], eightfold_srtt: Array, pacing: Pacing
+) -> tuple[Array, Ending]:
+    """The Trace's ACKs, and how the first slow start ended."""
+    in_slow_start = head(acks, seen.end.acks) if seen.end.acks < len(acks.time_us) else acks
+
+    def follow(seen: Observations, supposed: bool) -> tuple[Array, Ending]:
+        assert seen.sending
+        modelled, flight, growth = _model_sender(seen, in_slow_start, seen.sending, eightfold_srtt)
+        rows = _rows(columns | modelled | seen.stated, acks.rtt_us > 0)
+        return rows, own_exit(seen, flight, growth, rows, pacing, supposed)
+
+    rows, ending = follow(seen, False)
+    if initial := ending.initial_window:
+        other_rows, other = follow(_starting_with(seen, initial), True)
+        if "hystart" in other.sender.rules:
+            *before, left = other.notices
+            proviso = f" That supposes an initial window of about {initial:,}, which the receive window hid."
+            return other_rows, other._replace(notices=[*before, Notice(left.code, left.detail + proviso)])
+    return rows, ending
+
+
+def _add_later_windows(
+    rows: Array, seen: Observations, pauses: Pauses, end: SlowStartEnd, sender: SenderExit
+) -> int | None:
+    """Writes the window and its restarts past the first slow start, and gives the row where that begins."""
+    assert seen.acks
+    assert seen.sending
+    acks, sampled = seen.acks, seen.acks.rtt_us > 0
+    start = max(end.acks, int(acks.time_us.searchsorted(sender.exit_us or 0, "right")))
+    first = int(np.count_nonzero(sampled[:start]))
+    if not seen.flow.origin.has_sends or not 0 < first < len(rows):
+        return None
+    window = sender.window_segments or int(rows["cwnd_segments"][first - 1] + rows["cwnd_growth"][first - 1])
+    if sender.restarts_after_idle is False:
+        pauses = pauses._replace(timeouts=0 * pauses.timeouts)
+    recovering = seen.stated.get("in_recovery", np.zeros(len(sampled), bool))
+    windows, timeouts = later_windows(acks, seen.sending, pauses, recovering, start, window)
+    rows["cwnd_segments"][first:] = windows[sampled[start:]]
+    rows["idle_restart"][first:] = _since_last_sample(timeouts, sampled)[sampled][first:]
+    return first
 
 
 def _in_rows(end: SlowStartEnd, sampled: Array) -> SlowStartEnd:
@@ -103,8 +152,7 @@ def _model_sender(
     eightfold_srtt, min_rtt_us = eightfold_srtt[:count], int(acks.rtt_us[sampled].min())
     idle_timeouts = timeouts_idle(acks, sending, seen.handshake_rtt_us)
     in_flight = acks.in_flight if seen.flow.origin.has_sends else logged_flight(acks, seen.gaps, min_rtt_us)
-    columns = acks.time_us, acks.acked_bytes, acks.sent_bytes, acks.segments, acks.outstanding, in_flight, idle_timeouts
-    flight = Flight(*map(np.ascontiguousarray, columns))  # NumPy copies a strided column for every search.
+    flight = flight_of(acks, in_flight, idle_timeouts)
     stated_windows = seen.stated.get("cwnd_segments")
     flight = without_false_restarts(flight, sending, stated_windows)
     growth = judge_growth(flight, sending, min_rtt_us, stated_windows)

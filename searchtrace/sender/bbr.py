@@ -11,6 +11,7 @@ from searchtrace.rules.bbr import Bbr
 from searchtrace.sender.pacing import pace_ratios
 from searchtrace.sender.rates import rate_columns
 from searchtrace.sender.replay import AckStream, replay
+from searchtrace.sender.settings import first_bulk_ack
 
 Pacing = Literal["bbr", "bbr-3", "other"]
 
@@ -32,6 +33,8 @@ def pacing_of(seen: Observations, rates: dict[str, Array]) -> Pacing:
         rates = rate_columns(seen, head(seen.acks, count))
     first_rtt_us = seen.handshake_rtt_us or int(seen.acks.rtt_us[seen.acks.rtt_us > 0][0])
     window = seen.sending.initial_window if seen.sending else INITIAL_WINDOW
+    if seen.sending and window > INITIAL_WINDOW:  # BBR's window has grown by all of the opening exchanges.
+        window = max(INITIAL_WINDOW, window - int(seen.acks.segments[: first_bulk_ack(seen.acks, seen.sending)].sum()))
     ratios = pace_ratios(seen.opening, rates, window / first_rtt_us, seen.flow.mss_bytes)[:EARLY_ROUNDS]
     near = [ratio for ratio in ratios if 1 - TOLERANCE <= ratio <= VERSION_3_GAPS + TOLERANCE]
     if len(near) < SURE_ROUNDS:

@@ -54,7 +54,7 @@ def slack(windows: Array | int) -> Array:
 
 
 @cache
-def _candidates() -> list[ExitRule]:
+def candidates() -> list[ExitRule]:
     """Made once, because a replay works on a copy."""
     return [BUILT_IN[name]() for name in SENDER_RULES]
 
@@ -70,8 +70,8 @@ def fitting_rules(evidence: Evidence, rows: Array, places: Array, flow: FlowFact
     # Nor can HyStart, which cuts nothing, once plain slow start has outgrown that window.
     later = evidence.plain[evidence.last_filled : until]
     within_reach = evidence.last_filled + (first_true(later - 2 * slack(later) > later[:1]) or len(later))
-    fits, runs = [], replay_all(_candidates(), stream(until))
-    for rule, run in zip(_candidates(), runs, strict=True):
+    fits, runs = [], replay_all(candidates(), stream(until))
+    for rule, run in zip(candidates(), runs, strict=True):
         if not isinstance(run, RuleRun):
             raise run
         if isinstance(rule, HyStartPlusPlus):
@@ -120,7 +120,7 @@ def _conservative_windows(
     divisors = np.ones(end - at)
     for index, note in run.notes:
         divisors[max(0, places[index] - at) :] = rule.css_growth_divisor if note["conservative"] else 1
-    return at, evidence.plain[min(at, stop - 1)] + np.append(0, np.cumsum(_earned(evidence.flight, at, end) / divisors))
+    return at, evidence.plain[min(at, stop - 1)] + np.append(0, np.cumsum(earned(evidence.flight, at, end) / divisors))
 
 
 def _explains(evidence: Evidence, start: int, until_exit: Array, exit_window: int) -> bool:
@@ -152,18 +152,18 @@ def _explains(evidence: Evidence, start: int, until_exit: Array, exit_window: in
 
 def _avoidance(evidence: Evidence, span: slice, window: int) -> Iterator[tuple[Array, Array]]:
     """The least and the most that the window can be at each ACK: under CUBIC, and then under Reno."""
-    earned = _earned(evidence.flight, span.start, span.stop)
-    earned, time_us = earned.cumsum() - earned, evidence.flight.time_us[span]
+    gains = earned(evidence.flight, span.start, span.stop)
+    gains, time_us = gains.cumsum() - gains, evidence.flight.time_us[span]
     cubed = CUBIC_C * ((time_us - time_us[:1] + evidence.min_rtt_us) / 1e6) ** 3
-    reno = earned / max(window, 1)
-    yield window + earned // CUBIC_FLOOR, window + np.maximum(earned / CUBIC_FLOOR, np.minimum(cubed, earned / 2))
+    reno = gains / max(window, 1)
+    yield window + gains // CUBIC_FLOOR, window + np.maximum(gains / CUBIC_FLOOR, np.minimum(cubed, gains / 2))
     yield window + np.floor(reno), window + reno
 
 
-def _earned(flight: Flight, start: int, stop: int) -> Array:
+def earned(flight: Flight, start: int, stop: int) -> Array:
     """What slow start would add on each ACK."""
     acked = flight.acked_bytes[start:stop]
-    earned: Array = flight.delivered[start:stop] * (
+    gains: Array = flight.delivered[start:stop] * (
         acked > previous(acked, flight.acked_bytes[start - 1] if start else 0)
     )
-    return earned
+    return gains

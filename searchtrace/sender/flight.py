@@ -2,9 +2,11 @@
 
 from typing import Final, NamedTuple
 
+import numpy as np
 from mypy_extensions import i64
 
 from searchtrace.model.arrays import Array
+from searchtrace.model.observations import AckColumns
 from searchtrace.model.vectors import Flags, count_below, count_until, filled, flag_array, ints, unset
 
 UNCAPPED: Final = 1 << 30
@@ -20,6 +22,11 @@ class Flight(NamedTuple):
     outstanding: Array
     in_flight: Array
     idle_timeouts: Array  # RTOs that the sender sat idle for before this ACK's data
+
+
+def flight_of(acks: AckColumns, in_flight: Array, idle_timeouts: Array) -> Flight:
+    columns = acks.time_us, acks.acked_bytes, acks.sent_bytes, acks.segments, acks.outstanding, in_flight, idle_timeouts
+    return Flight(*[np.ascontiguousarray(each) for each in columns])  # NumPy copies a strided column for every search.
 
 
 def rounds(flight: Flight, start: int, stop: int, most: int = UNCAPPED) -> list[int]:

@@ -12,6 +12,9 @@ from searchtrace.sender.ceilings import AMPLE_ROUNDS, RATE_ROUNDS, Shortfall
 from searchtrace.sender.evidence import paces_as_in_slow_start
 from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import Growth
+from searchtrace.sender.hidden_exit import hystart_exit, implied_initial_window, passes_exit, rules_shown_later
+from searchtrace.sender.idle import ALREADY_WAITING_US
+from searchtrace.sender.settings import first_bulk_ack
 
 # Where no rule explains it, the sender's own exit is known only roughly. The replay goes on for this long.
 EXIT_MARGIN_RTTS = 0.25
@@ -24,10 +27,13 @@ class Ending(NamedTuple):
     end: SlowStartEnd  # It counts all ACKs, with a sample or not.
     sender: SenderExit
     notices: list[Notice]
+    initial_window: int | None = None  # A larger one, under which HyStart may explain the sender
 
 
-def own_exit(seen: Observations, flight: Flight, growth: Growth, rows: Array, pacing: Pacing) -> Ending:
-    """`rows` are the Trace's ACKs, with the window of plain slow start."""
+def own_exit(
+    seen: Observations, flight: Flight, growth: Growth, rows: Array, pacing: Pacing, supposed: bool = False
+) -> Ending:
+    """`rows` are the Trace's ACKs, with the window of plain slow start. Its initial window may be only `supposed`."""
     assert seen.acks
     assert seen.sending
     count = len(flight.time_us)
@@ -41,6 +47,36 @@ def own_exit(seen: Observations, flight: Flight, growth: Growth, rows: Array, pa
         left_at = left_at and min(left_at, last_sure)
     at_window, min_rtt_us = seen.sending.at_receive_window[:count], int(rows["rtt_us"].min())
     evidence = Evidence(flight, shown, growth.windows, at_window, growth.last_filled, growth.stop, min_rtt_us)
+    ending = _at_once(seen, evidence, growth, rows, places, pacing, last_sure, left_at)
+    if pacing != "other" or ending.sender.rules not in ((), (NO_RULE,)):
+        return ending
+    first, initial = first_bulk_ack(seen.acks, seen.sending), seen.sending.initial_window
+    pauses = bool((seen.sending.quiet_us[first + 1 : count] > ALREADY_WAITING_US).any())
+    left = ending.sender.exit_us is not None
+    if (left or pauses or supposed) and (fits := rules_shown_later(evidence, rows, places, seen.flow, initial, pauses)):
+        return _explained(seen, flight, growth, fits, places)
+    if left:
+        at = hystart_exit(rows, places, seen.flow)
+        return ending._replace(initial_window=at and implied_initial_window(evidence, at, first, initial))
+    if seen.end.reason == "end" and (ending.sender.rules or pauses):
+        at = hystart_exit(rows, places, seen.flow)
+        if at is None or not passes_exit(evidence, at):
+            return ending._replace(sender=SenderExit(too_short=True))
+    return ending
+
+
+def _at_once(
+    seen: Observations,
+    evidence: Evidence,
+    growth: Growth,
+    rows: Array,
+    places: Array,
+    pacing: Pacing,
+    last_sure: int,
+    left_at: int | None,
+) -> Ending:
+    """By where the flight first fell short of plain slow start for good."""
+    flight, min_rtt_us = evidence.flight, evidence.min_rtt_us
     if left_at is None and not _ends_short(evidence, last_sure):
         return Ending(seen.end, SenderExit(() if pacing == "bbr-3" else (NO_RULE,)), growth.notices())
     if pacing == "other":

@@ -1,0 +1,101 @@
+"""Exits that the flight shows only later, because the response ended or the receive window held it back.
+
+The rule's window is followed through avoidance and restarts, until the flight tells it from plain slow start's.
+"""
+
+import numpy as np
+
+from searchtrace.model.arrays import Array
+from searchtrace.model.trace import FlowFacts
+from searchtrace.rules.hystart import HyStart
+from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
+from searchtrace.rules.outcomes import RuleRun
+from searchtrace.sender.candidates import (
+    CUBIC_FLOOR,
+    JUDGED_ROUNDS,
+    SLACK_SHARE,
+    Evidence,
+    Fit,
+    candidates,
+    earned,
+    slack,
+)
+from searchtrace.sender.flight import rounds
+from searchtrace.sender.later import most_possible
+from searchtrace.sender.replay import AckStream, replay, replay_all
+from searchtrace.sender.window import RENO, slow_start_window, window_after_exit
+
+FITTING_STEPS = 3  # A larger window is in use for less of the time, so one correction may fall short.
+
+
+def hystart_exit(rows: Array, places: Array, flow: FlowFacts) -> int | None:
+    """The ACK, among all, on which Linux's default rule would have left."""
+    if rows["cwnd_segments"].max() < HyStart.low_window:
+        return None
+    index = replay(HyStart(), AckStream(rows, flow.mss_bytes, False, flow.clock_origin_us)).exit_index
+    return None if index is None else int(places[index])
+
+
+def passes_exit(evidence: Evidence, at: int) -> bool:
+    """Whether the flight outgrew what a sender that left on this ACK could have sent."""
+    most = evidence.plain[at] + earned(evidence.flight, at, len(evidence.plain)).cumsum() / CUBIC_FLOOR
+    return bool((evidence.shown[at : len(evidence.plain)] > most + slack(most)).any())
+
+
+def rules_shown_later(
+    evidence: Evidence, rows: Array, places: Array, flow: FlowFacts, initial: int, pauses: bool
+) -> list[Fit]:
+    """Of the rules that exit at once. Unless the flow `pauses`, only HyStart: one of many would meet a plateau."""
+    rules = [
+        rule for rule in candidates() if isinstance(rule, HyStart) or (pauses and type(rule) is not HyStartPlusPlus)
+    ]
+    runs = replay_all(rules, AckStream(rows, flow.mss_bytes, False, flow.clock_origin_us))
+    shown = evidence.flight._replace(in_flight=evidence.shown[: len(evidence.plain)])
+    most = most_possible(shown, evidence.at_receive_window, 0)
+    # A rule that acts after plain slow start has clearly ended is not the cause.
+    ended = (evidence.plain > most)[evidence.last_filled :]
+    too_late = evidence.last_filled + (int(ended.argmax()) if ended.any() else len(ended))
+    fits, tried = [], dict[tuple[int, int], bool]()
+    for rule, run in zip(rules, runs, strict=True):
+        if not isinstance(run, RuleRun):
+            raise run
+        if run.exit is None or run.exit_index is None or places[run.exit_index] > too_late:
+            continue
+        at = int(places[run.exit_index])
+        window = int(evidence.plain[at]) if run.exit.cwnd_segments is None else run.exit.cwnd_segments
+        if (at, window) not in tried:
+            followed = (window_after_exit(evidence.flight, at, window, initial, cost) for cost in (CUBIC_FLOOR, RENO))
+            tried[at, window] = any(_follows(evidence, at, windows, most) for windows in followed)
+        fits += [Fit(rule.name, False, at, at, window)] * tried[at, window]
+    return fits
+
+
+def _follows(evidence: Evidence, at: int, windows: Array, most: Array) -> bool:
+    """Whether the flight meets these windows in two rounds where plain slow start's are larger, and fits until then."""
+    edges = np.array(rounds(evidence.flight, at, evidence.stop)) - at
+    if len(edges) < 2:
+        return False
+    starts, span, windows = edges[:-1], slice(at, evidence.stop), windows[: edges[-1]]
+    shown, largest = evidence.shown[span], np.maximum.reduceat(windows, starts)
+    over, over_plain = (np.maximum.reduceat(shown - each, starts) for each in (windows, evidence.plain[span]))
+    near = np.maximum(1, SLACK_SHARE * largest)
+    held = np.logical_and.reduceat(evidence.at_receive_window[span], starts)
+    (met,) = ((over >= -near) & (over_plain < np.minimum(over, 0) - near) & ~held).nonzero()
+    if len(met) < JUDGED_ROUNDS:
+        return False
+    # Without the second test, a flight that grows through the rule's window would meet it on the way.
+    until = edges[met[JUDGED_ROUNDS - 1] + 1]
+    return bool(((shown <= windows + slack(windows)) & (windows <= most[span]))[:until].all())
+
+
+def implied_initial_window(evidence: Evidence, at: int, first: int, initial: int) -> int | None:
+    """Where the receive window cut every flight until this exit short: the one that leads to the flight after it."""
+    flight, held = evidence.flight, evidence.at_receive_window
+    if not first <= at < evidence.stop or not held[rounds(flight, first, at + 1)[:-1]].all():
+        return None
+    span = slice(at, rounds(flight, at, evidence.stop, JUDGED_ROUNDS + 1)[-1])
+    gains = earned(flight, span.start, span.stop) * ~held[span]
+    window, least = int((evidence.shown[span] - (gains.cumsum() - gains) // CUBIC_FLOOR).max()), initial
+    for _ in range(FITTING_STEPS):
+        initial = max(least, initial + window - int(slow_start_window(flight, initial)[0][at]))
+    return initial if initial > least else None
