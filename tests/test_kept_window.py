@@ -1,12 +1,13 @@
 """The window over several responses. Expected values are the kernel's record and settings, or the simulator's."""
 
+import io
 import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from kit.commands import ROOT, SHARED, needs_shared
+from kit.commands import ROOT, SHARED, needs_shared, searchtrace
 from kit.files import capture
 from kit.network import simulate
 from kit.script import handshake
@@ -52,6 +53,12 @@ def test_only_a_first_flight_with_room_at_the_receiver_shows_the_initial_window(
 )
 def test_the_settings_are_the_servers(name, settings):
     assert settings_of(WEB / f"{name}.pcap.gz") == settings
+
+
+@needs_shared
+def test_acks_gives_each_restart_past_the_senders_exit():
+    acks = pd.read_csv(io.StringIO(searchtrace("acks", WEB / "video/cubic.pcap.gz", "--format", "csv").stdout))
+    assert list(acks[acks.idle_restart].cwnd_segments) == [19, 10, 10, 10]  # The first flights in the capture
 
 
 def test_a_short_flow_is_not_called_plain_slow_start():

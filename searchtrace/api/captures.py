@@ -51,7 +51,8 @@ class Flow:
         table, known = pd.DataFrame(ack_columns(self._trace)), known_rows(self._trace)
         if self._trace.predicted:
             table["predicted"] = True
-        return table.assign(**{name: table[name].astype("Int64").where(at) for name, at in known.items()})
+        nullable = table.astype({name: "boolean" if table[name].dtype == bool else "Int64" for name in known})
+        return table.assign(**{name: nullable[name].where(at) for name, at in known.items()})
 
     @property
     def responses(self) -> "pd.DataFrame":

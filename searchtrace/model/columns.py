@@ -166,6 +166,7 @@ ACKS = (
         Column(name, int, ACK_FIELDS[name].unit, ACK_FIELDS[name].meaning)
         for name in ("round", "delivered_segments", "in_flight_segments", "sample_segments", "sample_interval_us")
     ),
+    Column("idle_restart", bool, "", ACK_FIELDS["idle_restart"].meaning),
 )
 SPECTRUM = _declare(
     FILE,

@@ -8,7 +8,7 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.columns import ACKS, Row
 from searchtrace.model.trace import Trace
 
-MODELLED = ("cwnd_segments", "cwnd_growth", "pacing_rate")  # They assume slow start, so they end with it.
+MODELLED = ("cwnd_segments", "cwnd_growth", "pacing_rate", "idle_restart")  # Most assume slow start, and end with it.
 BLOCK_ROWS = 10_000
 
 
@@ -18,7 +18,8 @@ def known_rows(trace: Trace) -> dict[str, Array]:
     valid = index < trace.end.acks
     known = dict.fromkeys(("cwnd_growth",) if trace.origin.kind == "simulation" else MODELLED, valid)
     if trace.window_from is not None:
-        known["cwnd_segments"] = valid | ((index >= trace.window_from) & (trace.acks["cwnd_segments"] > 0))
+        known["idle_restart"] = valid | (index >= trace.window_from)
+        known["cwnd_segments"] = known["idle_restart"] & (trace.acks["cwnd_segments"] > 0)
     return known
 
 
