@@ -16,6 +16,7 @@ TABLES = {
     "`compare`": columns.COMPARISON,
     "`download_times`": columns.DOWNLOADS,
     "`whatif`": columns.WHATIF,
+    "`advise`": columns.ADVICE,
     "`summarize`, of what-if rows": columns.WHATIF_SUMMARY,
 }
 

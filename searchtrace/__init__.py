@@ -18,6 +18,7 @@ _HOMES = {
     "rules.hystart_plus_plus": ("HyStartPlusPlus",),
     "rules.search2": ("Search", "Search2Module"),
     "rules.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
+    "api.advising": ("advise",),
     "api.campaigns": ("batch", "download_times", "report", "summarize", "sweep"),
     "api.captures": ("Capture", "Flow", "analyze", "read", "sample"),
     "api.comparing": ("compare",),
@@ -35,6 +36,7 @@ _HOMES = {
 if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
     # isort: off
     from searchtrace import plot as plot
+    from searchtrace.api.advising import advise as advise
     from searchtrace.api.campaigns import (
         batch as batch,
         download_times as download_times,

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import click
 
-from searchtrace.cli import campaigns, captures, compare, paths, report, rules, sweep, what_if
+from searchtrace.cli import advise, campaigns, captures, compare, paths, report, rules, sweep, what_if
 from searchtrace.cli.messages import complain
 from searchtrace.model.errors import SearchtraceError, UsageError
 from searchtrace.system.process import interrupt_when_told_to_end, prepare_process
@@ -24,7 +24,7 @@ Examples:
   searchtrace compare runs.csv -a hystart -a search --by link,sender_rule
   searchtrace report runs/ --label '{link}/run{run}' -o report.html
 """
-MODULES = (campaigns, captures, compare, paths, report, rules, sweep, what_if)
+MODULES = (advise, campaigns, captures, compare, paths, report, rules, sweep, what_if)
 
 
 @click.group(

@@ -26,6 +26,9 @@ def _negated(context: click.Context, option: click.Parameter, given: bool) -> bo
 
 
 PATTERN = "--label '{link}/{setup}/run{run}'"
+no_cache = click.option(
+    "--no-cache", "cache", is_flag=True, callback=_negated, help="Neither read nor write the cache."
+)
 common_options = options.together(
     options.rules,
     options.labels,
@@ -40,9 +43,7 @@ common_options = options.together(
         help="The bottleneck's payload rate, in place of the estimate; or one for each label, as in geo=150,lte=20.",
     ),
     options.workers,
-    click.option(
-        "--no-cache", "cache", is_flag=True, callback=_negated, help="Neither read nor write the trace cache."
-    ),
+    no_cache,
 )
 common = options.together(click.argument("paths", nargs=-1, required=True, metavar="PATH..."), common_options)
 rows_output = click.option(

@@ -17,6 +17,12 @@ rules = click.option(
     help="NAME[:key=value,...], all, or file.py:Class[:key=value,...]. Repeat it for several; "
     "'searchtrace algorithms' lists them.",
 )
+sender = click.option(
+    "--sender",
+    multiple=True,
+    metavar="NAME[:key=value,...]",
+    help="cubic (the default) or reno, with settings such as initial_window=32. Repeat it for several.",
+)
 flow = click.option(
     "--flow",
     default="largest",

@@ -332,6 +332,32 @@ COMPARISON = _declare(
     ("baseline_resends", float, "segments", "The baseline's"),
     ("conclusion", str, "", "By the sign test and the totals: better, worse, higher, lower, mixed, same or unclear"),
 )
+ADVICE = _declare(
+    ("flows", int, "", "Predicted flows of the group, whose names come first; the whole host's are all"),
+    ("responses", int, "", "Their responses"),
+    ("clients", int, "", "Their distinct addresses"),
+    ("left_out", int, "", "Flows of the group that could not be predicted"),
+    ("rule", str, "", "The candidate's rule; recorded keeps each flow's own"),
+    ("sender", str, "", "Its sender, in the form that --sender takes; recorded changes no setting"),
+    ("busy_change", float, "", "Predicted total response time over the recorded sender's on the same draws, less 1"),
+    ("busy_change_low", float, "", "Low end of its 95% interval over clients, with the model's error"),
+    ("busy_change_high", float, "", "Its high end"),
+    ("p95_change", float, "", "The same change in the 95th percentile of response times"),
+    ("faster_share", float, "", "Flows that get faster by more than the model's error"),
+    ("slower_share", float, "", "Flows that get slower by as much"),
+    ("resent_share", float, "", "Predicted resends over the segments of data"),
+    ("recorded_resent_share", float, "", "The same, as measured"),
+    ("peak_queue_ms", float, "ms", "Mean over flows of the longest predicted wait in the queue"),
+    ("predicted_busy_s", float, "s", "Total response time"),
+    ("predicted_p50_s", float, "s", "Median response time"),
+    ("predicted_p95_s", float, "s", "Its 95th percentile"),
+    ("recommended", bool, "", "True on one row of each group"),
+    ("reason", str, "", "Why it is, or is not"),
+    ("weak_evidence", bool, "", "The group's choice could not be confirmed on other clients"),
+    ("held_out_change", float, "", "The recommended busy_change on the clients that had no part in choosing it"),
+    ("held_out_change_low", float, "", "Low end of its interval"),
+    ("held_out_change_high", float, "", "Its high end"),
+)
 GRID_PREFIX = "grid_"  # A sweep adds a column for each parameter that it varies.
 
 

@@ -11,7 +11,7 @@ from searchtrace.model.ack import Ack
 from searchtrace.model.trace import Trace
 from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
-from searchtrace.predict.ranges import Margin, each_run, range_of
+from searchtrace.predict.ranges import EachRun, Margin, each_run, range_of
 from searchtrace.predict.runs import Download, Stage
 from searchtrace.rules.base import Exit, ExitRule
 from searchtrace.rules.bbr import Bbr
@@ -66,7 +66,12 @@ def stand_ins(sender: RecordedSender) -> list[tuple[str, ExitRule]]:
 def self_check(name: str, download: Download, stage: Stage, trace: Trace) -> SelfCheck:
     """A free run of the model. Nothing in the path or the sender was chosen to match the recorded time."""
     runs = download.runs(stage)
-    busy_s = each_run(runs).busy_s.sum(axis=1) if runs[-1].outcome.finished else np.array([limits.SIMULATED_S])
+    return check_of(name, each_run(runs) if runs[-1].outcome.finished else None, trace)
+
+
+def check_of(name: str, runs: EachRun | None, trace: Trace) -> SelfCheck:
+    """None stands for runs that did not finish."""
+    busy_s = runs.busy_s.sum(axis=1) if runs else np.array([limits.SIMULATED_S])
     median_s, low_s, high_s = range_of(busy_s, Margin())
     return SelfCheck(name, median_s, trace.busy_us / 1e6, low_s, high_s)
 

@@ -34,12 +34,12 @@ def checked_request(
     chosen, runs = resolve(given or DEFAULT_RULES), Request.runs if runs is None else runs
     if len(chosen) > limits.SIMULATED_RULES:
         raise UsageError(f"{len(chosen):,} rules are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
-    if not _is(Integral, runs, 1, limits.SIMULATED_RUNS):
+    if not is_within(Integral, runs, 1, limits.SIMULATED_RUNS):
         raise UsageError(f"The number of runs is {runs!r}. Give a whole number from 1 to {limits.SIMULATED_RUNS}.")
-    if not _is(Integral, seed, 0, float("inf")):
+    if not is_within(Integral, seed, 0, float("inf")):
         raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
     senders = resolve_senders(sender)
-    if queue_kb is not None and not _is(Real, queue_kb, *QUEUE_KB):
+    if queue_kb is not None and not is_within(Real, queue_kb, *QUEUE_KB):
         raise UsageError(f"The queue is {queue_kb!r}. Give its size in kB, from {QUEUE_KB[0]} to {QUEUE_KB[1]}.")
     capacity_mbps = Options(capacity_mbps=capacity_mbps).capacity_mbps
     sizes_bytes = () if sizes_mb is None else _sizes_bytes(sizes_mb)
@@ -62,7 +62,7 @@ def why_too_much(size_bytes: int, runs: int, rules: int) -> str:
     )
 
 
-def _is(kind: type, value: Any, least: float, most: float) -> bool:
+def is_within(kind: type, value: Any, least: float, most: float) -> bool:
     return not isinstance(value, bool) and bool(isinstance(value, kind)) and bool(least <= value <= most)
 
 
@@ -73,7 +73,7 @@ def _sizes_bytes(given: Any) -> tuple[int, ...]:
     for count, size in enumerate(sizes, 1):
         if count > limits.SIMULATED_SIZES:
             raise UsageError(f"The sizes are past the limit of {limits.SIMULATED_SIZES:,}. Give fewer.")
-        if not _is(Real, size, least, most):
+        if not is_within(Real, size, least, most):
             raise UsageError(f"The size {size!r} cannot be simulated. Give a number of MB from {least:g} to {most:g}.")
         found.add(round(size * 1e6))
     if not found:

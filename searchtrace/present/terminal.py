@@ -27,6 +27,10 @@ class Screen:
         else:
             print(printable(text), file=self._out)
 
+    def verbatim(self, text: str) -> None:
+        """Never wrapped: the second half of a comment must not become a command when it is pasted."""
+        print(printable(text), file=self._out)
+
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Collection[str] = ()) -> None:
         cells = [[printable(cell) for cell in row] for row in (headings, *rows)]
         if not self._console:

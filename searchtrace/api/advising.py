@@ -1,0 +1,105 @@
+"""`advise`: from a server's captures to the settings that it should run."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from searchtrace import native
+from searchtrace.api.campaigns import path_names
+from searchtrace.deploy.hosts import effort
+from searchtrace.model.columns import ADVICE, Column, Row
+from searchtrace.model.errors import UsageError
+from searchtrace.predict.candidates import candidates_of
+from searchtrace.predict.senders import Senders, resolve_senders
+from searchtrace.predict.what_if_request import is_within
+from searchtrace.present.advice_view import advice_view, show
+from searchtrace.present.tables import to_frame
+from searchtrace.present.terminal import Screen
+from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.run.advising import AdviceRun
+from searchtrace.run.batch import Batch
+from searchtrace.run.labels import LabelPattern
+from searchtrace.run.settings import Settings
+from searchtrace.stats.advice import Advice, advice_on
+from searchtrace.stats.advice_rows import advice_rows
+from searchtrace.stats.bands import BANDS
+from searchtrace.stats.choice import MOST_RESENT_RISE, Chooser
+from searchtrace.stats.grouping import check_free, check_grouping
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Advised(NamedTuple):
+    advice: Advice
+    batch: Batch
+
+    def columns(self) -> tuple[Column, ...]:
+        return (*map(Column, self.advice.groups[0].key), *ADVICE)
+
+    def rows(self) -> list[Row]:
+        return [row for group in self.advice.groups for row in advice_rows(group, self.advice.candidates)]
+
+
+def advise(
+    paths: Any,
+    rules: Rules = None,
+    *,
+    sender: Senders = None,
+    by: str | Sequence[str] | None = None,
+    max_resent_rise: float = MOST_RESENT_RISE,
+    sample: int | None = None,
+    seed: int = 0,
+    flow: str | int = "all",
+    labels: str | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    cache: bool = True,
+) -> "pd.DataFrame":
+    """Which settings a server should run: a row for each group of clients and candidate. `attrs["text"]` has the words.
+
+    Args:
+        paths: A server's captures, as in `batch`.
+        rules, sender: The candidates are each rule with each sender; by default what a stock Linux has, and SEARCH.
+        by: prefix, rtt, size or labels. Without it, only networks that need another setting than the host's get rows.
+        max_resent_rise: The share of the data that a change may add in resends.
+        sample: Simulate about so many flows, drawn by size.
+        seed: Decides the sample, the runs' draws, and which clients test the choice.
+        flow, labels, jobs, scheduler: As in `batch`.
+        cache: Keep each flow's result until the run is over, so that one that was killed resumes.
+    """
+    settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache)
+    done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed)
+    for remark in done.batch.remarks():
+        warnings.warn(remark, stacklevel=2)
+    show(Screen(text := io.StringIO()), advice_view(done.advice))
+    table = to_frame(done.columns(), done.rows())
+    table.attrs["text"] = text.getvalue()
+    return table
+
+
+def run(
+    paths: Sequence[str],
+    settings: Settings,
+    rules: Rules = None,
+    sender: Senders = None,
+    by: str | Sequence[str] | None = None,
+    max_resent_rise: float = MOST_RESENT_RISE,
+    sample: int | None = None,
+    seed: int = 0,
+) -> Advised:
+    if not is_within(Real, max_resent_rise, 0, 1):
+        raise UsageError(f"The rise in resends is {max_resent_rise!r}. Give a share from 0 to 1, such as 0.01 for 1%.")
+    if sample is not None and not is_within(Integral, sample, 1, float("inf")):
+        raise UsageError(f"The sample is {sample!r}. Give a number of flows from 1.")
+    if not is_within(Integral, seed, 0, float("inf")):
+        raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
+    names = check_grouping(by, [*LabelPattern(settings.labels).names, *BANDS])
+    check_free(names, [column.name for column in ADVICE])
+    candidates = candidates_of(resolve(rules) if rules else [], resolve_senders(sender) if sender else [])
+    native.tell_if_plain()
+    done = AdviceRun(paths, candidates, settings, sample, int(seed))
+    chooser = Chooser([effort(*candidate) for candidate in candidates], max_resent_rise, int(seed))
+    return Advised(advice_on(list(done.flows()), candidates, names, chooser), done.batch)

@@ -1,0 +1,56 @@
+"""What `advise` tries in place of the recorded sender."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from searchtrace.model import limits
+from searchtrace.model.errors import UsageError
+from searchtrace.predict.senders import Sender
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.bbr import Bbr
+from searchtrace.rules.catalog import NoExit
+from searchtrace.rules.hystart import HyStart
+from searchtrace.rules.parameters import title
+from searchtrace.rules.search2 import Search
+
+AS_RECORDED = "recorded"
+
+
+class Candidate(NamedTuple):
+    rule: ExitRule | None = None  # None keeps each flow's own.
+    sender: Sender = Sender()
+
+    @property
+    def rule_title(self) -> str:
+        return AS_RECORDED if self.rule is None else title(self.rule)
+
+    @property
+    def sender_title(self) -> str:
+        return AS_RECORDED if self.sender == Sender() else str(self.sender)
+
+
+# What a stock kernel can be set to, alone and in the pairs that go together; and SEARCH
+DEFAULTS = (
+    Candidate(sender=Sender(restart_after_idle=False)),
+    Candidate(sender=Sender(initial_window=20)),
+    Candidate(sender=Sender(initial_window=32)),
+    Candidate(sender=Sender(initial_window=32, paced=True)),
+    Candidate(sender=Sender(initial_window=32, restart_after_idle=False)),
+    Candidate(sender=Sender(send_buffer_mb=32)),
+    Candidate(HyStart()),
+    Candidate(NoExit()),
+    Candidate(Bbr()),
+    Candidate(Search()),
+)
+
+
+def candidates_of(rules: Sequence[ExitRule], senders: Sequence[Sender]) -> list[Candidate]:
+    """The recorded sender comes first."""
+    if not rules and not senders:
+        return [Candidate(), *DEFAULTS]
+    if (count := max(len(rules), 1) * max(len(senders), 1)) > limits.SIMULATED_RULES:
+        raise UsageError(f"{count:,} candidates are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
+    every: Sequence[ExitRule | None] = rules or [None]
+    named = [Candidate(*pair) for pair in product(every, senders or [Sender()])]
+    return [Candidate(), *(each for each in named if each.rule is not None or each.sender != Sender())]

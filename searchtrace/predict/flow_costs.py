@@ -1,0 +1,118 @@
+"""What one flow's responses would cost under each candidate, all on the same draws."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from searchtrace.evaluate.recorded_sender import judge_sender
+from searchtrace.evaluate.responses import response_rows
+from searchtrace.model import limits
+from searchtrace.model.arrays import Array
+from searchtrace.model.trace import Trace
+from searchtrace.path.estimate import PathEstimate
+from searchtrace.predict.candidates import Candidate
+from searchtrace.predict.doubts import CAUSES
+from searchtrace.predict.draws import make_draws
+from searchtrace.predict.ranges import EachRun, each_run
+from searchtrace.predict.runs import Download, Stage
+from searchtrace.predict.scenario import Scenario, scenario_of
+from searchtrace.predict.self_check import check_of, stand_ins, why_far_off
+from searchtrace.predict.senders import LINUX, Sender, over
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.parameters import title
+
+LEFT_OUT = CAUSES | {
+    "no-response": "it has no response after its opening",
+    "unfinished": "a simulated transfer could not finish",
+    "error": "it failed",
+}
+
+
+@dataclass
+class FlowCosts:
+    """Measured, but for the last five. Those have a row for each candidate, and are means over the draws."""
+
+    client: str  # Its address; for a log, the file
+    size_bytes: int
+    rtt_ms: float | None = None
+    left_out: str = ""  # A code: one of LEFT_OUT, or why the flow is unfit
+    detail: str = ""
+    weight: float = 1.0  # The flows that it stands for in a sample; 0 if it was not drawn
+    labels: dict[str, str] = field(default_factory=dict)
+    rule: str = ""
+    sender: Sender = field(default_factory=Sender)
+    responses: int = 0
+    segments: int = 0
+    recorded_resends: int | None = None
+    time_by_limit_s: dict[str, float] = field(default_factory=dict)
+    self_check_error: float | None = None
+    busy_s: Array | None = None  # A column for each response
+    resends: Array | None = None
+    queue_ms: Array | None = None
+    differs: Array | None = None  # Whether the candidate is another sender than the recorded one at all
+
+
+def measured(name: str, trace: Trace) -> FlowCosts:
+    download = trace.download
+    size_bytes = download.size_bytes if download else trace.transfer.payload_bytes
+    return FlowCosts(trace.endpoints.dst or name, size_bytes, trace.min_rtt_us / 1e3 if trace.end.acks else None)
+
+
+def flow_costs(
+    name: str, trace: Trace, estimate: PathEstimate, candidates: Sequence[Candidate], runs: int, seed: int
+) -> FlowCosts:
+    costs, path = measured(name, trace), estimate.model
+    if not trace.download or not len(responses := trace.transfer.responses):
+        return replace(costs, left_out="no-response" if trace.download else "size-unknown")
+    if not (path.mbps or path.mbps_at_least or path.mbps_floor):
+        return replace(costs, left_out="path-unknown")
+    if costs.size_bytes > limits.SIMULATED_BYTES:
+        return replace(costs, left_out="too-large")
+    scenario = scenario_of(trace, replace(path, rtt_ms=path.rtt_ms or costs.rtt_ms))
+    stage, (own, *same_exit) = Stage(scenario, make_draws(runs, seed)), stand_ins(judge_sender(trace, estimate))
+    costs.rule, costs.sender, costs.responses = title(own[1]) if own[1].name else "", scenario.recorded, len(responses)
+    costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_packets
+    costs.time_by_limit_s = _time_by_limit_s(trace)
+
+    done: dict[tuple[str, Sender], EachRun | None] = {}
+
+    def simulated(rule: ExitRule, sender: Sender) -> EachRun | None:
+        if (key := (title(rule), _as_it_acts(sender, scenario, costs.size_bytes))) not in done:
+            found = Download(scenario, rule, [costs.size_bytes], key[1]).runs(stage)
+            done[key] = each_run(found) if found[-1].outcome.finished else None
+        return done[key]
+
+    check = check_of(own[0], simulated(own[1], Sender()), trace)
+    doubt = why_far_off(trace, path, check)
+    for other, rule in same_exit * bool(doubt):  # Where a rule fires is partly luck.
+        doubt = why_far_off(trace, path, check_of(other, simulated(rule, Sender()), trace))
+    if doubt:
+        return replace(costs, left_out=doubt.code)
+    each = [found for rule, sender in candidates if (found := simulated(rule or own[1], sender))]
+    if len(each) < len(candidates):
+        return replace(costs, left_out="unfinished")
+    costs.self_check_error, costs.busy_s = check.error, np.array([one.busy_s.mean(axis=0) for one in each], np.float32)
+    costs.resends = np.array([one.resends.sum(axis=1).mean() for one in each])
+    costs.queue_ms = np.maximum(np.array([one.peak_rtt_ms.mean() for one in each]) - (scenario.path.rtt_ms or 0), 0)
+    costs.differs = np.array([one is not each[0] for one in each])
+    return costs
+
+
+def _as_it_acts(sender: Sender, scenario: Scenario, size_bytes: int) -> Sender:
+    """Whole, and with the recorded value of each setting that cannot matter to this flow, which saves its runs."""
+    recorded = over(scenario.recorded, LINUX)
+    sender = over(sender, recorded)
+    if len(scenario.responses) == 1 and not scenario.companions and sender.restart_after_idle is False:
+        sender = replace(sender, restart_after_idle=recorded.restart_after_idle)
+    if 2 * size_bytes < 1e6 * min(sender.send_buffer_mb or 0, recorded.send_buffer_mb or 0) and not scenario.companions:
+        sender = replace(sender, send_buffer_mb=recorded.send_buffer_mb)
+    return sender
+
+
+def _time_by_limit_s(trace: Trace) -> dict[str, float]:
+    found = Counter[str]()
+    for row in response_rows("", trace):
+        found[row["limited_by"]] += row["busy_s"]
+    return dict(found) or {"path": trace.busy_us / 1e6}  # It fitted in one flight.

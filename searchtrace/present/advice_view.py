@@ -1,0 +1,157 @@
+"""Advice in words: what is, what to change and for whom, and the commands."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from searchtrace.deploy.hosts import ANY_NETWORK, deploy
+from searchtrace.deploy.steps import as_lines
+from searchtrace.model.notices import Notice
+from searchtrace.predict.candidates import Candidate
+from searchtrace.predict.flow_costs import LEFT_OUT
+from searchtrace.predict.senders import Sender
+from searchtrace.present.terminal import Screen
+from searchtrace.present.text import TextTable, counted, number, printable, size
+from searchtrace.stats.advice import Advice, Group
+from searchtrace.stats.bands import prefix_of
+from searchtrace.stats.gains import Gains
+from searchtrace.stats.traffic import Traffic
+
+RULES = {"none": "HyStart off", "hystart": "HyStart", "bbr": "BBR", "search": "SEARCH"}
+SWITCHES = {"restart_after_idle": ("no restart after idle", "restart after idle"), "paced": ("no pacing", "pacing")}
+FIGURES = ["time (95% interval)", "p95", "resent", "queue"]
+MOST_GROUPS = 20  # On a screen; the rows have them all.
+MUCH_LEFT_OUT = 0.25  # Of the bytes. Past this, the rest may well differ from what the advice rests on.
+
+
+class AdviceView(NamedTuple):
+    facts: list[str]  # Measured
+    tables: list[TextTable]  # Predicted
+    finding: list[str]
+    commands: list[str]
+
+
+def advice_view(advice: Advice) -> AdviceView:
+    host, *others = advice.groups
+    tables = [_candidates_table(host.gains, host, advice.candidates)] if host.gains else []
+    shown = sorted(others, key=lambda group: -(group.gains.total_s[0] if group.gains else 0))[:MOST_GROUPS]
+    shown = [group for group in others if any(group is one for one in shown)]
+    if shown:
+        tables.append(_groups_table(shown, len(others), advice.candidates))
+    departing = [group for group in others if group.departs]
+    commands = [line for group in (host, *departing) for line in _commands(group, advice)]
+    finding = list(_finding(host, advice))
+    if others:
+        finding += [f"{len(departing):,} of {counted(len(others), 'group')} would gain from another setting."]
+    return AdviceView(list(_facts(advice.traffic)), tables, finding, commands)
+
+
+def show(screen: Screen, view: AdviceView) -> None:
+    for line in (*view.facts, ""):
+        screen.line(line)
+    for table in view.tables:
+        screen.captioned(table)
+    for at, line in enumerate(view.finding):
+        screen.line(line, "" if at else "bold")
+    for line in [""] * bool(view.commands) + view.commands:
+        screen.verbatim(line)
+
+
+def in_words(candidate: Candidate) -> str:
+    rule = [RULES.get(candidate.rule_title, candidate.rule_title)] if candidate.rule else []
+    return ", ".join([*rule, *_settings(candidate.sender)]) or "change nothing"
+
+
+def _settings(sender: Sender) -> Iterator[str]:
+    if sender.control != "cubic":
+        yield sender.control.title()
+    if sender.initial_window:
+        yield f"initial window {sender.initial_window}"
+    if sender.send_buffer_mb:
+        yield f"send buffer {sender.send_buffer_mb:.3g} MB"
+    yield from (words[on] for key, words in SWITCHES.items() if (on := getattr(sender, key)) is not None)
+
+
+def _facts(traffic: Traffic) -> Iterator[str]:
+    clients = counted(traffic.clients, "client") + f" in {counted(traffic.networks, 'network')}" * bool(
+        traffic.networks
+    )
+    rtts = ". RTT {1}, and {0} to {2} for 8 in 10".format(*(number(ms, "ms") for ms in [*traffic.rtts_ms, 0, 0, 0]))
+    yield f"measured: {counted(traffic.flows, 'flow')}, {size(traffic.size_bytes)}, to {clients}" + (
+        rtts * bool(traffic.rtts_ms)
+    )
+    rules = [RULES.get(rule, rule) + f" in {share:.0%} of flows" * (share < 1) for rule, share in traffic.rules.items()]
+    if now := [*rules[:3], *_settings(traffic.sender)]:
+        yield f"sender now: {', '.join(now)}"
+    if traffic.limits:
+        limits = ", ".join(f"{limit} {share:.0%}" for limit, share in traffic.limits.items() if share >= 0.005)
+        yield f"{counted(traffic.responses, 'response')}; their time, by what limited each: {limits}"
+    if traffic.drawn < traffic.flows:
+        yield f"sample: {counted(traffic.drawn, 'flow')}, drawn by size and weighted to stand for all"
+    for code, flow_share, byte_share, detail in traffic.left_out:
+        why = LEFT_OUT.get(code) or Notice(code).message
+        yield f"left out: {flow_share:.1%} of flows, {byte_share:.1%} of bytes: {why}" + f" ({detail})" * bool(detail)
+    if traffic.self_check_90 is not None:
+        yield f"self-check: the recorded sender, simulated, is within {traffic.self_check_90:.1%} for 9 flows in 10"
+
+
+def change_text(gains: Gains, at: int) -> str:
+    low, high = (end[at] for end in gains.interval)
+    return f"{gains.change[at]:+.0%} ({100 * low:+.0f} to {100 * high:+.0f})" if gains.differs[at] else "the same"
+
+
+def _figures(gains: Gains, at: int) -> list[str]:
+    costs = [f"{gains.resent_share[at]:.1%}", f"{gains.peak_queue_ms[at]:,.0f} ms"]
+    if not at:
+        return [number(gains.total_s[0], "s"), number(gains.p95_s[0], "s"), *costs]
+    return [change_text(gains, at), f"{gains.p95_change[at]:+.0%}", *costs]
+
+
+def _candidates_table(gains: Gains, host: Group, candidates: Sequence[Candidate]) -> TextTable:
+    faster, slower = gains.share_of_flows(slower=False), gains.share_of_flows(slower=True)
+    rows = [["as recorded", *_figures(gains, 0), "", "", ""]]
+    for at in sorted(range(1, len(candidates)), key=lambda at: gains.change[at]):
+        rows.append([in_words(candidates[at]), *_figures(gains, at), f"{faster[at]:.0%}", f"{slower[at]:.0%}"])
+        rows[-1].append("recommended" if at == host.choice.candidate else host.objections[at])
+    caption = f"predicted for {counted(len(gains.flows), 'flow')}: total response time, against the recorded sender"
+    return TextTable(caption, ["change", *FIGURES, "faster", "slower", ""], rows, 1, 1)
+
+
+def _groups_table(groups: Sequence[Group], count: int, candidates: Sequence[Candidate]) -> TextTable:
+    rows = []
+    for group in groups:
+        gains, at = group.gains, group.choice.candidate
+        figures = _figures(gains, at) if gains and at else [""] * len(FIGURES)
+        words = in_words(candidates[at]) if gains else "nothing was predicted"
+        flows = f"{len(gains.flows) if gains else 0:,}"
+        rows.append([*group.key.values(), words, flows, *figures, "weak" if group.choice.is_weak else "tested"])
+    caption = "predicted by group" + f": the {len(groups)} of {count:,} with the most time" * (len(groups) < count)
+    names = list(groups[0].key)
+    return TextTable(caption, [*names, "best change", "flows", *FIGURES, "evidence"], rows, len(names) + 1, 1)
+
+
+def _finding(host: Group, advice: Advice) -> Iterator[str]:
+    (at, reason, tested, _), gains = host.choice, host.gains
+    if not gains:
+        yield "No advice: no flow could be predicted."
+        return
+    yield f"For the whole host: {in_words(advice.candidates[at])}."
+    yield f"{reason[0].upper()}{reason[1:]}." + (f" Expect {change_text(tested, at)} in time." if tested else "")
+    if (unseen := sum(part.byte_share for part in advice.traffic.left_out)) > MUCH_LEFT_OUT:
+        yield f"That says nothing of the {unseen:.0%} of bytes that were left out."
+
+
+def _commands(group: Group, advice: Advice) -> list[str]:
+    host, candidate = advice.groups[0], advice.candidates[group.choice.candidate]
+    prefixes = {prefix for flow in (group.gains.flows if group.gains else ()) if (prefix := prefix_of(flow.client))}
+    versions = "".join(sorted({"6" if ":" in prefix else "4" for prefix in prefixes})) or "4"
+    if group is host:
+        return as_lines(deploy(*candidate, versions=versions))
+    name = printable(" / ".join(group.key.values()))  # On one line, so that it stays a comment
+    if not group.choice.candidate:
+        return ["", f"# {name}: the host's change would harm these clients. Keep them off it."]
+    if "size" in group.key:
+        return ["", f"# {name}: {printable(in_words(candidate))}. No setting can tell flows by their size."]
+    network = min(prefixes) if len(prefixes) == 1 else ANY_NETWORK
+    each = ["# Repeat the route for each NETWORK; --by prefix lists them."] * (network == ANY_NETWORK)
+    lines = as_lines(deploy(*candidate, network, versions))
+    return ["", f"# {name}: {printable(in_words(candidate))}, in place of the host's change", *each, *lines]

@@ -1,0 +1,65 @@
+"""Flows in groups, each with its gains and its recommendation."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from searchtrace.predict.candidates import Candidate
+from searchtrace.predict.flow_costs import FlowCosts
+from searchtrace.reading.sources.discover import natural_key
+from searchtrace.stats.bands import prefix_of, rtt_band, size_band
+from searchtrace.stats.choice import LEAST_CLIENTS, Choice, Chooser
+from searchtrace.stats.gains import Gains
+from searchtrace.stats.traffic import Traffic, traffic_of
+
+ALL, NO_VALUE = "all", "(none)"
+
+
+class Group(NamedTuple):
+    key: dict[str, str]
+    left_out: int
+    gains: Gains | None  # None if no flow of it was predicted
+    choice: Choice
+    objections: Sequence[str] = ()
+    departs: bool = False  # It needs another setting than the host's.
+
+
+class Advice(NamedTuple):
+    candidates: Sequence[Candidate]
+    traffic: Traffic
+    groups: list[Group]
+
+
+def advice_on(
+    flows: Sequence[FlowCosts], candidates: Sequence[Candidate], by: Sequence[str], chooser: Chooser
+) -> Advice:
+    return Advice(candidates, traffic_of(flows), _grouped(flows, by, chooser))
+
+
+def _grouped(flows: Sequence[FlowCosts], by: Sequence[str], chooser: Chooser) -> list[Group]:
+    """The whole host comes first. With no `by`, the others are those networks that really differ from it."""
+    names, members = by or ["prefix"], defaultdict(list)
+    groups = [host := _group(dict.fromkeys(names, ALL), flows, chooser, 0)]
+    for flow in flows:
+        members[tuple(_value(flow, name) or NO_VALUE for name in names)].append(flow)
+    for key in sorted(members, key=lambda key: list(map(natural_key, key))):
+        if by or (NO_VALUE not in key and len({flow.client for flow in members[key]}) >= LEAST_CLIENTS):
+            group = _group(dict(zip(names, key, strict=True)), members[key], chooser, host.choice.candidate)
+            groups += [group] * bool(by or (group.departs and not group.choice.is_weak and len(members) > 1))
+    return groups
+
+
+def _value(flow: FlowCosts, name: str) -> str | None:
+    if name in flow.labels:
+        return flow.labels[name]
+    bands = {"prefix": prefix_of(flow.client), "rtt": rtt_band(flow.rtt_ms), "size": size_band(flow.size_bytes)}
+    return bands.get(name)
+
+
+def _group(key: dict[str, str], flows: Sequence[FlowCosts], chooser: Chooser, hosts: int) -> Group:
+    predicted, left_out = [f for f in flows if f.busy_s is not None], sum(bool(f.left_out) for f in flows)
+    if not predicted:
+        return Group(key, left_out, None, Choice(0, "no flow could be predicted", is_weak=True))
+    choice = chooser.choose(gains := Gains(predicted), hosts)
+    departs = choice.candidate != hosts and bool(choice.candidate or chooser.harms(gains, hosts))
+    return Group(key, left_out, gains, choice, chooser.objections(gains), departs)

@@ -1,0 +1,70 @@
+"""Each candidate against the recorded sender, over a set of flows. All are paired on the same flows and draws."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from searchtrace.model.arrays import Array
+from searchtrace.predict.flow_costs import FlowCosts
+from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.stats.intervals import t_95
+
+TAIL = 0.95
+
+
+class Gains:
+    """Of predicted flows. Each array has a value for each candidate; the first is the recorded sender's."""
+
+    def __init__(self, flows: Sequence[FlowCosts]) -> None:
+        self.flows, self._weights = flows, np.array([flow.weight for flow in flows])
+        self._busy_s = np.array([np.asarray(flow.busy_s).sum(axis=1, dtype=float) for flow in flows])
+        clients, self._client = np.unique([flow.client for flow in flows], return_inverse=True)
+        self.client_count = len(clients)
+        self.total_s: Array = self._weights @ self._busy_s
+        self.change: Array = self.total_s / self.total_s[0] - 1
+        self.differs: Array = np.any([np.asarray(flow.differs) for flow in flows], axis=0)
+        segments = self._weights @ [flow.segments for flow in flows]
+        self.resent_share: Array = self._weights @ np.array([flow.resends for flow in flows]) / segments
+
+    @cached_property
+    def interval(self) -> tuple[Array, Array]:
+        """Of a ratio of totals, over clients, since one client's flows are alike. The model's own error is added."""
+        unit = self._client if self.client_count > 1 else np.arange(len(self.flows))
+        totals = np.zeros((unit.max() + 1, len(self.change)))
+        np.add.at(totals, unit, self._busy_s * self._weights[:, None])
+        off, count = totals - np.outer(totals[:, 0], 1 + self.change), len(totals)
+        chance = t_95(count) * np.sqrt((off**2).sum(axis=0) * count / (count - 1)) / self.total_s[0] if count > 1 else 0
+        half = np.hypot(chance, MODEL_ERROR * self.differs)
+        return np.maximum(self.change - half, -1), self.change + half
+
+    def response_times_s(self, shares: Sequence[float] | Array) -> Array:
+        """A row for each share: the time within which that share of the responses is done."""
+        times_s = np.hstack([np.asarray(flow.busy_s) for flow in self.flows])
+        weights = self._weights.repeat([flow.responses for flow in self.flows])
+        return np.array([np.quantile(row, shares, weights=weights, method="inverted_cdf") for row in times_s], float).T
+
+    @cached_property
+    def p95_s(self) -> Array:
+        return np.asarray(self.response_times_s([TAIL])[0])
+
+    @property
+    def p95_change(self) -> Array:
+        return np.asarray(self.p95_s / self.p95_s[0] - 1)
+
+    def share_of_flows(self, slower: bool) -> Array:
+        """That change by more than the model's own error."""
+        ratios = self._busy_s / self._busy_s[:, :1]
+        moved = ratios > 1 + MODEL_ERROR if slower else ratios < 1 - MODEL_ERROR
+        return np.asarray(self._weights @ moved / self._weights.sum())
+
+    @property
+    def peak_queue_ms(self) -> Array:
+        """The mean over flows of the longest wait that each met."""
+        return np.asarray(np.average([np.asarray(flow.queue_ms) for flow in self.flows], 0, self._weights))
+
+    @property
+    def recorded_resent_share(self) -> float | None:
+        known = [flow for flow in self.flows if flow.recorded_resends is not None]
+        segments = sum(flow.weight * flow.segments for flow in known)
+        return sum(flow.weight * (flow.recorded_resends or 0) for flow in known) / segments if segments else None
