@@ -14,6 +14,7 @@ TABLES = {
     "`spectrum`": columns.SPECTRUM,
     "`summarize`": columns.SUMMARY,
     "`compare`": columns.COMPARISON,
+    "`compare --after`": columns.BEFORE_AFTER,
     "`download_times`": columns.DOWNLOADS,
     "`whatif`": columns.WHATIF,
     "`advise`": columns.ADVICE,

@@ -1,11 +1,13 @@
 """`compare`: from captures or saved rows to rules paired on the same flows."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from searchtrace.api import before_after
 from searchtrace.api.campaigns import Paths, path_names
 from searchtrace.api.saved import relabelled, saved_tables
 from searchtrace.model.columns import RESULT, WHATIF, Row
@@ -23,7 +25,7 @@ from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats import compare as pairing
 from searchtrace.stats.bands import BANDS
-from searchtrace.stats.grouping import check_free, check_grouping, with_bands
+from searchtrace.stats.grouping import check_free, check_grouping
 from searchtrace.stats.pooling import pooling_remarks
 from searchtrace.stats.summary import (
     SAME_FLOW,
@@ -70,6 +72,8 @@ def compare(
     jobs: int | None = None,
     scheduler: Any = None,
     cache: bool = True,
+    after: Paths | None = None,
+    advice: str | os.PathLike[str] | pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """Set each rule against the first, on the same flows: a row for each group, value and rule.
 
@@ -79,14 +83,35 @@ def compare(
         values: Columns such as "exit_s". A predicted one, such as "predicted_s", simulates each capture.
         by: Labels or columns to group by, or "prefix", "rtt" or "size".
         seed: Decides the resampling, and what a simulation draws.
+        after: Captures from after a change. Their measured response times are then set against those of `source`,
+            on every flow, in a row for the whole host and one for each group.
+        advice: With `after`: the rows of `advise`, or their file, whose predicted gain is set beside the measured.
         sizes_mb, queue_kb: As in `what_if`. The other arguments are `batch`'s.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
     given = source if isinstance(source, pd.DataFrame) else path_names(source)
+    check_after(after is not None, advice is not None, [rules, values, sizes_mb, queue_kb, paced, capacity_mbps])
+    if after is not None:
+        if isinstance(given, pd.DataFrame):
+            raise UsageError(before_after.NO_TIMES)
+        advised = os.fspath(advice) if isinstance(advice, os.PathLike) else advice
+        change = before_after.run(given, path_names(after), by, advised, seed, settings)
+        for remark in change.warnings:
+            warnings.warn(remark, stacklevel=2)
+        return change.table
     done = run(given, rules, values, by, seed, {"sizes_mb": sizes_mb, "queue_kb": queue_kb}, settings)
     for remark in (*(done.batch.remarks() if done.batch else ()), *done.warnings):
         warnings.warn(remark, stacklevel=2)
     return done.table
+
+
+def check_after(has_after: bool, has_advice: bool, for_rules: Iterable[Any]) -> None:
+    if has_advice and not has_after:
+        raise UsageError("Advice is checked against what followed it. Give the later captures with --after.")
+    if has_after and any(for_rules):
+        raise UsageError(
+            "--after compares measured times, so it takes no rule, value, size, queue, pacing or capacity."
+        )
 
 
 def run(
@@ -124,7 +149,7 @@ def run(
             parts.append(part)
             censored |= hidden
             rows = runs[rule_titles(runs).isin(titles)]
-            remarks += pooling_remarks(with_bands(rows, groups), groups) if kind == "replayed" else []
+            remarks += pooling_remarks(rows, groups) if kind == "replayed" else []
             caveats += _caveats(rows) if kind == "predicted" else []
     if len({part["baseline"].iloc[0] for part in parts}) > 1:
         raise UsageError("The replayed and the predicted rows begin with different rules. Name the rules to compare.")

@@ -80,11 +80,15 @@ class Predicted:
         from searchtrace.stats.summary import NO_LABEL
 
         names, groups = self._grouping(by), dict[str, list[Row]]()
-        keys = with_bands(self.table, names)[names].to_numpy(object, na_value=None) if self.batch else []
+        keys = (
+            with_bands(self.table, names)[names].astype("string").fillna(NO_LABEL).to_numpy().tolist()
+            if self.batch
+            else []
+        )
         for at, row in enumerate(self.rows()):
             if "curve" in row or (self.request.by_response and row["status"] == "predicted"):
                 if self.batch:
-                    name = " / ".join(str(key or NO_LABEL) for key in keys[at])
+                    name = " / ".join(keys[at])
                 else:
                     is_one_of_many = self.forecasts[1:] and self.forecasts[0].trace
                     name = f"{row['src']}:{row['sport']} to {row['dport']}" if is_one_of_many else row["file"]

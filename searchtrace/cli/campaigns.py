@@ -82,6 +82,8 @@ def account(done: "Batch", output: str | None) -> None:
     for code, count in done.warning_counts.most_common():
         notice = Notice(code, of_qlog=code not in done.tcp_codes)
         tell(f"warning: {counted(count, 'run')}: {code}: {notice.message}")
+    if not done.left_out_much and (note := done.left_out_note()):  # Or else it is among the remarks.
+        tell(note)
     passed_over = f"; {counted(done.passed_over_count, 'other file')} passed over" * bool(done.passed_over_count)
     wrote = f"Wrote {output}: " * bool(output)
     tell(f"{wrote}{counted(done.run_count, 'capture')}, {done.cached_count:,} from the cache{passed_over}.")

@@ -1,6 +1,7 @@
 """The command that pairs rules on the same flows."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,9 @@ from searchtrace.cli.campaigns import account, by_option, common
 from searchtrace.cli.messages import running, tell
 
 if TYPE_CHECKING:
-    from searchtrace.api.comparing import Comparison
+    import pandas as pd
+
+    from searchtrace.present.text import TextTable
 
 
 @click.command(
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
         "compare data/campaign/geo/hystart-off -a hystart -a search",
         "compare runs.csv -a hystart -a search --value exit_s --by link,setup --format latex",
         "compare captures/ -a hystart -a search --value predicted_s --size-mb 1,20",
+        "compare before/ --after after/ --by prefix --advice advice.csv",
     )
 )
 @common
@@ -31,6 +35,13 @@ if TYPE_CHECKING:
     "A predicted one, such as predicted_s or predicted_resends, simulates each capture.",
 )
 @by_option
+@click.option(
+    "--after",
+    multiple=True,
+    metavar="PATH",
+    help="Captures from after a change: compare their measured response times with those of PATH, on every flow.",
+)
+@click.option("--advice", metavar="FILE", help="With --after: what advise -o wrote, to see whether its gain came.")
 @click.option("--size-mb", "sizes_mb", multiple=True, metavar="A,B,...", help="To predict; by default as recorded.")
 @click.option("--queue-kb", type=float, metavar="KB", help="The bottleneck's queue, for predicted values.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Decides the resampling and the simulations.")
@@ -40,23 +51,36 @@ def compare(
     rules: tuple[str, ...],
     values: tuple[str, ...],
     by: tuple[str, ...],
+    after: tuple[str, ...],
+    advice: str | None,
     sizes_mb: tuple[str, ...],
     queue_kb: float | None,
     seed: int,
     form: str,
     **shared: Any,
 ) -> None:
-    """Set rules against each other on the same flows.
+    """Set rules against each other on the same flows, or after against before.
 
     The first rule is the baseline. PATH is what batch takes, or a file that batch, sweep or whatif wrote.
     """
-    from searchtrace.api.comparing import run
+    from searchtrace.api.comparing import check_after, run
 
+    of_rules = [rules, values, sizes_mb, queue_kb, shared["paced"], shared["capacity_mbps"]]
+    check_after(bool(after), advice is not None, of_rules)
+    if after:
+        _before_and_after(paths, after, by, advice, seed, form, shared)
+        return
     # What a user's rule prints must not end up among the results.
     with redirect_stdout(sys.stderr), running(doing="Comparing", **shared) as settings:
         what_if = {"sizes_mb": ",".join(sizes_mb) if sizes_mb else None, "queue_kb": queue_kb}
         done = run(paths, rules, values, by, seed, what_if, settings)
-    (_write if form in ("csv", "json") else _show)(done, form)
+    if form in ("csv", "json"):
+        _write(done.table, done.caveats, form)
+    else:
+        from searchtrace.present.compare_view import compare_notes, compare_table, totals_table
+
+        tables = list(filter(None, [compare_table(done.table, done.by), totals_table(done.table, done.by)]))
+        _show(tables, compare_notes(done.table, done.by) + done.caveats, done.warnings, form)
     if done.censored:
         tell("A replay cannot see past the sender's own exit. --value predicted_s compares rules on such captures too.")
     for remark in done.warnings:
@@ -67,26 +91,47 @@ def compare(
         raise click.exceptions.Exit(1)
 
 
-def _write(done: "Comparison", form: str) -> None:
+def _before_and_after(
+    before: Sequence[str],
+    after: Sequence[str],
+    by: Sequence[str],
+    advice: str | None,
+    seed: int,
+    form: str,
+    shared: Any,
+) -> None:
+    from searchtrace.api.before_after import run
+    from searchtrace.present.before_after_view import change_notes, change_tables
+
+    with running(doing="Comparing", **shared) as settings:
+        done = run(before, after, by, advice, seed, settings)
+    if form in ("csv", "json"):
+        _write(done.table, change_notes(done.table), form)
+    else:
+        _show(change_tables(done.table, done.by), change_notes(done.table), done.warnings, form)
+    for remark in done.warnings:
+        tell(f"warning: {remark}")
+    if not done.table["before_responses"].any():
+        raise click.exceptions.Exit(1)
+
+
+def _write(table: "pd.DataFrame", caveats: list[str], form: str) -> None:
     from searchtrace.cli.console import write
     from searchtrace.model.columns import Column
 
-    cells = done.table.astype(object).where(done.table.notna(), None)
+    cells = table.astype(object).where(table.notna(), None)
     write(form, [Column(name) for name in cells.columns], [dict(row) for _, row in cells.iterrows()])
-    for caveat in done.caveats:
+    for caveat in caveats:
         tell(caveat)
 
 
-def _show(done: "Comparison", form: str) -> None:
-    from searchtrace.present.compare_view import compare_notes, compare_table, totals_table
+def _show(tables: "list[TextTable]", notes: list[str], warnings: list[str], form: str) -> None:
     from searchtrace.present.terminal import Screen
     from searchtrace.present.typeset import as_latex, as_markdown
 
-    tables = list(filter(None, [compare_table(done.table, done.by), totals_table(done.table, done.by)]))
-    notes = compare_notes(done.table, done.by) + done.caveats
     if form != "table":  # The table will be read far from this terminal, so its warnings go with it.
         typeset = as_latex if form == "latex" else as_markdown
-        print("\n\n".join(typeset(table, (notes + done.warnings) * (table is tables[-1])) for table in tables))
+        print("\n\n".join(typeset(table, (notes + warnings) * (table is tables[-1])) for table in tables))
         return
     screen = Screen(sys.stdout)
     for table in tables:

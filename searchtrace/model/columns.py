@@ -358,6 +358,34 @@ ADVICE = _declare(
     ("held_out_change_low", float, "", "Low end of its interval"),
     ("held_out_change_high", float, "", "Its high end"),
 )
+BEFORE_AFTER = _declare(
+    ("before_responses", int, "", "Responses from before that have their like after"),
+    ("after_responses", int, "", "And the reverse"),
+    ("before_clients", int, "", "The distinct addresses of the first"),
+    ("after_clients", int, "", "Of the second"),
+    ("before_busy_s", float, "s", "Measured total of those response times"),
+    ("after_busy_s", float, "s", "The same after, weighted to the mix of responses from before"),
+    ("measured_busy_change", float, "", "The second over the first, less 1"),
+    ("measured_busy_change_low", float, "", "Low end of its 95% interval"),
+    ("measured_busy_change_high", float, "", "Its high end"),
+    ("before_p95_s", float, "s", "The 95th percentile of those response times"),
+    ("after_p95_s", float, "s", "The same after, weighted likewise"),
+    ("measured_p95_change", float, "", "The second over the first, less 1"),
+    ("measured_p95_change_low", float, "", "Low end of its 95% interval"),
+    ("measured_p95_change_high", float, "", "Its high end"),
+    ("interval_over", str, "", "clients; flows if a side has fewer than 6 clients; empty if it has fewer than 6 flows"),
+    ("before_resends", float, "", "Resends in those responses"),
+    ("after_resends", float, "", "The same after, weighted likewise"),
+    ("before_matched_share", float, "", "Those responses' share of the group's bytes before"),
+    ("after_matched_share", float, "", "And after"),
+    ("unmatched_responses", int, "", "Responses of either side with no like on the other"),
+    ("untimed_flows", int, "", "Flows of either side that are too short to time, or unfit"),
+    ("advised", str, "", "The rule and sender that the advice recommends for the group"),
+    ("predicted_busy_change", float, "", "The advice's busy_change"),
+    ("predicted_busy_change_low", float, "", "Low end of its interval"),
+    ("predicted_busy_change_high", float, "", "Its high end"),
+    ("gain_came", str, "", "yes, more, less, no or unclear; empty if no gain was predicted"),
+)
 GRID_PREFIX = "grid_"  # A sweep adds a column for each parameter that it varies.
 
 

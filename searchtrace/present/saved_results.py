@@ -32,8 +32,15 @@ from searchtrace.reading.sources.saved_table import HEAD_BYTES, SavedTable, has_
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.sources.stream import Stream
 from searchtrace.reading.sources.url import parse_url
+from searchtrace.stats.bands import BANDS
 
 KNOWN = {column.name: column for column in (*WHATIF, *RESULT)}
+ADVISED = {
+    "recommended": Column("recommended", bool),
+    **{name: Column(name, float) for name in ("busy_change", "busy_change_low", "busy_change_high")},
+    **{name: Column(name) for name in ("rule", "sender", *BANDS)},
+}
+GIVE_ADVICE = "Give a file that 'searchtrace advise -o' wrote."
 TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s", "predicted_s", "recorded_s")
 REQUIRED = ("file", "algorithm", "status")
 WORDS = {"status": STATUSES, "verdict": VERDICTS, "valid_until_reason": get_args(Ending)}
@@ -93,6 +100,49 @@ def load_results(path: str) -> pd.DataFrame:
     return frame
 
 
+def load_recommended(advice: str | pd.DataFrame) -> list[tuple[dict[str, str], Row]]:
+    """Each group's names and its recommended row, from what `advise` gave. A group's column is one that holds "all"."""
+    if isinstance(advice, pd.DataFrame):
+        name, titles = "The advice", list(map(str, advice.columns))
+        values = advice.astype(object).where(advice.notna(), None).to_numpy().tolist()
+        cells = [(f"row {at:,}", row) for at, row in enumerate(values, 1)]
+        separator = ","
+    else:
+        name, (titles, cells, separator) = advice, _advice_cells(advice)
+    columns = [_column(title, ADVISED) for title in titles]
+    if ADVISED["recommended"] not in columns:
+        raise InputError(f"{name} has no column recommended. {GIVE_ADVICE}")
+    numeric = [at for at, column in enumerate(columns) if column.kind is float]
+    numerals = Numerals(
+        lambda: [(str(row[at]), False) for _, row in cells for at in numeric if at < len(row)],
+        "." if separator == "," else None,
+    )
+    try:
+        rows = [_row(numerals, columns, *item, required=()) for item in cells]
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if not (rows := [row for row in rows if row.get("recommended") and row.get("busy_change") is not None]):
+        raise InputError(f"{name} has no recommended row with a busy_change. {GIVE_ADVICE}")
+    rows = [{key: value for key, value in row.items() if value is not None} for row in rows]
+    names = [c.name for c in columns if c.name in BANDS or any(row.get(c.name) == "all" for row in rows)]
+    return [({name: row.get(name, "") for name in names}, row) for row in rows]
+
+
+def _advice_cells(path: str) -> tuple[list[str], list[tuple[str, Sequence[Any]]], str]:
+    source = source_for(path)
+    with source.open() as stream:
+        head = stream.read(HEAD_BYTES)
+    with source.open() as stream:
+        try:
+            if head.startswith(b"PAR1") or head.lstrip().startswith(b"["):
+                titles, cells = _typed_cells(stream, "parquet" if head.startswith(b"PAR1") else "json")
+                return titles, list(cells), ","
+            table = SavedTable(stream.read, ADVISED)
+            return table.titles, list(_text_cells(table, stream)), table.separator
+        except InputError as error:
+            raise InputError(f"{source.name}: {error} {GIVE_ADVICE}") from None
+
+
 def _columns(titles: Sequence[str]) -> tuple[tuple[Column, ...], list[Column]]:
     """Those that this kind of file has, and its own. A name that only the other kind declares is a label."""
     names = {_column(title, KNOWN).name for title in titles}
@@ -146,7 +196,9 @@ def _typed_cells(stream: Stream, form: str | None) -> tuple[list[str], Iterator[
     return titles, ((f"row {at:,}", row) for at, row in enumerate(rows, 1))
 
 
-def _row(numerals: Numerals, columns: Sequence[Column], where: str, cells: Sequence[Any]) -> Row:
+def _row(
+    numerals: Numerals, columns: Sequence[Column], where: str, cells: Sequence[Any], required: Sequence[str] = REQUIRED
+) -> Row:
     row = {}
     for column, cell in zip(columns, cells, strict=False):
         if column.name and cell is not None and cell != "":
@@ -154,7 +206,7 @@ def _row(numerals: Numerals, columns: Sequence[Column], where: str, cells: Seque
                 row[column.name] = _value(numerals, column, str(cell))
             except ValueError as error:
                 raise InputError(f"{where}: {column.name} {str(cell)[:40]!r} {error}. Mend that value.") from None
-    if missing := [name for name in REQUIRED if not row.get(name)]:
+    if missing := [name for name in required if not row.get(name)]:
         raise InputError(f"{where}: {missing[0]} is empty. Mend or remove that row.")
     return row
 

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from searchtrace.model.columns import plain_text
 from searchtrace.model.errors import InputError
+from searchtrace.reading.capture.connections import BULK_BYTES
+from searchtrace.reading.inputs.selection import LeftOut
 from searchtrace.reading.sources.archive import Archive
 from searchtrace.reading.sources.discover import Input, discover, path_key
 from searchtrace.reading.sources.url import shown
@@ -27,6 +29,7 @@ class _Brief(NamedTuple):
     error: str | None  # The first
     warnings: list[str]  # Each code once for each flow that has it
     is_quic: bool
+    left_out: LeftOut
 
 
 def _brief(done: FileResult, jobs: Sequence[Job[Any]]) -> _Brief:
@@ -37,7 +40,7 @@ def _brief(done: FileResult, jobs: Sequence[Job[Any]]) -> _Brief:
         if row.get("warnings"):
             of_flows[row.get("src"), row.get("sport"), row.get("dport"), row.get("start_utc")] = row["warnings"]
     warnings = [sys.intern(code) for codes in of_flows.values() for code in codes.split(";")]
-    return _Brief(done.passed_over, done.from_cache, error, warnings, is_quic)
+    return _Brief(done.passed_over, done.from_cache, error, warnings, is_quic, done.left_out)
 
 
 class Batch(Run):
@@ -55,6 +58,31 @@ class Batch(Run):
         self.cached_count = sum(run.from_cache for run in self._runs.values())
         self.warning_counts = Counter(code for run in self._runs.values() for code in run.warnings)
         self.tcp_codes = {code for run in self._runs.values() if not run.is_quic for code in run.warnings}
+        self.left_out = LeftOut(*map(sum, zip(*(run.left_out for run in self._runs.values()), strict=True)))
+
+    def left_out_note(self) -> str | None:
+        """The flows that have no row, if any."""
+        small, transfers, size_bytes, chosen_bytes = self.left_out
+        causes = {
+            "not the largest of a capture (--flow all takes them)": transfers,
+            f"under {BULK_BYTES / 1e3:g} kB, too small to show much of slow start": small,
+        }
+        if not size_bytes:
+            return None
+        share = size_bytes / (size_bytes + chosen_bytes)
+        of_bytes = f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+        why = "; ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
+        return f"Flows left out, with {of_bytes} of the bytes: {why}."
+
+    @property
+    def left_out_much(self) -> bool:
+        """More than the one small connection that controls each run of a test such as iperf"""
+        return bool(self.left_out.transfers or self.left_out.small > self.run_count)
+
+    def remarks(self) -> Iterator[str]:
+        yield from super().remarks()
+        if self.left_out_much:
+            yield str(self.left_out_note())
 
     def again(self, name: str, job: Job[Found]) -> Iterator[Found]:
         """Another job on the capture that a row's `file` names, in this process, and only as far as it is asked."""

@@ -18,7 +18,7 @@ from searchtrace.model.errors import OutputError, UsageError
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.reading.inputs.rotation import Crossings
-from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, Entry, decode, encode, identity, whole_bytes
 from searchtrace.system.atomic import replacing
@@ -143,7 +143,7 @@ class Slot:
             self._size_bytes += whole_bytes(companion) + FLOW_BYTES
         return self._companions.setdefault(identity(companion), companion)
 
-    def fill(self, crossings: Crossings | None, connection_count: int) -> None:
+    def fill(self, crossings: Crossings | None, connection_count: int, left_out: LeftOut) -> None:
         # A file that tcpdump is still writing has changed since it was hashed.
         if self._flows and not any(source.has_changed() for source in self._sources):
-            self._cache.store(self._place, self._key, Entry(crossings, connection_count, self._flows))
+            self._cache.store(self._place, self._key, Entry(crossings, connection_count, self._flows, left_out))

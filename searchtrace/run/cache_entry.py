@@ -18,6 +18,7 @@ from searchtrace.model.trace import Endpoints, Loss, Origin, SenderExit, SlowSta
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.path.model import DelayNoise, PathModel, Policer, RateSeries, Tie
 from searchtrace.reading.inputs.rotation import Crossings
+from searchtrace.reading.inputs.selection import NOTHING, LeftOut
 
 FORMAT_VERSION = 1
 MOST_BYTES = 64 << 20  # Of arrays in one entry. A capture with more is parsed each time.
@@ -37,6 +38,7 @@ class Entry:
     crossings: Crossings | None
     connection_count: int
     flows: list[tuple[int, Trace, PathEstimate]]
+    left_out: LeftOut = NOTHING
 
 
 def _as_steps(rows: Array) -> Array:
@@ -116,7 +118,7 @@ def encode(entry: Entry, key: str) -> bytes:
         beside = [place[identity(other)] for other in trace.companions]
         flows.append((number, _put(trace, str(number), ONCE_FITTED, arrays) | {"companions": beside}, path))
     head = {"format": FORMAT_VERSION, "key": key, "crossings": entry.crossings, "flows": flows}
-    head |= {"connection_count": entry.connection_count, "companions": companions}
+    head |= {"connection_count": entry.connection_count, "companions": companions, "left_out": entry.left_out}
     arrays["head"] = np.frombuffer(json.dumps(head, default=_plain).encode(), np.uint8)
     np.savez(packed := io.BytesIO(), **arrays)
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(packed.getbuffer())
@@ -138,4 +140,5 @@ def decode(data: bytes, key: str) -> Entry | None:
             plain["companions"] = [companions[at] for at in plain["companions"]]
             trace = _trace(plain, str(number), ONCE_FITTED, arrays)
             flows.append((number, trace, PathEstimate(**path | {"model": _model(path["model"])})))
-    return Entry(head["crossings"] and Crossings(*head["crossings"]), head["connection_count"], flows)
+    crossings = head["crossings"] and Crossings(*head["crossings"])
+    return Entry(crossings, head["connection_count"], flows, LeftOut(*head["left_out"]))

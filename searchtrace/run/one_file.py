@@ -12,7 +12,7 @@ from searchtrace.reading.inputs.gathered import each_finished
 from searchtrace.reading.inputs.readers import reader_for
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.rotation import Crossings
-from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.inputs.selection import NOTHING, LeftOut, Selection
 from searchtrace.reading.sources.source import SourceMaker
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job, Whence
@@ -77,6 +77,7 @@ class FileResult:
     crossings: Crossings | None = None
     passed_over: bool = False
     from_cache: bool = False
+    left_out: LeftOut = NOTHING
 
     def of_job(self, at: int) -> Iterator[Any]:
         return (found[at].open() if isinstance(found[at], Packed) else found[at] for found in self.flows)
@@ -119,7 +120,7 @@ def each_flow(plan: Plan, file: File, done: FileResult) -> Iterator[tuple[int, l
     if errors:  # The earliest, so that it is the same with any number of workers
         raise errors[min(errors)]
     if slot:
-        slot.fill(done.crossings, whence.connection_count)
+        slot.fill(done.crossings, whence.connection_count, done.left_out)
 
 
 def _opened(plan: Plan, file: File, done: FileResult) -> tuple[Whence, int, Iterable[Waiting], "Slot | None"]:
@@ -133,13 +134,14 @@ def _opened(plan: Plan, file: File, done: FileResult) -> tuple[Whence, int, Iter
 
             slot = Slot(sources, plan.selection)
             if entry := slot.load():
-                done.crossings, done.from_cache = entry.crossings, True
+                done.crossings, done.from_cache, done.left_out = entry.crossings, True, entry.left_out
                 whence = Whence(file.name, len(sources), entry.connection_count, plan.selection, mbps)
                 return whence, len(entry.flows), (Waiting(*flow) for flow in entry.flows), None
         recording = reader.open(sources, plan.progress and partial(_in_percent, plan.progress))
     done.crossings = recording.crossings
     whence = Whence(file.name, len(recording.sources), recording.connection_count, plan.selection, mbps)
     count, flows = recording.chosen(plan.selection, plan.past_loss)
+    done.left_out = recording.left_out(plan.selection)
     return whence, count, map(lambda flow: Waiting(*flow), flows), slot  # noqa: C417 (a generator would hold its flow)
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 BAND_SOURCES = {"prefix": ("dst",), "rtt": ("min_rtt_ms", "path_rtt_ms"), "size": ("transfer_bytes", "size_mb")}
 WHY_NO_BAND = {
     "prefix": "no client's address. An ACK log has none, nor do many qlogs",
-    "rtt": "no RTT. What-if rows of version 0.2.0 lack it, so make them again from the captures",
+    "rtt": "no RTT. What-if rows of version 0.2.0 lack it, as do download times. Give fresh rows of batch or whatif",
     "size": "no flow's size. An ACK log or an older file may lack it, so make the rows from the captures",
 }
 

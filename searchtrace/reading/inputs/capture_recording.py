@@ -22,7 +22,7 @@ from searchtrace.reading.inputs.companions import Companions, as_companion
 from searchtrace.reading.inputs.gathered import GATHERED_PACKETS, GatheredFlow, Pending, Setting, finished
 from searchtrace.reading.inputs.listing import SenderRecord, describe_skipped, trace_columns
 from searchtrace.reading.inputs.rotation import Crossings, crossings_of
-from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.inputs.sharing import count_sharing
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.tcp.observer import FlowObserver
@@ -87,6 +87,9 @@ class CaptureRecording:
         if self.connections["packets"][self.flows.connection[chosen]].sum() > SLOW_IF_PLAIN_PACKETS:
             native.tell_if_plain()
         return len(chosen), self._from_the_sender(chosen, selection, past_loss)
+
+    def left_out(self, selection: Selection) -> LeftOut:
+        return selection.left_out(self.connections, self.flows)
 
     def _from_the_sender(
         self, chosen: list[int], selection: Selection, past_loss: bool

@@ -10,7 +10,7 @@ from searchtrace.model.trace import Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.listing import trace_columns
 from searchtrace.reading.inputs.rotation import Crossings
-from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 from searchtrace.sender.assemble import assemble
 
@@ -35,6 +35,9 @@ class LogRecording:
         if selection.names_an_end:
             raise InputError(f"{self.name} is an ACK log, which has one flow and no ports. Leave --flow out.")
         return 1, iter([(0, self._trace)])
+
+    def left_out(self, selection: Selection) -> LeftOut:
+        return LeftOut(chosen_bytes=self._trace.transfer.payload_bytes or 0)
 
     def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
         yield {"file": plain_text(self.name), **trace_columns(self._trace)}

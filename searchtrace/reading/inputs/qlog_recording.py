@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from searchtrace.model.columns import Row, plain_text, seconds
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice
@@ -12,7 +14,7 @@ from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.listing import trace_columns
 from searchtrace.reading.inputs.rotation import Crossings
-from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 from searchtrace.sender.assemble import assemble
 
@@ -52,14 +54,21 @@ class QlogRecording:
             ]
 
     def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Trace]]]:
-        matches = [at for at in self._largest_first() if _matches(self._ends[at], selection)]
-        if not matches:
+        if not (chosen := self._split(selection)[0]):
             raise InputError(
                 f"{self.name} has no flow that matches --flow; many qlogs hold no addresses. "
                 "Leave --flow out, or give --flow all."
             )
+        return len(chosen), ((at, self._trace(at, past_loss)) for at in chosen)
+
+    def left_out(self, selection: Selection) -> LeftOut:
+        return LeftOut.of(*(np.array(list(map(self._size_bytes, part)), int) for part in self._split(selection)))
+
+    def _split(self, selection: Selection) -> tuple[list[int], list[int]]:
+        """The matches that are chosen, and the others."""
+        matches = [at for at in self._largest_first() if _matches(self._ends[at], selection)]
         bulk = [at for at in matches if self._size_bytes(at) >= selection.least_bytes and selection.every]
-        return len(bulk) or 1, ((at, self._trace(at, past_loss)) for at in bulk or matches[:1])
+        return matches[: len(bulk) or 1], matches[len(bulk) or 1 :]
 
     def _size_bytes(self, at: int) -> int:
         """0 for a receiver, so that where both ends are logged, the sender is chosen."""

@@ -8,7 +8,7 @@ from searchtrace.model.columns import Row
 from searchtrace.model.notices import Notice
 from searchtrace.reading.inputs.gathered import Pending
 from searchtrace.reading.inputs.rotation import Crossings
-from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 
 
@@ -27,6 +27,9 @@ class Recording(Protocol):
 
         At least one, or an error. Without `past_loss`, the ACKs after the first loss may be left out.
         """
+
+    def left_out(self, selection: Selection) -> LeftOut:
+        """The flows that match, but are not chosen."""
 
     def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
         """The rows of `flows`, largest first: every connection, and why one cannot be replayed.

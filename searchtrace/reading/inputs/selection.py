@@ -30,6 +30,9 @@ class LeftOut(NamedTuple):
         return cls(small, transfers, int(others_bytes.sum()), int(chosen_bytes.sum()))
 
 
+NOTHING = LeftOut()
+
+
 @dataclass(frozen=True)
 class Selection:
     every: bool = False  # All the transfers that match, not just the largest
@@ -78,7 +81,7 @@ class Selection:
         mask = np.packbits(np.arange(128) < self.prefix_bits)
         inside: Array = ((addresses ^ np.frombuffer(self.address, np.uint8)) & mask == 0).all(axis=-1)
         if self.prefix_bits < 8 * len(IPV4):  # A short IPv6 prefix spans the place where IPv4 addresses are kept.
-            return inside & (addresses[..., : len(IPV4)] != np.frombuffer(IPV4, np.uint8)).any(axis=-1)
+            inside = inside & (addresses[..., : len(IPV4)] != np.frombuffer(IPV4, np.uint8)).any(axis=-1)
         return inside
 
     def _matching(self, connections: Array, flows: Directions) -> Array:

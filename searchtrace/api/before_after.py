@@ -1,0 +1,63 @@
+"""`compare --after`: from captures of before and after a change to what it really gained."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import pandas as pd
+
+from searchtrace.model.columns import BEFORE_AFTER
+from searchtrace.model.errors import InputError, UsageError
+from searchtrace.present.saved_results import is_result_file, load_recommended
+from searchtrace.present.tables import to_frame
+from searchtrace.run.batch import Batch
+from searchtrace.run.labels import LabelPattern
+from searchtrace.run.response_times import COLUMNS, response_times
+from searchtrace.run.settings import Settings
+from searchtrace.stats.before_after import before_and_after, with_advice
+from searchtrace.stats.compare import check_seed
+from searchtrace.stats.grouping import check_grouping
+
+NO_TIMES = "Result rows hold no response times. Give the captures from before and after the change."
+
+
+class Change(NamedTuple):
+    table: pd.DataFrame
+    by: list[str]
+    warnings: list[str]
+
+
+def run(
+    before: Sequence[str],
+    after: Sequence[str],
+    by: str | Sequence[str] | None,
+    advice: str | pd.DataFrame | None,
+    seed: int,
+    settings: Settings,
+) -> Change:
+    """Every flow is taken, whatever its size, unless the settings name a port, an address or a prefix."""
+    check_seed(seed)
+    if any(map(is_result_file, (*before, *after))):
+        raise UsageError(NO_TIMES)
+    labels = LabelPattern(settings.labels).names
+    if taken := {column.name for column in (*COLUMNS, *BEFORE_AFTER)}.intersection(labels):
+        raise UsageError(f"The label '{min(taken)}' would replace a column of the comparison. Give it another name.")
+    groups = check_grouping(by, labels)
+    recommended = [] if advice is None else load_recommended(advice)
+    selection = replace(settings.selection, every=True, small=True)
+    sides, remarks = [], list[str]()
+    for paths in (before, after):
+        done = Batch(paths, [job := response_times()], replace(settings, flow=selection))
+        sides.append(rows := to_frame(done.columns(job), done.rows(job)))
+        remarks += done.remarks()
+        if rows["busy_s"].isna().all():
+            why = " ".join(done.remarks()) or "'searchtrace flows' says why each flow is unfit."
+            raise InputError(f"No response in {', '.join(paths)} could be timed. {why}")
+    if both := set(sides[0]["file"]) & set(sides[1]["file"]):
+        raise UsageError(f"{min(both)} is among the captures from both before and after. Keep the two apart.")
+    table = with_advice(before_and_after(sides[0], sides[1], groups, seed), groups, recommended)
+    if recommended[1:] and set(names := recommended[0][0]) != set(groups):
+        remarks.append(f"The advice has groups too. To check them, give --by {','.join(names)}.")
+    if len({(row.get("rule"), row.get("sender")) for _, row in recommended}) > 1:
+        remarks.append("Some groups have advice of their own. The prediction for all is of the host's setting alone.")
+    return Change(table, groups, remarks)

@@ -1,0 +1,32 @@
+"""The job of `compare --after`: how long each response really took. No rule is run."""
+
+from searchtrace.model.columns import FILE, Column, Row, plain_text, seconds
+from searchtrace.run.job import ChosenFlow, Job
+
+COLUMNS = (
+    FILE,
+    Column("dst"),
+    *(Column(name, int) for name in ("transfer_bytes", "response", "bytes", "resends")),
+    *(Column(name, float) for name in ("min_rtt_ms", "busy_s")),
+)
+
+
+def response_times() -> Job[list[Row]]:
+    """A flow whose times need not be the sender's has one row, with no time."""
+
+    def rows(flow: ChosenFlow) -> list[Row]:
+        trace, found = flow.trace, flow.trace.transfer.responses
+        about: Row = {"file": plain_text(flow.name), "dst": trace.endpoints.dst}
+        about |= {"transfer_bytes": trace.transfer.payload_bytes, "response": 1}
+        if not trace.is_fit() or not len(found):
+            return [about | {"bytes": trace.transfer.payload_bytes}]
+        shows_resends = trace.transfer.resent_packets is not None
+        return [
+            about
+            | {"min_rtt_ms": trace.min_rtt_us / 1e3, "response": number, "bytes": int(one["size_bytes"])}
+            | {"busy_s": seconds(int(one["end_us"] - one["start_us"]))}
+            | {"resends": int(one["resends"]) if shows_resends else None}
+            for number, one in enumerate(found, 1)
+        ]
+
+    return Job(rows, columns=COLUMNS, past_loss=True)

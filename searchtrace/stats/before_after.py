@@ -1,0 +1,151 @@
+"""Measured response times before and after a change, with like set against like.
+
+It is direct standardization: responses are put in cells of alike ones, and those from after the change are weighted
+so that each cell counts as much as it did before.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from searchtrace.model.arrays import Array
+from searchtrace.model.columns import BEFORE_AFTER, Row, rounded
+from searchtrace.stats.bands import prefix_of
+from searchtrace.stats.compare import LEAST_PAIRS, TAIL
+from searchtrace.stats.grouping import with_bands
+from searchtrace.stats.intervals import CONFIDENCE, RESAMPLES, Z_95, t_95
+from searchtrace.stats.summary import in_groups
+
+ALL = "all"  # The whole host, as advice names it
+CELLS_PER_DOUBLING = 3  # Sizes or RTTs in a cell differ by at most a quarter. The bands of --by span up to ten times.
+LEAST_RTT_MS = 1  # Below it, RTTs differ by the hosts' noise.
+ALIKE = ["size_cell", "rtt_cell", "is_first"]  # A connection's first response always begins with a small window.
+
+
+def before_and_after(before: pd.DataFrame, after: pd.DataFrame, by: Sequence[str], seed: int) -> pd.DataFrame:
+    """A row for the whole host, and then one for each group. Both tables have a row for each response."""
+    rows = pd.concat([before.assign(_is_after=False), after.assign(_is_after=True)], ignore_index=True)
+    rows = with_bands(rows, by)
+    rows["_flow"] = rows["response"].eq(1).cumsum()
+    rows["_client"] = rows["dst"].astype(object).fillna(rows["file"].astype(object))
+    rows["_group"] = rows.groupby(list(by), dropna=False).ngroup() if by else 0
+    rows["_cell"] = _cells(rows[rows["busy_s"].notna()])
+    groups = [((ALL,) * len(by), rows), *(in_groups(rows, by) if by else ())]
+    types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in BEFORE_AFTER}
+    lines = [dict(zip(by, key, strict=True)) | _measured(group, seed) for key, group in groups]
+    return pd.DataFrame(lines, columns=[*by, *types]).astype(types)
+
+
+def _cells(rows: pd.DataFrame) -> "pd.Series[float]":
+    """Within a client's network if it has the like on both sides, and else among the rest. Empty if neither."""
+    keys = pd.DataFrame(
+        {
+            "group": rows["_group"],
+            "network": rows["_client"].map(prefix_of),
+            "size_cell": _cell_of(rows["bytes"].clip(lower=1)),
+            "rtt_cell": _cell_of(rows["min_rtt_ms"].clip(lower=LEAST_RTT_MS)),
+            "is_first": rows["response"].eq(1),
+        }
+    )
+    cells = pd.Series(np.nan, rows.index)
+    for turn, names in enumerate((["group", "network", *ALIKE], ["group", *ALIKE])):
+        numbers = keys[cells.isna()].groupby(names, dropna=False).ngroup()
+        has_both = rows["_is_after"][numbers.index].groupby(numbers).transform("nunique") == 2
+        cells.update(2.0 * numbers[has_both] + turn)
+    return cells
+
+
+def _cell_of(values: "pd.Series[float]") -> Array:
+    cells: Array = np.floor(CELLS_PER_DOUBLING * np.log2(values.to_numpy(float)))
+    return cells
+
+
+class _Matched:
+    """The responses that have their like on the other side, quickest first."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.rows = rows = rows.sort_values("busy_s", kind="stable")
+        self.busy_s, self.is_after = rows["busy_s"].to_numpy(float), rows["_is_after"].to_numpy(bool)
+        self.cell = pd.factorize(rows["_cell"])[0]
+
+    def weights(self, counts: Array) -> tuple[Array, Array]:
+        """For before and after, if each response is drawn so many times. A cell that loses a side drops out."""
+        before, after = counts * ~self.is_after, counts * self.is_after
+        in_before, in_after = (np.bincount(self.cell, side)[self.cell] for side in (before, after))
+        return before * (in_after > 0), after * in_before / np.maximum(in_after, 1)
+
+    def total_and_tail(self, weights: Array) -> Array:
+        reached = weights.cumsum()
+        return np.array([weights @ self.busy_s, self.busy_s[reached.searchsorted(TAIL * reached[-1])]])
+
+    def interval(self, units: Array, count: int, seed: int) -> Array:
+        """Of the two ratios, by a bootstrap of whole units, widened as Student's t is for so few of them."""
+        rng, ratios, drawn = np.random.default_rng(seed), [], units.max() + 1
+        for _ in range(RESAMPLES):
+            before, after = self.weights(np.bincount(rng.integers(drawn, size=drawn), minlength=drawn)[units])
+            if before.any():
+                ratios.append(self.total_and_tail(after) / self.total_and_tail(before))
+        before, after = map(self.total_and_tail, self.weights(np.ones(len(units))))
+        ends = np.quantile(ratios, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+        widening = t_95(count) / Z_95 * math.sqrt(count / (count - 1))
+        widened: Array = after / before * (ends * before / after) ** widening
+        return widened
+
+
+def _measured(group: pd.DataFrame, seed: int) -> Row:
+    row: Row = {}
+    for side, rows in (("before", group[~group["_is_after"]]), ("after", group[group["_is_after"]])):
+        is_matched, size_bytes = rows["_cell"].notna(), rows["bytes"].sum()
+        row |= {f"{side}_responses": int(is_matched.sum()), f"{side}_clients": rows["_client"][is_matched].nunique()}
+        row[f"{side}_matched_share"] = (
+            rounded(float(rows["bytes"][is_matched].sum() / size_bytes)) if size_bytes else None
+        )
+    row["untimed_flows"] = int(group["busy_s"].isna().sum())
+    row["unmatched_responses"] = int(group["_cell"].isna().sum()) - row["untimed_flows"]
+    if not row["before_responses"]:
+        return row
+    matched = _Matched(group[group["_cell"].notna()])
+    resends = matched.rows["resends"].to_numpy(float, na_value=np.nan)
+    for side, weights in zip(("before", "after"), matched.weights(np.ones(len(resends))), strict=True):
+        figures = map(float, (*matched.total_and_tail(weights), weights @ resends))
+        row |= {f"{side}_{name}": rounded(v) for name, v in zip(("busy_s", "p95_s", "resends"), figures, strict=True)}
+    for name in ("busy", "p95"):
+        row[f"measured_{name}_change"] = rounded(row[f"after_{name}_s"] / row[f"before_{name}_s"] - 1)
+    for unit in ("client", "flow"):  # A test bed has one client, whose flows are then all that can vary.
+        if (count := int(matched.rows.groupby("_is_after")[f"_{unit}"].nunique().min())) >= LEAST_PAIRS:
+            ends = matched.interval(pd.factorize(matched.rows[f"_{unit}"])[0], count, seed)
+            for end, ratios in zip(("low", "high"), ends.tolist(), strict=True):
+                row |= {
+                    f"measured_{n}_change_{end}": rounded(r - 1) for n, r in zip(("busy", "p95"), ratios, strict=True)
+                }
+            return row | {"interval_over": f"{unit}s"}
+    return row
+
+
+def with_advice(
+    measured: pd.DataFrame, by: Sequence[str], advice: Sequence[tuple[dict[str, str], Row]]
+) -> pd.DataFrame:
+    """`advice` has each group's names and its recommended row. A group gets only the prediction made for just it."""
+    of_group = {frozenset((n, v) for n, v in names.items() if v != ALL): row for names, row in advice}
+    measured = measured.copy()
+    for at, line in enumerate(measured.to_dict("records")):
+        if found := of_group.get(frozenset((name, line[name]) for name in by if at)):
+            predicted = {"busy_change_low": found["busy_change"], "busy_change_high": found["busy_change"]} | found
+            measured.loc[at, "advised"] = " with ".join(filter(None, (found.get("rule"), found.get("sender"))))
+            for end in ("", "_low", "_high"):
+                measured.loc[at, f"predicted_busy_change{end}"] = found.get(f"busy_change{end}", np.nan)
+            if found["busy_change"] < 0:
+                ends = line["measured_busy_change_low"], line["measured_busy_change_high"]
+                measured.loc[at, "gain_came"] = _gain_came(
+                    *ends, predicted["busy_change_low"], predicted["busy_change_high"]
+                )
+    return measured
+
+
+def _gain_came(low: float, high: float, predicted_low: float, predicted_high: float) -> str:
+    """With no interval, every comparison is false."""
+    if high < 0:
+        return "more" if high < predicted_low else "less" if low > predicted_high else "yes"
+    return "no" if low > min(predicted_high, 0) else "unclear"

@@ -1,0 +1,212 @@
+"""A server's many clients: choosing them by address, grouping them in bands, and comparing totals."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from kit.commands import ROOT, searchtrace
+from kit.files import by_time, ip_frames, later, pcap
+from kit.simulate import connection
+
+import searchtrace as st
+from searchtrace.reading.inputs.selection import Selection
+from searchtrace.run.batch import Batch
+from searchtrace.run.response_times import response_times
+from searchtrace.run.settings import Settings
+from searchtrace.stats.before_after import before_and_after, with_advice
+
+# Address, segments of 1,000 bytes, and RTT
+CLIENTS = [("198.51.100.7", 100, 30), ("198.51.100.200", 400, 30), ("203.0.113.9", 480, 120), ("203.0.113.10", 20, 120)]
+STORED = ROOT / "tests/stored"
+
+
+def server(name="server.pcap"):
+    flows = [
+        later(ip_frames(connection(rtt_ms * 1000, segments=segments), client=(address, 40000)), at * 10**7)
+        for at, (address, segments, rtt_ms) in enumerate(CLIENTS)
+    ]
+    Path(name).write_bytes(pcap(by_time(*flows), 101))
+    return name
+
+
+@pytest.mark.parametrize(
+    ("flow", "sizes_kb"),
+    [
+        ("198.51.100.7", [100]),
+        (" 198.51.100.0/24 ", [100, 400]),
+        ("198.51.100.129/25", [400]),
+        ("198.51.100.0/255.255.255.0", [100, 400]),
+        ("::ffff:198.51.100.7", [100]),
+        ("192.0.2.1", [100, 400, 480]),
+        ("203.0.113.10", [20]),
+    ],
+)
+def test_an_address_or_a_prefix_takes_every_match(flow, sizes_kb):
+    assert list(st.analyze(server(), "search", flow=flow).table.transfer_bytes / 1000) == sizes_kb
+
+
+@pytest.mark.parametrize(
+    ("flow", "host", "port", "matches"),
+    [
+        ("2001:DB8::/48", "2001:db8:0:5::1", 1, True),
+        ("2001:db8::/48", "2001:db8:1::1", 1, False),
+        ("2001:db8::1", "2001:db8::1", 1, True),
+        ("[2001:db8::1:2]", "2001:db8::1:2", 1, True),
+        ("2001:db8::1:2", "2001:db8::1", 2, True),
+        ("::/0", "192.0.2.1", 1, False),
+        ("0.0.0.0/0", "2001:db8::1", 1, False),
+    ],
+)
+def test_ipv6(flow, host, port, matches):
+    assert Selection.parse(flow).matches(host, port) == matches
+
+
+@pytest.mark.parametrize(
+    ("flow", "words"),
+    [
+        ("198.51.100.0/33", "not a prefix"),
+        ("198.51.100/24", "not a prefix"),
+        ("198.51.100.256", "does not name a flow"),
+        ("70000", "does not name a flow"),
+        ("[2001:db8::1]:70000", "does not name a flow"),
+        ("10.0.0.0/8", "no flow that matches"),
+    ],
+)
+def test_a_bad_prefix_or_no_match_is_named(flow, words):
+    with pytest.raises(st.SearchtraceError, match=words):
+        st.analyze(server(), "search", flow=flow)
+
+
+def test_flows_with_no_row_are_counted():
+    for _ in ("parsed", "from the cache"):
+        done = searchtrace("batch", server(), "--flow", "all", "--by", "prefix", "-o", "runs.csv", "-j", 1)
+        assert "with 2.0% of the bytes: 1 under 30 kB" in done.stderr
+        assert "198.51.100.0/24" in done.stdout
+    with pytest.warns(UserWarning, match="52.0% of the bytes: 2 not the largest.*; 1 under 30 kB"):
+        st.batch(server(), "search", jobs=1)
+    small = Batch([server()], [response_times()], Settings(flow=Selection(every=True, small=True), jobs=1))
+    assert small.left_out == (0, 0, 0, 10**6)
+
+
+def test_bands_group_rows_unless_a_label_has_the_name():
+    runs = st.batch(server(), ["hystart", "search"], flow="all", jobs=1)
+    for band, expected in {
+        "prefix": {"198.51.100.0/24": 2, "203.0.113.0/24": 1},
+        "rtt": {"20-50 ms": 2, "100-300 ms": 1},
+        "size": {"30-300 kB": 1, "300-3000 kB": 2},
+    }.items():
+        assert dict(st.summarize(runs, by=band)[[band, "runs"]].to_numpy()) == expected
+        paired = st.compare(runs, values="at_chokepoint", by=band)
+        assert dict(zip(paired[band], paired.pairs + paired.left_out, strict=True)) == expected
+        assert set(st.summarize(runs.assign(**{band: "mine"}), by=band)[band]) == {"mine"}
+
+
+def test_stored_rows_are_banded_where_their_columns_allow():
+    for name in ("0.1.0.csv", "0.2.0-batch.csv", "0.2.0-whatif.csv"):
+        assert st.summarize(st.load_results(STORED / name), by="prefix").prefix.str.endswith("/24").any()
+    with pytest.raises(st.SearchtraceError, match="hold no RTT"):
+        st.summarize(st.load_results(STORED / "0.2.0-whatif.csv"), by="rtt")
+
+
+def paired(base, own):
+    rows = [
+        {"file": f"run{at}", "algorithm": rule, "params": "", "status": "predicted", "size_mb": 1.0}
+        | {"predicted_s": time_s, "predicted_resends": resends}
+        for rule, times, resends in (("a", base, 1), ("b", own, 30))
+        for at, time_s in enumerate(times)
+    ]
+    return st.compare(pd.DataFrame(rows), values="predicted_s").iloc[0]
+
+
+def test_ties_do_not_hide_46_wins_to_2():
+    line = paired([4.0] * 46 + [1.0] * 114, [2.0] * 46 + [2.0] * 2 + [1.0] * 112)
+    assert (line.median_difference, line.wins, line.losses, line.ties, line.conclusion) == (0, 46, 2, 112, "better")
+    assert (line.baseline_total, line.rule_total, line.baseline_p95, line.rule_p95) == (298, 208, 4, 2)
+    assert line.total_change_low < line.total_change == pytest.approx(-90 / 298, abs=1e-4)
+    assert line.total_change < line.total_change_high < 0
+    assert (line.baseline_resends, line.rule_resends) == (160, 4800)
+
+
+@pytest.mark.parametrize(
+    ("own", "conclusion"),
+    [
+        ([1.0] * 50, "same"),
+        ([0.5] * 4 + [1.0] * 46, "unclear"),
+        ([0.99] * 40 + [9.0] * 10, "mixed"),
+        ([2.0] * 50, "worse"),
+    ],
+)
+def test_conclusions(own, conclusion):
+    assert paired([1.0] * 50, own).conclusion == conclusion
+
+
+def responses(*kinds):
+    """For each kind, so many clients with one response of a size, an RTT and a time."""
+    return pd.DataFrame(
+        {"file": "a", "dst": f"10.0.{at}.{client}", "transfer_bytes": size, "bytes": size, "response": 1, "resends": 0}
+        | {"min_rtt_ms": rtt_ms, "busy_s": busy_s}
+        for at, (count, size, rtt_ms, busy_s) in enumerate(kinds)
+        for client in range(count)
+    )
+
+
+@pytest.mark.parametrize("slow", [(2_000_000, 30, 5.0), (400_000, 45, 5.0), (400_000, 30, 5.0)])
+def test_a_changed_mix_is_no_gain(slow):
+    """The slow ones differ in size within a band, in RTT within a band, or only in their network."""
+    quick = (400_000, 30, 1.0)
+    line = before_and_after(responses((10, *quick), (30, *slow)), responses((30, *quick), (10, *slow)), [], 0).iloc[0]
+    assert (line.before_busy_s, line.after_busy_s, line.measured_busy_change, line.measured_p95_change) == (
+        160,
+        160,
+        0,
+        0,
+    )
+
+
+def test_responses_with_no_like_are_left_out_and_counted():
+    before, after = responses((8, 1000, 30, 2.0), (2, 6000, 30, 9.0)), responses((7, 1000, 30, 1.0), (1, 9, 30, None))
+    line = before_and_after(before, after, [], 0).iloc[0]
+    assert (line.measured_busy_change, line.measured_busy_change_high, line.interval_over) == (-0.5, -0.5, "clients")
+    assert (line.unmatched_responses, line.untimed_flows, line.before_matched_share) == (2, 1, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("after_s", "predicted", "came"),
+    [(0.7, -0.3, "yes"), (0.4, -0.3, "more"), (0.85, -0.4, "less"), (1.0, -0.3, "no"), (1.0, -0.06, "unclear")],
+)
+def test_whether_the_gain_came(after_s, predicted, came):
+    before, after = responses((40, 1000, 30, 1.0)), responses((40, 1000, 30, after_s))
+    after["busy_s"] *= np.linspace(0.8, 1.2, 40)
+    advice = {"busy_change": predicted, "busy_change_low": predicted - 0.05, "busy_change_high": predicted + 0.05}
+    table = with_advice(before_and_after(before, after, ["rtt"], 0), ["rtt"], [({"prefix": "all"}, advice)])
+    assert list(table.gain_came.fillna("")) == [came, ""]  # The host's prediction is not one for a group.
+
+
+@pytest.mark.parametrize("advice", ["advice.csv", "advice.json", "saved.csv", None])
+def test_captures_from_before_and_after_with_stored_advice(advice):
+    rows = pd.DataFrame(
+        {"prefix": ["all", "all", "198.51.100.0/24"], "rule": "search", "busy_change": [-0.9, -0.25, -0.5]}
+        | {"recommended": [False, True, True]}
+    )
+    rows.to_csv("advice.csv", index=False)
+    rows.to_csv("saved.csv", index=False, sep=";", decimal=",")
+    rows.to_json("advice.json", orient="records")
+    with warnings.catch_warnings(action="error"):
+        table = st.compare(server("a.pcap"), after=server("b.pcap"), by="prefix", advice=advice or rows, jobs=1)
+    assert list(table.prefix) == ["all", "198.51.100.0/24", "203.0.113.0/24"]
+    assert list(table.measured_busy_change) == [0, 0, 0]
+    assert list(table.predicted_busy_change.fillna(0)) == [-0.25, -0.5, 0]
+
+
+def test_a_comparison_in_time_refuses_what_it_cannot_use():
+    for options, words in [
+        ({"advice": "advice.csv"}, "with --after"),
+        ({"after": "server.pcap"}, "both before and after"),
+        ({"after": "b.pcap", "rules": "search"}, "takes no rule"),
+        ({"after": STORED / "0.1.0.csv"}, "no response times"),
+        ({"after": "b.pcap", "advice": STORED / "0.2.0-batch.csv"}, "advise -o"),
+    ]:
+        with pytest.raises(st.SearchtraceError, match=words):
+            st.compare(server(), jobs=1, **options)
