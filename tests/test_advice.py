@@ -1,101 +1,140 @@
-"""Input that cannot be read as it stands: the message names what it is, and what to do."""
+import json
+import shlex
+from dataclasses import replace
 
-import errno
-import io
-import lzma
-import shutil
-import struct
-import zlib
-
+import numpy as np
 import pytest
-import zstandard
-from kit.files import analyze, pcap, plain, plain_ip, wrapped
+from kit.commands import ROOT
 
 import searchtrace as st
+from searchtrace.deploy.hosts import deploy
+from searchtrace.deploy.steps import as_lines
+from searchtrace.predict.candidates import Candidate
+from searchtrace.predict.flow_costs import FlowCosts
+from searchtrace.present.advice_view import advice_view
+from searchtrace.run import advising
+from searchtrace.stats.advice import advice_on
+from searchtrace.stats.choice import Chooser
 
-WIFI = b"\x08\x01" + bytes(22) + b"\xaa\xaa\x03\0\0\0\x08\x00"
-RADIOTAP = b"\0\0\x08\0" + bytes(4)
-
-
-@pytest.mark.parametrize(
-    ("header", "ipv6", "link"),
-    [
-        (b"", False, "rawip"),
-        (b"", True, "rawip"),
-        (WIFI, False, "ieee-802-11"),
-        (RADIOTAP + WIFI, False, "ieee-802-11-radiotap"),
-    ],
-)
-def test_frames_labelled_as_ethernet(header, ipv6, link):
-    with pytest.raises(st.InputError, match=f"labelled as Ethernet.*editcap -T {link} IN"):
-        analyze(pcap(wrapped(plain_ip(ipv6), header)))
+SERVER, WEB = st.sample("server"), ROOT / "data" / "web"
+IW32, NO_RESTART = st.Sender(initial_window=32), st.Sender(restart_after_idle=False)
+CANDIDATES = [Candidate(), Candidate(sender=IW32), Candidate(st.Search())]
 
 
-@pytest.mark.parametrize(
-    ("text", "what"),
-    [
-        ("[ 81.000123] [CCRG]: [flow pointer: 0x1] ACK_FUNC_INFO: [now 5]", "raw kernel log of a SEARCH module"),
-        ("[    0.000000] Linux version 6.1", "raw kernel log"),
-        ("0.000073678 10.0.0.1:5001 10.0.0.2:38644 32 0x7a2b 0x7a21 10 2147483647 29200 40", "tcp_probe"),
-        ("<idle>-0 [001] ..s. 9.1: tcp_probe: src=10.0.0.1:80 snd_nxt=0x1f snd_cwnd=10", "tcp_probe"),
-        ("frame.time_relative,tcp.seq,tcp.ack\n0.0,0,0", "tshark"),
-        ('"No.","Time","Source","Destination"', "tshark"),
-        ("    1   0.000000 10.0.0.1 \u2192 10.0.0.2 TCP 74 80 \u2192 5 [SYN]", "tshark"),
-    ],
-)
-def test_text_of_other_tools(text, what):
-    with pytest.raises(st.InputError, match=what) as caught:
-        analyze(f"{text}\n".encode())
-    assert "editcap" not in str(caught.value)
+def flow(client, busy_s, resends=(0, 0, 0), **more):
+    arrays = {"busy_s": np.array(busy_s, float)[:, None], "resends": np.array(resends, float), "queue_ms": np.zeros(3)}
+    return FlowCosts(client, 10**6, 40.0, responses=1, segments=1000, differs=np.arange(3) > 0, **arrays, **more)
 
 
-def xz_with_dictionary(data, size_code):
-    packed = bytearray(lzma.compress(data, preset=0))
-    packed[16] = size_code  # In the block header, which its checksum follows
-    packed[20:24] = struct.pack("<I", zlib.crc32(packed[12:20]))
-    return bytes(packed)
+def clients(count, busy_s, net=0, **more):
+    return [flow(f"198.18.{net}.{host}", busy_s, **more) for host in range(count)]
 
 
-def test_a_window_past_the_limit_is_not_damage():
-    data = pcap(plain())
-    packer = zstandard.ZstdCompressor().compressobj()
-    zstd = bytearray(packer.compress(data) + packer.flush())
-    zstd[5] = (30 - 10) << 3  # A window of 2^30 bytes
-    for packed in (bytes(zstd), xz_with_dictionary(data, 34)):  # 512 MiB
-        with pytest.raises(st.InputError, match=r"past the limit of 256 MiB\. Unpack") as caught:
-            analyze(packed)
-        assert "damaged" not in str(caught.value)
-    assert analyze(xz_with_dictionary(data, 32)).table.status[0] == "exited"  # 256 MiB
-
-
-def test_a_full_temporary_folder(monkeypatch):
-    def no_room(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(shutil, "copyfileobj", no_room)
-    with pytest.raises(st.InputError, match=r"temporary folder .* has no room.*TMPDIR"):
-        st.read(io.BytesIO(b"x"))
-
-
-def results(tmp_path, cells):
-    path = tmp_path / "runs.csv"
-    path.write_text("file;algorithm;status;exit_s\n" + "".join(f"a;search;exited;{cell}\n" for cell in cells))
-    return list(st.load_results(str(path)).exit_s)
+def advice(flows, by=(), rise=0.01):
+    return advice_on(flows, CANDIDATES, by, Chooser([(0,), (1,), (2,)], rise, 0))
 
 
 @pytest.mark.parametrize(
-    ("cells", "wanted"),
+    ("busy_s", "resends", "rise", "chosen"),
     [
-        (["1,250", "0.5", "1,250"], [1250, 0.5, 1250]),
-        (["1,250", "0,5", "1,250"], [1.25, 0.5, 1.25]),
-        (["1.250", "0,5", "1.250"], [1250, 0.5, 1250]),
+        ((1, 0.97, 1.2), (0, 0, 0), 0.01, 0),  # 3% is no clear gain.
+        ((1, 0.7, 0.65), (0, 0, 0), 0.01, 1),  # The simpler gets 30 of the 35 points.
+        ((1, 0.9, 0.5), (0, 0, 0), 0.01, 2),
+        ((1, 0.9, 0.5), (0, 0, 20), 0.01, 1),  # 20 in 1,000 is 2%.
+        ((1, 0.9, 0.5), (0, 0, 20), 0.03, 2),
     ],
 )
-def test_a_result_file_has_one_decimal_mark(tmp_path, cells, wanted):
-    assert results(tmp_path, cells) == wanted
+def test_the_simplest_clear_and_affordable_gain_is_chosen(busy_s, resends, rise, chosen):
+    assert advice(clients(10, busy_s, resends=resends), rise=rise).groups[0].choice.candidate == chosen
 
 
-@pytest.mark.parametrize("cells", [["1,250"], ["1,250", "0.5", "0,5"]], ids=["neither mark", "both marks"])
-def test_an_ambiguous_number_is_refused(tmp_path, cells):
-    with pytest.raises(st.InputError, match="line 2: exit_s '1,250' could have a thousands or a decimal mark"):
-        results(tmp_path, cells)
+def test_a_gain_that_one_client_makes_is_not_recommended():
+    assert advice([*clients(19, (1, 1.01, 1)), flow("198.18.9.9", (10, 2, 10))]).groups[0].choice.candidate == 0
+
+
+def test_candidates_that_differ_only_by_luck_are_seldom_recommended():
+    luck = np.random.default_rng(0)
+    found = [
+        advice([flow(f"198.18.0.{n}", luck.lognormal(0, 0.4, 3)) for n in range(20)]).groups[0].choice.candidate
+        for _ in range(60)
+    ]
+    assert sum(map(bool, found)) <= 6  # Two candidates, each with a chance of 1 in 40, and room for luck
+
+
+def test_few_clients_are_weak_evidence():
+    choice = advice(clients(5, (1, 0.5, 1))).groups[0].choice
+    assert (choice.candidate, choice.is_weak, choice.tested) == (1, True, None)
+
+
+def test_a_network_that_the_hosts_change_harms_gets_a_route_that_sets_it_back():
+    found = advice(clients(200, (1, 0.6, 1)) + clients(6, (1, 1.4, 1), net=7))
+    assert [group.key["prefix"] for group in found.groups] == ["all", "198.18.7.0/24"]
+    assert [line for line in advice_view(found).commands if line and not line.startswith("#")] == [
+        "ip route change default via GATEWAY initcwnd 32",
+        "ip route replace 198.18.7.0/24 via GATEWAY initcwnd 10",
+    ]
+
+
+def test_a_label_stays_a_comment_among_the_commands():
+    flows = clients(8, (1, 0.6, 1), labels={"site": "a"}) + clients(8, (1, 1, 0.5), 1, labels={"site": "b\nreboot"})
+    lines = "\n".join(advice_view(advice(flows, ["site"])).commands).splitlines()
+    assert any("reboot" in line for line in lines)
+    assert not any("reboot" in shlex.split(line, comments=True) for line in lines)
+
+
+def test_left_out_flows_and_bytes_are_counted():
+    lost = FlowCosts("198.18.5.5", 9 * 10**6, left_out="misfit")
+    assert advice([*clients(3, (1, 1, 1)), lost]).traffic.left_out == [("misfit", 0.25, 0.75, "")]
+
+
+def test_commands_for_a_route_and_their_undoing():
+    lines = as_lines(deploy(st.Bbr(), IW32, "2001:db8:1::/48"))
+    assert "ip -6 route replace 2001:db8:1::/48 via GATEWAY congctl bbr initcwnd 32" in lines
+    assert lines[-1] == "#   ip -6 route del 2001:db8:1::/48"
+
+
+@pytest.mark.parametrize(("path", "sender", "real"), [("video", NO_RESTART, "no-restart"), ("browse", IW32, "iw32")])
+def test_the_predicted_gain_is_the_real_senders(path, sender, real):
+    runs = json.loads((WEB / path / "truth.json").read_text())["senders"]
+    before, after = (np.median([run["transfer_s"] for run in runs[name]]) for name in ("cubic", f"cubic-{real}"))
+    rows = st.advise(WEB / path / "cubic.pcap.gz", sender=sender, jobs=1)
+    assert rows.busy_change.tolist() == pytest.approx([0, after / before - 1], abs=0.05)
+
+
+def test_each_group_has_one_recommended_row_and_the_words_end_in_commands():
+    rows = st.advise(SERVER, sender=[NO_RESTART], by="prefix", jobs=1)
+    assert rows.groupby("prefix").recommended.sum().to_dict() == {f"198.18.{n}.0/24": 1 for n in range(3)} | {"all": 1}
+    assert (rows.flows[0], rows.responses[0]) == (18, 6 * (6 + 1 + 1))
+    assert "\nsysctl -w net.ipv4.tcp_slow_start_after_idle=0\n" in rows.attrs["text"]
+
+
+def test_a_flow_that_fails_is_counted_and_a_killed_run_resumes(monkeypatch):
+    real, calls = advising.flow_costs, []
+
+    def failing(*arguments):
+        calls.append(1)
+        if len(calls) == 2:
+            raise ZeroDivisionError
+        if len(calls) == 11:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(advising, "flow_costs", failing)
+    with pytest.raises(KeyboardInterrupt):
+        st.advise(SERVER, sender=IW32, jobs=1)
+    rows = st.advise(SERVER, sender=IW32, jobs=1)
+    assert (len(calls), rows.flows[0], rows.left_out[0]) == (11 + 8, 17, 1)
+
+
+def test_a_sample_keeps_totals_unbiased():
+    sizes = np.random.default_rng(0).lognormal(11, 2, 2000)
+    chances = np.minimum((sizes + advising.ROUND_BYTES) / advising._sure_bytes(sizes, 200), 1)
+    assert chances.sum() == pytest.approx(200)
+    halves = [replace(one, weight=2.0) for one in clients(5, (1, 0.5, 1))]
+    assert advice(halves).groups[0].gains.total_s.tolist() == [10, 5, 10]
+
+
+@pytest.mark.parametrize("asked", [{"by": "town"}, {"sample": 0}, {"max_resent_rise": 5}, {"sender": "vegas"}])
+def test_bad_arguments_are_refused(asked):
+    with pytest.raises(st.UsageError):
+        st.advise(SERVER, **asked)

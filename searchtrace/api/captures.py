@@ -34,7 +34,7 @@ from searchtrace.run.settings import Settings
 if TYPE_CHECKING:
     import pandas as pd
 
-SAMPLES = {"geo-busy": "geo-busy.pcap.gz"}
+SAMPLES = {"geo-busy": "geo-busy.pcap.gz", "server": "server.pcap.xz"}
 
 
 class Flow:
@@ -183,7 +183,7 @@ def analyze(
 
 
 def sample(name: str = "geo-busy") -> Path:
-    """The path of a capture that ships with the package: a Linux sender on an emulated GEO satellite link."""
+    """The path of a capture that ships with the package, on emulated links: one download, or "server", a web server."""
     if name not in SAMPLES:
         raise UsageError(f"There is no sample '{name}'. {suggest(str(name), SAMPLES)}")
     return Path(__file__).parent.parent / "samples" / SAMPLES[name]

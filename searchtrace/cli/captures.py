@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from searchtrace.cli import options
+from searchtrace.cli import advise, options
 from searchtrace.cli.messages import tell, warn
 from searchtrace.cli.what_if import show_demo
 from searchtrace.model.errors import UsageError
@@ -86,7 +86,7 @@ def analyze(
 @click.command(epilog=options.examples("demo", "demo --plot flow.png"))
 @options.together(options.rules, options.form("table", "csv", "json"), plot_options)
 def demo(**arguments: Any) -> None:
-    """Analyze a capture that ships with searchtrace, and predict from it.
+    """Analyze a capture that ships with searchtrace, predict from it, and advise a server.
 
     It is a download from a real Linux sender, with HyStart off, over an emulated GEO satellite link.
     """
@@ -102,6 +102,9 @@ def demo(**arguments: Any) -> None:
         click.get_current_context().invoke(analyze, files=(sample().name,), **arguments)
         if arguments["form"] == "table":
             show_demo(sample().name, arguments["rules"])
+            print()
+            tell("What 'searchtrace advise' tells the operator of a web server, whose clients are on emulated links:")
+            click.get_current_context().invoke(advise.advise, paths=(sample("server").name,), cache=False)
 
 
 @click.command(

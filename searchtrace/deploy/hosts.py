@@ -49,7 +49,7 @@ def _routes(options: str, network: str | None, versions: str) -> list[Deployment
 
 
 def effort(rule: ExitRule | None, sender: Sender) -> tuple[int, ...]:
-    """Sorts the simplest first: by what must be built, a new controller, the commands, and the first burst."""
+    """Sorts the simplest first: by what must be built, then a new controller, then the number of commands."""
     found = deploy(rule, sender)
     changes = [step for step in found.steps if step.do != step.undo]
-    return found.need, any(CONTROL in step.do for step in changes), len(changes), sender.initial_window or 0
+    return found.need, any(CONTROL in step.do for step in changes), len(changes)

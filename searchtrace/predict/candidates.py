@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from searchtrace.model import limits
 from searchtrace.model.errors import UsageError
-from searchtrace.predict.senders import Sender
+from searchtrace.predict.senders import KEYS, LINUX, Sender, over
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.bbr import Bbr
 from searchtrace.rules.catalog import NoExit
@@ -20,6 +20,16 @@ AS_RECORDED = "recorded"
 class Candidate(NamedTuple):
     rule: ExitRule | None = None  # None keeps each flow's own.
     sender: Sender = Sender()
+
+    def after(self, host: "Candidate", recorded: "Candidate") -> "Candidate":
+        """What must still be set, or set back, where the host has been changed to `host`."""
+        before = over(recorded.sender, LINUX)
+        wanted, has = over(self.sender, before), over(host.sender, before)
+        differing = {key: getattr(wanted, key) for key in KEYS if getattr(wanted, key) != getattr(has, key)}
+        rule = None if self.rule_title == host.rule_title else self.rule or recorded.rule or HyStart()
+        if rule and host.sender.initial_window:  # A route of its own inherits nothing from the default route.
+            differing["initial_window"] = wanted.initial_window
+        return Candidate(rule, Sender(self.sender.control, **differing))
 
     @property
     def rule_title(self) -> str:

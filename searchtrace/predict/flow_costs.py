@@ -103,7 +103,7 @@ def flow_costs(
 def _as_it_acts(sender: Sender, scenario: Scenario, size_bytes: int) -> Sender:
     """Whole, and with the recorded value of each setting that cannot matter to this flow, which saves its runs."""
     recorded = over(scenario.recorded, LINUX)
-    sender = over(sender, recorded)
+    sender = replace(over(sender, recorded), initial_window=sender.initial_window or scenario.recorded.initial_window)
     if len(scenario.responses) == 1 and not scenario.companions and sender.restart_after_idle is False:
         sender = replace(sender, restart_after_idle=recorded.restart_after_idle)
     if 2 * size_bytes < 1e6 * min(sender.send_buffer_mb or 0, recorded.send_buffer_mb or 0) and not scenario.companions:

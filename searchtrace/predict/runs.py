@@ -94,7 +94,7 @@ class Download:
     def _flow(self, scenario: Scenario, responses: Sequence[tuple[int, int, int]]) -> Flow:
         mss_bytes, recorded = scenario.mss_bytes, over(scenario.recorded, LINUX)
         sender = over(self.sender, recorded)
-        is_as_recorded = sender.initial_window == recorded.initial_window
+        is_as_recorded = self.sender.initial_window in (None, scenario.recorded.initial_window)
         settings = SenderSettings(
             controller="bbr" if self.rule.for_bbr and self.rule.exact else sender.control,
             mss_bytes=mss_bytes,

@@ -40,8 +40,7 @@ def advice_view(advice: Advice) -> AdviceView:
     departing = [group for group in others if group.departs]
     commands = [line for group in (host, *departing) for line in _commands(group, advice)]
     finding = list(_finding(host, advice))
-    if others:
-        finding += [f"{len(departing):,} of {counted(len(others), 'group')} would gain from another setting."]
+    finding += [f"Another setting suits {counted(len(departing), 'group')} better."] * bool(departing)
     return AdviceView(list(_facts(advice.traffic)), tables, finding, commands)
 
 
@@ -146,12 +145,10 @@ def _commands(group: Group, advice: Advice) -> list[str]:
     versions = "".join(sorted({"6" if ":" in prefix else "4" for prefix in prefixes})) or "4"
     if group is host:
         return as_lines(deploy(*candidate, versions=versions))
-    name = printable(" / ".join(group.key.values()))  # On one line, so that it stays a comment
-    if not group.choice.candidate:
-        return ["", f"# {name}: the host's change would harm these clients. Keep them off it."]
+    heading = f"# {printable(' / '.join(group.key.values()))}: {printable(in_words(candidate))}"  # One line: a comment
     if "size" in group.key:
-        return ["", f"# {name}: {printable(in_words(candidate))}. No setting can tell flows by their size."]
+        return ["", f"{heading}. No setting can tell flows by their size."]
     network = min(prefixes) if len(prefixes) == 1 else ANY_NETWORK
     each = ["# Repeat the route for each NETWORK; --by prefix lists them."] * (network == ANY_NETWORK)
-    lines = as_lines(deploy(*candidate, network, versions))
-    return ["", f"# {name}: {printable(in_words(candidate))}, in place of the host's change", *each, *lines]
+    exception = candidate.after(advice.candidates[host.choice.candidate], advice.traffic.as_candidate())
+    return ["", f"{heading}, in place of the host's change", *each, *as_lines(deploy(*exception, network, versions))]

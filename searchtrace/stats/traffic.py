@@ -6,8 +6,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts
 from searchtrace.predict.senders import KEYS, Sender
+from searchtrace.rules.catalog import NAMED
 from searchtrace.stats.bands import prefix_of
 
 Key = TypeVar("Key")
@@ -33,6 +35,9 @@ class Traffic(NamedTuple):
     sender: Sender  # Each setting as most of the flows that show it have it
     limits: dict[str, float]  # Shares of response time
     self_check_90: float | None  # The size of error that nine flows in ten stay within
+
+    def as_candidate(self) -> Candidate:
+        return Candidate(next((NAMED[name]() for name in self.rules if name in NAMED), None), self.sender)
 
 
 def traffic_of(flows: Sequence[FlowCosts]) -> Traffic:
