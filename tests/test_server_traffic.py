@@ -103,6 +103,7 @@ def test_bands_group_rows_unless_a_label_has_the_name():
         assert set(st.summarize(runs.assign(**{band: "mine"}), by=band)[band]) == {"mine"}
 
 
+@pytest.mark.filterwarnings("ignore:Different senders")
 def test_stored_rows_are_banded_where_their_columns_allow():
     for name in ("0.1.0.csv", "0.2.0-batch.csv", "0.2.0-whatif.csv"):
         assert st.summarize(st.load_results(STORED / name), by="prefix").prefix.str.endswith("/24").any()
@@ -210,3 +211,8 @@ def test_a_comparison_in_time_refuses_what_it_cannot_use():
     ]:
         with pytest.raises(st.SearchtraceError, match=words):
             st.compare(server(), jobs=1, **options)
+
+
+def test_a_glob_that_the_shell_expanded_does_not_pass_for_before():
+    done = searchtrace("compare", "before", "--after", "after/1.pcap", "after/2.pcap", status=2)
+    assert "Is after/2.pcap from before or after?" in done.stderr

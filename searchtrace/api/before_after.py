@@ -60,4 +60,8 @@ def run(
         remarks.append(f"The advice has groups too. To check them, give --by {','.join(names)}.")
     if len({(row.get("rule"), row.get("sender")) for _, row in recommended}) > 1:
         remarks.append("Some groups have advice of their own. The prediction for all is of the host's setting alone.")
+    if recommended and selection.names_an_end:
+        remarks.append(
+            "The prediction holds for these flows only if the advice was made from the same choice of flows."
+        )
     return Change(table, groups, remarks)

@@ -17,13 +17,27 @@ if TYPE_CHECKING:
     from searchtrace.present.text import TextTable
 
 
+class _Compare(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The shell expands --after later/*, and all but the first of those files would count as before."""
+        for at, word in enumerate(args):
+            following = args[at + 1 + (word == "--after") :][:1]
+            if word.partition("=")[0] == "--after" and following and not following[0].startswith("-"):
+                raise click.UsageError(
+                    f"Is {following[0]} from before or after? Put the earlier captures first, and give --after a "
+                    "folder or a glob in quotes, or repeat it."
+                )
+        return super().parse_args(ctx, args)
+
+
 @click.command(
+    cls=_Compare,
     epilog=options.examples(
         "compare data/campaign/geo/hystart-off -a hystart -a search",
         "compare runs.csv -a hystart -a search --value exit_s --by link,setup --format latex",
         "compare captures/ -a hystart -a search --value predicted_s --size-mb 1,20",
         "compare before/ --after after/ --by prefix --advice advice.csv",
-    )
+    ),
 )
 @common
 @click.option(

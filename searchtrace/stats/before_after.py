@@ -78,7 +78,7 @@ class _Matched:
 
     def total_and_tail(self, weights: Array) -> Array:
         reached = weights.cumsum()
-        return np.array([weights @ self.busy_s, self.busy_s[reached.searchsorted(TAIL * reached[-1])]])
+        return np.array([(weights * self.busy_s).sum(), self.busy_s[reached.searchsorted(TAIL * reached[-1])]])
 
     def interval(self, units: Array, count: int, seed: int) -> Array:
         """Of the two ratios, by a bootstrap of whole units, widened as Student's t is for so few of them."""
