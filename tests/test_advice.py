@@ -138,3 +138,17 @@ def test_a_sample_keeps_totals_unbiased():
 def test_bad_arguments_are_refused(asked):
     with pytest.raises(st.UsageError):
         st.advise(SERVER, **asked)
+
+
+def test_a_file_that_is_no_capture_is_an_error_and_not_an_empty_table():
+    with pytest.raises(st.InputError, match=r"no flow to advise on.*not a pcap"):
+        st.advise(ROOT / "README.md", jobs=1)
+
+
+def test_a_cluster_gives_the_same_rows():
+    from distributed import Client, LocalCluster
+
+    place = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **place) as cluster, Client(cluster) as client:
+        there = st.advise(SERVER, sender=IW32, scheduler=client)
+    assert there.equals(st.advise(SERVER, sender=IW32, jobs=1))

@@ -10,7 +10,7 @@ from searchtrace import native
 from searchtrace.api.campaigns import path_names
 from searchtrace.deploy.hosts import effort
 from searchtrace.model.columns import ADVICE, Column, Row
-from searchtrace.model.errors import UsageError
+from searchtrace.model.errors import InputError, UsageError
 from searchtrace.predict.candidates import candidates_of
 from searchtrace.predict.senders import Senders, resolve_senders
 from searchtrace.predict.what_if_request import is_within
@@ -101,5 +101,7 @@ def run(
     candidates = candidates_of(resolve(rules) if rules else [], resolve_senders(sender) if sender else [])
     native.tell_if_plain()
     done = AdviceRun(paths, candidates, settings, sample, int(seed))
+    if not (flows := list(done.flows())):
+        raise InputError(" ".join(["There is no flow to advise on.", *done.batch.remarks()]))
     chooser = Chooser([effort(*candidate) for candidate in candidates], max_resent_rise, int(seed))
-    return Advised(advice_on(list(done.flows()), candidates, names, chooser), done.batch)
+    return Advised(advice_on(flows, candidates, names, chooser), done.batch)

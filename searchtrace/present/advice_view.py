@@ -87,7 +87,7 @@ def _facts(traffic: Traffic) -> Iterator[str]:
     if traffic.drawn < traffic.flows:
         yield f"sample: {counted(traffic.drawn, 'flow')}, drawn by size and weighted to stand for all"
     for code, flow_share, byte_share, detail in traffic.left_out:
-        why = LEFT_OUT.get(code) or Notice(code).message
+        why = LEFT_OUT.get(code) or Notice(code).message.partition(". ")[0]
         yield f"left out: {flow_share:.1%} of flows, {byte_share:.1%} of bytes: {why}" + f" ({detail})" * bool(detail)
     if traffic.self_check_90 is not None:
         yield f"self-check: the recorded sender, simulated, is within {traffic.self_check_90:.1%} for 9 flows in 10"

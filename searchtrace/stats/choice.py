@@ -49,7 +49,7 @@ class Chooser:
         """To each candidate, for the case that it was not chosen."""
         grounds = {
             "changes nothing": ~gains.differs,
-            "slower": gains.interval[0] > 0,
+            "slower": (gains.interval[0] > 0) | (gains.change > CLEAR_GAIN),
             "gains too little": gains.change > -CLEAR_GAIN,
             "resends too much": gains.resent_share - gains.resent_share[0] > self._most_rise,
             "lengthens the tail": gains.p95_change > LONGER_TAIL,
