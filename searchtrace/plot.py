@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from searchtrace.api.poster import poster_rows as _poster_rows
 from searchtrace.api.result import Result as _Result
 from searchtrace.model.errors import UsageError as _UsageError
+from searchtrace.present.plots import advice as _advice
 from searchtrace.present.plots import composing as _composing
 from searchtrace.present.plots import measured as _measured
 from searchtrace.present.plots import poster as _poster
@@ -29,6 +30,7 @@ from searchtrace.stats import summary as _summary
 __all__ = [
     "exit_times",
     "exit_windows",
+    "gain_against_cost",
     "goodputs",
     "headroom",
     "mean_exits",
@@ -113,6 +115,11 @@ def triggers(runs: pd.DataFrame, *, ax: Axes | None = None, legend: _Legend = Tr
 def mean_exits(runs: pd.DataFrame, *, ax: Axes | None = None, legend: _Legend = True) -> Axes:
     """Each rule's mean exit time, with standard error."""
     return _draw(_replayed.mean_exits, legend, runs, ax)
+
+
+def gain_against_cost(advice: pd.DataFrame, *, ax: Axes | None = None, legend: _Legend = True) -> Axes:
+    """Each candidate's predicted change in time against its resends. Takes the rows of `advise`, or one group's."""
+    return _draw(_advice.gain_against_cost, legend, advice, ax)
 
 
 def _grouped(table: pd.DataFrame, by: Any) -> tuple[pd.DataFrame, list[str]]:

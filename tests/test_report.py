@@ -2,6 +2,7 @@ import html
 import re
 import shutil
 import zipfile
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from kit.commands import LABELS, ROOT, rows_of, searchtrace
 from kit.files import pcap, plain
 
 import searchtrace as st
-from searchtrace.model.columns import RESULT, WHATIF
+from searchtrace.model.columns import ADVICE, RESULT, WHATIF, Column
 from searchtrace.present.finding import finding, rules_in_order
 from searchtrace.present.plots import replayed
 from searchtrace.present.report_figures import Gallery
@@ -24,15 +25,15 @@ SECTIONS = ("finding", "paired", "flows", "replayed", "measured", "warnings", "r
 STORED = ROOT / "tests/stored/0.1.0.csv"
 
 
-@pytest.mark.skipif(not BROWSER, reason="no Chromium or Chrome on the PATH")
-def test_the_report_in_a_browser(small_campaign):
+needs_browser = pytest.mark.skipif(not BROWSER, reason="no Chromium or Chrome on the PATH")
+
+
+@contextmanager
+def on_a_phone(name):
+    """The page must fit, show its images, raise nothing and fetch nothing."""
     from playwright.sync_api import sync_playwright
 
-    Path("runs/lte").rename(f"runs/{AWKWARD}")
-    searchtrace(
-        "report", small_campaign, "--label", LABELS, "--by", "link", "-o", "report.html", "--figures", "figures"
-    )
-    problems, requests, address = [], [], Path("report.html").resolve().as_uri()
+    problems, requests, address = [], [], Path(name).resolve().as_uri()
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=BROWSER).new_page(
             viewport={"width": 380, "height": 700}, offline=True
@@ -41,9 +42,77 @@ def test_the_report_in_a_browser(small_campaign):
             page.on(event, lambda problem: problems.append(problem))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
-        assert page.locator("#verdicts tbody th").first.text_content() == f"link {AWKWARD}"
-        assert page.evaluate("document.images.length > 8 && [...document.images].every(image => image.naturalWidth)")
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        yield page
+    assert (problems, [url for url in requests if not url.startswith("data:")]) == ([], [address])
+
+
+@needs_browser
+def test_a_servers_report_opens_with_its_advice_and_says_which_flows_it_replays():
+    Path(AWKWARD).mkdir()
+    server = shutil.copy(st.sample("server"), f"{AWKWARD}/server.pcap.xz")
+    asked = ("--label", "{site}/server", "--by", "site", "-a", "search", "-j", "1")
+    text = searchtrace("advise", server, *asked, "-o", "advice.csv", "--plot", "advice.png").stdout
+    assert Path("advice.png").stat().st_size
+    searchtrace("report", server, *asked, "--what-if", "-o", "report.html")
+    with on_a_phone("report.html") as page:
+        opening = page.locator(".statement").first.text_content().removeprefix("Predicted ")
+        assert opening.startswith("For the whole host")
+        assert " ".join(opening.split()) in " ".join(text.split())
+        assert page.locator("#advice img").count() == 2
+        assert AWKWARD in page.locator("#advice td").all_text_contents()
+        assert f"{len(st.read(server).flows.query('payload_bytes >= 30e3')) - 1} not the largest" in (
+            page.locator("#left-out").text_content()
+        )
+    searchtrace("report", "advice.csv", "-o", "stored.html")
+    with on_a_phone("stored.html") as page:
+        assert page.locator(".statement b").text_content() in opening
+        assert f"site {AWKWARD}" in page.locator("#advice td").all_text_contents()
+
+
+def advice_table():
+    shared = {"prefix": "all", "flows": 9, "left_out": 1, "rule": "recorded", "recommended": False}
+    rows = [
+        {"sender": "recorded", "busy_change": 0, "resent_share": 0.001},
+        {"sender": "recorded", "rule": "none", "busy_change": -0.4, "resent_share": 0.05},
+        {"sender": "cubic:initial_window=32", "busy_change": -0.3, "resent_share": 0.002, "recommended": True}
+        | {"busy_change_low": -0.35, "busy_change_high": -0.25},
+    ]
+    return to_frame([Column("prefix"), *ADVICE], [shared | row for row in rows])
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "parquet"])
+def test_stored_advice_opens_whole(form):
+    table = advice_table()
+    getattr(table, f"to_{form}")(name := f"a.{form}", **({"orient": "records"} if form == "json" else {"index": False}))
+    pd.testing.assert_frame_equal(st.load_results(name), table)
+    page = st.report(name, "report.html").read_text()
+    for text in ("For the whole host: initial window 32.", "-30% (-35% to -25%)", "HyStart off"):
+        assert text in page
+    with pytest.raises(st.UsageError, match="no flows to pair"):
+        st.compare(name)
+
+
+def test_gain_against_cost_rings_the_recommended_point():
+    ax = st.plot.gain_against_cost(advice_table())
+    drawn = [(line.get_markerfacecolor(), line.get_xydata().tolist()) for line in ax.lines]
+    assert [points for face, points in drawn if face == "none"] == [[[0.002, -0.3]]]
+    assert [[0.002, -0.35], [0.002, -0.25]] in [points for _, points in drawn]
+    assert ax.get_title("left") == "Predicted"
+    with pytest.raises(st.UsageError, match="several runs"):
+        st.plot.gain_against_cost(pd.concat([advice_table()] * 2))
+
+
+@needs_browser
+def test_the_report_in_a_browser(small_campaign):
+    Path("runs/lte").rename(f"runs/{AWKWARD}")
+    searchtrace(
+        "report", small_campaign, "--label", LABELS, "--by", "link", "-o", "report.html", "--figures", "figures"
+    )
+    with on_a_phone("report.html") as page:
+        assert page.locator("#verdicts tbody th").first.text_content() == f"link {AWKWARD}"
+        assert page.evaluate("document.images.length") > 8
         for descending in (False, True):
             page.locator("#runs-table th", has_text="goodput").click()
             cells = page.locator("#runs-table td:nth-child(9)").all_text_contents()
@@ -51,7 +120,6 @@ def test_the_report_in_a_browser(small_campaign):
             assert len(known) > 8
             assert known == sorted(known, reverse=descending)
             assert not any(cells[len(known) :])
-    assert (problems, [url for url in requests if not url.startswith("data:")]) == ([], [address])
     pdfs, tables = (sorted(file.stem for file in Path("figures").glob(pattern)) for pattern in ("*.pdf", "*.csv"))
     assert [name for name in pdfs if not name.startswith("flow-")] == tables
     assert {"flow-timeline-typical", "flow-timeline-worst"} <= set(pdfs)
@@ -173,22 +241,52 @@ def test_a_winner_is_named_only_if_the_interval_supports_it(verdicts, start, det
 @pytest.mark.parametrize(
     ("search_s", "start", "detail"),
     [
-        ([8] * 6, "SEARCH downloads faster than HyStart", "-2.0 s (-20.0%; 95% interval -2.0 to -2.0 s)"),
-        ([8] * 5, "It takes 6 runs", "faster in 5 of 5 runs, and resends more in 5"),
-        ([8] * 5 + [11], "No rule is shown to download faster", "-2.0 to +1.0 s"),
+        ([8] * 6, "SEARCH downloads faster than HyStart", "-20% (95% interval -20% to -20%)"),
+        ([8] * 5, "It takes 6 runs", "Resends go from 0 to 45 segments, and rise in 5 runs"),
+        ([8] * 4 + [11] * 4, "No rule is shown to download faster", "from 80.0 s to 76.0 s"),
         ([12] * 6, "HyStart downloads faster than SEARCH", "+2.0 s"),
+        ([5] * 46 + [11] * 2 + [10] * 112, "SEARCH downloads faster", "in 46, the same in 112 and slower in 2"),
+        ([9.99] * 46 + [10] * 9, "SEARCH is faster than HyStart in most", "less than the simulation's own error"),
+        ([9.9] * 40 + [30] * 10, "SEARCH is faster than HyStart in most runs", "percentile from 10.0 s to 30.0 s"),
     ],
 )
 def test_so_is_a_predicted_winner(search_s, start, detail):
-    rows = [
-        {"file": f"run{at}", "algorithm": rule, "rule": rule, "status": "predicted", "size_mb": 1}
-        | {"predicted_s": time_s, "predicted_resends": resends}
-        for at, own_s in enumerate(search_s)
-        for rule, time_s, resends in (("search", own_s, 9), ("hystart", 10, 0))
-    ]
-    text = said(replays(WIN), to_frame(WHATIF, rows))["predicted"]
+    text = said(replays(WIN), predictions(search_s))["predicted"]
     assert text.startswith(start)
     assert detail in text
+
+
+def predictions(own_s, rule="search", **shared):
+    """HyStart takes 10 s in each run."""
+    rows = [
+        {"file": f"run{at}", "algorithm": name, "rule": name, "status": "predicted", "size_mb": 1}
+        | {"predicted_s": time_s, "predicted_busy_s": time_s, "predicted_resends": resends, **shared}
+        for at, one_s in enumerate(own_s)
+        for name, time_s, resends in ((rule, one_s, 9), ("hystart", 10, 0))
+    ]
+    return to_frame(WHATIF, rows)
+
+
+def test_a_winner_that_was_not_replayed_is_named():
+    assert said(replays(WIN), predictions([8] * 6, "bbr"))["predicted"].startswith("BBR downloads faster")
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_stored_predictions_of_several_responses_are_judged_without_their_pauses(name):
+    rows = predictions([8] * 6, responses=3, predicted_s=100)
+    rows.to_csv(name, index=False) if name.endswith("csv") else rows.to_parquet(name)
+    page = st.report(name, "report.html", figures="f").read_text()
+    assert "total time in responses from 60.0 s to 48.0 s" in page
+    assert set(pd.read_csv("f/gains-times.csv").time_s) == {8, 10}
+    points = pd.read_csv("f/gains-against-cost.csv")[["name", "change", "resends"]]
+    assert points.to_numpy().tolist() == [["hystart", 0, 0], ["search", -0.2, 54]]
+
+
+def test_stored_predictions_of_two_senders_are_not_pooled():
+    rows = pd.concat([predictions([8] * 6, sender="cubic"), predictions([12] * 6, sender="reno")])
+    cubic, reno = st.report(rows, "report.html").read_text().split("<h2>sender ")[1:]
+    assert "SEARCH downloads faster" in cubic
+    assert "HyStart downloads faster" in reno
 
 
 def test_the_senders_are_counted_and_their_usual_rule_is_the_baseline():

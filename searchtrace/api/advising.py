@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchtrace import native
-from searchtrace.api.campaigns import path_names
+from searchtrace.api.given_paths import path_names
 from searchtrace.deploy.hosts import effort
 from searchtrace.model.columns import ADVICE, Column, Row
 from searchtrace.model.errors import InputError, UsageError

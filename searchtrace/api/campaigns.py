@@ -4,10 +4,11 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
+from searchtrace.api.given_paths import PathLike, Paths, path_names
 from searchtrace.api.reporting import make_report
 from searchtrace.api.sweeps import Sweep
 from searchtrace.model.errors import UsageError
@@ -23,16 +24,7 @@ from searchtrace.run.sweep import SweepRun, check_holdout
 from searchtrace.stats import summary
 from searchtrace.stats.pooling import pooling_remarks
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Paths: TypeAlias = PathLike | Iterable[PathLike]
 MOST_SIZES = 1000
-
-
-def path_names(paths: Paths) -> list[str]:
-    try:
-        return [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    except TypeError:
-        raise UsageError("Give a file, a folder or a glob, or a list of them.") from None
 
 
 def _tell(done: Batch | None) -> None:
@@ -169,10 +161,11 @@ def report(
     """Write one self-contained HTML page, and return its path. The other arguments are `batch`'s.
 
     Args:
-        source: What `batch` takes; or its rows, as a DataFrame or as the file that it wrote.
+        source: What `batch` takes; or the rows of `batch`, `what_if` or `advise`, as a DataFrame or as a file.
         by: The labels, or columns such as sender_rule, to group by; by default the first label.
         figures: A folder for each figure as PDF, with its data as CSV.
         what_if: Also simulate each rule on each flow's path, for download times and resends. It needs captures.
+            A server's get what `advise` says, too.
     """
     given = source if isinstance(source, pd.DataFrame) else path_names(source)
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)

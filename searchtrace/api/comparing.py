@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from searchtrace.api import before_after
-from searchtrace.api.campaigns import Paths, path_names
+from searchtrace.api.given_paths import Paths, path_names
 from searchtrace.api.saved import relabelled, saved_tables
 from searchtrace.model.columns import RESULT, WHATIF, Row
 from searchtrace.model.compared import VALUES, checked_values

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from searchtrace.api.campaigns import Paths, path_names
+from searchtrace.api.given_paths import Paths, path_names
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable

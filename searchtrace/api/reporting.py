@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,9 @@ import pandas as pd
 
 from searchtrace.api.saved import relabelled, saved_tables
 from searchtrace.evaluate.analysis import Analysis
-from searchtrace.model.columns import RESULT, Row, utc
+from searchtrace.model.columns import RESULT, WHATIF, Column, Row, utc
 from searchtrace.model.errors import SearchtraceError, UsageError
+from searchtrace.present.saved_results import is_advice
 from searchtrace.present.tables import to_frame
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
@@ -20,12 +22,15 @@ from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.labels import LabelPattern
 from searchtrace.run.replays import analysis_of, replays
 from searchtrace.run.settings import Settings
+from searchtrace.stats.bands import BANDS
+from searchtrace.stats.choice import LEAST_CLIENTS
 from searchtrace.stats.compare import check_pairable
 from searchtrace.stats.grouping import check_grouping, with_bands
 from searchtrace.stats.summary import (
     SAME_FLOW,
     default_grouping,
     group_keys,
+    has_result,
     is_what_if,
     label_names,
     with_columns_of,
@@ -34,7 +39,7 @@ from searchtrace.system.atomic import check_writable
 
 if TYPE_CHECKING:
     from searchtrace.present.plots.chart import Chart
-    from searchtrace.present.report import Evidence
+    from searchtrace.present.report import Counsel, Evidence
 
 
 def make_report(
@@ -48,26 +53,44 @@ def make_report(
     what_if: bool = False,
 ) -> Batch | None:
     """Returns the batch, if captures had to be replayed."""
-    from searchtrace.present.report import Evidence, write_report
+    from searchtrace.present.report import Counsel, Evidence, write_report
     from searchtrace.present.report_figures import prepare_folder
+    from searchtrace.present.report_predictions import write_advice_report, write_what_if_report
+    from searchtrace.present.saved_advice import saved_advice_view
 
     if os.path.splitext(output)[1].lower() not in (".html", ".htm", ""):
         raise UsageError(f"A report cannot be written as '{output}'. End the name in .html.")
     check_writable(output)
-    tables = saved_tables(source)
-    if any(map(is_what_if, tables)):
-        raise UsageError("A report shows replays, and these rows are predictions. Use searchtrace.summarize on them.")
+    tables = saved_tables(source, or_advice=True)
+    if len(set(map(is_what_if, tables))) > 1 or (tables[1:] and any(map(is_advice, tables))):
+        raise UsageError("A report takes replayed rows, or predicted rows, or one file of advice. Give one kind.")
     if tables and (rules or settings.changes_rows):
         raise UsageError("Result rows are reported as they are. To change the rules or the flow, give the captures.")
-    if tables and what_if:
+    if tables and is_advice(tables[0]):
+        if by or settings.labels:
+            raise UsageError("Rows of advice keep the groups that they were made with. Give --by or --label to advise.")
+        if folder is not None:
+            prepare_folder(folder)
+        write_advice_report(Counsel(saved_advice_view(tables[0]), tables[0]), output, folder, made_by)
+        return None
+    columns_known = WHATIF if tables and is_what_if(tables[0]) else RESULT
+    if tables and what_if and columns_known is RESULT:
         raise UsageError("A what-if simulates each run's path, which result rows do not hold. Give the captures.")
-    runs = _complete(pd.concat(tables, ignore_index=True), settings.labels) if tables else None
+    runs = _complete(pd.concat(tables, ignore_index=True), columns_known, settings.labels) if tables else None
     labels = LabelPattern(settings.labels).names if runs is None else label_names(runs)
-    groups = check_pairable(check_grouping(by, labels, [column.name for column in RESULT]))
+    groups = check_pairable(check_grouping(by, labels, [column.name for column in columns_known]))
     if folder is not None:
         prepare_folder(folder)
     if runs is None:
-        done, evidence = _from_captures(list(map(str, source)), rules, settings, what_if)
+        advised_by = [name for name in groups if name in (*labels, *BANDS)]
+        done, evidence = _from_captures(list(map(str, source)), rules, settings, what_if, advised_by)
+        if evidence.counsel and not has_result(evidence.runs).any():
+            write_advice_report(evidence.counsel, output, folder, made_by)
+            return done
+    elif columns_known is WHATIF:
+        groups = groups or ([] if runs.empty else default_grouping(runs, labels)[:1])
+        write_what_if_report(with_bands(runs, groups), groups, output, folder, made_by)
+        return None
     else:
         done, evidence = None, Evidence(runs)
     if columns := [name for name in groups if name not in labels]:
@@ -93,7 +116,9 @@ def _grouped_by_columns(evidence: "Evidence", names: Sequence[str]) -> "Evidence
     return evidence._replace(runs=runs, downloads=times, predictions=predictions)
 
 
-def _from_captures(paths: list[str], rules: Rules, settings: Settings, what_if: bool) -> tuple[Batch, "Evidence"]:
+def _from_captures(
+    paths: list[str], rules: Rules, settings: Settings, what_if: bool, by: list[str]
+) -> tuple[Batch, "Evidence"]:
     from searchtrace.present.report import Evidence, Predictions
 
     chosen, predictions = resolve(rules), None
@@ -110,7 +135,23 @@ def _from_captures(paths: list[str], rules: Rules, settings: Settings, what_if: 
     runs, times, *predicted = (to_frame(done.columns(job), done.rows(job)) for job in jobs)
     if what_if:
         predictions = Predictions(predicted[0], list(done.rows(jobs[2])), assumptions(request))
-    return done, Evidence(runs, times, predictions, partial(_draw_flow, done, chosen))
+    flows = len(runs.drop_duplicates(list(SAME_FLOW))) + done.left_out.small + done.left_out.transfers
+    is_busy = flows >= LEAST_CLIENTS * done.run_count
+    counsel = _counsel(paths, chosen if rules else None, settings, by) if what_if and is_busy else None
+    return done, Evidence(runs, times, predictions, partial(_draw_flow, done, chosen), done.left_out_note(), counsel)
+
+
+def _counsel(paths: list[str], rules: Rules, settings: Settings, by: list[str]) -> "Counsel | None":
+    """What `advise` says of the same captures, if they are a server's: one with enough clients to test advice on."""
+    from searchtrace.api.advising import run
+    from searchtrace.present.advice_view import advice_view
+    from searchtrace.present.report import Counsel
+
+    flow = settings.flow if settings.selection.every else "all"
+    done = run(paths, replace(settings, flow=flow, paced=False, capacity_mbps=None, mbps_by_label={}), rules, by=by)
+    if done.advice.traffic.clients < LEAST_CLIENTS:
+        return None
+    return Counsel(advice_view(done.advice), to_frame(done.columns(), done.rows()), done.advice.groups[0].gains)
 
 
 def _draw_flow(done: Batch, rules: Sequence[ExitRule], row: Row, figure: Any) -> "Chart":
@@ -138,9 +179,9 @@ def _draw_flow(done: Batch, rules: Sequence[ExitRule], row: Row, figure: Any) ->
     raise NothingToDrawError("The capture has changed since it was replayed.")
 
 
-def _complete(runs: pd.DataFrame, labels: str | None) -> pd.DataFrame:
+def _complete(runs: pd.DataFrame, columns: Sequence[Column], labels: str | None) -> pd.DataFrame:
     """With every result column, and with new labels if a pattern is given."""
-    empty = to_frame([column for column in RESULT if column.name not in runs], [{}] * len(runs))
+    empty = to_frame([column for column in columns if column.name not in runs], [{}] * len(runs))
     # Two files can hold the same run under the same rule, as a batch and a sweep through its defaults do.
-    runs = pd.concat([runs, empty], axis=1).drop_duplicates([column.name for column in RESULT], ignore_index=True)
+    runs = pd.concat([runs, empty], axis=1).drop_duplicates([column.name for column in columns], ignore_index=True)
     return relabelled(runs, labels)

@@ -6,21 +6,24 @@ import pandas as pd
 
 from searchtrace.model.columns import ONCE_FREE
 from searchtrace.model.errors import UsageError
-from searchtrace.present.saved_results import REQUIRED, is_result_file, load_results
+from searchtrace.present.saved_results import REQUIRED, is_advice, is_result_file, load_results
 from searchtrace.reading.sources.discover import Input
 from searchtrace.run.labels import LabelPattern
 from searchtrace.stats.grouping import check_free
 from searchtrace.stats.summary import is_what_if, mixed_cases, require
 
 
-def saved_tables(source: Sequence[str] | pd.DataFrame) -> list[pd.DataFrame]:
+def saved_tables(source: Sequence[str] | pd.DataFrame, or_advice: bool = False) -> list[pd.DataFrame]:
     """Empty if the source is captures."""
     if isinstance(source, pd.DataFrame):
         tables = [source]
     elif 0 < len(tables := [load_results(path) for path in source if is_result_file(path)]) < len(source):
         raise UsageError("Give either captures or result files. To join them, run batch on the captures first.")
     for runs in tables:
-        require(runs, REQUIRED)
+        if not is_advice(runs):
+            require(runs, REQUIRED)
+        elif not or_advice:
+            raise UsageError("Rows of advice hold totals, and no flows to pair. 'searchtrace report' shows them.")
     return tables
 
 

@@ -35,8 +35,9 @@ ASKED = ("rules", "sender", "by", "max_resent_rise", "sample", "seed")
 @click.option("--flow", default="all", metavar="WHICH", help="Only the flows of this port, address or prefix.")
 @options.together(options.labels, options.form("table", "csv", "json"))
 @click.option("-o", "--output", metavar="OUT.csv", help="Also write the rows: .csv, .parquet or .json.")
+@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw gain against cost, and the response times.")
 @options.together(options.workers, campaigns.no_cache)
-def advise(paths: tuple[str, ...], form: str, output: str | None, **given: Any) -> None:
+def advise(paths: tuple[str, ...], form: str, output: str | None, plot: str | None, **given: Any) -> None:
     """Which settings a server should run, and for which clients.
 
     Takes every flow of its captures, and predicts their responses under each candidate: each rule with each sender,
@@ -50,6 +51,10 @@ def advise(paths: tuple[str, ...], form: str, output: str | None, **given: Any) 
 
     if output is not None:
         campaigns.check_rows_output(output)
+    if plot is not None:
+        from searchtrace.present.plots.canvas import check_picture
+
+        check_picture(plot)
     asked = {name: given.pop(name) for name in ASKED}
     with redirect_stdout(sys.stderr), running(doing="Simulating", **given) as settings:
         done = run(paths, settings, **asked)
@@ -66,5 +71,11 @@ def advise(paths: tuple[str, ...], form: str, output: str | None, **given: Any) 
         tell(f"warning: {remark}")
     if output is not None:
         tell(f"Wrote {output}.")
-    if not done.advice.groups[0].gains:
+    if not (gains := done.advice.groups[0].gains):
         raise click.exceptions.Exit(1)
+    if plot is not None:
+        from searchtrace.present.plots import advice, canvas
+        from searchtrace.present.tables import to_frame
+
+        canvas.save(advice.both(to_frame(done.columns(), done.rows()), gains), plot)
+        tell(f"Wrote {plot}.")

@@ -35,7 +35,8 @@ def report(
 ) -> None:
     """One self-contained HTML page: a finding, and figures.
 
-    PATH is what batch takes, or a CSV or Parquet file that batch or sweep wrote.
+    PATH is what batch takes, or rows that batch, sweep, whatif or advise wrote. With --what-if, the report of a
+    server's capture opens with what advise says.
     """
     from searchtrace.api.reporting import make_report
 

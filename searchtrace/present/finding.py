@@ -7,10 +7,12 @@ import pandas as pd
 
 from searchtrace.model.columns import JUDGED_SHARES
 from searchtrace.model.compared import AT_CHOKEPOINT
+from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.present.compare_view import change_text
 from searchtrace.present.text import counted, number
 from searchtrace.stats.compare import LEAST_PAIRS, compare
 from searchtrace.stats.intervals import CONFIDENCE, exact_share
-from searchtrace.stats.summary import has_result, one_row_a_flow, rule_titles
+from searchtrace.stats.summary import SAME_FLOW, has_pauses, has_result, is_what_if, one_row_a_flow, rule_titles
 
 JUDGED = tuple(JUDGED_SHARES)
 NAMED_SENDERS = 4
@@ -35,7 +37,7 @@ class Statement(NamedTuple):
 def rules_in_order(runs: pd.DataFrame) -> list[str]:
     """The baseline first: the rule that most senders ran, or else Linux's default, or else the first given."""
     titles = list(dict.fromkeys(rule_titles(runs)))
-    commonest = [name for name, _ in _senders(one_row_a_flow(runs)).most_common(1)]
+    commonest = [] if is_what_if(runs) else [name for name, _ in _senders(one_row_a_flow(runs)).most_common(1)]
     baseline = next(name for name in (*commonest, USUAL_RULE, titles[0]) if name in titles)
     return [baseline, *(name for name in titles if name != baseline)]
 
@@ -55,7 +57,7 @@ def finding(runs: pd.DataFrame, predicted: pd.DataFrame | None, rules: list[str]
     rules = [rule for rule in rules if rule in present]
     said.append(Statement("replayed", _replayed(runs, rules)))
     if predicted is not None:
-        said.append(Statement("predicted", _predicted(predicted, rules)))
+        said.append(Statement("predicted", predicted_finding(predicted, rules)))
     return said
 
 
@@ -149,37 +151,72 @@ def _remedy(flows: pd.DataFrame) -> str:
     return "Record more runs."
 
 
-def _predicted(predicted: pd.DataFrame, rules: list[str]) -> str:
-    baseline = _name(rules[0])
+def time_value(predicted: pd.DataFrame) -> str:
+    """A download's time would include the pauses between responses, which no rule shortens."""
+    return "predicted_busy_s" if has_pauses(predicted).any() else "predicted_s"
+
+
+def whole_transfers(predicted: pd.DataFrame) -> pd.DataFrame:
+    """Each flow's rows of its largest size, which are those that the resends belong to."""
+    largest_mb = predicted.groupby(list(SAME_FLOW), dropna=False)["size_mb"].transform("max")
+    return predicted[~predicted["size_mb"].lt(largest_mb).fillna(False)]
+
+
+def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
+    """Of every rule that was simulated. If several are faster, the figures are of one among `rules`."""
+    baseline, present = _name(rules[0]), list(dict.fromkeys(rule_titles(predicted)))
     if not predicted["status"].eq("predicted").any():
         causes = predicted["reason"].fillna(predicted["error"]).dropna()
         return "No run could be simulated" + (f"; for example: {causes.iloc[0].rstrip('.')}." if len(causes) else ".")
-    if not rules[1:]:
+    if not (others := [rule for rule in present if rule != rules[0]]):
         return "A comparison needs a second rule."
-    times = [line for line in _compared(predicted, rules, "predicted_s").values() if line["pairs"]]
-    if not times:
+    predicted = whole_transfers(predicted)
+    every = _compared(predicted, [rules[0], *others], time_value(predicted)) if rules[0] in present else {}
+    if not (times := [line for line in every.values() if line["pairs"]]):
         return f"No run could be simulated under both {baseline} and another rule."
-    faster = [line for line in times if line["difference_high"] < 0]
-    best = min(faster or times, key=lambda line: line["median_difference"])
-    rule, pairs = _name(best["rule"]), best["pairs"]
-    # A median of no more resends can hide many on a few paths, so this counts the runs.
-    resends = _compared(predicted, [rules[0], best["rule"]], "predicted_resends")[best["rule"]]["losses"]
-    interval = f"; {CONFIDENCE:.0%} interval {_interval(best)} s" if pairs >= LEAST_PAIRS else ""
-    amount = (
-        f"{rule} changes the time by a median {_signed(best['median_difference'])} s "
-        f"({best['median_change']:+.1%}{interval}); it is faster in {best['wins']:,} of {counted(pairs, 'run')}, "
-        f"and resends more in {resends:,}"
+    better, mixed, worse = (
+        [line for line in times if str(line["conclusion"]) == word] for word in ("better", "mixed", "worse")
     )
+    faster, slower = ([line for line in way if abs(line["total_change"]) >= MODEL_ERROR] for way in (better, worse))
+    best = min(faster or better or mixed or times, key=lambda line: (line["rule"] not in rules, line["total_change"]))
+    rule, amount = _name(best["rule"]), _amount(predicted, best)
     if faster:
-        return f"{rule} downloads faster than {baseline}{_also(faster, best)}. {amount}."
-    if len(times) == len(rules) - 1 and all(line["difference_low"] > 0 for line in times):
-        return f"{baseline} downloads faster than {_listed(list(map(_name, rules[1:])))}. {amount}."
-    if pairs < LEAST_PAIRS:
-        return (
-            f"It takes {LEAST_PAIRS} runs to tell whether any rule downloads faster than {baseline}. So far, {amount}."
-        )
-    others = " No other rule's median is better." * bool(rules[2:])
-    return f"No rule is shown to download faster than {baseline} across these paths. {amount}.{others}"
+        return f"{rule} downloads faster than {baseline}{_also(faster, best)}. {amount}"
+    if better:
+        slight = f"the total changes by less than the simulation's own error of {MODEL_ERROR:.0%}"
+        also = _also(better, best, "is", "are")
+        return f"{rule} is faster than {baseline} in most runs that differ{also}, but {slight}. {amount}"
+    if mixed:
+        most, total = ("faster", "slower") if best["wins"] > best["losses"] else ("slower", "faster")
+        return f"{rule} is {most} than {baseline} in most runs that differ, but {total} in total. {amount}"
+    beaten = f"{baseline} downloads faster than {_listed([_name(line['rule']) for line in slower])}. " if slower else ""
+    if len(slower) == len(others):
+        return beaten + amount
+    if best["pairs"] < LEAST_PAIRS:
+        return f"It takes {LEAST_PAIRS} runs to tell whether any rule downloads faster than {baseline}. {amount}"
+    return f"No rule is shown to download faster than {baseline} across these paths. {beaten}{amount}"
+
+
+def _amount(predicted: pd.DataFrame, line: Any) -> str:
+    """A median is 0 wherever most runs tie, so it comes last."""
+    resends = _compared(predicted, [line["baseline"], line["rule"]], "predicted_resends")[line["rule"]]
+    total, tail = (
+        " to ".join(number(line[f"{side}_{name}"], "s") for side in ("baseline", "rule")) for name in ("total", "p95")
+    )
+    change = change_text(line["total_change"], line["total_change_low"], line["total_change_high"])
+    what = "time in responses" if line["value"] == "predicted_busy_s" else "download time"
+    text = (
+        f"Over {counted(line['pairs'], 'run')}, {_name(line['rule'])} takes the total {what} from {total}, a change "
+        f"of {change.replace('(', f'({CONFIDENCE:.0%} interval ')}, and the 95th percentile from {tail}. It is faster "
+        f"in {line['wins']:,}, the same in {line['ties']:,} and slower in {line['losses']:,}; the median difference "
+        f"is {_signed(line['median_difference'])} s."
+    )
+    if not resends["pairs"]:
+        return text
+    return (
+        f"{text} Resends go from {resends['baseline_total']:,.0f} to {resends['rule_total']:,.0f} segments, and rise "
+        f"in {counted(resends['losses'], 'run')}."
+    )
 
 
 def _compared(rows: pd.DataFrame, rules: list[str], value: str) -> dict[str, Any]:
@@ -191,9 +228,9 @@ def _win_share(line: Any) -> tuple[float, float]:
     return exact_share(line["wins"], line["wins"] + line["losses"])
 
 
-def _also(winners: list[Any], best: Any) -> str:
+def _also(winners: list[Any], best: Any, one: str = "does", several: str = "do") -> str:
     others = [_name(line["rule"]) for line in winners if line is not best]
-    return f" (so {'do' if others[1:] else 'does'} {_listed(others)})" if others else ""
+    return f" (so {several if others[1:] else one} {_listed(others)})" if others else ""
 
 
 def _signed(value: float) -> str:

@@ -11,8 +11,9 @@ from searchtrace.model.compared import AT_CHOKEPOINT
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import meaning_and_remedy
 from searchtrace.present import campaign_view, sweep_view
-from searchtrace.present.compare_view import compare_table
-from searchtrace.present.finding import JUDGED, finding, rules_in_order
+from searchtrace.present.advice_view import AdviceView
+from searchtrace.present.compare_view import compare_table, totals_table
+from searchtrace.present.finding import JUDGED, finding, rules_in_order, time_value
 from searchtrace.present.html import template
 from searchtrace.present.plots.chart import Chart
 from searchtrace.present.report_figures import MOST_GROUPS, Gallery
@@ -21,6 +22,7 @@ from searchtrace.present.text import TextTable, counted, number
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
 from searchtrace.stats.compare import compare
+from searchtrace.stats.gains import Gains
 from searchtrace.stats.ranking import rank
 from searchtrace.stats.summary import (
     SAME_FLOW,
@@ -40,7 +42,6 @@ BEST_FEW = 4
 MOST_ROWS = 20_000
 SHOWN_ERRORS = 50
 REPLAYED_VALUES = (AT_CHOKEPOINT, "exit_s", "goodput_mbps", "headroom_rtts")
-PREDICTED_VALUES = ("predicted_s", "predicted_resends")
 RUN_COLUMNS = {
     "status": "status",
     "verdict": "verdict",
@@ -59,6 +60,14 @@ class Predictions(NamedTuple):
     notes: Sequence[str]  # What they assume
 
 
+class Counsel(NamedTuple):
+    """What `advise` says."""
+
+    view: AdviceView
+    table: pd.DataFrame
+    gains: Gains | None = None  # The whole host's. Stored rows do not hold them.
+
+
 class Evidence(NamedTuple):
     """All but the runs need the captures."""
 
@@ -66,18 +75,21 @@ class Evidence(NamedTuple):
     downloads: pd.DataFrame | None = None
     predictions: Predictions | None = None
     draw_flow: Callable[[Row, Any], Chart] | None = None  # The flow of that row, in that figure
+    left_out: str | None = None  # Which flows of the captures have no row
+    counsel: Counsel | None = None
 
 
 class Paired(NamedTuple):
     group: str
     table: TextTable  # Only the rows that have pairs
+    totals: TextTable | None
     unpaired: list[str]  # The rules that have none
     estimates: list[str]  # Those with a pair that is not exact
     left_out: list[tuple[str, str, str]]  # The value, the rule, and why
 
 
 def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str | None, made_by: str) -> None:
-    runs, downloads, predictions, draw_flow = evidence
+    runs, downloads, predictions, draw_flow, left_out, counsel = evidence
     _require_something(runs)
     gallery, titles = Gallery(folder), rule_titles(runs)
     ranking, shown = None, runs
@@ -94,14 +106,22 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
     gallery.add_runs(shown, downloads, by)
     shared, rules = shared_folder(runs["file"].dropna()), rules_in_order(shown)
     predicted = predictions.table if predictions else None
+    if counsel:
+        gallery.add_advice(counsel.table, counsel.gains)
     if predictions:
+        gallery.add_gains(predictions.table, rules)
         gallery.add_predictions(predictions.rows, by, shared)
     chosen_by, singles = single_flows(shown)
     if draw_flow:
         for single in singles:
             gallery.add("flow", "timeline", single.role, "The run against time", partial(draw_flow, single.row))
     flows = runs.drop_duplicates(list(SAME_FLOW))
-    page = template("report.html").render(
+    write_page(
+        "report.html",
+        output,
+        made_by,
+        advice=counsel and counsel.view,
+        left_out=left_out,
         overview=f"{counted(len(flows), 'run')}, of which {len(one_row_a_flow(runs)):,} could be replayed, "
         f"under {counted(titles.nunique(), 'rule')}.",
         censored=int(flows["valid_until_reason"].isin(["sender-exit"]).sum()),
@@ -110,8 +130,8 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         group_findings=_group_findings(shown, predicted, rules, by) if ranking is None else [],
         baseline=rules[0],
         paired=_paired(shown, rules, by, REPLAYED_VALUES),
-        paired_predictions=None if predicted is None else _paired_predictions(predicted, rules, by),
-        prediction_notes=_prediction_notes(predictions) if predictions else [],
+        paired_predictions=None if predicted is None else paired_predictions(predicted, rules, by),
+        prediction_notes=[*check_notes(predictions.table), " ".join(predictions.notes)] if predictions else [],
         has_captures=downloads is not None,
         verdicts=_verdicts(shown, by),
         chosen_by=chosen_by,
@@ -122,7 +142,7 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         remarks=[] if ranking is None or ranking.empty else sweep_view.sweep_remarks(ranking, None),
         some_rules_only=shown is not runs,
         gallery=gallery,
-        warnings=_warnings(flows, predicted),
+        warnings=warning_counts(flows, predicted),
         errors=list(
             dict.fromkeys(e for table in (runs, predicted) if table is not None for e in table["error"].dropna())
         ),
@@ -130,9 +150,11 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         runs=_runs_table(shown, shared),
         rules=runs[["algorithm", "params"]].fillna("").drop_duplicates().to_numpy()[:200].tolist(),
         data_versions=sorted(runs["version"].dropna().unique()),
-        version=__version__,
-        made_by=made_by,
     )
+
+
+def write_page(name: str, output: str, made_by: str, **parts: Any) -> None:
+    page = template(name).render(version=__version__, made_by=made_by, **parts)
     with replacing(output) as file:
         file.write(page.encode("utf-8", "backslashreplace"))
 
@@ -151,7 +173,7 @@ def _group_findings(
 ) -> list[tuple[str, Any]]:
     groups, guesses = in_groups(runs, by), {} if predicted is None else dict(in_groups(predicted, by))
     return [
-        (_group_name(by, key), finding(rows, guesses.get(key), rules, is_sweep=False))
+        (group_name(by, key), finding(rows, guesses.get(key), rules, is_sweep=False))
         for key, rows in (groups[:MOST_GROUPS] if groups[1:] else [])
     ]
 
@@ -161,7 +183,7 @@ def _paired(rows: pd.DataFrame, rules: list[str], by: Sequence[str], values: Seq
     if not rules[1:]:
         return []
     groups = in_groups(rows, by)
-    parts = [("", rows), *((_group_name(by, key), own) for key, own in groups[:MOST_GROUPS] if groups[1:])]
+    parts = [("", rows), *((group_name(by, key), own) for key, own in groups[:MOST_GROUPS] if groups[1:])]
     found = []
     for group, own in parts:
         present = set(rule_titles(own))
@@ -173,22 +195,23 @@ def _paired(rows: pd.DataFrame, rules: list[str], by: Sequence[str], values: Seq
             kept = [cells for cells, pairs in zip(table.rows, compared["pairs"], strict=True) if pairs]
             unpaired = [rule for rule, pairs in compared.groupby("rule", sort=False)["pairs"] if not pairs.any()]
             estimates = list(dict.fromkeys(compared["rule"][compared["inexact_pairs"] > 0]))
-            found.append(Paired(group, table._replace(rows=kept), list(map(str, unpaired)), estimates, left_out))
+            table, totals = table._replace(rows=kept), totals_table(compared[compared["value"] == values[0]], [])
+            found.append(Paired(group, table, totals, list(map(str, unpaired)), estimates, left_out))
     return found
 
 
-def _group_name(by: Sequence[str], key: Sequence[str]) -> str:
+def group_name(by: Sequence[str], key: Sequence[str]) -> str:
     return ", ".join(map(" ".join, zip(by, key, strict=True)))
 
 
-def _paired_predictions(predicted: pd.DataFrame, rules: list[str], by: Sequence[str]) -> list[Paired]:
+def paired_predictions(predicted: pd.DataFrame, rules: list[str], by: Sequence[str]) -> list[Paired]:
     if not predicted["status"].eq("predicted").any():
         return []
-    return _paired(predicted, list(dict.fromkeys([*rules, *predicted["rule"]])), by, PREDICTED_VALUES)
+    every = list(dict.fromkeys([*rules, *rule_titles(predicted)]))
+    return _paired(predicted, every, by, (time_value(predicted), "predicted_resends"))
 
 
-def _prediction_notes(predictions: Predictions) -> list[str]:
-    table = predictions.table
+def check_notes(table: pd.DataFrame) -> list[str]:
     done, declined = (table[table["status"] == s].drop_duplicates(list(SAME_FLOW)) for s in ("predicted", "declined"))
     notes, (checked, median, most) = [], self_check_misses(done)
     if checked:
@@ -199,7 +222,7 @@ def _prediction_notes(predictions: Predictions) -> list[str]:
     if len(declined):
         first = declined.iloc[0]
         notes.append(f"Declined for {counted(len(declined), 'run')}, such as {first['file']}: {first['reason']}")
-    return [*notes, " ".join(predictions.notes)]
+    return notes
 
 
 def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
@@ -212,7 +235,7 @@ def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
             judged = sum(counts.get(verdict, 0) for verdict in JUDGED)
             lines.append(
                 {
-                    "group": _group_name(by, key),
+                    "group": group_name(by, key),
                     "rule": rule,
                     "counts": [(verdict, counts[verdict]) for verdict in VERDICTS if verdict in counts],
                     "at_chokepoint": f"{counts.get('at-chokepoint', 0):,} of {judged:,}" if judged else "-",
@@ -222,7 +245,7 @@ def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
     return lines
 
 
-def _warnings(flows: pd.DataFrame, predicted: pd.DataFrame | None) -> list[tuple[str, int, str, str]]:
+def warning_counts(flows: pd.DataFrame, predicted: pd.DataFrame | None) -> list[tuple[str, int, str, str]]:
     if predicted is not None:
         both = pd.concat([table[[*SAME_FLOW, "protocol", "warnings"]] for table in (flows, predicted)])
         flows = both.assign(warnings=both["warnings"].str.split(";")).explode("warnings").drop_duplicates()

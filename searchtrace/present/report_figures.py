@@ -16,13 +16,16 @@ import pandas as pd
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import OutputError
 from searchtrace.predict.what_if_rows import CURVE, RESENDS
-from searchtrace.present.plots import measured, replayed, sweeps
+from searchtrace.present.finding import time_value, whole_transfers
+from searchtrace.present.plots import advice, gains, measured, replayed, sweeps
 from searchtrace.present.plots.canvas import blank_figure, render, save
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.plots.what_if import what_if
 from searchtrace.present.result_files import write_rows
 from searchtrace.reading.sources.discover import natural_key
-from searchtrace.stats.summary import NO_LABEL, default_grouping, in_groups, label_names
+from searchtrace.stats.compare import compare
+from searchtrace.stats.gains import Gains
+from searchtrace.stats.summary import NO_LABEL, SAME_FLOW, default_grouping, in_groups, label_names, rule_titles
 from searchtrace.system.atomic import check_writable
 
 MOST_GROUPS = 12
@@ -49,7 +52,7 @@ MEASURED = {
 
 @dataclass
 class Picture:
-    section: str  # replayed, predicted, measured or flow
+    section: str  # advice, replayed, gains, predicted, measured or flow
     group: str
     caption: str
     uri: str
@@ -144,6 +147,23 @@ class Gallery:
             draw = partial(_predictions, group, groups[group])
             self.add("predicted", "downloads", group, "Download time and resends", draw)
 
+    def add_advice(self, table: pd.DataFrame, of_host: Gains | None) -> None:
+        self.add("advice", "gain-against-cost", "", "Gain against cost", partial(advice.gain_against_cost, table))
+        if of_host:
+            self.add("advice", "response-times", "", "Response times", partial(advice.response_times, table, of_host))
+
+    def add_gains(self, predicted: pd.DataFrame, rules: Sequence[str], group: str = "") -> None:
+        """Over the runs that every rule has a time for, so that totals and curves compare."""
+        rows, value = whole_transfers(predicted.assign(rule=rule_titles(predicted))), time_value(predicted)
+        rows = rows.dropna(subset=[value, "predicted_resends"])
+        present = list(dict.fromkeys(rows["rule"]))
+        rows = rows[rows.groupby(list(SAME_FLOW), dropna=False)["rule"].transform("nunique") == len(present)]
+        if rules[0] in present and present[1:] and len(rows) > len(present):
+            every = list(dict.fromkeys([rules[0], *present]))
+            self.add("gains", "against-cost", group, "Gain against cost", partial(_gains, rows, every, value))
+            caption = "Time in responses" if value == "predicted_busy_s" else "Download time"
+            self.add("gains", "times", group, caption, partial(_times, rows, every, value))
+
     def _groups(self, table: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
         groups = in_groups(table, by)
         if (
@@ -163,6 +183,23 @@ def _predictions(group: str, rows: Sequence[Row], figure: Any) -> Chart:
         for row in rows
     ]
     return Chart(what_if([(f"Predicted{f': {group}' if group else ''}", rows)], figure)[0], pd.concat(curves))
+
+
+def _gains(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Chart:
+    ends = {"total_change": "change", "total_change_low": "low", "total_change_high": "high"}
+    points = compare(rows, rules, [value]).set_index("rule")[list(ends)].rename(columns=ends).reindex(rules)
+    points.loc[rules[0]] = 0.0
+    points = points.assign(resends=rows.groupby("rule")["predicted_resends"].sum().astype(float), recommended=False)
+    return gains.gain_against_cost(points.reset_index(names="name"), figure, f", against {rules[0]}")
+
+
+def _times(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Chart:
+    times_s = {rule: np.sort(rows[value][rows["rule"] == rule].to_numpy(float)) for rule in rules}
+    curves = [
+        pd.DataFrame({"name": rule, "time_s": own, "share": np.arange(1, len(own) + 1) / len(own)})
+        for rule, own in times_s.items()
+    ]
+    return gains.times(pd.concat(curves, ignore_index=True).assign(recommended=False), figure, "run")
 
 
 def prepare_folder(folder: str) -> None:

@@ -1,4 +1,4 @@
-"""Reading back what `batch`, `sweep` or `whatif` wrote, even after a spreadsheet saved it."""
+"""Reading back what `batch`, `sweep`, `whatif` or `advise` wrote, even after a spreadsheet saved it."""
 
 import json
 import math
@@ -10,6 +10,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from searchtrace.model.columns import (
+    ADVICE,
     GRID_PREFIX,
     RESULT,
     STATUSES,
@@ -34,7 +35,7 @@ from searchtrace.reading.sources.stream import Stream
 from searchtrace.reading.sources.url import parse_url
 from searchtrace.stats.bands import BANDS
 
-KNOWN = {column.name: column for column in (*WHATIF, *RESULT)}
+KNOWN = {column.name: column for column in (*ADVICE, *WHATIF, *RESULT)}
 ADVISED = {
     "recommended": Column("recommended", bool),
     **{name: Column(name, float) for name in ("busy_change", "busy_change_low", "busy_change_high")},
@@ -43,6 +44,7 @@ ADVISED = {
 GIVE_ADVICE = "Give a file that 'searchtrace advise -o' wrote."
 TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s", "predicted_s", "recorded_s")
 REQUIRED = ("file", "algorithm", "status")
+OF_ADVICE = ("busy_change", "recommended")  # Only advice has these.
 WORDS = {"status": STATUSES, "verdict": VERDICTS, "valid_until_reason": get_args(Ending)}
 NAMES = ("algorithm", "rule", "sender_rule")  # In these, "none" is a name and no gap.
 EMPTY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-")
@@ -50,12 +52,16 @@ YES = ("true", "1", "1.0", "yes", "wahr", "vrai", "verdadero", "vero")
 NO = ("false", "0", "0.0", "no", "falsch", "faux", "falso")
 
 
+def is_advice(table: Any) -> bool:
+    return isinstance(table, pd.DataFrame) and set(OF_ADVICE) <= set(table)
+
+
 def _form(head: bytes) -> str | None:
     if head.startswith(b"PAR1"):
         return "parquet"
-    if re.match(rb'\s*\[\s*\{\s*"file"', head):
+    if re.match(rb'\s*\[\s*\{\s*("file"|[^{}]*"busy_change")', head):
         return "json"
-    return "csv" if has_header(head, TELLTALE) else None
+    return "csv" if has_header(head, (*TELLTALE, *OF_ADVICE)) else None
 
 
 def is_result_file(path: str) -> bool:
@@ -82,17 +88,18 @@ def load_results(path: str) -> pd.DataFrame:
                 (titles, cells), numerals = _typed_cells(stream, form), Numerals(list, ".")
             declared, columns = _columns(titles)
             names = [column.name for column in columns if column.name]
-            if missing := [name for name in REQUIRED if name not in names]:
+            required = ("rule", "sender") if declared is ADVICE else REQUIRED
+            if missing := [name for name in required if name not in names]:
                 raise InputError(
-                    f"it has no column {', '.join(missing)}. Give a file that batch, sweep or whatif wrote."
+                    f"it has no column {', '.join(missing)}. Give a file that batch, sweep, whatif or advise wrote."
                 )
             if twice := [name for name in names if names.count(name) > 1]:
                 raise InputError(f"it has two columns called {twice[0]}. Remove one.")
             labels = [c for c in columns if c.name and c not in declared and not c.name.startswith(GRID_PREFIX)]
             grid = [column for column in columns if column.name.startswith(GRID_PREFIX)]
-            frame = to_frame(
-                [declared[0], *labels, *declared[1:], *grid], (_row(numerals, columns, *item) for item in cells)
-            )
+            first = 0 if declared is ADVICE else 1  # Labels follow `file`, where there is one.
+            rows = (_row(numerals, columns, *item, required) for item in cells)
+            frame = to_frame([*declared[:first], *labels, *declared[first:], *grid], rows)
             for column in grid:
                 frame[column.name] = _numbers_if_all_are(numerals, frame[column.name])
         except InputError as error:
@@ -146,6 +153,8 @@ def _advice_cells(path: str) -> tuple[list[str], list[tuple[str, Sequence[Any]]]
 def _columns(titles: Sequence[str]) -> tuple[tuple[Column, ...], list[Column]]:
     """Those that this kind of file has, and its own. A name that only the other kind declares is a label."""
     names = {_column(title, KNOWN).name for title in titles}
+    if set(OF_ADVICE) <= names:
+        return ADVICE, [_column(title, {column.name: column for column in ADVICE}) for title in titles]
     declared = WHATIF if "predicted_s" in names and "verdict" not in names else RESULT
     labels = labels_named_as_columns([_column(title, KNOWN).name for title in titles])
     declared = tuple(column for column in declared if column.name not in labels)

@@ -1,0 +1,57 @@
+"""The two figures of advice."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from searchtrace.model.columns import Row
+from searchtrace.present.plots import canvas, gains
+from searchtrace.present.plots.chart import Chart
+from searchtrace.present.saved_advice import first_group, is_baseline, row_in_words
+from searchtrace.stats.gains import Gains
+
+SHARES = np.arange(1, 201) / 200
+COLUMNS = {"busy_change": "change", "busy_change_low": "low", "busy_change_high": "high"}
+
+
+def _name(row: Row) -> str:
+    return "as recorded" if is_baseline(row) else row_in_words(row)
+
+
+def _in_order(rows: Sequence[Row]) -> list[int]:
+    """The recorded sender first and the recommended next, in case not all fit."""
+    return sorted(range(len(rows)), key=lambda at: (not is_baseline(rows[at]), not rows[at]["recommended"]))
+
+
+def gain_against_cost(table: pd.DataFrame, target: Any) -> Chart:
+    group, rows = first_group(table)
+    shown = pd.DataFrame([rows[at] | {"name": _name(rows[at])} for at in _in_order(rows)]).rename(columns=COLUMNS)
+    types = {"name": str} | dict.fromkeys([*COLUMNS.values(), "resent_share"], float) | {"recommended": bool}
+    return gains.gain_against_cost(shown[list(types)].astype(types), target, f": {group}" * bool(group))
+
+
+def response_times(table: pd.DataFrame, of_host: Gains, target: Any) -> Chart:
+    rows, times_s = first_group(table)[1], of_host.response_times_s(SHARES)
+    curves = [
+        pd.DataFrame({"name": _name(rows[at]), "time_s": times_s[:, at], "share": SHARES}).assign(
+            recommended=rows[at]["recommended"]
+        )
+        for at in _in_order(rows)
+    ]
+    return gains.times(pd.concat(curves, ignore_index=True), target)
+
+
+def both(table: pd.DataFrame, of_host: Gains) -> Figure:
+    """Side by side, two columns wide."""
+    figure = canvas.blank_figure()
+    inches = 2.8 + 0.1 * min(len(first_group(table)[1]), gains.MOST_SERIES)  # With room for the legends
+    left, right = canvas.panels(figure, 2, inches, (1, 1))
+    figure.set_figwidth(2 * canvas.COLUMN_INCHES)
+    figure.composed = True
+    gain_against_cost(table, left)
+    response_times(table, of_host, right)
+    canvas.refit_legends(left)
+    return figure
