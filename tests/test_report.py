@@ -282,6 +282,11 @@ def test_stored_predictions_of_several_responses_are_judged_without_their_pauses
     assert points.to_numpy().tolist() == [["hystart", 0, 0], ["search", -0.2, 54]]
 
 
+def test_stored_predictions_of_one_rule_give_its_totals():
+    page = st.report(predictions([8] * 6).query("rule == 'search'"), "report.html").read_text()
+    assert "total download time is 48.0 s, with a 95th percentile of 8.00 s and 54 segments resent" in page
+
+
 def test_stored_predictions_of_two_senders_are_not_pooled():
     rows = pd.concat([predictions([8] * 6, sender="cubic"), predictions([12] * 6, sender="reno")])
     cubic, reno = st.report(rows, "report.html").read_text().split("<h2>sender ")[1:]

@@ -10,7 +10,7 @@ from searchtrace.model.compared import AT_CHOKEPOINT
 from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.present.compare_view import change_text
 from searchtrace.present.text import counted, number
-from searchtrace.stats.compare import LEAST_PAIRS, compare
+from searchtrace.stats.compare import LEAST_PAIRS, TAIL, compare
 from searchtrace.stats.intervals import CONFIDENCE, exact_share
 from searchtrace.stats.summary import SAME_FLOW, has_pauses, has_result, is_what_if, one_row_a_flow, rule_titles
 
@@ -26,6 +26,7 @@ NAMES = {
     "none": "plain slow start",
     "": "no known rule",
 }
+TIMES = {"predicted_s": "download time", "predicted_busy_s": "time in responses"}
 USUAL_RULE = "hystart"  # Linux's default
 
 
@@ -168,9 +169,9 @@ def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
     if not predicted["status"].eq("predicted").any():
         causes = predicted["reason"].fillna(predicted["error"]).dropna()
         return "No run could be simulated" + (f"; for example: {causes.iloc[0].rstrip('.')}." if len(causes) else ".")
-    if not (others := [rule for rule in present if rule != rules[0]]):
-        return "A comparison needs a second rule."
     predicted = whole_transfers(predicted)
+    if not (others := [rule for rule in present if rule != rules[0]]):
+        return f"{_alone(predicted, baseline)} A comparison needs a second rule."
     every = _compared(predicted, [rules[0], *others], time_value(predicted)) if rules[0] in present else {}
     if not (times := [line for line in every.values() if line["pairs"]]):
         return f"No run could be simulated under both {baseline} and another rule."
@@ -197,6 +198,16 @@ def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
     return f"No rule is shown to download faster than {baseline} across these paths. {beaten}{amount}"
 
 
+def _alone(predicted: pd.DataFrame, rule: str) -> str:
+    done, value = predicted[predicted["status"] == "predicted"], time_value(predicted)
+    total_s, resends = (done[name].astype(float).sum(skipna=False) for name in (value, "predicted_resends"))
+    return (
+        f"Over {counted(len(done), 'run')}, {rule}'s total {TIMES[value]} is {number(total_s, 's')}, with a 95th "
+        f"percentile of {number(done[value].quantile(TAIL), 's')}"
+        + (f" and {resends:,.0f} segments resent." if pd.notna(resends) else ".")
+    )
+
+
 def _amount(predicted: pd.DataFrame, line: Any) -> str:
     """A median is 0 wherever most runs tie, so it comes last."""
     resends = _compared(predicted, [line["baseline"], line["rule"]], "predicted_resends")[line["rule"]]
@@ -204,7 +215,7 @@ def _amount(predicted: pd.DataFrame, line: Any) -> str:
         " to ".join(number(line[f"{side}_{name}"], "s") for side in ("baseline", "rule")) for name in ("total", "p95")
     )
     change = change_text(line["total_change"], line["total_change_low"], line["total_change_high"])
-    what = "time in responses" if line["value"] == "predicted_busy_s" else "download time"
+    what = TIMES[line["value"]]
     text = (
         f"Over {counted(line['pairs'], 'run')}, {_name(line['rule'])} takes the total {what} from {total}, a change "
         f"of {change.replace('(', f'({CONFIDENCE:.0%} interval ')}, and the 95th percentile from {tail}. It is faster "

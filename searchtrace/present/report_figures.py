@@ -16,7 +16,7 @@ import pandas as pd
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import OutputError
 from searchtrace.predict.what_if_rows import CURVE, RESENDS
-from searchtrace.present.finding import time_value, whole_transfers
+from searchtrace.present.finding import TIMES, time_value, whole_transfers
 from searchtrace.present.plots import advice, gains, measured, replayed, sweeps
 from searchtrace.present.plots.canvas import blank_figure, render, save
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
@@ -161,7 +161,7 @@ class Gallery:
         if rules[0] in present and present[1:] and len(rows) > len(present):
             every = list(dict.fromkeys([rules[0], *present]))
             self.add("gains", "against-cost", group, "Gain against cost", partial(_gains, rows, every, value))
-            caption = "Time in responses" if value == "predicted_busy_s" else "Download time"
+            caption = TIMES[value].capitalize()
             self.add("gains", "times", group, caption, partial(_times, rows, every, value))
 
     def _groups(self, table: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:

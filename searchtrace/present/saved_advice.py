@@ -15,7 +15,7 @@ from searchtrace.present.text import TextTable, counted, number
 from searchtrace.stats.advice import ALL
 
 NAMES = [column.name for column in ADVICE]
-HEADINGS = ["total", "change (95% interval)", "p95", "resent", "faster", "slower", ""]
+HEADINGS = ["total", "time (95% interval)", "p95", "resent", "faster", "slower", ""]
 
 
 def is_baseline(row: Row) -> bool:
@@ -33,7 +33,7 @@ def row_in_words(row: Row) -> str:
 
 def _groups(table: pd.DataFrame) -> dict[str, list[Row]]:
     """By name. The whole host's is empty, and comes first."""
-    if not (is_advice(table) and len(table) and {"rule", "sender"} <= set(table)):
+    if not (is_advice(table) and len(table) and {"flows", "rule", "sender"} <= set(table)):
         raise UsageError("There are no rows of advice here. Give the table of advise, or the file that it wrote.")
     keys = [name for name in table.columns[: list(table.columns).index("rule")] if name not in NAMES]
     whole, groups = table.reindex(columns=[*keys, *NAMES]), dict[str, list[Row]]()
@@ -55,14 +55,14 @@ def first_group(table: pd.DataFrame) -> tuple[str, list[Row]]:
 
 def saved_advice_view(table: pd.DataFrame) -> AdviceView:
     (name, rows), groups = first_group(table), _groups(table)
-    flows, left_out = (rows[0][count] or 0 for count in ("flows", "left_out"))
-    facts = [f"{counted(flows, 'flow')} could be predicted, and {left_out:,} could not."]
+    flows, left_out = rows[0]["flows"], rows[0]["left_out"]
+    facts = [f"{counted(flows, 'flow')} could be predicted" + (f", and {left_out:,} could not." if left_out else ".")]
     ranked = sorted(rows, key=lambda row: (not is_baseline(row), row["busy_change"] or 0))
     cells = [["as recorded" if is_baseline(row) else row_in_words(row), *_figures(row)] for row in ranked]
     caption = "predicted: total response time, against the recorded sender"
     tables = [TextTable(caption, ["change", *HEADINGS], cells, 1, 1)] if flows else []
     chosen = [(group, row) for group, own in groups.items() for row in own if row["recommended"] and group != name]
-    if cells := [[group, row_in_words(row), f"{row['flows'] or 0:,}", *_figures(row)] for group, row in chosen]:
+    if cells := [[group, row_in_words(row), f"{row['flows']:,}", *_figures(row)] for group, row in chosen]:
         tables.append(TextTable("predicted by group", ["group", "best change", "flows", *HEADINGS], cells, 2, 1))
     best = next((row for row in rows if row["recommended"]), None)
     if not flows or best is None:

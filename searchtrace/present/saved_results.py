@@ -88,7 +88,7 @@ def load_results(path: str) -> pd.DataFrame:
                 (titles, cells), numerals = _typed_cells(stream, form), Numerals(list, ".")
             declared, columns = _columns(titles)
             names = [column.name for column in columns if column.name]
-            required = ("rule", "sender") if declared is ADVICE else REQUIRED
+            required = ("flows", "rule", "sender") if declared is ADVICE else REQUIRED
             if missing := [name for name in required if name not in names]:
                 raise InputError(
                     f"it has no column {', '.join(missing)}. Give a file that batch, sweep, whatif or advise wrote."
