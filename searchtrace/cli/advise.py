@@ -21,7 +21,7 @@ ASKED = ("rules", "sender", "by", "max_resent_rise", "sample", "seed")
 )
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--by", multiple=True, metavar="GROUP", help="prefix, rtt, size or a label. Repeat it for several.")
-@options.together(options.rules, options.sender)
+@options.together(options.rules, options.sender())
 @click.option(
     "--max-resent-rise",
     type=float,

@@ -17,12 +17,6 @@ rules = click.option(
     help="NAME[:key=value,...], all, or file.py:Class[:key=value,...]. Repeat it for several; "
     "'searchtrace algorithms' lists them.",
 )
-sender = click.option(
-    "--sender",
-    multiple=True,
-    metavar="NAME[:key=value,...]",
-    help="cubic (the default) or reno, with settings such as initial_window=32. Repeat it for several.",
-)
 flow = click.option(
     "--flow",
     default="largest",
@@ -46,6 +40,11 @@ jitter = click.option(
     "--jitter-us", type=int, default=0, metavar="N", help="Give each exit a range, under this much timing noise."
 )
 force = click.option("--force", is_flag=True, help="Replay a flow that was judged unfit.")
+
+
+def sender(*default: str) -> Callable[[Command], Command]:
+    meaning = "cubic (the default) or reno, with settings such as initial_window=32. Repeat it for several."
+    return click.option("--sender", multiple=True, default=default, metavar="NAME[:key=value,...]", help=meaning)
 
 
 def form(*choices: str) -> Callable[[Command], Command]:

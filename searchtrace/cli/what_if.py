@@ -32,7 +32,7 @@ ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps"
 @click.option("--size-mb", "sizes_mb", multiple=True, metavar="A,B,...", help="By default the recorded size.")
 @click.option("--runs", type=int, metavar="N", help="Simulated runs of each rule; more give steadier ranges.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Decides what each run draws.")
-@options.sender
+@options.sender("cubic")
 @click.option(
     "--path",
     "typed_paths",

@@ -95,14 +95,14 @@ def _facts(traffic: Traffic) -> Iterator[str]:
 
 def change_text(gains: Gains, at: int) -> str:
     low, high = (end[at] for end in gains.interval)
-    return f"{gains.change[at]:+.0%} ({100 * low:+.0f} to {100 * high:+.0f})" if gains.differs[at] else "the same"
+    return f"{gains.change[at]:+z.0%} ({100 * low:+z.0f} to {100 * high:+z.0f})" if gains.differs[at] else "the same"
 
 
 def _figures(gains: Gains, at: int) -> list[str]:
     costs = [f"{gains.resent_share[at]:.1%}", f"{gains.peak_queue_ms[at]:,.0f} ms"]
     if not at:
         return [number(gains.total_s[0], "s"), number(gains.p95_s[0], "s"), *costs]
-    return [change_text(gains, at), f"{gains.p95_change[at]:+.0%}", *costs]
+    return [change_text(gains, at), f"{gains.p95_change[at]:+z.0%}", *costs]
 
 
 def _candidates_table(gains: Gains, host: Group, candidates: Sequence[Candidate]) -> TextTable:
