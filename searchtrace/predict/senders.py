@@ -1,6 +1,6 @@
 """A sender's settings, as a user gives them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
@@ -78,7 +78,10 @@ def _one(item: object) -> Sender:
     if "=" in control:
         raise UsageError(f"The sender '{item}' needs a name and a colon first. Write it like cubic:initial_window=32")
     remedy = "Write it like cubic:initial_window=32,paced=true. To try two values, give the sender twice."
-    settings = key_values(filter(str.strip, text.split(",")), remedy)
+    return with_settings(Sender(control), key_values(filter(str.strip, text.split(",")), remedy))
+
+
+def with_settings(sender: Sender, settings: Mapping[str, str]) -> Sender:
     for key in settings.keys() - KEYS.keys():
         raise UsageError(f"A sender has no setting '{key}'. {suggest(key, KEYS)}")
-    return Sender(control, **{key: from_text(hint_of(Sender, KEYS[key]), value) for key, value in settings.items()})
+    return replace(sender, **{key: from_text(hint_of(Sender, KEYS[key]), value) for key, value in settings.items()})

@@ -1,4 +1,4 @@
-"""--grid: the settings that a sweep tries."""
+"""--grid: the settings of rules, senders and paths that a sweep or a what-if tries."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,10 +8,15 @@ from typing import Any
 
 from searchtrace.model import limits
 from searchtrace.model.errors import UsageError
+from searchtrace.path.model import PathModel
+from searchtrace.path.typed import with_keys
+from searchtrace.predict.senders import Sender, with_settings
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.parameters import build, distinct, key_values, values_of
+from searchtrace.rules.parameters import as_text, build, distinct, key_values, values_of
 
 FORMS = "Write NAME=START:STOP:STEP or NAME=A,B,C."
+SENDER, PATH = "sender.", "path."  # How the names of their axes begin. Any other axis is a rule's parameter.
+Axes = Mapping[str, Sequence[Any]]
 
 
 def _too_large(count: str) -> UsageError:
@@ -48,16 +53,38 @@ def _range(name: str, text: str) -> list[Any]:
     return [str(start + at * step) for at in range(int(steps) + 1)]
 
 
-def expand(rules: Sequence[ExitRule], grid: Mapping[str, Any]) -> list[ExitRule]:
-    """Each rule at each point, the last axis changing fastest."""
+def axes_of(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The values of each axis. Those that were typed stay text."""
     if not isinstance(grid, Mapping) or not grid:
         raise UsageError("A sweep needs a grid, such as --grid thresh=0.2:0.4:0.05 or {'thresh': [0.2, 0.3]}.")
-    axes = {name: _values(name, given) for name, given in grid.items()}
-    if (count := len(rules) * math.prod(map(len, axes.values()))) > limits.GRID_POINTS:
+    return {name: _values(name, given) for name, given in grid.items()}
+
+
+def _points(axes: Axes, prefix: str, times: int) -> list[dict[str, Any]]:
+    """Of the axes that begin so, the last changing fastest. With none there is one point, which sets nothing."""
+    own = {name.removeprefix(prefix): values for name, values in axes.items() if name.startswith(prefix)}
+    if (count := times * math.prod(map(len, own.values()))) > limits.GRID_POINTS:
         raise _too_large(f"at least {count:,}")
-    settings = (
-        build(type(rule), dict(zip(axes, point, strict=True)), kept=values_of(rule))
-        for rule in rules
-        for point in product(*axes.values())
-    )
-    return distinct(settings)
+    return [dict(zip(own, point, strict=True)) for point in product(*own.values())]
+
+
+def _texts(point: Mapping[str, Any]) -> dict[str, str]:
+    return {key: as_text(value) for key, value in point.items()}
+
+
+def expand(rules: Sequence[ExitRule], grid: Mapping[str, Any]) -> list[ExitRule]:
+    """Each rule at each point."""
+    points = _points(axes_of(grid), "", len(rules))
+    return distinct(build(type(rule), point, kept=values_of(rule)) for rule in rules for point in points)
+
+
+def senders_on(senders: Sequence[Sender], axes: Axes) -> list[Sender]:
+    """Each sender at each point of the `sender.` axes."""
+    points = _points(axes, SENDER, len(senders))
+    return list(dict.fromkeys(with_settings(sender, _texts(point)) for sender in senders for point in points))
+
+
+def paths_on(paths: Sequence[PathModel], axes: Axes) -> list[PathModel]:
+    """Each path at each point of the `path.` axes."""
+    points = _points(axes, PATH, len(paths))
+    return [with_keys(path, _texts(point)) if point else path for path in paths for point in points]
