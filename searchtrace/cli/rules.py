@@ -8,6 +8,7 @@ import click
 
 from searchtrace.cli import options
 from searchtrace.cli.messages import tell
+from searchtrace.model.errors import UsageError
 
 if TYPE_CHECKING:
     from searchtrace.run.job import ChosenFlow
@@ -60,14 +61,25 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bo
     done.status.finish(bool(found))
 
 
-@click.command(epilog=options.examples("algorithms", "algorithms search hystart-4.19", "algorithms my_rule.py:MyRule"))
+@click.command(
+    epilog=options.examples(
+        "algorithms",
+        "algorithms search hystart-4.19",
+        "algorithms my_rule.py:MyRule",
+        "algorithms search-3.1:thresh=0.26 --deploy",
+    )
+)
 @click.argument("names", nargs=-1, metavar="[RULE]...")
 @options.rules
-def algorithms(names: tuple[str, ...], rules: tuple[str, ...]) -> None:
+@click.option("--deploy", is_flag=True, help="Print what sets the rule on a real host. Nothing is run.")
+def algorithms(names: tuple[str, ...], rules: tuple[str, ...], deploy: bool) -> None:
     """The rules, their versions and their parameters; and the keys of a sender and a path.
 
     Name a rule to see what each of its parameters means.
     """
+    if deploy:
+        _deploy(names + rules)
+        return
     from searchtrace.present.listings import keys_tables, parameters_table, rule_lines
     from searchtrace.present.terminal import Screen
     from searchtrace.rules.catalog import resolve
@@ -85,3 +97,20 @@ def algorithms(names: tuple[str, ...], rules: tuple[str, ...]) -> None:
     screen.line()
     for table in keys_tables():
         screen.captioned(table)
+
+
+def _deploy(names: tuple[str, ...]) -> None:
+    from searchtrace.deploy.rules import deploy_rule, elsewhere
+    from searchtrace.deploy.steps import NEEDS, as_lines
+    from searchtrace.present.terminal import Screen
+    from searchtrace.rules.catalog import resolve
+    from searchtrace.rules.parameters import title
+
+    if not names:
+        raise UsageError("--deploy needs a rule, as in 'searchtrace algorithms search-3.1:thresh=0.26 --deploy'.")
+    screen = Screen(sys.stdout)
+    for at, rule in enumerate(resolve(names)):
+        found = deploy_rule(rule)
+        heading = f"# {title(rule)}: {NEEDS[found.need]}."
+        for line in [*[""] * bool(at), heading, *as_lines(found), *as_lines(elsewhere(rule))]:
+            screen.verbatim(line)

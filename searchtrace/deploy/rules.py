@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from searchtrace.deploy.steps import Deployment, Need, joined, note, parameter, sysctl
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import NAMED
+from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import as_text, title, values_of
+from searchtrace.rules.search_bins import BinnedRule
 
 CONTROL = "net.ipv4.tcp_congestion_control"
 MOST_BINS = 25  # With these, SEARCH's state fills the 104 bytes that a stock kernel gives a controller.
@@ -16,7 +18,6 @@ MOST_BINS = 25  # With these, SEARCH's state fills the 104 bytes that a stock ke
 class Knob(NamedTuple):
     name: str  # One that begins with a capital is fixed when the module is built.
     scale: float = 1  # The module's value over ours. It takes whole numbers only.
-    default: int | None = None  # The module's, where it is not the rule's
 
 
 class Module(NamedTuple):
@@ -29,20 +30,10 @@ def _control(name: str) -> Deployment:
     return sysctl(CONTROL, name, "cubic")
 
 
-def _cubic(kernels: str, **knobs: Knob) -> Module:
-    on = [note(kernels), _control("cubic"), parameter("tcp_cubic", "hystart", 1, 1)]
-    macros = {"min_samples": "MIN_SAMPLES", "delay_min_us": "DELAY_MIN", "delay_max_us": "DELAY_MAX"}
-    usual = {key: Knob(f"HYSTART_{name}") for key, name in macros.items()} | {
-        "detect": Knob("hystart_detect"),
-        "low_window": Knob("hystart_low_window"),
-        "ack_delta_us": Knob("hystart_ack_delta_us"),
-    }
-    return Module("tcp_cubic", joined(on), usual | knobs)
-
-
 def _search(source: str, switch: str = "slow_start_mode", name: str = "cubic_search", **knobs: Knob) -> Module:
     module = f"tcp_{name}"
-    on = [note(f"Build and load {source}.", Need.MODULE), _control(name), parameter(module, switch, 1, 0)]
+    off = 2 if switch == "slow_start_mode" else 0  # Mode 2 is HyStart. Mode 0 would leave no rule at all.
+    on = [note(f"Build and load {source}.", Need.MODULE), _control(name), parameter(module, switch, 1, off)]
     usual = {"thresh": Knob("search_thresh", 100), "window_factor": Knob("search_window_duration_factor", 10)}
     return Module(module, joined(on), usual | {"bins": Knob("SEARCH_BINS")} | knobs)
 
@@ -51,20 +42,27 @@ def _with(module: Module, *more: Deployment, **knobs: Knob) -> Module:
     return Module(module.name, joined([module.source, *more]), {**module.knobs, **knobs})
 
 
-_FASTER, _ATAEI = "Project-Faster/tcp_ss_search", "maryam-ataei/TCP_SS_SEARCH_ALG"
+_FASTER, _ATAEI = "Project-Faster/tcp_ss_search 4f5e1d9", "maryam-ataei/TCP_SS_SEARCH_ALG"
 _EXTRA, _ROLLBACK = Knob("SEARCH_EXTRA_BINS"), Knob("cwnd_rollback")
 _SEARCH_2 = _with(
     _search(f"src/tcp_cubic_search.c of {_FASTER}", "search", window_factor=Knob("search_window_size_time", 10)),
     parameter("tcp_cubic_search", "hystart", 0, 1),
 )
+_CUBIC = Module(
+    "tcp_cubic",
+    joined([_control("cubic"), parameter("tcp_cubic", "hystart", 1, 1)]),
+    {key: Knob(f"hystart_{key}") for key in ("detect", "low_window", "ack_delta_us")}
+    | {
+        key: Knob(f"HYSTART_{key.removesuffix('_us').upper()}")
+        for key in ("min_samples", "delay_min_us", "delay_max_us")
+    },
+)
 _BBR = {"growth": Knob("The constant bbr_full_bw_thresh", 256), "rounds": Knob("The constant bbr_full_bw_cnt")}
 MODULES = {
     "none": Module("", joined([_control("cubic"), parameter("tcp_cubic", "hystart", 0, 1)]), {}),
-    "hystart": _cubic("This is the HyStart of Linux from 6.14, and of stable kernels from 6.1.129 and 5.15.179."),
-    "hystart-6.1": _cubic("This is the HyStart of 5.16 to 6.13, 6.1 to 6.1.128, 5.15.6 to 5.15.178, and 5.10.83 on."),
-    "hystart-5.10": _cubic("This is the HyStart of 5.7 to 5.15, 5.10 to 5.10.82, and 5.15 to 5.15.5."),
+    **dict.fromkeys(("hystart", "hystart-6.1", "hystart-5.10"), _CUBIC),
     "hystart-4.19": Module(
-        *_cubic("This is the HyStart of Linux 4.19.")[:2],
+        *_CUBIC[:2],
         {
             "detect": Knob("hystart_detect"),
             "low_window": Knob("hystart_low_window"),
@@ -89,12 +87,12 @@ MODULES = {
             "n_rtt_sample": Knob("n_rttsamples"),
             "css_growth_divisor": Knob("css_growth_div"),
             "css_rounds": Knob("css_rounds"),
-            "min_rtt_shift": Knob("HSPP_CSS_MIN_RTT_DIV, in the Linux patch alone,"),
+            "min_rtt_divisor": Knob("The shift HSPP_CSS_MIN_RTT_DIV, in the Linux patch alone,"),
         },
     ),
     "search": _with(
         _SEARCH_2,
-        note("No module is the paper's rule exactly. First predict this one: -a search-2.0-module:rollback=false"),
+        note("No module is the paper's rule exactly. First predict search-2.0-module:rollback=false, set alike."),
         parameter("tcp_cubic_search", "cwnd_rollback", 0, 1),
         total_bins=Knob("SEARCH_TOTAL_BINS"),
     ),
@@ -110,30 +108,31 @@ MODULES = {
         missed_bins=Knob("search_missed_bins_threshold"),
     ),
     "search-3.1": _search(
-        f"tcp_cubic_search3.1.c of {_ATAEI}",
+        f"tcp_cubic_search3.1.c of {_ATAEI} 89683e2",
         extra_bins=_EXTRA,
         total_bins=Knob("SEARCH_TOTAL_BINS"),
         rollback=_ROLLBACK,
         alpha=Knob("search_alpha"),
     ),
     "search-4.1": _with(
-        _search(f"tcp_cubic_search4.1.c of {_ATAEI}, for Linux 6.13", extra_bins=Knob("SEARCH_EXTRA_SENT_BINS")),
+        _search(
+            f"tcp_cubic_search4.1.c of {_ATAEI} b7aceb0, for Linux 6.13", extra_bins=Knob("SEARCH_EXTRA_SENT_BINS")
+        ),
         note("Its state does not fit a stock kernel: raise icsk_ca_priv to 256 bytes.", Need.REBUILT_KERNEL),
     ),
     "search-freebsd": Module(
         "",
         joined(
             [
-                note(f"Build freebsd/ of {_ATAEI}. It has no sysctl of its own.", Need.MODULE),
+                note("Build maryam-ataei/FreeBSD_with_SEARCH. It has no SEARCH sysctl, only macros.", Need.MODULE),
                 sysctl("net.inet.tcp.cc.algorithm", "newreno_search", "cubic"),
             ]
         ),
         {
             "thresh": Knob("SEARCH_THRESH", 100),
             "window_factor": Knob("SEARCH_WINDOW_SIZE_FACTOR", 10),
-            "bins": Knob("SEARCH_WIN_BINS"),
-            "extra_bins": Knob("SEARCH_EXTRA_SENT_BINS"),
-            "rollback": Knob("V_CWND_ROLLBACK", default=1),
+            "bins": Knob("SEARCH_BINS"),
+            "extra_bins": _EXTRA,
         },
     ),
     "bbr": Module("", _control("bbr"), _BBR),
@@ -146,12 +145,23 @@ def deploy_rule(rule: ExitRule) -> Deployment:
         return note(f"No module that is known here runs {title(rule)}. It would have to be written.", Need.NEW_CODE)
     module, ours, defaults = MODULES[rule.name], _values(rule), _values(type(rule)())
     parts = [module.source, *_parts(module, ours, defaults)]
+    if isinstance(rule, HyStart):
+        kernels = (rule.__doc__ or "").partition("\n")[0]
+        parts += [note(kernels), note("The kernel decides which version runs: check 'uname -r'.")]
     if "total_bins" in module.knobs and ours["total_bins"] > MOST_BINS:
         parts += [note(f"Over {MOST_BINS} bins do not fit a stock kernel: raise icsk_ca_priv.", Need.REBUILT_KERNEL)]
     if rule.name == "search-4.1" and ours["window_factor"] < 1:
         parts += [note("The module cannot exit with a window_factor below 1.", Need.NEW_CODE)]
-    whole = joined(parts)
-    return whole._replace(steps=()) if whole.need is Need.NEW_CODE else whole  # They would set another rule.
+    return joined([part for part in parts if part.need is Need.NEW_CODE] or parts)  # The rest would set another rule.
+
+
+def elsewhere(rule: ExitRule) -> Deployment:
+    """What other stacks have of it."""
+    if not isinstance(rule, BinnedRule):
+        return Deployment()
+    freebsd = note("FreeBSD's SEARCH has no sysctl: its settings are macros. See search-freebsd.")
+    quic = note("In QUIC, neqo has SEARCH with fixed constants. The nearest replay is search-4.1:extra_bins=16.")
+    return quic if rule.name == "search-freebsd" else joined([freebsd, quic])
 
 
 def _values(rule: ExitRule) -> dict[str, Any]:
@@ -160,7 +170,7 @@ def _values(rule: ExitRule) -> dict[str, Any]:
     if "train" in values:
         values["detect"] = values.pop("train") + 2 * values.pop("delay")
     if "min_rtt_divisor" in values:
-        values["min_rtt_shift"] = math.log2(values.pop("min_rtt_divisor"))
+        values["min_rtt_divisor"] = math.log2(values["min_rtt_divisor"])
     if "bins" in values:
         (started := type(rule)(**values)).start()
         values["extra_bins"] = vars(started)["extra"]
@@ -178,9 +188,9 @@ def _parts(module: Module, ours: Mapping[str, Any], defaults: Mapping[str, Any])
                 yield note(f"The module has nothing for {key}={as_text(value)}.", Need.NEW_CODE)
             continue
         exact = value * knob.scale
-        whole, before = round(exact), round(defaults[key] * knob.scale) if knob.default is None else knob.default
+        whole, before = round(exact), round(defaults[key] * knob.scale)
         if not math.isclose(exact, whole):
-            yield note(f"{knob.name} takes whole numbers, and {key} would make it {exact:g}.", Need.NEW_CODE)
+            yield note(f"{knob.name} takes whole numbers, and {key} would make it {exact:.10g}.", Need.NEW_CODE)
         elif whole == before:
             continue
         elif knob.name[0].isupper():

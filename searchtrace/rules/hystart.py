@@ -12,7 +12,7 @@ NEVER_US: Final = 2**60  # In place of infinity, so that all stays in whole numb
 
 @dataclass
 class HyStart(ExitRule):
-    """HyStart in current Linux (6.14 on, and recent stable kernels)."""
+    """HyStart in Linux from 6.14, and in stable kernels from 6.1.129 and 5.15.179, and 6.12.122."""
 
     name = "hystart"
     armed_by = ("timeout",)
@@ -124,7 +124,10 @@ class HyStart(ExitRule):
 
 @dataclass
 class HyStart61(HyStart):
-    """HyStart in Linux 6.1 as released (5.16 to 6.13): no round starts below the low window."""
+    """HyStart in mainline 5.16 to 6.13, and in stable 6.1 to 6.1.128, 5.15.6 to 5.15.178, and 5.10 from 5.10.83.
+
+    No round starts below the low window.
+    """
 
     name = "hystart-6.1"
     round_line = "gated"
@@ -132,7 +135,10 @@ class HyStart61(HyStart):
 
 @dataclass
 class HyStart510(HyStart):
-    """HyStart in Linux 5.10 (5.7 to 5.15): a round turns after its first ACK was sampled."""
+    """HyStart in mainline 5.7 to 5.15, and in stable kernels only up to 5.10.82 and 5.15.5.
+
+    A round turns after its first ACK was sampled.
+    """
 
     name = "hystart-5.10"
     round_line = "late"
