@@ -12,7 +12,7 @@ from searchtrace.model.columns import WHATIF, Column, Row, plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.path.model import PathModel
-from searchtrace.path.typed import NAMED, typed_path
+from searchtrace.path.typed import is_typed, typed_path
 from searchtrace.predict.ranges import RulePrediction
 from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
 from searchtrace.predict.what_if import Request
@@ -273,8 +273,7 @@ def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Sett
 
 
 def _path_if_typed(item: Any) -> Any:
-    is_typed = isinstance(item, str) and item.partition(":")[0].strip().lower() in NAMED and not os.path.exists(item)
-    return typed_path(item) if is_typed else item
+    return typed_path(item) if isinstance(item, str) and is_typed(item) else item
 
 
 def _forecasts(source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings) -> list[Forecast]:

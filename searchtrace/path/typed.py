@@ -1,33 +1,55 @@
-"""A path as a user types it: NAME:key=value,..."""
+"""A path as a user types it: NAME:key=value,... The name may also be that of a Mahimahi file."""
 
+import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.path.model import PathModel
+from searchtrace.path.wander import WANDERS
 from searchtrace.rules.hints import WORDS
-from searchtrace.rules.parameters import key_values
+from searchtrace.rules.parameters import as_text, key_values
 
 KEYS = {
     "mbps": "The payload rate, in Mb/s",
-    "rtt_ms": "The unloaded RTT",
+    "rtt_ms": "The unloaded RTT, as a mean",
     "queue_kb": "The bottleneck's queue",
     "queue_pipes": "The same, in multiples of the rate times the RTT",
     "aqm": "codel; the queue is drop-tail without it",
     "ecn": "true if CoDel marks in place of dropping",
+    "rtt_spread_ms": "The standard deviation of the delay; a name's own goes with rtt_ms",
+    "rate_spread": "That of the rate, as a share of it",
     "random_loss": "A share of segments",
+    "policer_mbps": "The rate of a token bucket before the queue",
+    "policer_kb": "Its size; one RTT of tokens if not given",
     "rival": "Long flows on the same bottleneck: cubic, reno or bbr",
     "rivals": "How many",
     "rival_lead_s": "How long before ours they began",
+    "receive_buffer_mb": "The client's tcp_rmem[2], half of which is window; no limit if not given",
 }
 NAMED: dict[str, dict[str, Any]] = {
-    "wired": {"mbps": 50, "rtt_ms": 40, "queue_pipes": 1},
-    "geo": {"mbps": 150, "rtt_ms": 600, "queue_pipes": 2},
-    "leo": {"mbps": 100, "rtt_ms": 30, "queue_pipes": 2},
-    "lte": {"mbps": 30, "rtt_ms": 60, "queue_pipes": 4},
-    "wifi": {"mbps": 200, "rtt_ms": 4, "queue_pipes": 4},
+    "wired": {"mbps": 50, "rtt_ms": 40, "queue_pipes": 4},
+    "geo": {"mbps": 150, "rtt_ms": 600, "queue_pipes": 1.6},
+    "leo": {"mbps": 100, "rtt_ms": 37, "queue_pipes": 4.5},
+    "lte": {"mbps": 60, "rtt_ms": 19, "queue_pipes": 9.5},
+    "wifi": {"mbps": 120, "rtt_ms": 5, "queue_pipes": 12},
+}
+SOURCES = {
+    "wired": "An emulated link with no noise",
+    "geo": "The SEARCH papers' satellite link, with its queue up to where it begins to drop",
+    "leo": "An emulated link with the SEARCH paper's 10 Hz wave",
+    "lte": "An emulated link after Bruhn et al., with 28 ms from idle",
+    "wifi": "An emulated link with aggregation, after the SEARCH paper",
 }
 QUEUE_KEYS = {"queue_kb", "queue_pipes"}
+UNSET = {"ecn": False, "rate_spread": 0, "random_loss": 0, "rivals": 1, "rival_lead_s": PathModel.rival_lead_s}
+
+
+def is_typed(text: str) -> bool:
+    """Whether a text that could also name a capture is a path."""
+    name, rest = _split(text)
+    return not os.path.exists(text) and (name in NAMED or (bool(rest) and os.path.isfile(name)))
 
 
 def typed_path(text: str) -> PathModel:
@@ -35,38 +57,62 @@ def typed_path(text: str) -> PathModel:
 
 
 def with_keys(path: PathModel, settings: Mapping[str, str]) -> PathModel:
-    """A typed path with these keys changed."""
+    """The path with these keys changed."""
+    if not is_typed(path.spelled):  # Made by hand, or fitted
+        spelled = _spelled(path.spelled or "<path>", values := _values(settings))
+        return replace(path, **values, spelled=spelled)
     name, given = _parsed(path.spelled)
     kept = {key: word for key, word in given.items() if not (key in QUEUE_KEYS and QUEUE_KEYS & settings.keys())}
     return _built(name, kept | dict(settings))
 
 
+def spread_ms(name: str, rtt_ms: float) -> float:
+    """A named path's own, at this RTT."""
+    return WANDERS[name].spread_ms * rtt_ms / WANDERS[name].rtt_ms if name in WANDERS else 0.0
+
+
+def _split(text: str) -> tuple[str, str]:
+    name, _, rest = text.partition(":")
+    if name.strip().lower() in NAMED:
+        return name.strip().lower(), rest
+    name, colon, rest = text.rpartition(":")  # A file's name may hold colons too.
+    return (name, rest) if colon and not os.path.exists(text) else (text, "")
+
+
 def _parsed(text: str) -> tuple[str, dict[str, str]]:
-    name, _, rest = (part.strip() for part in text.lower().partition(":"))
-    if name not in NAMED:
-        raise UsageError(f"There is no path '{name}'. {suggest(name, NAMED)}")
-    return name, key_values(filter(str.strip, rest.split(",")), "Write it like wired:mbps=20,rtt_ms=50.")
+    name, rest = _split(text)
+    if name not in NAMED and not os.path.exists(name):
+        raise UsageError(f"There is no path '{name}', and no Mahimahi file of that name. {suggest(name, NAMED)}")
+    return name, key_values(filter(str.strip, rest.lower().split(",")), "Write it like wired:mbps=20,rtt_ms=50.")
 
 
-def _built(name: str, given: dict[str, str]) -> PathModel:
-    for key in given.keys() - KEYS.keys():
-        raise UsageError(f"A path has no key '{key}'. {suggest(key, KEYS)}")
-    values = NAMED[name] | {key: _value(word) for key, word in given.items()}
-    given = {key: given[key] for key in KEYS if key in given and values[key] != NAMED[name].get(key)}
-    pipes = values.pop("queue_pipes")
-    if all(isinstance(each, int | float) for each in (pipes, values["mbps"], values["rtt_ms"])):
-        values.setdefault("queue_kb", pipes * values["mbps"] * values["rtt_ms"] / 8)
-    if values.get("rival") is None and values.keys() & {"rivals", "rival_lead_s"}:
+def _built(name: str, words: Mapping[str, str]) -> PathModel:
+    given, usual = _values(words), NAMED.get(name, {})
+    if "queue_kb" in given:
+        usual = {key: value for key, value in usual.items() if key != "queue_pipes"}
+    if given.get("rival") is None and given.keys() & {"rivals", "rival_lead_s"}:
         raise UsageError("The path has no rival. Name its kind too, as in rival=cubic.")
-    if (aqm := values.pop("aqm", None)) not in (None, "codel"):
-        raise UsageError(f"aqm is {aqm!r}. Give codel, or leave it out for a drop-tail queue.")
-    if not isinstance(values.get("ecn", False), bool):
-        raise UsageError(f"ecn is {values['ecn']!r}. Give true or false.")
-    if (queue_kb := values.pop("queue_kb", None)) is not None and not (type(queue_kb) is float and queue_kb >= 0.001):
-        raise UsageError(f"queue_kb is {queue_kb!r}. Give the queue's size in kB.")
-    spelled = name + ":" * bool(given) + ",".join(f"{key}={word}" for key, word in given.items())
-    queue_bytes = None if queue_kb is None else 1e3 * queue_kb
-    return PathModel(**values, queue_bytes=queue_bytes, loss_kind="early" if aqm else "none", spelled=spelled)
+    if name in NAMED:
+        plain = PathModel(**usual | given, wander=name if name in WANDERS else "geo")  # Which checks the RTT
+        usual = usual | {"rtt_spread_ms": spread_ms(name, plain.rtt_ms or 0)}
+        path = replace(plain, rtt_spread_ms=(usual | given)["rtt_spread_ms"])
+    elif "rtt_ms" in given:
+        path = replace(PathModel.from_mahimahi(name, rtt_ms=given["rtt_ms"]), **given)
+    else:
+        raise UsageError(f"A Mahimahi file holds no delay. Give it, as in {name}:rtt_ms=50,queue_kb=500.")
+    differing = {key: value for key, value in given.items() if value != (UNSET | usual).get(key)}
+    return replace(path, spelled=_spelled(name, differing))
+
+
+def _spelled(name: str, values: Mapping[str, Any]) -> str:
+    pairs = ",".join(f"{key}={as_text(values[key]).removesuffix('.0')}" for key in KEYS if key in values)
+    return f"{name}:{pairs}" if pairs else name
+
+
+def _values(words: Mapping[str, str]) -> dict[str, Any]:
+    for key in words.keys() - KEYS.keys():
+        raise UsageError(f"A path has no key '{key}'. {suggest(key, KEYS)}")
+    return {key: _value(word.strip().lower()) for key, word in words.items()}
 
 
 def _value(word: str) -> Any:

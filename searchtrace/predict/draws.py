@@ -24,6 +24,9 @@ SHARED_UP_TO = 1.5  # The same, where losses at a high load show that the flow w
 LEAST_QUEUE_PIPES, MOST_QUEUE_PIPES = 0.5, 16
 SHORT_QUEUE_PIPES = (0.1, 0.5)  # One that overflowed without showing in the RTTs
 QUEUE_ERROR = 0.05
+# A path made by hand may sit on a cliff, where a few per cent of rate or queue decide a round of losses.
+TYPED_RATE_ERROR = 0.03
+WANDER_RTTS, WANDER_STEPS = 5, 200  # With `rate_spread`, a rate holds for 200 ms at an RTT of 40; so many then repeat.
 
 
 class Draw(NamedTuple):
@@ -65,13 +68,15 @@ def make_draws(runs: int, seed: int) -> list[Draw]:
 
 def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
     path, mss_bytes = path_of(scenario, draw), scenario.mss_bytes
-    times_us, mbps, lap_rows, lap_us, on_demand = _rates(path, draw)
+    times_us, mbps, lap_rows, lap_us, on_demand = _wandering(_rates(path, draw), path, draw)
     link = Bottleneck(1e3 * float(path.rtt_ms or 0), mbps.tolist(), (times_us - scenario.start_us).tolist())
     link.lap_rows, link.lap_us, link.on_demand = lap_rows, lap_us, list(on_demand)
     link.burst_bytes = float(path.burst_bytes and max(path.burst_bytes, mss_bytes))
     if policer := path.policer:
         link.token_mbps = float(path.mbps or _between(draw.rate, policer.low_mbps, policer.high_mbps))
         link.bucket_bytes = float(policer.bucket_bytes)
+    if path.policer_mbps:
+        link.token_mbps, link.bucket_bytes = float(path.policer_mbps), max(path.policer_bytes or 0.0, float(mss_bytes))
     if path.noise:
         link.noise_times_us, link.noise_us = (column.astype(float).tolist() for column in path.noise[:2])
         link.wake_us, link.noise_offset_us = path.noise.wake_us, draw.phase * link.noise_times_us[-1]
@@ -80,7 +85,7 @@ def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
         if path.overflow_share < 1:  # Where the queue really ends was never seen.
             link.hard_queue_bytes = mss_bytes * round(2 * max(queue_bytes, path.queue_at_least_bytes or 0) / mss_bytes)
     link.overflow_share = float(path.overflow_share)
-    link.codel = path.loss_kind == "early" and path.overflow_share == 1  # Any other AQM was fitted as a share.
+    link.codel = path.has_codel
     if path.ecn:
         link.marks, link.codel = True, not path.mark_bytes
         link.mark_bytes = round(path.mark_bytes) if path.mark_bytes else NEVER
@@ -112,7 +117,8 @@ def _rates(path: PathModel, draw: Draw) -> Rates:
     if path.policer:
         mbps = path.policer.link_mbps
     elif path.mbps:
-        mbps = path.mbps * float(_spread(draw.rate, BURST_FIT_ERROR if rates and not rates.seen.any() else 0))
+        error = BURST_FIT_ERROR * (not rates.seen.any()) if rates else TYPED_RATE_ERROR * (not path.fitted)
+        mbps = path.mbps * float(_spread(draw.rate, error))
     elif path.mbps_hint and not path.hidden_queue:
         mbps = max(least_mbps, path.mbps_hint * float(_spread(draw.rate, ROUGH_FIT_ERROR)))
     elif path.hidden_queue:
@@ -120,6 +126,16 @@ def _rates(path: PathModel, draw: Draw) -> Rates:
     else:
         mbps = max(least_mbps, path.mbps_floor) * _between(draw.rate, 1, UNFILLED_UP_TO)
     return Rates(np.zeros(1), np.array([float(mbps)]))
+
+
+def _wandering(steady: Rates, path: PathModel, draw: Draw) -> Rates:
+    """Log-normal steps about the same mean."""
+    if not path.rate_spread:
+        return steady
+    steps = np.random.default_rng(draw.seed).lognormal(0, np.sqrt(np.log1p(path.rate_spread**2)), WANDER_STEPS)
+    step_us = WANDER_RTTS * 1e3 * (path.rtt_ms or 0)
+    times_us = step_us * (np.arange(WANDER_STEPS) - draw.phase)
+    return Rates(times_us, steady.mbps[0] * steps / steps.mean(), WANDER_STEPS, WANDER_STEPS * step_us)
 
 
 def _varying_rates(path: PathModel, draw: Draw) -> Rates:
@@ -148,7 +164,7 @@ def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None
     """None is a queue without end."""
     is_fitted = path.mbps_at_least is not None and path.queue_at_least_bytes != path.queue_bytes
     if path.queue_bytes:
-        return path.queue_bytes * float(_spread(draw.queue, QUEUE_ERROR * is_fitted))
+        return path.queue_bytes * float(_spread(draw.queue, QUEUE_ERROR * (is_fitted or not path.fitted)))
     if path.hidden_queue:
         return max(path.queue_at_least_bytes or 0, pipe_bytes * _between(draw.queue, *SHORT_QUEUE_PIPES))
     least_bytes = max((1 + QUEUE_ERROR) * (path.queue_at_least_bytes or 0), LEAST_QUEUE_PIPES * pipe_bytes)

@@ -10,6 +10,7 @@ from searchtrace.evaluate.recorded_sender import judge_sender
 from searchtrace.evaluate.responses import response_rows
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array
+from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.predict.candidates import Candidate
@@ -70,7 +71,7 @@ def flow_costs(
         return replace(costs, left_out="path-unknown")
     if costs.size_bytes > limits.SIMULATED_BYTES:
         return replace(costs, left_out="too-large")
-    scenario = scenario_of(trace, replace(path, rtt_ms=path.rtt_ms or costs.rtt_ms))
+    scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or costs.rtt_ms))
     stage, (own, *same_exit) = Stage(scenario, make_draws(runs, seed)), stand_ins(judge_sender(trace, estimate))
     costs.rule, costs.sender, costs.responses = title(own[1]) if own[1].name else "", scenario.recorded, len(responses)
     costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_packets

@@ -5,6 +5,7 @@ from dataclasses import replace
 from searchtrace.evaluate.analysis import analyze_flow
 from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.rows import result_rows
+from searchtrace.model.changed import changed
 from searchtrace.model.columns import Row
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate
@@ -50,7 +51,7 @@ def _headroom(download: Download, rule: HyStartPlusPlus, draw: Draw, exit_s: flo
     if path.queue_bytes is None:  # Any loss would be made up. The least queue that the flow showed gives a bound.
         if not path.queue_at_least_bytes:
             return {}
-        scenario = replace(scenario, path=replace(path, queue_bytes=path.queue_at_least_bytes))
+        scenario = replace(scenario, path=changed(path, queue_bytes=path.queue_at_least_bytes))
     download = replace(download, scenario=scenario, rule=replace(rule, css_rounds=ENDLESS_ROUNDS))
     for size_bytes in SIZES_BYTES[SIZES_BYTES.index(download.sizes_bytes[0]) :][:2]:
         if (row := _row(replace(download, sizes_bytes=[size_bytes]), draw))["valid_until_reason"] == "loss":

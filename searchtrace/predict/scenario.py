@@ -11,6 +11,7 @@ from searchtrace.predict.senders import LINUX, Sender
 
 QUICK_ACKS = 16  # A Linux receiver acknowledges so many segments one by one, whatever it does later.
 MOSTLY_SINGLE = 1.7  # Segments for each ACK of slow start. Below this the receiver is opening its window as Linux does.
+WINDOW_SHARE = 0.5  # Of its receive buffer, Linux offers this much; the rest is for its own overhead.
 AMPLE_MB = 100_000.0
 
 
@@ -35,7 +36,8 @@ class Scenario:
 
 def scenario_for(path: PathModel) -> Scenario:
     """Linux at both ends. The request arrives one RTT after the SYN."""
-    return Scenario(path, opening_us=round(1e3 * (path.rtt_ms or 0)))
+    window_bytes = round(WINDOW_SHARE * 1e6 * path.receive_buffer_mb) if path.receive_buffer_mb else None
+    return Scenario(path, receive_window_bytes=window_bytes, opening_us=round(1e3 * (path.rtt_ms or 0)))
 
 
 def scenario_of(trace: Trace, path: PathModel) -> Scenario:

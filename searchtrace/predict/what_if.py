@@ -6,6 +6,7 @@ from itertools import product
 
 from searchtrace.evaluate.recorded_sender import RecordedSender, judge_sender
 from searchtrace.model import limits
+from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction
@@ -53,7 +54,7 @@ def predict_on(path: PathModel, rules: Sequence[ExitRule], request: Request, tim
     """On a path by itself. The request must name a size. `timed` are more milestones, which change nothing."""
     path, sizes_bytes = _changed(path, request), _with(request.sizes_bytes, timed)
     scenario = _as_told(scenario_for(path), request)
-    margins = [Margin.of(MODEL_ERROR + UNCHECKED_ERROR * bool(path.rival))] * len(rules)
+    margins = [Margin.of(MODEL_ERROR + UNCHECKED_ERROR * (bool(path.rival) + (not path.fitted)))] * len(rules)
     found = _each_rule(_stage(scenario, request), rules, request, sizes_bytes, margins, _why_no_path(path))
     return Prediction(path, sizes_bytes, found, notices=_path_notices(path), recorded=scenario.recorded)
 
@@ -62,7 +63,7 @@ def predict(
     trace: Trace, estimate: PathEstimate, rules: Sequence[ExitRule], request: Request, timed: Sequence[int] = ()
 ) -> Prediction:
     """For a flow with ACKs to go by. A rule that raises gets the status `error`."""
-    fitted, download = replace(estimate.model, rtt_ms=estimate.model.rtt_ms or trace.min_rtt_us / 1e3), trace.download
+    fitted, download = changed(estimate.model, rtt_ms=estimate.model.rtt_ms or trace.min_rtt_us / 1e3), trace.download
     path, sender = _changed(fitted, request), judge_sender(trace, estimate)
     sizes_bytes = _with(request.sizes_bytes or ((download.size_bytes,) if download else ()), timed)
     scenario = _as_told(scenario_of(trace, path), request)
@@ -132,13 +133,16 @@ def _margin(check: SelfCheck | None, others_react: bool) -> Margin:
 
 def _changed(path: PathModel, request: Request) -> PathModel:
     if path.ties:
-        path = replace(path, ties=tuple(tie._replace(path=_changed(tie.path, request)) for tie in path.ties))
+        path = changed(path, ties=tuple(tie._replace(path=_changed(tie.path, request)) for tie in path.ties))
     if request.capacity_mbps:
-        path = replace(path, mbps=float(request.capacity_mbps), kind="steady", rates=None, policer=None)
-        path = replace(path, burst_bytes=0.0, hidden_queue=False, climbed_from_mbps=0.0)
+        if path.queue_pipes:  # Its queue follows the rate.
+            path = changed(replace(path, mbps=request.capacity_mbps), spelled=path.spelled)
+        path = changed(path, mbps=float(request.capacity_mbps), kind="steady", rates=None, policer=None)
+        path = changed(path, rate_spread=0.0, burst_bytes=0.0, hidden_queue=False, climbed_from_mbps=0.0)
     if size := request.queue_bytes:
         kind = "none" if path.loss_kind == "early" else path.loss_kind
-        path = replace(path, queue_bytes=size, queue_at_least_bytes=size, overflow_share=1.0, loss_kind=kind)
+        path = changed(path, queue_pipes=None)
+        path = changed(path, queue_bytes=size, queue_at_least_bytes=size, overflow_share=1.0, loss_kind=kind)
     return path
 
 

@@ -37,6 +37,10 @@ OTHER_TEXTS = {
         "a raw kernel log of a SEARCH module. Turn one flow's lines into a CSV table with the columns now_us, "
         "bytes_acked, mss, rtt_us, tp_delivered, lost_pkt and snd_nxt, as the authors' test framework does."
     ),
+    rb"\A(\xef\xbb\xbf)?(#.*\n|\s)*(\d+[ \t]*[\r\n]\s*)+\d*\Z": (
+        "a Mahimahi trace, which describes a link and holds no flow. "
+        "Predict on it with 'searchtrace whatif --path FILE:rtt_ms=50,queue_kb=500 --size-mb 5'."
+    ),
     rb"tcp[_:]probe:|snd_nxt=0x|(?m:^\d+\.\d+ \S+:\d+ \S+:\d+ +\d+ (0x[0-9a-f]+|0) 0x)": (
         "a tcp_probe log, which has a smoothed RTT and not each ACK's sample. "
         "Capture at the sender with 'tcpdump -s 128 -w FILE'."
