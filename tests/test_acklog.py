@@ -142,6 +142,23 @@ def test_a_written_log_reads_back_to_the_same_exits(name):
     assert list(tables[0].warnings.fillna("")) == list(tables[1].warnings.fillna(""))
 
 
+@pytest.mark.parametrize("name", ["wired", "wired-ecn", "wired-hystart-on"])
+def test_a_short_log_fits_the_authors_harness_and_claims_no_whole_transfer(name):
+    written = searchtrace("acks", FLOWS / f"{name}.pcap.gz", "--format", "kernel-log-short").stdout
+    assert all(len(line) < 256 and line.count(",") == 13 for line in written.splitlines(keepends=True))
+    assert written.splitlines()[0].endswith(",app_limited,snd_nxt,sk_pacing_rate,snd_una,snd_cwnd")
+    table, whole = of_text(written).table, st.analyze(FLOWS / f"{name}.pcap.gz").table
+    assert table[["transfer_s", "transfer_bytes", "resent_packets", "resent_after_loss"]].isna().all(axis=None)
+    assert list(table.exit_s.dropna()) == pytest.approx(list(whole.exit_s.dropna()), abs=1e-3)
+
+
+def test_a_written_logs_frames_lead_back_to_the_capture():
+    flow = st.read(FLOWS / "wired.pcap.gz").flow()
+    log, row = flow.kernel_log(), flow.replay("search").table.iloc[0]
+    read_back = of_text(log.to_csv(index=False)).table.set_index("algorithm").loc["search"]
+    assert (log.frame[read_back.exit_frame - 1], log.frame.iloc[-1]) == (row.exit_frame, row.first_loss_frame)
+
+
 def test_the_standard_columns_of_a_written_log_are_enough():
     written = st.read(capture(connection())).flow().kernel_log().iloc[:, :14]
     assert list(of_text(written.to_csv(index=False)).table.exit_s.dropna()) == list(of_text(TEXT).table.exit_s.dropna())

@@ -166,28 +166,35 @@ def _list_responses(files: tuple[str, ...], form: str, flow: str) -> None:
 @click.command(
     epilog=options.examples("acks capture.pcap > acks.csv", "acks capture.pcap --format kernel-log > log.csv")
 )
-@options.together(options.files, options.flow, options.force, options.form("csv", "json", "kernel-log"))
+@options.together(
+    options.files, options.flow, options.force, options.form("csv", "json", "kernel-log", "kernel-log-short")
+)
 @options.workers
 def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
     """The rebuilt ACK stream, as CSV.
 
-    kernel-log gives slow start in the layout of the SEARCH authors' per-ACK logs.
+    kernel-log gives slow start in the layout of the SEARCH authors' per-ACK logs, with more columns after theirs.
+    kernel-log-short gives theirs alone, which their harness can read.
     """
     from searchtrace.cli.console import Flows, fit_ones, if_fit, write
     from searchtrace.evaluate.recorded_sender import with_sender_judged
     from searchtrace.model.columns import ACKS, ENDS, FILE, Column, plain_text
     from searchtrace.path.estimate import path_to_state
     from searchtrace.present.ack_table import ack_rows, as_rows
-    from searchtrace.reading.acklog.write import log_columns
+    from searchtrace.reading.acklog.write import AUTHORS, log_columns
     from searchtrace.reading.inputs.selection import Selection
 
     job = if_fit(lambda one: (plain_text(one.name), one.trace), how["force"], past_loss=True)
     done = Flows(files, job, **how)
     found = [one for _, one in fit_ones(done)]
-    if form == "kernel-log" and len(found) > 1:
+    is_log = form.startswith("kernel-log")
+    if is_log and len(found) > 1:
         raise UsageError(f"A kernel log holds one flow, and {len(found)} were chosen. Give one file, and --flow PORT.")
-    if found and form == "kernel-log":
+    if found and is_log:
         columns = log_columns(with_sender_judged(found[0][1]), path_to_state(found[0][1]))
+        if form == "kernel-log-short":
+            columns = {name: columns[name] for name in AUTHORS}
+            tell("This form holds no warnings, path or sender's exit. To read a log back, use --format kernel-log.")
         write("csv", [Column(name, int) for name in columns], as_rows(columns))
     elif found:
         rows = (row | trace.endpoints._asdict() | {"file": name} for name, trace in found for row in ack_rows(trace))

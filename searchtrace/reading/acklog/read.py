@@ -15,7 +15,7 @@ from searchtrace.model.trace import Endpoints, FlowFacts, Loss, Origin, SenderEx
 from searchtrace.reading.acklog.checks import Holes, check_clock, find_holes, unlogged_bytes
 from searchtrace.reading.acklog.columns import RATE_FIELDS, Columns, read_columns
 from searchtrace.reading.acklog.rates import logged_samples, recovery_columns
-from searchtrace.reading.acklog.write import CARRIED, ENDINGS, INEXACT, RESTART_CODES, RULE_BITS, VERDICT_CODES
+from searchtrace.reading.acklog.write import AUTHORS, CARRIED, ENDINGS, INEXACT, RESTART_CODES, RULE_BITS, VERDICT_CODES
 from searchtrace.reading.sources.source import Source
 
 LATE_START_SEGMENTS = 100  # No first ACK covers this many.
@@ -126,8 +126,17 @@ def _origin(columns: Columns) -> Origin:
     if all(name in log for name in ("slow_start_end", "cwnd_growth", "snd_cwnd", "sk_pacing_rate")):
         is_quic = "is_quic" in log and log["is_quic"][-1]
         return Origin("exported-log", has_whole_transfer=False, states_exit=True, protocol="quic" if is_quic else "tcp")
+    if _is_short_export(log):
+        return Origin("log", has_whole_transfer=False)
     has_flag = "app_limited" in log and "slow_start_end" not in log
     return Origin("log", has_app_limited=has_flag, has_whole_transfer=not columns.past_limit)
+
+
+def _is_short_export(log: Log) -> bool:
+    """It stops with slow start, and its sequence numbers count from zero, where a kernel's start at random."""
+    if log.keys() != set(AUTHORS) or log["lost_pkt"][:-1].any():
+        return False
+    return bool((log["snd_una"] == log["bytes_acked"] % 2**32).all())
 
 
 def _acks(columns: Columns, mss_bytes: int, origin: Origin, lost: int | None) -> AckColumns:
@@ -207,7 +216,7 @@ def _stated(log: Log, origin: Origin, in_slow_start: int) -> Log:
 def _transfer(columns: Columns, acks: AckColumns, lost: int | None) -> Transfer:
     log, time_us = columns.values, acks.time_us
     progress, payload_bytes = thin_progress(time_us, acks.acked_bytes, acks.sent_bytes), int(acks.transmitted_bytes[-1])
-    if "total_retrans_pkt" not in log or "slow_start_end" in log:
+    if "total_retrans_pkt" not in log or "slow_start_end" in log or _is_short_export(log):
         return Transfer(progress, None, payload_bytes)
     resent, after_loss = log["total_retrans_pkt"], 0
     if lost:

@@ -6,6 +6,11 @@ from searchtrace.model.arrays import Array, previous
 from searchtrace.model.trace import BBR, NO_RULE, SENDER_RULES, Ending, StatedPath, Trace
 from searchtrace.reading.acklog.columns import RATE_FIELDS
 
+# The authors' harness reads these by position, into a line of 256 bytes.
+AUTHORS = (
+    *("now_us", "bytes_acked", "mss", "rtt_us", "tp_deliver_rate", "tp_interval", "tp_delivered", "lost_pkt"),
+    *("total_retrans_pkt", "app_limited", "snd_nxt", "sk_pacing_rate", "snd_una", "snd_cwnd"),
+)
 ENDINGS: tuple[Ending, ...] = ("loss", "ecn", "sender-exit", "end")  # slow_start_end counts them from 1.
 # Bit n of warning_bits. Stored logs rely on this order: add at the end.
 CARRIED = (
@@ -78,6 +83,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         "sender_is_bbr": is_last * int(trace.sender_is_bbr),
         **{name: is_last * value for name, value in _of_sender(trace).items()},
         "is_quic": is_last * int(trace.origin.protocol == "quic"),
+        "frame": np.where(is_last & closing, trace.loss.frame if trace.loss else 0, rows["frame"]),
     }
 
 
