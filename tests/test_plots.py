@@ -132,6 +132,12 @@ def test_measured_figures_count_a_flow_once_whatever_the_rules():
     assert key(st.plot.measured_throughputs(once)) == key(st.plot.measured_throughputs(four_times)) == ["all runs (12)"]
 
 
+@pytest.mark.parametrize("column", ["sender_exit_s", "sender_exit_bdp_ratio", "responses", "initial_rtt_ms"])
+def test_any_measured_number_has_a_mean_over_flows(runs, column):
+    ax = st.plot.measured_means(runs, column)
+    assert ax.lines[0].get_xdata()[0] == pytest.approx(runs.drop_duplicates("file")[column].mean())
+
+
 @pytest.mark.parametrize("column", ["exit_s", "link"])
 def test_a_replayed_or_text_column_is_not_passed_off_as_measured(runs, column):
     with pytest.raises(st.UsageError, match="not a number that was measured"):

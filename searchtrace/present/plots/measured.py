@@ -21,8 +21,13 @@ AXES = {
     "resent_packets": "Retransmissions (packets)",
     "resent_after_loss": "Packets resent in 7 s after the first loss",
     "sender_exit_cwnd_segments": "Sender's own exit window (segments)",
+    "sender_exit_s": "Sender's own exit (s)",
 }
-OF_THE_FLOW = (*AXES, "transfer_bytes", "first_loss_s", "goodput_at_loss_mbps", "min_rtt_ms", "capacity_mbps")
+OF_THE_FLOW = (  # The same in every rule's row
+    *(column.name for column in RESULT if column.meaning.startswith("Measured") and column.kind is not str),
+    *("first_loss_s", "first_loss_sent_s", "first_ecn_s", "goodput_at_loss_mbps", "bulk_start_s", "mss_bytes"),
+    *("initial_rtt_ms", "min_rtt_ms", "unloaded_rtt_ms", "capacity_mbps", "chokepoint_s"),
+)
 
 
 def _series(table: pd.DataFrame, by: Sequence[str], *needed: str) -> dict[str, pd.DataFrame]:
