@@ -48,6 +48,15 @@ def on_a_phone(name):
     assert (problems, [url for url in requests if not url.startswith("data:")]) == ([], [address])
 
 
+def test_candidates_with_one_result_share_a_point_and_its_label():
+    table = advice_table()
+    table.loc[1, ["busy_change", "resent_share"]] = 0, 0.001
+    ax = st.plot.gain_against_cost(table)
+    labels = [text.get_text() for text in (ax.get_legend() or ax.figure.legends[0]).get_texts()]
+    assert " ".join(labels[0].split()).endswith("= HyStart off")
+    assert sum(line.get_xydata().tolist() == [[0.001, 0]] for line in ax.lines) == 1
+
+
 @needs_browser
 def test_a_servers_report_opens_with_its_advice_and_says_which_flows_it_replays():
     Path(AWKWARD).mkdir()

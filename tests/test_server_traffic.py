@@ -137,6 +137,9 @@ def test_ties_do_not_hide_46_wins_to_2():
         ([0.5] * 4 + [1.0] * 46, "unclear"),
         ([0.99] * 40 + [9.0] * 10, "mixed"),
         ([2.0] * 50, "worse"),
+        ([0.998] * 50, "within-error"),
+        ([1.002] * 50, "within-error"),
+        ([0.97] * 50, "better"),
     ],
 )
 def test_conclusions(own, conclusion):

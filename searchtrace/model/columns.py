@@ -330,7 +330,12 @@ COMPARISON = _declare(
     ("baseline_p95", float, "", "The baseline's"),
     ("rule_resends", float, "segments", "Beside a predicted time of whole transfers: the rule's resends in all pairs"),
     ("baseline_resends", float, "segments", "The baseline's"),
-    ("conclusion", str, "", "By the sign test and the totals: better, worse, higher, lower, mixed, same or unclear"),
+    (
+        "conclusion",
+        str,
+        "",
+        "By signs and totals: better, worse, higher, lower, mixed, same, unclear or within-error",
+    ),
 )
 ADVICE = _declare(
     ("flows", int, "", "Predicted flows of the group, whose names come first; the whole host's are all"),

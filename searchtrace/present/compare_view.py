@@ -8,7 +8,7 @@ import pandas as pd
 from searchtrace.model.compared import AT_CHOKEPOINT, VALUES
 from searchtrace.present.campaign_view import percent
 from searchtrace.present.text import TextTable, number
-from searchtrace.stats.compare import CAUSES, LEAST_PAIRS, RESENDS
+from searchtrace.stats.compare import CAUSES, LEAST_PAIRS, RESENDS, WITHIN_ERROR
 from searchtrace.stats.intervals import CONFIDENCE
 
 Line = dict[Any, Any]
@@ -105,6 +105,8 @@ def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
         )
     if any(str(line["conclusion"]) == "mixed" for line in paired):
         notes.append("Mixed means that most flows that differ go one way, and the total goes the other.")
+    slight = [line for line in paired if str(line["conclusion"]) == WITHIN_ERROR]
+    notes += dict.fromkeys(f"For {_name(line)} under {line['rule']}, {line['note']}." for line in slight)
     if undirected := _listed(_name(line) for line in paired if pd.isna(line["better"])):
         notes.append(f"Neither higher nor lower is better in itself for {undirected}, so there is no winner there.")
     if any(line["pairs"] < LEAST_PAIRS for line in paired):

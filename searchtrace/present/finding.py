@@ -10,7 +10,7 @@ from searchtrace.model.compared import AT_CHOKEPOINT
 from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.present.compare_view import change_text
 from searchtrace.present.text import counted, number
-from searchtrace.stats.compare import LEAST_PAIRS, TAIL, compare
+from searchtrace.stats.compare import LEAST_PAIRS, TAIL, WITHIN_ERROR, compare
 from searchtrace.stats.intervals import CONFIDENCE, exact_share
 from searchtrace.stats.summary import SAME_FLOW, has_pauses, has_result, is_what_if, one_row_a_flow, rule_titles
 
@@ -175,10 +175,11 @@ def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
     every = _compared(predicted, [rules[0], *others], time_value(predicted)) if rules[0] in present else {}
     if not (times := [line for line in every.values() if line["pairs"]]):
         return f"No run could be simulated under both {baseline} and another rule."
-    better, mixed, worse = (
-        [line for line in times if str(line["conclusion"]) == word] for word in ("better", "mixed", "worse")
+    faster, mixed, slower, close = (
+        [line for line in times if str(line["conclusion"]) == word]
+        for word in ("better", "mixed", "worse", WITHIN_ERROR)
     )
-    faster, slower = ([line for line in way if abs(line["total_change"]) >= MODEL_ERROR] for way in (better, worse))
+    better = [line for line in close if line["wins"] > line["losses"]]
     best = min(faster or better or mixed or times, key=lambda line: (line["rule"] not in rules, line["total_change"]))
     rule, amount = _name(best["rule"]), _amount(predicted, best)
     if faster:

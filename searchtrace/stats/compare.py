@@ -9,6 +9,8 @@ import pandas as pd
 from searchtrace.model.columns import COMPARISON, Row, rounded
 from searchtrace.model.compared import AT_CHOKEPOINT, USUAL, VALUES, Value, checked_values
 from searchtrace.model.errors import UsageError, suggest
+from searchtrace.predict.ranges import RESENDS_ERROR
+from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.stats.grouping import check_grouping, with_bands
 from searchtrace.stats.intervals import CONFIDENCE, bootstrap, total_change
 from searchtrace.stats.summary import SAME_FLOW, in_groups, is_what_if, label_names, mixed_cases, require, rule_titles
@@ -16,6 +18,7 @@ from searchtrace.stats.summary import SAME_FLOW, in_groups, is_what_if, label_na
 LEAST_PAIRS = 6  # With five, even the least and greatest differences miss the true median once in 16 times.
 TAIL = 0.95
 RESENDS = "predicted_resends"
+WITHIN_ERROR = "within-error"
 NAMES_A_RULE = ("rule", "algorithm", "params")
 CAUSES = {  # Each follows a rule's name.
     "loss-first": "did not exit before the loss",
@@ -190,7 +193,12 @@ def _paired(
     if len(own) < LEAST_PAIRS:
         return row | {"note": f"too few pairs for an interval, which needs {LEAST_PAIRS}"}
     row |= _uncertainty(np.sort(differences), row["higher"], row["lower"], seed)
-    return row | {"conclusion": _conclusion(row)}
+    conclusion = _conclusion(row)
+    if value.kind == "predicted" and conclusion not in ("same", "unclear", "mixed"):
+        error = RESENDS_ERROR if value.name == RESENDS else MODEL_ERROR
+        if abs(differences.sum()) < error * base.sum():  # A model can be a little wrong in the same way on every flow.
+            return row | {"conclusion": WITHIN_ERROR, "note": f"the change is within the model's error of {error:.0%}"}
+    return row | {"conclusion": conclusion}
 
 
 def _totals(own: Any, base: Any, seed: int) -> Row:

@@ -33,10 +33,14 @@ def gain_against_cost(points: pd.DataFrame, target: Any, about: str = "") -> Cha
     (ax,), entries = canvas.panels(target, inches=2.5), list[tuple[Artist, str]]()
     note, points = _cut_note(len(points)), points.head(MOST_SERIES)
     ax.axhline(0, color=GREY, linewidth=0.6)
-    for point, look in zip(points.to_dict("records"), _looks(list(points["name"])), strict=True):
-        ax.plot([point[cost]] * 2, [point["low"], point["high"]], color=look.colour, linewidth=0.8, alpha=0.6)
+    looks = _looks(list(points["name"]))
+    # Candidates with the same result would hide one another, so they share a point.
+    for _, same in points.reset_index(drop=True).groupby([cost, "change"], sort=False):
+        point, look = same.iloc[0], looks[same.index[0]]
+        ends = same[["low", "high"]].astype(float)
+        ax.plot([point[cost]] * 2, [ends["low"].min(), ends["high"].max()], color=look.colour, linewidth=0.8, alpha=0.6)
         style: dict[str, Any] = look.points(4.5) | {"linestyle": "", "zorder": 4 if look is BASELINE else 3}
-        entries.append((ax.plot(point[cost], point["change"], **style)[0], point["name"]))
+        entries.append((ax.plot(point[cost], point["change"], **style)[0], " = ".join(same["name"])))
     if len(chosen := points[points["recommended"]]):
         ax.plot(chosen[cost], chosen["change"], markersize=11, zorder=5, **RING)
         entries.append((Line2D([], [], markersize=8, **RING), "recommended"))
