@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ from searchtrace.predict.ranges import RulePrediction
 from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
 from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import checked_request
-from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast, forecast_on
+from searchtrace.predict.what_if_rows import Forecast, error_rows, forecast
 from searchtrace.present import what_if_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted
@@ -32,7 +32,7 @@ from searchtrace.run.job import Job
 from searchtrace.run.labels import LabelPattern
 from searchtrace.run.pipeline import Run
 from searchtrace.run.settings import Settings
-from searchtrace.run.what_ifs import forecasts, what_ifs
+from searchtrace.run.what_ifs import forecasts, forecasts_on, what_ifs
 from searchtrace.sender.assemble import assemble
 from searchtrace.stats.grouping import check_free, with_bands
 
@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from searchtrace.run.batch import Batch
+    from searchtrace.run.what_if_grid import WhatIfGrid
+    from searchtrace.stats.winners import WinnerMap
 
 MOST_GROUPS = 12  # In one figure; and so few files without labels are each shown by themselves.
 NAMED_CAUSES = 3
@@ -54,11 +56,15 @@ class Predicted:
     forecasts: Sequence[Forecast] = ()
     unread: Sequence[Row] = ()  # In their place, for a file that could not be read
     batch: "Batch | None" = None
+    grid: "WhatIfGrid | None" = None
 
     def columns(self) -> tuple[Column, ...]:
-        return self.batch.columns(self.job) if self.batch else WHATIF
+        return (*(self.batch.columns(self.job) if self.batch else WHATIF), *(self.grid.columns if self.grid else ()))
 
     def rows(self) -> Iterator[Row]:
+        return map(self.grid.placed, self._rows()) if self.grid else self._rows()
+
+    def _rows(self) -> Iterator[Row]:
         yield from self.batch.rows(self.job) if self.batch else self.unread
         for found in self.forecasts:
             yield from found.rows()
@@ -73,12 +79,56 @@ class Predicted:
             counts = self.batch.warning_counts.most_common()
             of_tcp = self.batch.tcp_codes
             return [Notice(code, f"That holds for {counted(n, 'flow')}.", code not in of_tcp) for code, n in counts]
-        return [notice for found in self.forecasts for notice in found.notices]
+        notices = [notice for found in self.forecasts for notice in found.notices]
+        return list({notice.message: notice for notice in notices}.values()) if self.grid else notices
+
+    @property
+    def has_map(self) -> bool:
+        """A map shows one size, and stands in for the tables and curves."""
+        is_whole = not (self.request.by_response or self.request.sizes_bytes[1:])
+        return bool(self.grid and self.grid.map_keys() and is_whole and self._simulated())
+
+    def _simulated(self) -> list[Forecast]:
+        return [one for one in self.forecasts if one.prediction and any(rule.runs for rule in one.prediction.rules)]
+
+    def maps(self, keys: Sequence[str] = ()) -> list["WinnerMap"]:
+        if not self.grid or self.batch:
+            raise UsageError("A map needs a grid, such as {'path.mbps': [5, 50]}, on typed paths or on one file.")
+        keys = list(dict.fromkeys(keys)) or self.grid.map_keys() or list(self.grid.axes)[:2]
+        for key in (key for key in keys if key not in self.grid.axes):
+            raise UsageError(f"The grid has no key '{key}'. {suggest(key, self.grid.axes)}")
+        if not self._simulated():
+            raise UnfitError("Nothing was predicted, so there is no map. The table says why.")
+        return self.grid.maps(self.forecasts, keys)
+
+    def map(self, keys: Sequence[str] = (), ax: Any = None) -> Any:
+        from searchtrace.present.plots.winner_map import winner_maps
+
+        if len(maps := self.maps(keys)) > MOST_GROUPS:
+            warnings.warn(f"The figure shows the first {MOST_GROUPS} of {len(maps):,} maps.", stacklevel=3)
+        sent = {what_if_view.what_is_sent(found) for found in self._simulated()}
+        return winner_maps(maps[:MOST_GROUPS], sent.pop() if len(sent) == 1 else "its own size", ax)
+
+    def _map_views(self) -> list[what_if_view.WhatIfView]:
+        from searchtrace.present.map_view import map_views
+
+        flows, views = [found for found in self.forecasts if found.prediction], []
+        for one, found in zip(self.maps(), flows, strict=False):
+            alone = [f"{one.where} by itself: there is no recorded sender to check the model against"]
+            facts = what_if_view.recorded_facts(found) if found.trace else alone
+            views += map_views(one, what_if_view.what_is_sent(found), facts)
+        views += [what_if_view.forecast_view(found) for found in self.forecasts if not found.prediction]
+        return [
+            *views[:-1],
+            views[-1]._replace(footnotes=what_if_view.assumptions(self.request), notices=self.warnings),
+        ]
 
     def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         from searchtrace.present.plots.what_if import what_if as draw
         from searchtrace.stats.summary import NO_LABEL
 
+        if self.has_map:
+            return self.map(ax=ax)
         names, groups = self._grouping(by), dict[str, list[Row]]()
         keys = (
             with_bands(self.table, names)[names].astype("string").fillna(NO_LABEL).to_numpy().tolist()
@@ -111,6 +161,8 @@ class Predicted:
         return default_grouping(self.table, labels) or ["file"] * (self.batch.run_count <= MOST_GROUPS)
 
     def views(self, by: str | Sequence[str] | None = None) -> list[what_if_view.WhatIfView]:
+        if self.has_map:
+            return self._map_views()
         if not self.batch:
             unread = [what_if_view.WhatIfView([f"error: {row['error']}"], None, []) for row in self.unread[:1]]
             return unread + [what_if_view.forecast_view(found) for found in self.forecasts]
@@ -162,8 +214,15 @@ class WhatIf:
         return Flow(f"{title(of_rule.rule)} on {found.name}", assemble(seen))
 
     def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:
-        """Time against size, and resends beside it: two axes for each flow, or for each group of the labels `by`."""
+        """Time against size, and resends beside it: two axes for each flow, or for each group of the labels `by`.
+
+        A grid over a path's key, or over any two, gives its `map` instead.
+        """
         return self._done.plot(by=by, ax=ax)
+
+    def map(self, x: str | None = None, y: str | None = None, *, ax: Any = None) -> Any:
+        """The fastest rule at each point of the grid's keys `x` and `y`, and its resends: two axes for each map."""
+        return self._done.map([key for key in (x, y) if key is not None], ax)
 
     def _only(self) -> Forecast:
         if self._done.unread:
@@ -212,6 +271,7 @@ def what_if(
     scheduler: Any = None,
     cache: bool = True,
     responses: bool = False,
+    grid: Mapping[str, Any] | None = None,
 ) -> WhatIf:
     """Predict each rule's download time and resends, by simulating a Linux sender over the flow's path.
 
@@ -226,24 +286,43 @@ def what_if(
         paced: The sender paces (fq).
         capacity_mbps, queue_kb: The bottleneck's payload rate and its queue, in place of the fitted ones.
         responses: Give a row for each of the recorded responses.
+        grid: Values to try, such as {"thresh": "0.2:0.4:0.05", "sender.paced": [False, True], "path.mbps": [5, 20]}.
         flow, labels, jobs, scheduler, cache: As in `batch`.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
     chosen, request = checked_request(
         rules, sizes_mb, runs, seed, sender, paced, settings.capacity_mbps, queue_kb, responses
     )
-    done = run(source, chosen, request, settings)
+    done = run(source, chosen, request, settings, grid)
     for remark in done.batch.remarks() if done.batch else (row["error"] for row in done.unread[:1]):
         warnings.warn(remark, stacklevel=2)
     return WhatIf(done)
 
 
-def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings) -> Predicted:
-    """One source keeps its path and runs, whoever simulates it. Anything more, or with labels, is a campaign."""
+def run(
+    source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings, grid: Mapping[str, Any] | None = None
+) -> Predicted:
     if isinstance(source, Iterator | set) and not hasattr(source, "read"):  # Such as Path.glob gives
         source = list(source)
     is_many = isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
     items = [_path_if_typed(item) for item in (source if is_many else [source])]
+    if len(items) > 1 or grid is not None:  # Each needs a name of its own.
+        items = [_with_a_name(item, at) for at, item in enumerate(items, 1)]
+    if grid is None:
+        return _run(source, items, rules, request, settings)
+    from searchtrace.run.what_if_grid import WhatIfGrid
+
+    on = WhatIfGrid(grid, rules, request, [item for item in items if isinstance(item, PathModel)])
+    items = [*on.paths, *(item for item in items if not isinstance(item, PathModel))]
+    return replace(_run(source, items, on.rules, on.request, settings), grid=on)
+
+
+def _with_a_name(item: Any, at: int) -> Any:
+    return replace(item, spelled=f"<path {at}>") if isinstance(item, PathModel) and not item.spelled else item
+
+
+def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Request, settings: Settings) -> Predicted:
+    """One source keeps its path and runs, whoever simulates it. Anything more, or with labels, is a campaign."""
     needed = ["sender"] * (len(request.senders) > 1) + ["response"] * request.by_response
     check_free(LabelPattern(settings.labels).names, needed)
     paths = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
@@ -253,11 +332,9 @@ def run(source: Any, rules: Sequence[ExitRule], request: Request, settings: Sett
             raise UsageError("Give either captures or paths.")
         if request.by_response:
             raise UsageError("A path has no recorded responses. Give a capture, or a size in their place.")
-        if items[1:]:
-            items = [replace(item, spelled=item.spelled or f"<path {at}>") for at, item in enumerate(items, 1)]
         if not request.sizes_bytes:
             raise UsageError("A path has no recorded size. Give one, as in --size-mb 20 or sizes_mb=[20].")
-        return Predicted(request, job, [forecast_on(item, rules, request) for item in items])
+        return Predicted(request, job, forecasts_on(items, rules, request, settings))
     if not paths or len(paths) < len(items):
         if has_labels or settings.scheduler is not None:
             raise UsageError("labels and scheduler are for files. Give their paths, or leave those out.")

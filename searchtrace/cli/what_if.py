@@ -23,6 +23,7 @@ ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps"
         "whatif capture.pcap -a search -a hystart --size-mb 1,5,20 --queue-kb 500",
         "whatif capture.pcap -a hystart --sender cubic --sender cubic:initial_window=32 --responses",
         "whatif --path wired:mbps=20,rtt_ms=50,rival=cubic --size-mb 5",
+        "whatif --path wired --grid path.mbps=5,50 --grid path.rtt_ms=20,600 --size-mb 5",
         f"whatif data/campaign {campaigns.PATTERN} -o whatif.csv",
     )
 )
@@ -40,9 +41,15 @@ ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps"
     metavar="NAME[:key=value,...]",
     help="In place of a capture, as in wired:mbps=20. 'searchtrace algorithms' lists the keys.",
 )
+@click.option(
+    "--grid",
+    multiple=True,
+    metavar="KEY=VALUES",
+    help="A rule's parameter, sender.KEY or path.KEY, with START:STOP:STEP or A,B,C. Two make a map of winners.",
+)
 @click.option("--responses", is_flag=True, help="A row for each of the recorded responses.")
 @options.together(options.form("table", "csv", "json"), campaigns.by_option)
-@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw time against size, and resends.")
+@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw time against size, or the map; and resends.")
 @click.option("-o", "--output", metavar="OUT.csv", help="Also write the rows: .csv, .parquet or .json.")
 def whatif(
     paths: tuple[str, ...], form: str, by: tuple[str, ...], plot: str | None, output: str | None, **given: Any
@@ -57,6 +64,7 @@ def whatif(
     from searchtrace.cli.console import write
     from searchtrace.predict.what_if_request import checked_request
     from searchtrace.run.capacities import split_capacity
+    from searchtrace.run.grid import parse_axes
 
     with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
         given["sizes_mb"] = ",".join(given["sizes_mb"]) if given["sizes_mb"] else None
@@ -66,8 +74,10 @@ def whatif(
         given["capacity_mbps"] = usual_mbps
         _check_outputs(by, given["labels"], plot, output)
         sources = _sources(paths, given.pop("typed_paths"))
+        grid = parse_axes(given.pop("grid")) or None
+        given["cache"] &= bool(paths)  # Nothing of a typed path is kept.
         with running(doing="Simulating", **given) as settings:
-            done = run(sources, rules, request, settings)
+            done = run(sources, rules, request, settings, grid)
     if output is not None:
         from searchtrace.present.result_files import write_rows
 
@@ -126,7 +136,10 @@ def _account(done: "Predicted", form: str, output: str | None) -> None:
     for error in dict.fromkeys(row.get("error") for row in (done.unread if form == "table" else done.rows())):
         if error:
             complain(error)
-    for found in done.forecasts:
+    is_grid_of_paths = bool(done.grid and done.grid.paths)
+    if is_grid_of_paths:
+        warn("the grid", done.warnings)
+    for found in () if is_grid_of_paths else done.forecasts:
         ends = f" {found.trace.endpoints}" if found.trace and done.forecasts[1:] else ""
         warn(found.name + ends, found.notices)
     if output:

@@ -21,6 +21,7 @@ ARCHIVE_HEADER_BYTES = 1 << 20  # All that a tar says about one member
 MEMBER_NAME_CHARACTERS = 4096
 MEMBER_BYTES = 8 << 30  # Of one member, which is copied to the temporary folder
 GRID_POINTS = 10_000
+GRID_BYTES = 10**12  # Size times runs times points, in a what-if on typed paths
 SIMULATED_BYTES = 2 * 10**9  # Of one transfer
 SIMULATED_S = 86_400
 SIMULATED_SIZES = 1000  # Asked for at once

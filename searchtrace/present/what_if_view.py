@@ -62,6 +62,16 @@ def assumptions(request: Request) -> list[str]:
     return [*[few] * (request.runs < LEAST_HONEST_RUNS), *ASSUMED]
 
 
+def recorded_facts(found: Forecast) -> list[str]:
+    """What stands above a map of a flow."""
+    return [_heading(found), *_self_checks(found, found.prediction)] if found.prediction else []
+
+
+def what_is_sent(found: Forecast) -> str:
+    count = _responses(found) * found.as_recorded
+    return counted(count, "response") if count > 1 else size(max(found.request.sizes_bytes, default=0))
+
+
 def _heading(found: Forecast) -> str:
     if not found.trace:
         typed = found.prediction.path.spelled if found.prediction else ""

@@ -1,12 +1,14 @@
 """--grid: the settings of rules, senders and paths that a sweep or a what-if tries."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal, DecimalException
 from itertools import islice, product
 from typing import Any
 
 from searchtrace.model import limits
+from searchtrace.model.columns import GRID_PREFIX, Column
 from searchtrace.model.errors import UsageError
 from searchtrace.path.model import PathModel
 from searchtrace.path.typed import with_keys
@@ -33,10 +35,21 @@ def _values(name: str, given: Any) -> list[Any]:
     elif ":" in given:
         values = _range(name, given)
     else:
-        values = [value.strip() for value in given.split(",") if value.strip()]
+        values = _listed(name, given)
     if not values:
         raise UsageError(f"The grid has no values for {name}. {FORMS}")
     return values
+
+
+def _listed(name: str, text: str) -> list[Any]:
+    values = [value.strip() for value in text.split(",") if value.strip()]
+    if not re.fullmatch(r"[-+\d.,;\s]*", text):
+        return values
+    # In 1,000 or 0,05 or 0,2,0,3 or 1,5;2,5 not every comma is between two values.
+    is_mixed = re.search(r"\d,\d", text) and re.search(r";\s*\d|\d\s+\d|,\s+\d+,\d", text)
+    if is_mixed or re.search(r"\d,0\d", text) or values.count("0") > 1:
+        raise UsageError(f"{name}={text} is ambiguous. Use commas only between values, as in 0.5,20,1000.")
+    return re.findall(r"[^,;\s]+", text)
 
 
 def _range(name: str, text: str) -> list[Any]:
@@ -57,7 +70,22 @@ def axes_of(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The values of each axis. Those that were typed stay text."""
     if not isinstance(grid, Mapping) or not grid:
         raise UsageError("A sweep needs a grid, such as --grid thresh=0.2:0.4:0.05 or {'thresh': [0.2, 0.3]}.")
-    return {name: _values(name, given) for name, given in grid.items()}
+    axes = {_axis_name(name): _values(name, given) for name, given in grid.items()}
+    if len(axes) < len(grid):
+        raise UsageError(f"The grid has one key twice, among {', '.join(grid)}. Give all of its values at once.")
+    return axes
+
+
+def _axis_name(typed: object) -> str:
+    """A rule's parameter keeps its case, as in -a."""
+    name = "".join(str(typed).split())
+    return name.lower() if name.lower().startswith((SENDER, PATH)) else name
+
+
+def column_of(name: str, values: Sequence[Any]) -> Column:
+    kinds = {type(value) for value in values if value is not None}
+    kind = next((kind for kind in (bool, int) if kinds == {kind}), float if kinds <= {int, float} else str)
+    return Column(GRID_PREFIX + name, kind)
 
 
 def _points(axes: Axes, prefix: str, times: int) -> list[dict[str, Any]]:
@@ -69,7 +97,7 @@ def _points(axes: Axes, prefix: str, times: int) -> list[dict[str, Any]]:
 
 
 def _texts(point: Mapping[str, Any]) -> dict[str, str]:
-    return {key: as_text(value) for key, value in point.items()}
+    return {key: as_text(value).lower() for key, value in point.items()}
 
 
 def expand(rules: Sequence[ExitRule], grid: Mapping[str, Any]) -> list[ExitRule]:

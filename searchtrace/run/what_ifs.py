@@ -1,12 +1,18 @@
 """The jobs of `whatif`: each flow's forecast, or only its rows."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
 
 from searchtrace.model.columns import WHATIF, Row
+from searchtrace.model.errors import SearchtraceError
+from searchtrace.path.model import PathModel
 from searchtrace.predict.what_if import Request
-from searchtrace.predict.what_if_rows import Forecast, can_be_predicted, error_rows, forecast
+from searchtrace.predict.what_if_rows import Forecast, can_be_predicted, error_rows, forecast, forecast_on
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
+from searchtrace.run.schedule import Task, Workers, run_tasks
+from searchtrace.run.settings import Settings
 
 
 def forecasts(rules: Sequence[ExitRule], request: Request) -> Job[Forecast]:
@@ -20,3 +26,20 @@ def forecasts(rules: Sequence[ExitRule], request: Request) -> Job[Forecast]:
 def what_ifs(rules: Sequence[ExitRule], request: Request) -> Job[list[Row]]:
     work = forecasts(rules, request).work
     return Job(lambda flow: work(flow).rows(), rules, WHATIF, error_rows("", rules, request, ""), simulates=True)
+
+
+def forecasts_on(
+    paths: Sequence[PathModel], rules: Sequence[ExitRule], request: Request, settings: Settings
+) -> list[Forecast]:
+    """In the paths' order. Each is a task, whose draws depend on the seed alone."""
+    at_once = settings.scheduler is not None or min(len(paths), settings.jobs or 1) > 1
+    workers, done = Workers(settings.jobs, at_once, settings.scheduler, settings.on_wait), {}
+    tasks = (Task(at, path.spelled, partial(forecast_on, path, rules, request)) for at, path in enumerate(paths))
+    with closing(run_tasks(tasks, workers, rules, len(paths))) as results:
+        for at, found in results:
+            if isinstance(found, SearchtraceError):
+                raise found
+            done[at] = found
+            if settings.progress and paths[1:]:
+                settings.progress(len(done), len(paths))
+    return [done[at] for at in range(len(paths))]

@@ -1,0 +1,42 @@
+"""A map of winners as text: who is fastest at each point of a grid, in what time, and with how many resends."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from string import ascii_uppercase
+
+from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.present.text import TextTable, counted, number
+from searchtrace.present.what_if_view import WhatIfView
+from searchtrace.stats.winners import Entry, WinnerMap
+
+TIES = (
+    f"Rules tie with the fastest if within {MODEL_ERROR:.0%} of it, or if it is not ahead in nine paired runs of ten."
+)
+
+
+def map_views(one: WinnerMap, what: str, facts: Sequence[str]) -> list[WhatIfView]:
+    """`what` was downloaded."""
+    is_few = len(one.names) <= len(ascii_uppercase)
+    marks = {name: ascii_uppercase[at] if is_few else str(at + 1) for at, name in enumerate(one.names)}
+
+    def table(caption: str, text: Callable[[Sequence[Entry]], str]) -> TextTable:
+        across, up = one.ticks()
+        rows = [[y, *(text(cell) if cell else "-" for cell in row)] for y, row in zip(up, one.cells, strict=True)]
+        return TextTable(caption, [" \\ ".join(reversed(list(one.axes))), *across], rows[::-1], 1)
+
+    def who(cell: Sequence[Entry]) -> str:
+        return "all" if len(cell) == len(marks) > 2 else "=".join(marks[entry.name] for entry in cell)
+
+    def resends(cell: Sequence[Entry]) -> str:
+        counts = sorted(entry.resends for entry in cell)
+        return "-".join(dict.fromkeys(f"{count:,}" for count in (counts[0], counts[-1])))
+
+    key = "   ".join(f"{mark} {name}" for name, mark in marks.items())
+    failed = Counter((entry.name, entry.prediction.reason) for entry in one.failures)
+    notes = [f"{name} is left out at {counted(count, 'point')}: {why}" for (name, why), count in failed.items()]
+    times = table("Its predicted time (s)", lambda cell: number(min(entry.time_s for entry in cell)))
+    return [
+        WhatIfView(list(facts), table(f"Predicted fastest for {what} (= is a tie)", who), [key, TIES, *notes]),
+        WhatIfView([], times, []),
+        WhatIfView([], table("Its predicted resends (in a tie, the fewest and the most)", resends), []),
+    ]

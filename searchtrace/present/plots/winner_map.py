@@ -1,0 +1,95 @@
+"""The fastest rule at each point of a grid, and its resends beside it. Rules that tie share a cell, in stripes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
+from matplotlib.colors import SymLogNorm
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from searchtrace.present.plots import canvas
+from searchtrace.present.plots.style import INK, Look, rule_looks
+from searchtrace.present.plots.what_if import PAGE_INCHES
+from searchtrace.stats.winners import Entry, WinnerMap
+
+LABELS = {"path.mbps": "Rate (Mb/s)", "path.rtt_ms": "RTT (ms)"}
+MOST_TICKS = 10
+MOST_MARKED = 20  # Cells along an axis. Smaller ones have no room for a marker.
+GAP = 0.06  # Of a cell, so that a tie's stripes are not taken for cells
+FEW_RESENDS = 10  # Up to here the shades are linear.
+
+
+def winner_maps(maps: Sequence[WinnerMap], what: str, target: Any) -> list[Axes]:
+    """Two panels for each map."""
+    axes = canvas.panels(target, 2 * len(maps), widths=(1, 1))
+    if canvas.is_ours(axes[0]):
+        axes[0].figure.figure.set_size_inches(PAGE_INCHES, len(maps) * (3.0 if len(maps[0].axes) > 1 else 1.3))
+    won = [entry for one in maps for entry, _ in _stripes(one)]
+    names = {entry.name for entry in won}
+    looks = rule_looks(name for name in maps[0].names if name in names)
+    shades = SymLogNorm(FEW_RESENDS, linscale=0.5, vmin=0, vmax=max([FEW_RESENDS, *(entry.resends for entry in won)]))
+    for one, winner_ax, resends_ax in zip(maps, axes[::2], axes[1::2], strict=True):
+        _winners(winner_ax, one, looks)
+        _resends(resends_ax, one, shades)
+        canvas.heading(winner_ax, f"Fastest for {what}: {one.where}")
+        canvas.heading(resends_ax, "What it resends")
+    entries: list[tuple[Artist, str]] = [
+        (Line2D([], [], color=look.colour, linewidth=7, solid_capstyle="butt", **_marker(look)), name)
+        for name, look in looks.items()
+    ]
+    canvas.legend(axes[0], entries, "Stripes: a tie, within the model's error or the spread of the runs.")
+    canvas.mark_predicted(axes)
+    return axes
+
+
+def _stripes(one: WinnerMap) -> list[tuple[Entry, Rectangle]]:
+    side = 1 - 2 * GAP
+    return [
+        (entry, Rectangle((x + side * (at / len(cell) - 0.5), y - side / 2), side / len(cell), side))
+        for y, row in enumerate(one.cells)
+        for x, cell in enumerate(row)
+        for at, entry in enumerate(cell)
+    ]
+
+
+def _marker(look: Look) -> dict[str, Any]:
+    return {"marker": look.marker, "markersize": 4, "markerfacecolor": "white", "markeredgewidth": 0}
+
+
+def _winners(ax: Axes, one: WinnerMap, looks: dict[str, Look]) -> None:
+    """A sole winner also has its marker, which tells it in grey."""
+    stripes = _stripes(one)
+    colours = [looks[entry.name].colour for entry, _ in stripes]
+    ax.add_collection(PatchCollection([stripe for _, stripe in stripes], facecolors=colours, linewidths=0))
+    for y, row in enumerate(one.cells):
+        for x, cell in enumerate(row):
+            if len(cell) == 1 and max(len(row), len(one.cells)) <= MOST_MARKED:
+                ax.plot(x, y, **_marker(looks[cell[0].name]))
+            elif not cell:
+                ax.plot(x, y, marker="x", color=INK, markersize=3)
+    _frame(ax, one)
+
+
+def _resends(ax: Axes, one: WinnerMap, shades: SymLogNorm) -> None:
+    stripes = _stripes(one)
+    shaded = PatchCollection([stripe for _, stripe in stripes], cmap="YlOrBr", norm=shades, linewidths=0)
+    shaded.set_array([entry.resends for entry, _ in stripes])
+    ax.add_collection(shaded)
+    bar = ax.figure.colorbar(shaded, ax=ax, format=FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    bar.set_label("Predicted resends", fontsize=canvas.FONT_POINTS)
+    bar.ax.tick_params(labelsize=canvas.SMALL_POINTS)
+    bar.ax.yaxis.set_minor_locator(NullLocator())
+    _frame(ax, one)
+
+
+def _frame(ax: Axes, one: WinnerMap) -> None:
+    """Cells are evenly spaced, whatever their values."""
+    for axis, key, ticks in zip((ax.xaxis, ax.yaxis), [*one.axes, ""], one.ticks(), strict=False):
+        step = -(-len(ticks) // MOST_TICKS)
+        axis.set_ticks(range(0, len(ticks) * bool(key), step), [canvas.literal(t) for t in ticks[::step] if key])
+        axis.label.set_text(canvas.literal(LABELS.get(key, key)))
+    ax.set(xlim=(-0.5, len(one.cells[0]) - 0.5), ylim=(-0.5, len(one.cells) - 0.5))
