@@ -84,9 +84,8 @@ class Predicted:
 
     @property
     def has_map(self) -> bool:
-        """A map shows one size, and stands in for the tables and curves."""
-        is_whole = not (self.request.by_response or self.request.sizes_bytes[1:])
-        return bool(self.grid and self.grid.map_keys() and is_whole and self._simulated())
+        """A map is of the whole transfer, and stands in for the tables and curves."""
+        return bool(self.grid and self.grid.map_keys() and not self.request.by_response and self._simulated())
 
     def _simulated(self) -> list[Forecast]:
         return [one for one in self.forecasts if one.prediction and any(rule.runs for rule in one.prediction.rules)]

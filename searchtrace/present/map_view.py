@@ -25,7 +25,7 @@ def map_views(one: WinnerMap, what: str, facts: Sequence[str]) -> list[WhatIfVie
         return TextTable(caption, [" \\ ".join(reversed(list(one.axes))), *across], rows[::-1], 1)
 
     def who(cell: Sequence[Entry]) -> str:
-        return "all" if len(cell) == len(marks) > 2 else "=".join(marks[entry.name] for entry in cell)
+        return "all" if one.all_tie(cell) else ("" if is_few else "+").join(marks[entry.name] for entry in cell)
 
     def resends(cell: Sequence[Entry]) -> str:
         counts = sorted(entry.resends for entry in cell)
@@ -36,7 +36,9 @@ def map_views(one: WinnerMap, what: str, facts: Sequence[str]) -> list[WhatIfVie
     notes = [f"{name} is left out at {counted(count, 'point')}: {why}" for (name, why), count in failed.items()]
     times = table("Its predicted time (s)", lambda cell: number(min(entry.time_s for entry in cell)))
     return [
-        WhatIfView(list(facts), table(f"Predicted fastest for {what} (= is a tie)", who), [key, TIES, *notes]),
+        WhatIfView(
+            list(facts), table(f"Predicted fastest for {what} (several in one place tie)", who), [key, TIES, *notes]
+        ),
         WhatIfView([], times, []),
         WhatIfView([], table("Its predicted resends (in a tie, the fewest and the most)", resends), []),
     ]

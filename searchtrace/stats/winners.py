@@ -27,6 +27,9 @@ class WinnerMap(NamedTuple):
     cells: Sequence[Sequence[Sequence[Entry]]]  # By row and column: the winner, or those that tie, in the names' order
     failures: Sequence[Entry]
 
+    def all_tie(self, cell: Sequence[Entry]) -> bool:
+        return len(cell) == len(self.names) > 1
+
     def ticks(self) -> list[list[str]]:
         """Across, then up."""
         ticks = [[as_text(value).removesuffix(".0") for value in values] for values in self.axes.values()]

@@ -1,25 +1,28 @@
 """The fastest rule at each point of a grid, and its resends beside it. Rules that tie share a cell, in stripes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+from matplotlib import color_sequences
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
-from matplotlib.colors import SymLogNorm
+from matplotlib.colors import SymLogNorm, to_hex
 from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from searchtrace.present.plots import canvas
-from searchtrace.present.plots.style import INK, Look, rule_looks
+from searchtrace.present.plots.style import INK, PALE, Look, rule_looks
 from searchtrace.present.plots.what_if import PAGE_INCHES
 from searchtrace.stats.winners import Entry, WinnerMap
 
 LABELS = {"path.mbps": "Rate (Mb/s)", "path.rtt_ms": "RTT (ms)"}
 MOST_TICKS = 10
 MOST_MARKED = 20  # Cells along an axis. Smaller ones have no room for a marker.
-GAP = 0.06  # Of a cell, so that a tie's stripes are not taken for cells
+SPARE_COLOURS = [to_hex(colour) for colour in color_sequences["Set2"]]
+SIDE = 0.88  # Of a cell. With gaps, a tie's stripes are not taken for cells
 FEW_RESENDS = 10  # Up to here the shades are linear.
 
 
@@ -30,8 +33,9 @@ def winner_maps(maps: Sequence[WinnerMap], what: str, target: Any) -> list[Axes]
         axes[0].figure.figure.set_size_inches(PAGE_INCHES, len(maps) * (3.0 if len(maps[0].axes) > 1 else 1.3))
     won = [entry for one in maps for entry, _ in _stripes(one)]
     names = {entry.name for entry in won}
-    looks = rule_looks(name for name in maps[0].names if name in names)
-    shades = SymLogNorm(FEW_RESENDS, linscale=0.5, vmin=0, vmax=max([FEW_RESENDS, *(entry.resends for entry in won)]))
+    looks = _looks([name for name in maps[0].names if name in names])
+    most = max([FEW_RESENDS, *(entry.resends for entry in won)])
+    shades = SymLogNorm(FEW_RESENDS, linscale=0.5, vmin=0, vmax=10 ** math.ceil(math.log10(most)))
     for one, winner_ax, resends_ax in zip(maps, axes[::2], axes[1::2], strict=True):
         _winners(winner_ax, one, looks)
         _resends(resends_ax, one, shades)
@@ -41,15 +45,25 @@ def winner_maps(maps: Sequence[WinnerMap], what: str, target: Any) -> list[Axes]
         (Line2D([], [], color=look.colour, linewidth=7, solid_capstyle="butt", **_marker(look)), name)
         for name, look in looks.items()
     ]
-    canvas.legend(axes[0], entries, "Stripes: a tie, within the model's error or the spread of the runs.")
+    if any(one.all_tie(cell) for one in maps for row in one.cells for cell in row):
+        entries.append((Patch(color=PALE), "all tie"))
+    canvas.legend(axes[0], entries, "Stripes are rules that tie, in this order:")
     canvas.mark_predicted(axes)
     return axes
 
 
+def _looks(names: Sequence[str]) -> dict[str, Look]:
+    """Versions of a rule share a colour in other figures, but a stripe has nothing else."""
+    looks: dict[str, Look] = {}
+    for at, (name, look) in enumerate(rule_looks(names).items()):
+        is_taken = any(look.colour == other.colour for other in looks.values())
+        looks[name] = look._replace(colour=SPARE_COLOURS[at % len(SPARE_COLOURS)]) if is_taken else look
+    return looks
+
+
 def _stripes(one: WinnerMap) -> list[tuple[Entry, Rectangle]]:
-    side = 1 - 2 * GAP
     return [
-        (entry, Rectangle((x + side * (at / len(cell) - 0.5), y - side / 2), side / len(cell), side))
+        (entry, Rectangle((x + SIDE * (at / len(cell) - 0.5), y - SIDE / 2), SIDE / len(cell), SIDE))
         for y, row in enumerate(one.cells)
         for x, cell in enumerate(row)
         for at, entry in enumerate(cell)
@@ -67,7 +81,9 @@ def _winners(ax: Axes, one: WinnerMap, looks: dict[str, Look]) -> None:
     ax.add_collection(PatchCollection([stripe for _, stripe in stripes], facecolors=colours, linewidths=0))
     for y, row in enumerate(one.cells):
         for x, cell in enumerate(row):
-            if len(cell) == 1 and max(len(row), len(one.cells)) <= MOST_MARKED:
+            if one.all_tie(cell):
+                ax.add_patch(Rectangle((x - SIDE / 2, y - SIDE / 2), SIDE, SIDE, color=PALE, linewidth=0.3))
+            elif len(cell) == 1 and max(len(row), len(one.cells)) <= MOST_MARKED:
                 ax.plot(x, y, **_marker(looks[cell[0].name]))
             elif not cell:
                 ax.plot(x, y, marker="x", color=INK, markersize=3)
