@@ -18,6 +18,7 @@ TABLES = {
     "`download_times`": columns.DOWNLOADS,
     "`whatif`": columns.WHATIF,
     "`advise`": columns.ADVICE,
+    "`sweep`, in closed loop": columns.TUNING,
     "`summarize`, of what-if rows": columns.WHATIF_SUMMARY,
 }
 

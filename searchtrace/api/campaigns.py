@@ -8,10 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from searchtrace.api.given_paths import PathLike, Paths, path_names
+from searchtrace.api.given_paths import PathLike, Paths, files_and_paths, path_names
 from searchtrace.api.reporting import make_report
 from searchtrace.api.sweeps import Sweep
+from searchtrace.api.tuning import swept
 from searchtrace.model.errors import UsageError
+from searchtrace.predict.senders import Senders
 from searchtrace.present.tables import to_frame
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.catalog import Rules, resolve
@@ -20,8 +22,9 @@ from searchtrace.run.capacities import Capacity
 from searchtrace.run.downloads import USUAL_SIZES_BYTES, downloads
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
-from searchtrace.run.sweep import SweepRun, check_holdout
+from searchtrace.run.sweep import Asked
 from searchtrace.stats import summary
+from searchtrace.stats.choice import MOST_RESENT_RISE
 from searchtrace.stats.pooling import pooling_remarks
 
 MOST_SIZES = 1000
@@ -74,7 +77,7 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.D
 
 
 def sweep(
-    paths: Paths,
+    paths: Any,
     rule: Rules,
     grid: Mapping[str, Any],
     *,
@@ -82,7 +85,7 @@ def sweep(
     seed: int = 0,
     rank_by: str = "chokepoint",
     size_mb: float | None = None,
-    sender: str | None = None,
+    sender: Senders = None,
     queue_kb: float | None = None,
     labels: str | None = None,
     flow: str | int = "largest",
@@ -91,32 +94,33 @@ def sweep(
     jobs: int | None = None,
     scheduler: Any = None,
     cache: bool = True,
+    runs: int | None = None,
+    test: Any = None,
+    no_rebuild: bool = False,
+    max_resent_rise: float = MOST_RESENT_RISE,
 ) -> Sweep:
     """Replay a rule at every point of a grid, and rank the settings. The other arguments are `batch`'s.
 
     Args:
+        paths: Captures, as in `batch`; or typed paths, on which every setting is predicted.
         grid: For each parameter, a list of values, or text such as "0.2:0.44:0.01".
         holdout: The share of files that take no part in the ranking, to test its winner on.
         seed: Decides which files those are.
         rank_by: chokepoint or window, which are replayed; or download or resends, which are predicted.
         size_mb: The size of the predicted downloads; by default each flow's own.
         sender: For the predictions, as in `what_if`.
-        queue_kb: Likewise.
+        queue_kb, runs: Likewise.
+        test: Captures or typed paths on which to test the winner.
+        no_rebuild: Try only settings that the rule's module takes as parameters.
+        max_resent_rise: In closed loop, the share of the data that the winner may add in resends.
     """
-    check_holdout(holdout, seed)
+    tests = files_and_paths(() if test is None else test)
+    asked = Asked(rank_by, holdout, seed, size_mb, sender, queue_kb, runs, tests, no_rebuild, max_resent_rise)
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
-    run = SweepRun(
-        path_names(paths),
-        resolve(rule or "search"),
-        grid,
-        settings,
-        rank_by,
-        size_mb=size_mb,
-        sender=sender,
-        queue_kb=queue_kb,
-    )
-    _tell(run.batch)
-    return Sweep(run, holdout, seed)
+    done, replayed = swept(files_and_paths(paths), resolve(rule or "search"), grid, settings, asked)
+    if replayed:
+        _tell(replayed)
+    return done
 
 
 def download_times(

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from searchtrace.model.errors import UsageError
+from searchtrace.path.model import PathModel
+from searchtrace.path.typed import NAMED, typed_path
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -15,3 +17,14 @@ def path_names(paths: Paths) -> list[str]:
         return [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     except TypeError:
         raise UsageError("Give a file, a folder or a glob, or a list of them.") from None
+
+
+def path_if_typed(item: Any) -> Any:
+    """A file of that name wins."""
+    is_typed = isinstance(item, str) and item.partition(":")[0].strip().lower() in NAMED and not os.path.exists(item)
+    return typed_path(item) if is_typed else item
+
+
+def files_and_paths(given: Any) -> list[str | PathModel]:
+    items = map(path_if_typed, given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
+    return [item if isinstance(item, PathModel) else path_names([item])[0] for item in items]

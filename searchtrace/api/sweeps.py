@@ -1,15 +1,21 @@
 """What `sweep` returns."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from searchtrace.model.errors import UnfitError
+from searchtrace.model.columns import Column, Row
+from searchtrace.model.errors import UnfitError, UsageError
+from searchtrace.predict.candidates import Candidate
 from searchtrace.present import sweep_view
+from searchtrace.present.deploy_view import deploy_lines
+from searchtrace.present.result_files import write_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import tables_as_text
+from searchtrace.rules.base import ExitRule
 from searchtrace.run.sweep import SweepRun
 from searchtrace.stats import predicted_costs
 from searchtrace.stats.holdout import Holdout, hold_out, split
@@ -60,7 +66,32 @@ class Sweep:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The result rows of every setting, with a grid_NAME column for each parameter that varies."""
-        return to_frame(self._run.columns, self._run.rows())
+        return to_frame(self._columns(), self._rows())
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """The what-if rows that it ranked by."""
+        return to_frame(*self._predicted())
+
+    @property
+    def winner(self) -> ExitRule:
+        """The rule with the setting that came first."""
+        first = self.ranking.fillna({"params": ""}).iloc[0]
+        return self._run.rules[first["algorithm"], first["params"]]
+
+    def _columns(self) -> Sequence[Column]:
+        return self._run.columns
+
+    def _rows(self) -> Iterator[Row]:
+        return self._run.rows()
+
+    def _predicted(self) -> tuple[Sequence[Column], Iterator[Row]]:
+        if not (job := self._run.what_ifs):
+            raise UsageError("This sweep predicted nothing. Rank by download or resends.")
+        return self._run.batch.columns(job), self._run.batch.rows(job)
+
+    def _deploying(self) -> list[str]:
+        return [] if self.ranking["default"].iloc[0] else deploy_lines(Candidate(self.winner))
 
     def plot(self, value: str = "at_chokepoint_share", *, ax: "Axes | None" = None) -> "Axes":
         """A column of the ranking: as a curve over one parameter, or as a heat map over two."""
@@ -74,7 +105,16 @@ class Sweep:
         tables += [sweep_view.holdout_table(self.holdout)] if self.holdout else []
         remarks = ["Nothing was held out: that takes two files that can be replayed."] * self._too_few
         remarks += sweep_view.sweep_remarks(self.ranking, self.holdout, rank_by)
+        remarks += sweep_view.slower_remarks(self.holdout.slower if self.holdout else {})
         return tables, remarks + sweep_view.left_out_remarks(self._left_out)
 
     def __repr__(self) -> str:
-        return tables_as_text(*self._view())
+        tables, remarks = self._view()
+        return tables_as_text(tables, remarks + self._deploying())
+
+
+def write_sweep(done: Sweep, output: str | None, predictions: str | None) -> None:
+    if output is not None:
+        write_rows(output, done._columns(), done._rows())
+    if predictions is not None:
+        write_rows(predictions, *done._predicted())

@@ -22,14 +22,7 @@ ASKED = ("rules", "sender", "by", "max_resent_rise", "sample", "seed")
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 @click.option("--by", multiple=True, metavar="GROUP", help="prefix, rtt, size or a label. Repeat it for several.")
 @options.together(options.rules, options.sender())
-@click.option(
-    "--max-resent-rise",
-    type=float,
-    default=0.01,
-    show_default=True,
-    metavar="SHARE",
-    help="The share of the data that a change may add in resends.",
-)
+@options.max_resent_rise
 @click.option("--sample", type=int, metavar="N", help="Simulate about so many flows, drawn by size.")
 @click.option("--seed", type=int, default=0, help="Decides the draws, and which clients test the choice.")
 @click.option("--flow", default="all", metavar="WHICH", help="Only the flows of this port, address or prefix.")

@@ -39,6 +39,14 @@ capacity = click.option(
 jitter = click.option(
     "--jitter-us", type=int, default=0, metavar="N", help="Give each exit a range, under this much timing noise."
 )
+max_resent_rise = click.option(
+    "--max-resent-rise",
+    type=float,
+    default=0.01,
+    show_default=True,
+    metavar="SHARE",
+    help="The share of the data that a change may add in resends.",
+)
 force = click.option("--force", is_flag=True, help="Replay a flow that was judged unfit.")
 
 

@@ -1,19 +1,25 @@
 """The command that tries a grid of settings."""
 
+from dataclasses import fields
 from typing import Any
 
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.campaigns import account, check_rows_output, common, rows_output
+from searchtrace.cli.campaigns import account, check_rows_output, common_options
 from searchtrace.cli.messages import running
 
 
 @click.command(
     epilog=options.examples("sweep data/campaign -a search --grid thresh=0.2:0.44:0.01 --grid bins=5,10,20,40 \\")
     + "\n      --holdout 0.3 -o sweep.csv"
+    + "\n  searchtrace sweep --path geo --path lte --size-mb 5 --grid thresh=0.1:0.5:0.05 --no-rebuild"
 )
-@options.together(common, rows_output)
+@click.argument("paths", nargs=-1, metavar="PATH...")
+@common_options
+@click.option("--path", "typed_paths", multiple=True, metavar="NAME[:key=value,...]", help="In place of a capture.")
+@click.option("-o", "--output", metavar="OUT.csv", help="The rows: .csv, .parquet or .json.")
+@click.option("--predictions", metavar="OUT.csv", help="Also write the predictions that it ranked by.")
 @click.option(
     "--grid",
     multiple=True,
@@ -26,10 +32,14 @@ from searchtrace.cli.messages import running
     type=click.Choice(["chokepoint", "window", "download", "resends"], case_sensitive=False),
     default="chokepoint",
     show_default=True,
-    help="The last two are predicted by simulation, for at most 100 settings.",
+    help="The last two are predicted by simulation. Typed paths are ranked by download.",
 )
 @click.option("--size-mb", type=float, metavar="MB", help="Predict downloads of this size, and not each flow's own.")
-@click.option("--sender", metavar="cubic|reno", help="What follows slow start in the predictions; cubic by default.")
+@options.sender()
+@click.option("--runs", type=int, metavar="N", help="Simulated runs of each setting on each path.")
+@click.option("--test", multiple=True, metavar="PATH", help="Test the winner on these captures, or this typed path.")
+@click.option("--no-rebuild", is_flag=True, help="Try only settings that the rule's module takes as parameters.")
+@options.max_resent_rise
 @click.option("--queue-kb", type=float, metavar="KB", help="Predict with a bottleneck queue of this size.")
 @click.option(
     "--holdout",
@@ -41,50 +51,48 @@ from searchtrace.cli.messages import running
 @click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the ranking.")
 def sweep(
     paths: tuple[str, ...],
+    typed_paths: tuple[str, ...],
     rules: tuple[str, ...],
-    output: str,
     grid: tuple[str, ...],
-    rank_by: str,
-    size_mb: float | None,
-    sender: str | None,
-    queue_kb: float | None,
-    holdout: float | None,
-    seed: int,
+    output: str | None,
+    predictions: str | None,
     plot: str | None,
-    **shared: Any,
+    **given: Any,
 ) -> None:
-    """Try a grid of a rule's parameters, and rank the settings.
+    """Find a rule's best constants, on captures or on typed paths.
 
     The default rule is search.
     """
-    from searchtrace.present.result_files import write_rows
+    from searchtrace.api.given_paths import files_and_paths
+    from searchtrace.api.sweeps import write_sweep
+    from searchtrace.api.tuning import swept
+    from searchtrace.path.typed import typed_path
     from searchtrace.rules.catalog import resolve
     from searchtrace.run.grid import parse_axes
-    from searchtrace.run.sweep import SweepRun, check_holdout
+    from searchtrace.run.sweep import Asked
     from searchtrace.stats.aims import AIMS
 
-    check_holdout(holdout, seed)
-    check_rows_output(output)
+    if not paths and not typed_paths:
+        raise click.UsageError("Give captures, or --path.")
+    given |= {"test": files_and_paths(given["test"]), "sender": given["sender"] or None}
+    asked = Asked(**{field.name: given.pop(field.name) for field in fields(Asked)})
+    predicts = bool(typed_paths) or AIMS[asked.rank_by].predicted
+    if predictions is not None and not predicts:
+        raise click.UsageError("There are predictions only with --rank-by download or resends.")
+    for file in (output, predictions):
+        if file is not None:
+            check_rows_output(file)
     if plot is not None:
-        from searchtrace.present.plots import canvas, sweeps
+        from searchtrace.present.plots import canvas
 
         canvas.check_picture(plot)
-    with running(doing="Simulating" if AIMS[rank_by].predicted else "Replaying", **shared) as settings:
-        run = SweepRun(
-            paths,
-            resolve(rules or "search"),
-            parse_axes(grid),
-            settings,
-            rank_by,
-            size_mb=size_mb,
-            sender=sender,
-            queue_kb=queue_kb,
-        )
-    write_rows(output, run.columns, run.rows())
-    account(run.batch, output)
-
-    from searchtrace.api.sweeps import Sweep
-
-    print(done := Sweep(run, holdout, seed))
+    with running(doing="Simulating" if predicts else "Replaying", **given) as settings:
+        sources: list[Any] = [*paths, *map(typed_path, typed_paths)]
+        done, replayed = swept(sources, resolve(rules or "search"), parse_axes(grid), settings, asked)
+    write_sweep(done, output, predictions)
+    if replayed:
+        account(replayed, output)
+    print(done)
     if plot is not None:
-        canvas.save(sweeps.sweep(done.ranking, canvas.blank_figure(), AIMS[rank_by].column).ax, plot)
+        value = AIMS[asked.rank_by].column if replayed else "front"
+        canvas.save(done.plot(value, ax=canvas.blank_figure()), plot)  # type: ignore[arg-type]

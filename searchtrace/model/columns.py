@@ -391,6 +391,15 @@ BEFORE_AFTER = _declare(
     ("predicted_busy_change_high", float, "", "Its high end"),
     ("gain_came", str, "", "yes, more, less, no or unclear; empty if no gain was predicted"),
 )
+TUNING = _declare(
+    ("file", str, "", "The capture, or the typed path"),
+    ("role", str, "", "tuning; or one of the winner's tests, fresh-seeds or held-out"),
+    RULE,
+    ("sender", str, "", "In the form that --sender takes"),
+    ("size_mb", float, "MB", "What was sent"),
+    ("predicted_busy_s", float, "s", "Time in responses, as a mean over the runs; empty if the setting failed"),
+    ("resent_share", float, "", "Predicted resends over the segments of data, likewise"),
+)
 GRID_PREFIX = "grid_"  # A sweep adds a column for each parameter that it varies.
 
 

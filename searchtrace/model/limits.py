@@ -28,6 +28,7 @@ SIMULATED_SIZES = 1000  # Asked for at once
 SIMULATED_RUNS = 1000  # Of one rule on one flow
 SIMULATED_RULES = 100
 SIMULATED_TOTAL_BYTES = 200 * 10**9  # Size times runs times rules, on one flow: a few minutes' work
+TUNED_BYTES = 2000 * 10**9  # The same, times paths, in one tuning: an hour or two
 RIVALS = 32  # Flows beside the predicted one
 RIVAL_LEAD_S = 600
 MAHIMAHI_PACKETS = 20_000_000  # Lines of a link trace: four minutes at 1 Gb/s

@@ -190,3 +190,11 @@ def left_out_remarks(causes: Counter[str]) -> list[str]:
     ]
     rest = causes.total() - sum(count for _, count in shown)
     return remarks + [f"{counted(rest, 'more run')} left out for other reasons."] * bool(rest)
+
+
+def slower_remarks(slower: dict[str, float]) -> list[str]:
+    worst = sorted(slower, key=lambda file: -slower[file])[:SHOWN_CAUSES]
+    named = ", ".join(f"{file} ({slower[file]:+.0%})" for file in worst)
+    return [f"It is predicted slower than the default on {counted(len(slower), 'held-out file')}: {named}."] * bool(
+        slower
+    )

@@ -1,11 +1,13 @@
 """A sweep is a batch whose rules are the points of a grid, so each capture is parsed once."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from searchtrace.model import limits
 from searchtrace.model.columns import GRID_PREFIX, Column, Row
 from searchtrace.model.errors import UsageError
+from searchtrace.path.model import PathModel
+from searchtrace.predict.senders import Senders
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.names import rule_name
@@ -15,15 +17,33 @@ from searchtrace.run.grid import expand
 from searchtrace.run.job import Job
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
+from searchtrace.run.space import check_no_rebuild, needs_no_rebuild
 from searchtrace.run.what_ifs import what_ifs
 from searchtrace.stats.aims import aim_named
+from searchtrace.stats.choice import MOST_RESENT_RISE
 
 
-def check_holdout(share: object, seed: object) -> None:
-    if share is not None and not (isinstance(share, float) and 0 < share < 1):
-        raise UsageError(f"The holdout is {share!r}. Give a share between 0 and 1, such as 0.3.")
-    if not (isinstance(seed, int) and seed >= 0):
-        raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
+@dataclass(frozen=True)
+class Asked:
+    """What a sweep takes beyond its paths, rules and grid. None was not given."""
+
+    rank_by: str = "chokepoint"
+    holdout: float | None = None
+    seed: int = 0
+    size_mb: float | None = None
+    sender: Senders = None
+    queue_kb: float | None = None
+    runs: int | None = None
+    test: Sequence[str | PathModel] = ()
+    no_rebuild: bool = False
+    max_resent_rise: float = MOST_RESENT_RISE
+
+    def __post_init__(self) -> None:
+        aim_named(self.rank_by)
+        if self.holdout is not None and not (isinstance(self.holdout, float) and 0 < self.holdout < 1):
+            raise UsageError(f"The holdout is {self.holdout!r}. Give a share between 0 and 1, such as 0.3.")
+        if not (isinstance(self.seed, int) and self.seed >= 0):
+            raise UsageError(f"The seed is {self.seed!r}. Give a whole number from 0.")
 
 
 def _key(rule: ExitRule) -> tuple[str, str]:
@@ -37,19 +57,20 @@ class SweepRun:
         rules: Sequence[ExitRule],
         grid: Mapping[str, Any],
         settings: Settings,
-        rank_by: str = "chokepoint",
-        **simulating: Any,
+        asked: Asked,
     ) -> None:
-        """`simulating` may hold `size_mb`, `sender` and `queue_kb`. One that is None was not given."""
-        self.rank_by, predicts = rank_by, aim_named(rank_by).predicted
-        simulating = {name: value for name, value in simulating.items() if value is not None}
+        self.rank_by, predicts = asked.rank_by, aim_named(asked.rank_by).predicted
+        given = {name: getattr(asked, name) for name in ("size_mb", "sender", "queue_kb", "runs")}
+        simulating = {name: value for name, value in given.items() if value is not None}
         if simulating and not predicts:
             raise UsageError("A size, a sender and a queue are only for predictions. Rank by download or resends.")
-        points = expand(rules, grid)
+        check_no_rebuild(rules if asked.no_rebuild else ())
+        points = [rule for rule in expand(rules, grid) if not asked.no_rebuild or needs_no_rebuild(rule)]
         self.defaults = [_key(rule) for rule in rules]
         self._on_grid = {_key(rule) for rule in points}
         every = points + [rule for rule in rules if _key(rule) not in self._on_grid]
-        self.grid_columns = [_column(name, [getattr(rule, name) for rule in every]) for name in grid]
+        self.rules = {_key(rule): rule for rule in every}
+        self.grid_columns = [grid_column(name, [getattr(rule, name) for rule in every]) for name in grid]
         self._values = {
             _key(rule): {
                 column.name: as_text(value) if column.kind is str else value
@@ -74,21 +95,14 @@ def _what_ifs(
     rules: Sequence[ExitRule], settings: Settings, size_mb: float | None = None, **more: Any
 ) -> Job[list[Row]]:
     """As `whatif` makes them by default, so that it gives the same numbers."""
-    if len(rules) > limits.SIMULATED_RULES:
-        raise UsageError(
-            f"{len(rules):,} settings, with the default, are past the limit of {limits.SIMULATED_RULES} for a ranking "
-            "by predictions. Take larger steps, or rank by chokepoint first and narrow the grid."
-        )
     sizes_mb = None if size_mb is None else [size_mb]
     rules, request = checked_request(
         rules, sizes_mb, paced=settings.paced, capacity_mbps=settings.capacity_mbps, **more
     )
-    if request.senders[1:]:
-        raise UsageError("A sweep ranks its settings under one sender. Run it once for each.")
     return what_ifs(rules, request)
 
 
-def _column(name: str, values: Sequence[Any]) -> Column:
+def grid_column(name: str, values: Sequence[Any]) -> Column:
     kinds = {type(value) for value in values if value is not None}
     kind = next((kind for kind in (bool, int) if kinds == {kind}), float if kinds <= {int, float} else str)
     return Column(GRID_PREFIX + name, kind)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from searchtrace.model.arrays import Array
+from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.reading.sources.discover import path_key
 from searchtrace.stats.intervals import bootstrap, paired_gain, wilson
 from searchtrace.stats.predicted_costs import on_common_flows
@@ -29,6 +30,9 @@ class Holdout:
     tuning_files: list[str]
     held_out_files: list[str]
     aim_gain: Interval = (math.nan,) * 3  # In what was ranked by: share gained, share of time saved or resends saved
+    slower: dict[str, float] = field(
+        default_factory=dict
+    )  # Files on which the best is predicted slower, and by how much
 
 
 def _by_file(rows: pd.DataFrame) -> pd.DataFrame:
@@ -85,6 +89,7 @@ def hold_out(
         lines.append(line)
     gain, fit_gain = ((0.0, 0.0, 0.0) if ranking["default"].iloc[0] else paired_gain(*pair) for pair in (hits, fits))
     table, aim_gain = pd.DataFrame(lines), fit_gain if rank_by == "window" else gain
+    slower = {}
     if predictions is not None:
         pair = predictions.index.isin([at for setting in settings.values() for at in _of(setting, predictions).index])
         common = on_common_flows(_by_file(predictions[pair]))
@@ -93,6 +98,8 @@ def hold_out(
             best = default = common[:0]
         log_s = np.log([rows["predicted_s"].to_numpy(float) for rows in (best, default)])
         resends = np.array([rows["predicted_resends"].to_numpy(float) for rows in (best, default)])
+        changes = zip(best["file"], np.expm1(log_s[0] - log_s[1]).tolist(), strict=True)
+        slower = {file: change for file, change in changes if change > MODEL_ERROR}
         table["n_predicted"] = len(best)
         table["predicted_s_mean"] = np.exp(log_s.mean(axis=1)) if len(best) else math.nan
         table["predicted_resends_mean"] = resends.mean(axis=1) if len(best) else math.nan
@@ -100,4 +107,4 @@ def hold_out(
             aim_gain = _resampled(log_s[0] - log_s[1], lambda ratios: -np.expm1(ratios.mean()), seed)
         else:
             aim_gain = _resampled(resends[1] - resends[0], np.mean, seed)
-    return Holdout(table, *gain, list(tuning["file"].unique()), list(held["file"].unique()), aim_gain)
+    return Holdout(table, *gain, list(tuning["file"].unique()), list(held["file"].unique()), aim_gain, slower)

@@ -1,0 +1,172 @@
+"""What `sweep` returns when it tunes in closed loop."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from searchtrace.api.sweeps import Sweep
+from searchtrace.model import limits
+from searchtrace.model.columns import GRID_PREFIX, TUNING, Column, Row, plain_text, rounded
+from searchtrace.model.errors import UnfitError, UsageError
+from searchtrace.path.model import PathModel
+from searchtrace.predict.candidates import Candidate
+from searchtrace.predict.senders import resolve_senders
+from searchtrace.predict.what_if_request import checked_request, is_within
+from searchtrace.present import tuning_view
+from searchtrace.present.deploy_view import deploy_lines
+from searchtrace.present.text import counted
+from searchtrace.rules.base import ExitRule
+from searchtrace.run.batch import Batch
+from searchtrace.run.cases import cases_of, neighbours, split
+from searchtrace.run.grid import axes_of, paths_on
+from searchtrace.run.settings import Settings
+from searchtrace.run.space import Space
+from searchtrace.run.sweep import Asked, SweepRun, grid_column
+from searchtrace.run.tuning import Tuner
+from searchtrace.stats.aims import aim_named
+from searchtrace.stats.front import Goal, against_default, on_front
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+HELD_OUT_SHARE = 0.3  # Of captures, unless the user says
+
+
+def swept(
+    sources: Sequence[str | PathModel],
+    rules: Sequence[ExitRule],
+    grid: Mapping[str, Any],
+    settings: Settings,
+    asked: Asked,
+) -> tuple[Sweep, Batch | None]:
+    """Captures are replayed too, unless more is asked than a list of a rule's settings under one sender."""
+    axes, files = axes_of(grid), [each for each in sources if isinstance(each, str)]
+    is_typed = len(files) < len(sources)
+    is_wider = bool(asked.test or resolve_senders(asked.sender)[1:]) or any("." in name for name in axes)
+    is_long = len(rules) * (math.prod(map(len, axes.values())) + 1) > limits.SIMULATED_RULES
+    if is_typed and asked.rank_by == Asked.rank_by:  # Nothing can be replayed on a typed path.
+        asked = replace(asked, rank_by="download")
+    if aim_named(asked.rank_by).predicted and (is_typed or is_wider or is_long):
+        return Tuning(sources, rules, grid, settings, asked), None
+    if is_typed or is_wider:
+        raise UsageError("Paths, senders and tests are only for predictions. Rank by download or resends.")
+    run = SweepRun(files, rules, grid, settings, asked)
+    return Sweep(run, asked.holdout, asked.seed), run.batch
+
+
+class Tuning(Sweep):
+    """A sweep in which every number is predicted. `table` and `predictions` are then the same rows."""
+
+    def __init__(
+        self,
+        sources: Sequence[str | PathModel],
+        rules: Sequence[ExitRule],
+        grid: Mapping[str, Any],
+        settings: Settings,
+        asked: Asked,
+    ) -> None:
+        if not is_within(Real, asked.max_resent_rise, 0, 1):
+            raise UsageError(f"The rise in resends is {asked.max_resent_rise!r}. Give a share from 0 to 1.")
+        axes, sizes_mb = axes_of(grid), None if asked.size_mb is None else [asked.size_mb]
+        _, request = checked_request(
+            rules,
+            sizes_mb,
+            asked.runs,
+            asked.seed,
+            asked.sender,
+            settings.paced,
+            settings.capacity_mbps,
+            asked.queue_kb,
+        )
+        typed = [each for each in sources if isinstance(each, PathModel)]
+        files = [each for each in sources if isinstance(each, str)]
+        if not typed and any(name.startswith("path.") for name in axes):
+            raise UsageError("A grid over a path's keys needs a typed path. Give one, as in --path wired.")
+        if not sizes_mb and any(isinstance(each, PathModel) for each in (*sources, *asked.test)):
+            raise UsageError("A typed path has no recorded size. Give one, as in --size-mb 5.")
+        space, paths = Space(rules, request.senders, axes, asked.no_rebuild), paths_on(typed, axes)
+        goal = Goal(asked.rank_by == "resends", asked.max_resent_rise)
+        self._tuner, self._left_out = Tuner(space, goal, request.runs, asked.seed, settings), Counter[str]()
+        self._tuner.check_work(len(paths) * sum(request.sizes_bytes))
+        once = rules[0], replace(request, senders=request.senders[:1]), settings, self._left_out
+        cases = cases_of([*paths, *files], *once)
+        if asked.holdout or (files and not asked.test):
+            cases, held_out = split(cases, asked.holdout or HELD_OUT_SHARE, asked.seed) if cases else ([], [])
+            held_out += cases_of(asked.test, *once)
+        else:
+            held_out = cases_of(asked.test or [near for path in paths for near in neighbours(path)], *once)
+        if not cases:
+            raise UnfitError(f"There is no path to tune on: {'; '.join(self._left_out)}.")
+        self._tried, self._best = self._tuner.tune(cases, held_out)
+        self._keys = [name for name in axes if not name.startswith("path.")]
+        self.ranking, self.holdout = self._ranking(), None
+
+    @property
+    def winner(self) -> ExitRule:
+        rule = self._winner().rule
+        assert rule
+        return rule
+
+    def _winner(self) -> Candidate:
+        return self._tried[0].settings[self._best]
+
+    def _named(self, setting: Candidate) -> Row:
+        values = {
+            GRID_PREFIX + key: getattr(setting.sender if "." in key else setting.rule, key.rpartition(".")[2])
+            for key in self._keys
+        }
+        return {"rule": setting.rule_title, "sender": str(setting.sender), **values}
+
+    def _ranking(self) -> pd.DataFrame:
+        tried = self._tried[0]
+        (change, rise), places = against_default(tried.found), np.arange(len(tried.settings))
+        table = pd.DataFrame(map(self._named, tried.settings)).assign(
+            time_change=np.where(np.isfinite(change), change, np.nan),
+            resent_share=np.where(np.isfinite(change), tried.found[..., 1].mean(axis=0), np.nan),
+            trade_off=on_front(change, rise),
+            default=places == 0,
+            winner=places == self._best,
+        )
+        table = table.iloc[np.lexsort((self._tuner.goal.cost(change, rise), places != self._best))]
+        return table.assign(rank=places + 1).reset_index(drop=True)
+
+    def _columns(self) -> Sequence[Column]:
+        names = [GRID_PREFIX + key for key in self._keys]
+        values = [self._named(setting) for setting in self._tried[0].settings]
+        return [
+            *TUNING,
+            *(grid_column(key, [row[n] for row in values]) for key, n in zip(self._keys, names, strict=True)),
+        ]
+
+    def _rows(self) -> Iterator[Row]:
+        for role, cases, settings, found in self._tried:
+            for case, of_case in zip(cases, found.tolist(), strict=True):
+                for setting, figures in zip(settings, of_case, strict=True):
+                    busy_s, share = (rounded(each) if np.isfinite(each) else None for each in figures)
+                    where = {"file": plain_text(case.name), "role": role, "size_mb": case.size_bytes / 1e6}
+                    yield where | self._named(setting) | {"predicted_busy_s": busy_s, "resent_share": share}
+
+    def _predicted(self) -> tuple[Sequence[Column], Iterator[Row]]:
+        return self._columns(), self._rows()
+
+    def plot(self, value: str = "front", *, ax: "Axes | None" = None) -> "Axes":
+        """Time against resends, with the front, the default and the winner marked."""
+        from searchtrace.present.plots.front import front
+
+        if value != "front":
+            raise UsageError(f"A tuning has no figure of '{value}'. It draws its front.")
+        return front(self.ranking, ax)
+
+    def _view(self) -> tuple[list[Any], list[str]]:
+        remarks = list(tuning_view.findings(self._tuner, self._tried, self._best))
+        remarks += [f"Left out, {counted(count, 'flow')}: {why}" for why, count in self._left_out.most_common()]
+        return [tuning_view.front_table(self.ranking, len(self._tried[0].cases))], remarks
+
+    def _deploying(self) -> list[str]:
+        return deploy_lines(self._winner()) if self._best else []

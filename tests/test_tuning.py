@@ -1,0 +1,76 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from kit.commands import ROOT
+
+import searchtrace as st
+from searchtrace.stats.front import Goal, against_default, on_front
+
+# A pipe of 50 Mb/s x 40 ms = 250 kB, or 173 segments, and a queue as large
+PATH = "wired:mbps=50,rtt_ms=40,queue_kb=250"
+QUICK = {"size_mb": 2, "runs": 2, "jobs": 1}
+
+
+@dataclass
+class LeavesAt(st.ExitRule):
+    window: int = 20
+
+    def on_ack(self, ack):
+        return st.Exit("reached") if ack.cwnd_segments >= self.window else None
+
+
+def test_the_front_and_the_goal_by_hand():
+    found = np.array([[[2, 0], [1, 0.1], [1.5, 0], [1.8, 0.05]], [[8, 0], [1, 0.1], [6, 0.01], [7.2, 0.05]]])
+    change, rise = against_default(found)
+    assert change == pytest.approx([0, -0.75, -0.25, -0.1])
+    assert on_front(change, rise).tolist() == [True, True, True, False]
+    assert [Goal(False, most).cost(change, rise).argmin() for most in (0, 0.01, 0.2)] == [0, 2, 1]
+
+
+def test_a_search_finds_a_window_near_the_pipe_and_tests_it_elsewhere():
+    done = st.sweep(PATH, LeavesAt, {"window": range(10, 2000)}, **QUICK)
+    assert 160 <= done.winner.window <= 2 * 173 + 14  # It may lose 1% of the 1,381 segments.
+    assert len(done.ranking) <= 301
+    assert done.ranking.default.sum() == done.ranking.winner.sum() == 1
+    tested = done.predictions[done.predictions.role == "held-out"]
+    assert len(tested) == 4
+    assert not set(tested.file) & set(done.predictions[done.predictions.role == "tuning"].file)
+    assert "no module can take this setting" in repr(done)
+
+
+def test_it_says_where_the_winner_is_worse():
+    narrow = "wired:mbps=2,queue_kb=20"  # A pipe of 7 segments, which a window of 150 floods
+    done = st.sweep(PATH, LeavesAt(12), {"window": [150]}, test=narrow, **QUICK)
+    assert f"worse on {narrow}" in repr(done)
+
+
+def test_settings_that_need_a_rebuild_can_be_kept_out():
+    grid = {"bins": [10, 20], "thresh": [0.2, 0.205]}
+    done = st.sweep(PATH, "search-3.1", grid, no_rebuild=True, **QUICK)
+    assert set(done.ranking.rule) == {"search-3.1", "search-3.1:thresh=0.2"}
+
+
+def test_a_grid_over_a_sender_ends_in_its_route():
+    done = st.sweep("wired", "hystart", {"sender.initial_window": [10, 40]}, size_mb=0.05, runs=2, jobs=1)
+    assert "initcwnd 40" in repr(done)  # 35 segments take three rounds from 10, and one from 40.
+
+
+def test_a_sweep_of_captures_keeps_the_predictions_that_whatif_gives():
+    file = ROOT / "data/web/page/cubic.pcap.gz"
+    done = st.sweep(file, "search", {"thresh": [0.2]}, rank_by="download", jobs=1)
+    alone = st.what_if(file, ["search:thresh=0.2", "search"]).table
+    assert done.predictions.predicted_s.tolist() == alone.predicted_s.tolist()
+
+
+@pytest.mark.parametrize(
+    ("asked", "words"),
+    [
+        ({}, "size"),
+        ({"size_mb": 1, "rank_by": "window"}, "Rank by download"),
+        ({"size_mb": 2000, "runs": 9}, "5,400 GB"),
+    ],
+)
+def test_refusals(asked, words):
+    with pytest.raises(st.UsageError, match=words):
+        st.sweep("wired", LeavesAt, {"window": range(10, 999)}, **asked)
