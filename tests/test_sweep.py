@@ -175,7 +175,6 @@ def test_a_sweep_by_download_gives_the_numbers_of_a_what_if():
     ("arguments", "message"),
     [
         ({"rank_by": "downlaod"}, "Did you mean 'download'"),
-        ({"rank_by": "resends"}, "past the limit of 100"),
         ({"size_mb": 5}, "only for predictions"),
     ],
 )

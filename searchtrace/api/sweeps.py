@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from searchtrace.model.columns import Column, Row
-from searchtrace.model.errors import UnfitError, UsageError
+from searchtrace.model.columns import WHATIF, Column, Row
+from searchtrace.model.errors import UnfitError
 from searchtrace.predict.candidates import Candidate
 from searchtrace.present import sweep_view
 from searchtrace.present.deploy_view import deploy_lines
@@ -70,7 +70,7 @@ class Sweep:
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        """The what-if rows that it ranked by."""
+        """The predicted rows that it ranked by; none if it ranked by replays."""
         return to_frame(*self._predicted())
 
     @property
@@ -87,7 +87,7 @@ class Sweep:
 
     def _predicted(self) -> tuple[Sequence[Column], Iterator[Row]]:
         if not (job := self._run.what_ifs):
-            raise UsageError("This sweep predicted nothing. Rank by download or resends.")
+            return WHATIF, iter(())
         return self._run.batch.columns(job), self._run.batch.rows(job)
 
     def _deploying(self) -> list[str]:

@@ -41,7 +41,7 @@ class Tuner:
         work_bytes = size_bytes * self._runs * min(self.count, MOST_LISTED)
         if work_bytes > limits.TUNED_BYTES:
             raise UsageError(
-                f"That is {work_bytes / 1e9:,.0f} GB to simulate, past the limit of {limits.TUNED_BYTES / 1e9:,.0f} GB. "
+                f"It is {work_bytes / 1e9:,.0f} GB to simulate, past the limit of {limits.TUNED_BYTES / 1e9:,.0f} GB. "
                 "Give a smaller size, or fewer paths, settings or runs."
             )
 
