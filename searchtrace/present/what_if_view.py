@@ -112,17 +112,19 @@ def _outcome(check: SelfCheck) -> str:
 def _path(prediction: Prediction, request: Request) -> str:
     path = prediction.path
     parts = [
-        *[path.kind] * (path.kind != "unknown"),
+        "" if path.kind == "unknown" else "varying" if path.rate_spread else path.kind,
         "rate " * (path.mbps is None) + rate_text(path) + " (given)" * bool(request.capacity_mbps),
         number(path.rtt_ms, "ms") if path.rtt_ms else "RTT unknown",
         f"queue {queue_text(path)}" + " (given)" * bool(request.queue_bytes),
+        *([f"delay spread {number(path.rtt_spread_ms, 'ms')}"] if path.noise and not path.fitted else []),
+        *([f"policed to {number(path.policer_mbps, 'Mb/s')}"] if path.policer_mbps else []),
         *([f"a bucket of {size(round(path.policer_bytes))}"] if path.policer_bytes else []),
         *["losses of an unknown cause"] * bool(path.ties),
         *_queue_signals(path),
         *[f"{number(100 * path.random_loss, digits=2)}% random loss"] * bool(path.random_loss),
         *[f"beside {counted(path.rivals, f'{str(path.rival).upper()} rival')}"] * bool(path.rival),
     ]
-    return f"path: {', '.join(parts)}"
+    return f"path: {', '.join(filter(None, parts))}"
 
 
 def _queue_signals(path: PathModel) -> list[str]:
