@@ -26,6 +26,7 @@ def entry(name, times_s, **point):
         ([1.1, 2.2, 3.3, 4.4, 5.5], "a"),  # The ranges overlap, but it loses every pair.
         ([1.01, 2.02, 3.03, 4.04, 5.05], "ab"),  # Within the model's error
         ([0.7, 2.4, 3.6, 4.8, 4.0], "ab"),  # A fifth slower in the median, but ahead in two draws of five
+        ([1.0, 2.0, 6.0, 8.0, 9.0], "a"),  # Sometimes the same, and never ahead
         ([0.5, 1.0, 1.5, 2.0, 2.5], "b"),
         ([], "a"),  # It failed.
     ],

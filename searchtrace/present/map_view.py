@@ -9,9 +9,7 @@ from searchtrace.present.text import TextTable, counted, number
 from searchtrace.present.what_if_view import WhatIfView
 from searchtrace.stats.winners import Entry, WinnerMap
 
-TIES = (
-    f"Rules tie with the fastest if within {MODEL_ERROR:.0%} of it, or if it is not ahead in nine paired runs of ten."
-)
+TIES = f"A tie: within {MODEL_ERROR:.0%} of the fastest, or ahead of it by more in one paired run of ten."
 
 
 def map_views(one: WinnerMap, what: str, facts: Sequence[str]) -> list[WhatIfView]:

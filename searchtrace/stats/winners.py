@@ -39,14 +39,15 @@ class WinnerMap(NamedTuple):
 def winners(entries: Sequence[Entry]) -> list[Entry]:
     """The fastest, and each that it does not beat. All have the same draws, so they are compared draw by draw.
 
-    To beat another is to be faster by more than the model's error in the median draw, and faster in nine of ten.
+    Another ties if it is within the model's error in the median draw, or ahead by more than that in one draw of ten.
+    Draws in which both do the same count for neither.
     """
     timed = [(entry, runs.busy_s.sum(axis=1)) for entry in entries if (runs := entry.prediction.runs)]
     if not timed:
         return []
     _, fastest_s = min(timed, key=lambda pair: pair[0].time_s)
     ratios = [(entry, range_of(each_s / fastest_s, Margin())) for entry, each_s in timed]
-    return [entry for entry, ratio in ratios if ratio.median <= 1 + MODEL_ERROR or ratio.low <= 1]
+    return [entry for entry, ratio in ratios if ratio.median <= 1 + MODEL_ERROR or ratio.low < 1 / (1 + MODEL_ERROR)]
 
 
 def winner_map(where: str, axes: Mapping[str, Sequence[Any]], entries: Sequence[Entry]) -> WinnerMap:
