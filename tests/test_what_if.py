@@ -197,8 +197,7 @@ def test_a_result_file_opens_again(suffix):
     expected = st.what_if(RUN, "none", sizes_mb=[0.2, 0.5], runs=1, labels="{sender}/run{run}", jobs=1).table
     pd.testing.assert_frame_equal(st.load_results(f"out.{suffix}"), expected.replace({"params": {"": pd.NA}}))
     assert "against recorded" in done.stdout
-    with pytest.raises(st.UsageError, match="predictions"):
-        st.report(f"out.{suffix}", "report.html")
+    assert "predicted" in st.report(f"out.{suffix}", "report.html").read_text()
 
 
 def test_a_bad_file_and_an_unfit_flow_give_rows():

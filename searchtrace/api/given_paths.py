@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from searchtrace.model.errors import UsageError
 from searchtrace.path.model import PathModel
-from searchtrace.path.typed import NAMED, typed_path
+from searchtrace.path.typed import is_typed, typed_path
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -20,9 +20,7 @@ def path_names(paths: Paths) -> list[str]:
 
 
 def path_if_typed(item: Any) -> Any:
-    """A file of that name wins."""
-    is_typed = isinstance(item, str) and item.partition(":")[0].strip().lower() in NAMED and not os.path.exists(item)
-    return typed_path(item) if is_typed else item
+    return typed_path(item) if isinstance(item, str) and is_typed(item) else item
 
 
 def files_and_paths(given: Any) -> list[str | PathModel]:

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.api.captures import Capture, Flow, recordings_of
+from searchtrace.api.given_paths import path_if_typed
 from searchtrace.model.columns import WHATIF, Column, Row, plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.path.model import PathModel
-from searchtrace.path.typed import is_typed, typed_path
 from searchtrace.predict.ranges import RulePrediction
 from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
 from searchtrace.predict.what_if import Request
@@ -304,7 +304,7 @@ def run(
     if isinstance(source, Iterator | set) and not hasattr(source, "read"):  # Such as Path.glob gives
         source = list(source)
     is_many = isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
-    items = [_path_if_typed(item) for item in (source if is_many else [source])]
+    items = [path_if_typed(item) for item in (source if is_many else [source])]
     if len(items) > 1 or grid is not None:  # Each needs a name of its own.
         items = [_with_a_name(item, at) for at, item in enumerate(items, 1)]
     if grid is None:
@@ -346,10 +346,6 @@ def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Requ
         return Predicted(request, job, _of_each_flow(paths, rules, request, settings))
     except InputError as error:
         return Predicted(request, job, unread=error_rows(shown(paths[0]), rules, request, plain_text(str(error))))
-
-
-def _path_if_typed(item: Any) -> Any:
-    return typed_path(item) if isinstance(item, str) and is_typed(item) else item
 
 
 def _forecasts(source: Any, rules: Sequence[ExitRule], request: Request, settings: Settings) -> list[Forecast]:

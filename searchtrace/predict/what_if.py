@@ -54,7 +54,7 @@ def predict_on(path: PathModel, rules: Sequence[ExitRule], request: Request, tim
     """On a path by itself. The request must name a size. `timed` are more milestones, which change nothing."""
     path, sizes_bytes = _changed(path, request), _with(request.sizes_bytes, timed)
     scenario = _as_told(scenario_for(path), request)
-    margins = [Margin.of(MODEL_ERROR + UNCHECKED_ERROR * (bool(path.rival) + (not path.fitted)))] * len(rules)
+    margins = [Margin.of(MODEL_ERROR + UNCHECKED_ERROR * (1 + bool(path.rival)))] * len(rules)
     found = _each_rule(_stage(scenario, request), rules, request, sizes_bytes, margins, _why_no_path(path))
     return Prediction(path, sizes_bytes, found, notices=_path_notices(path), recorded=scenario.recorded)
 
