@@ -1,6 +1,7 @@
 """The manual's commands and the notebooks run as they are written."""
 
 import gzip
+import lzma
 import os
 import re
 import shutil
@@ -14,7 +15,6 @@ from kit.commands import CAMPAIGN, FLOWS, ROOT, searchtrace
 from nbclient import NotebookClient
 
 import searchtrace as st
-from searchtrace import native
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -36,6 +36,10 @@ def lay_out_small_inputs():
     for other in set((ROOT / "data").iterdir()) - {CAMPAIGN}:
         Path("data", other.name).symlink_to(other)
     Path("capture.pcap").write_bytes(gzip.decompress((FLOWS / "wired.pcap.gz").read_bytes()))
+    Path("searchtrace").mkdir()
+    Path("searchtrace/samples").symlink_to(st.sample().parent)
+    for name in ("server.pcap", "after.pcap"):
+        Path(name).write_bytes(lzma.decompress(st.sample("server").read_bytes()))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
@@ -52,13 +56,19 @@ def test_the_examples_run(page):
         assert done.returncode == 0, f"{command}\n{done.stderr}"
 
 
-def test_the_readme_shows_the_demos_real_output():
-    shown = searchtrace("demo").stdout
-    if not native.COMPILED:  # The demo then predicts less.
-        shown = shown.partition("self-check")[0]
-    stock_sender = searchtrace("analyze", ROOT / "data/paths/geo/hystart.pcap.gz").stdout.splitlines()[1]
-    for block in [*shown.split("\n\n"), stock_sender]:
-        assert block.strip() in (ROOT / "README.md").read_text()
+def test_the_readme_shows_real_output():
+    lay_out_small_inputs()
+    pairs = re.findall(
+        r"```sh\nsearchtrace (.*?)\n```\s+```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
+    )
+    assert len(pairs) == 2
+    for command, shown in pairs:
+        assert set(shown.splitlines()) - {"..."} <= set(searchtrace(*command.split()).stdout.splitlines())
+
+
+def test_the_manual_stays_short():
+    pages = [page for page in PAGES if page.name != "reference.md" and page.parent.name != "data"]
+    assert sum(len(page.read_text().split()) for page in pages) <= 14_000
 
 
 def test_the_reference_page_is_current():
