@@ -16,6 +16,8 @@ _HOMES = {
     "rules.best": ("Best", "BestSlides"),
     "rules.hystart": ("HyStart", "HyStart61", "HyStart419", "HyStart510"),
     "rules.hystart_plus_plus": ("HyStartPlusPlus",),
+    "rules.moments": ("Handshake", "Recovery"),
+    "rules.rapid_start": ("RapidStart",),
     "rules.search2": ("Search", "Search2Module"),
     "rules.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
     "api.advising": ("advise",),
@@ -78,6 +80,8 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
         HyStart510 as HyStart510,
     )
     from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus as HyStartPlusPlus
+    from searchtrace.rules.moments import Handshake as Handshake, Recovery as Recovery
+    from searchtrace.rules.rapid_start import RapidStart as RapidStart
     from searchtrace.rules.search2 import Search as Search, Search2Module as Search2Module
     from searchtrace.rules.search3 import (
         Search30 as Search30,

@@ -85,7 +85,7 @@ def algorithms(names: tuple[str, ...], rules: tuple[str, ...], deploy: bool) -> 
     from searchtrace.rules.catalog import resolve
 
     screen = Screen(sys.stdout)
-    for rule in resolve(names + rules or "all"):
+    for rule in resolve(names + rules or ("all", "rapid-start")):
         if names or rules:
             screen.captioned(parameters_table(rule))
             continue

@@ -33,7 +33,7 @@ def judge(trace: Trace, path: PathEstimate, rule: ExitRule, run: RuleRun) -> Jud
     timed_out = whole.acks_before_timeout < (trace.end.acks if run.exit_index is None else run.exit_index + 1)
     # BBR's test skips samples that the application held down, which a capture shows only in part.
     unlike_bbr = rule.for_bbr and (not trace.sender_is_bbr or trace.has("sender-limited"))
-    estimated = run.slows_sender or blind or timed_out or unlike_bbr
+    estimated = run.slows_sender or run.partial or blind or timed_out or unlike_bbr
     judged = (
         _judge_no_exit(trace, run) if run.exit_index is None else ("exited", *judge_exit(whole, path, run.exit_index))
     )
@@ -49,8 +49,7 @@ def _judge_no_exit(trace: Trace, done: RuleRun) -> tuple[str, str, str]:
         return status, "unknown", f"the trace ends first, at {end}"
     signal = "loss" if trace.end.reason == "loss" else "ECN mark"
     if done.slows_sender:
-        change = "set the window" if done.sets_window else "slowed the sender"
-        return status, "unknown", f"the rule had {change}, so the {signal} at {end} might not have come"
+        return status, "unknown", f"the rule had {done.change}, so the {signal} at {end} might not have come"
     return status, "late", f"no exit before the {signal} at {end}"
 
 

@@ -32,4 +32,6 @@ TUNED_BYTES = 2000 * 10**9  # The same, times paths, in one tuning: an hour or t
 RIVALS = 32  # Flows beside the predicted one
 RIVAL_LEAD_S = 600
 MAHIMAHI_PACKETS = 20_000_000  # Lines of a link trace: four minutes at 1 Gb/s
+RULE_CALL_S = 5.0  # Of processor time, for one call of a rule: a million times what an ACK usually takes
+PACING_RATE = 10**12  # Bytes a second, that a rule may set
 WINDOW_SEGMENTS = 10_000_000  # That a rule may set: over a second of data at 100 Gb/s

@@ -19,6 +19,19 @@ class Controller:
         self.board, self.rtt, self.mss_bytes, self.window = board, rtt, settings.mss_bytes, settings.initial_window
         self.ssthresh: i64 = UNLIMITED
         self.pacing_rate: i64 = 0  # Bytes a second
+        self.rule_rate: i64 = 0  # In place of that, while a rule sets one
+        self.beta = 0.0  # The share of the window that a loss leaves; 0 if there is no such cut
+
+    def open_with(self, window: i64) -> None:
+        """A rule's first flight."""
+        self.window = window
+
+    def recover_to(self, window: i64) -> None:
+        """A rule's window in a recovery. Congestion avoidance goes on from the last."""
+        raise NotImplementedError
+
+    def sending_rate(self) -> i64:
+        return self.rule_rate if self.rule_rate > 0 else self.pacing_rate
 
     def starting(self) -> bool:
         """Whether the connection's first slow start is still running."""
@@ -63,4 +76,4 @@ class Controller:
     def burst_segments(self) -> i64:
         """About a millisecond of data, and more on a very short path."""
         nearby_bytes = OFFLOAD_BYTES >> min(self.rtt.min_us >> 9, 20)
-        return max(2, min(OFFLOAD_BYTES, (self.pacing_rate >> 10) + nearby_bytes) // self.mss_bytes)
+        return max(2, min(OFFLOAD_BYTES, (self.sending_rate() >> 10) + nearby_bytes) // self.mss_bytes)

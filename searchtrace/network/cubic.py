@@ -19,7 +19,7 @@ class Cubic(Reno):
     def __init__(self, settings: SenderSettings, board: Scoreboard, rtt: RttEstimator) -> None:
         super().__init__(settings, board, rtt)
         self.w_max: i64 = 0
-        self.k_s = 0.0
+        self.k_s, self.beta = 0.0, 0.7
         self._epoch_us: i64 = -1
         self._origin: i64 = 0
         self._w_reno: i64 = 0
@@ -51,6 +51,11 @@ class Cubic(Reno):
         window, self._epoch_us = self.window, -1
         self.w_max = 1741 * window // 2048 if window < self.w_max else window  # Fast convergence
         return max(2, 717 * window // 1024)
+
+    def recover_to(self, window: i64) -> None:
+        """The curve aims at the window of which this is the usual cut, not at the overshoot."""
+        super().recover_to(window)
+        self.w_max = 1024 * window // 717
 
     def on_timeout(self, cut: bool) -> None:
         super().on_timeout(cut)

@@ -19,6 +19,7 @@ class Outcome:
         self.driver: RuleDriver | None = None  # Its `finish()` says what the rule did.
         self.delivered: i64 = 0  # From time 0 on the network's clock until the simulation ended
         self.first_mark_us: i64 = -1  # When the sender first answered an ECN mark
+        self.first_window: i64 = 0  # The rule's, if it set one
         self.exit_us: i64 = -1
         self.exit_window: i64 = -1
         self.first_loss_us: i64 = -1  # The first resend of a segment given up for lost

@@ -17,6 +17,15 @@ class Reno(Controller):
         self._got: i64 = 0  # Since the cut
         self._transmitted_before: i64 = 0
         self._first_window, self._restarts = settings.initial_window, settings.restart_after_idle
+        self.beta = 0.5
+        self._set_pacing_rate()
+
+    def open_with(self, window: i64) -> None:
+        self.window = window
+        self._set_pacing_rate()
+
+    def recover_to(self, window: i64) -> None:
+        self.window, self.ssthresh = window, max(2, window)
         self._set_pacing_rate()
 
     def starting(self) -> bool:

@@ -107,8 +107,12 @@ class Sender:
         if self._probe_at > 0 and board.acked >= self._probe_at:
             if self._state == OPEN and 0 <= self._probe_resent_us <= ack.last.sent_us:
                 controller.on_probe_repair()
+                self._steering.release()
             self._probe_at = 0
         if self._state != OPEN and board.acked >= self._repaired_at:
+            if self._steering.recovering:
+                self._steering.in_recovery(now_us, sample.segments, 0)
+                self._steering.release()
             controller.on_repaired(self._state, False)
             self._state = OPEN
         self._find_losses(now_us)
@@ -116,7 +120,9 @@ class Sender:
             self._outcome.first_mark_us = now_us if self._outcome.first_mark_us < 0 else self._outcome.first_mark_us
             self._reduce()  # As for a loss, with nothing to resend
         controller.on_ack(sample, self._state, transmitter.window_limited)
-        if wanted != KEEP and self._state == OPEN:
+        if self._steering.recovering:
+            self._steering.in_recovery(now_us, sample.segments, sample.lost)
+        elif wanted != KEEP and self._state == OPEN:
             controller.window = wanted
         if board.acked >= self._application.timed_at:
             self._application.on_acked(board.acked, now_us)
@@ -136,6 +142,7 @@ class Sender:
     def _reduce(self) -> None:
         self._state, self._repaired_at, self._probe_at = RECOVERY, self._board.sent, 0
         self._board.round_mark = self._board.delivered
+        self._steering.on_recovery()
         self._controller.on_recovery(self._sample)
 
     def _send(self, now_us: i64) -> None:
@@ -165,6 +172,8 @@ class Sender:
             self._find_losses(now_us)
             if self._state == RECOVERY:
                 self._controller.on_ack(sample, RECOVERY, False)
+            if self._steering.recovering:
+                self._steering.in_recovery(now_us, 0, sample.lost)
         elif self._timer == PROBE:
             self._probe_resent_us = now_us if self._transmitter.probe(now_us) else -1
             self._probe_at, self._progress_us = self._board.sent, now_us

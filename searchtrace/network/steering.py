@@ -6,11 +6,14 @@ from typing import Any, Final
 from mypy_extensions import i64
 
 from searchtrace.model.ack import Ack
+from searchtrace.model.errors import RuleError
 from searchtrace.network.controller import OPEN, RECOVERY, Controller
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.scoreboard import Sample
 from searchtrace.network.settings import NEVER, Flow
 from searchtrace.rules.driver import RuleDriver
+from searchtrace.rules.moments import Handshake, Recovery
+from searchtrace.rules.names import rule_name
 
 KEEP: Final[i64] = -1
 
@@ -21,18 +24,62 @@ class Steering:
     def __init__(self, flow: Flow, controller: Controller, outcome: Outcome) -> None:
         self._controller, self._outcome, self._record, self._paced = controller, outcome, flow.record, flow.sender.paced
         self._rule, self._armed_by = flow.rule, () if flow.rule is None else type(flow.rule).armed_by
-        self._driver = outcome.driver = None if flow.rule is None else RuleDriver(flow.rule, simulated=True)
+        self._handshake = Handshake(max(1, controller.rtt.smoothed_us), controller.window, controller.mss_bytes)
+        self._driver = outcome.driver = (
+            None if flow.rule is None else RuleDriver(flow.rule, False, True, self._handshake)
+        )
         self._wake_us: i64 = NEVER if flow.rule is None else 0
         self._samples: i64 = 0
         self._min_rtt_us: i64 = NEVER
         self._watches_later = len(self._armed_by) > 0
         self._afresh = self._idle_restart = self.after_timeout = False
+        self.recovering = False  # The rule has the window, in place of PRR.
+        self._window_before: i64 = 0
+        self._flight: i64 = -1  # As that recovery began; and what has become of it
+        self._delivered: i64 = 0
+        self._lost: i64 = 0
+        if (driver := self._driver) is not None and flow.rule is not None:
+            if driver.recovers and controller.beta == 0.0:
+                raise RuleError(f"{rule_name(flow.rule)} replaces PRR, which BBR does not use. Choose another sender.")
+            if driver.first_window is not None:
+                controller.open_with(driver.first_window)
+            self._take_pacing_rate(driver)
+        outcome.first_window = controller.window
+
+    def _take_pacing_rate(self, driver: RuleDriver) -> None:
+        if driver.pacing_rate is not None:
+            self._controller.rule_rate, driver.pacing_rate = driver.pacing_rate, None
+
+    def release(self) -> None:
+        """The sender's own control takes over."""
+        self.recovering, self._controller.rule_rate = False, 0
+
+    def on_recovery(self) -> None:
+        """Before the cut."""
+        controller = self._controller
+        if self._driver is not None and self._driver.recovers and controller.starting():
+            self.recovering, self._window_before = True, controller.window
+        elif controller.beta > 0.0:  # BBR's startup goes on.
+            self.release()
+
+    def in_recovery(self, now_us: i64, delivered: i64, lost: i64) -> None:
+        """The path keeps order, so what is settled first is the flight that the recovery began with."""
+        controller, driver = self._controller, self._driver
+        assert driver is not None
+        if self._flight < 0:
+            self._flight = controller.board.in_flight + delivered + lost
+        self._lost = min(self._lost + lost, self._flight - self._delivered)
+        self._delivered = min(self._delivered + delivered, self._flight - self._lost)
+        recovery = Recovery(now_us, self._window_before, self._delivered, self._lost, controller.beta)
+        controller.recover_to(driver.window_in_recovery(recovery))
+        self._take_pacing_rate(driver)
 
     def on_restart(self) -> None:
         self._idle_restart = True
         self._arm("idle")
 
     def on_timeout(self) -> None:
+        self.release()
         self._arm("timeout")
 
     def _arm(self, event: str) -> None:
@@ -46,6 +93,10 @@ class Steering:
             self._controller.starting()
             or (self._watches_later and state != RECOVERY and self._controller.starting_again())
         )
+        if self._controller.rule_rate > 0 and not (
+            self.recovering or self._controller.starting() or self._controller.starting_again()
+        ):
+            self.release()  # A later slow start has reached ssthresh.
         if not asks and not self._record:
             return KEEP
         controller, outcome = self._controller, self._outcome
@@ -59,18 +110,21 @@ class Steering:
     def _ask(self, ack: Ack, now_us: i64) -> i64:
         controller, outcome, is_first = self._controller, self._outcome, self._controller.starting()
         if self._afresh and not is_first and self._rule is not None:  # Within the first, the Ack tells the rule.
-            self._driver = RuleDriver(self._rule, simulated=True)
+            self._driver = RuleDriver(self._rule, False, True, self._handshake)
+            self._driver.pacing_rate = None  # Like its first flight, that is for a new connection.
         driver, self._afresh = self._driver, False
         assert driver is not None
         exits = driver.step(self._samples - 1, ack)  # Frames count the samples from 1.
         window: i64 = driver.window or KEEP
         driver.window, self._wake_us = None, _whole_us(driver.signals.wake_us)
+        self._take_pacing_rate(driver)
         if not exits:
             return window
         window, self._wake_us = controller.window if window == KEEP else window, NEVER
         if is_first:
             outcome.exit_us, outcome.exit_window = now_us, window
         controller.leave_slow_start(window)
+        self.release()
         return KEEP
 
     def _ack(self, sample: Sample, state: i64, window_limited: bool) -> Ack:

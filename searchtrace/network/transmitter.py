@@ -49,7 +49,7 @@ class Transmitter:
             ready = min(self._written, self.right_edge) - board.sent
             if not board.has_lost and ready <= 0:
                 break
-            if self._paced and self._due_us > now_us:
+            if self._due_us > now_us and (self._paced or controller.rule_rate > 0):
                 self.timer_us = self._due_us
                 break
             most = controller.burst_segments()
@@ -89,7 +89,9 @@ class Transmitter:
             for _ in range(count):
                 self._send_new(now_us)
         self.last_send_us = now_us
-        if self._paced and board.transmitted > UNPACED_SEGMENTS - 1:
+        if (rule_rate := self._controller.rule_rate) > 0:  # From the first segment, and with no credit for a pause
+            self._due_us = now_us + count * self._controller.mss_bytes * 1_000_000 // rule_rate
+        elif self._paced and board.transmitted > UNPACED_SEGMENTS - 1:
             gap_us = count * self._controller.mss_bytes * 1_000_000 // max(1, self._controller.pacing_rate)
             self._due_us = now_us + gap_us - min(gap_us // 2, now_us - self._due_us)
 

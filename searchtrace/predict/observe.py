@@ -34,7 +34,7 @@ def observations_of(flow: Flow, outcome: Outcome, opened_us: int) -> Observation
     return Observations(
         facts,
         acks,
-        Sending(flow.sender.initial_window, 0, never, never, zero, zero) if end.acks else None,
+        Sending(outcome.first_window, 0, never, never, zero, zero) if end.acks else None,
         end,
         stated=fields,
         states_bbr=flow.sender.controller == "bbr",

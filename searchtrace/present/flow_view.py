@@ -71,7 +71,7 @@ def _table_row(row: Row, outcome: Outcome, marks: dict[str, str]) -> tuple[str, 
     if row["status"] == "exited" and not row["exact"]:
         note = "an estimate: the trace only approximates what the rule reads"
         if outcome.replay.slows_sender:
-            change = "set the window" if outcome.replay.sets_window else "slowed the sender"
+            change = outcome.replay.change
             note = f"an estimate: {name} would have {change} from {number(row['first_action_s'], 's')}"
         exit_text += marks.setdefault(note, "*" * (1 + sum(mark[0] == "*" for mark in marks.values())))
     if row.get("exit_low_s") is not None:

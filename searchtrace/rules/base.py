@@ -8,11 +8,14 @@ from numbers import Real
 from typing import Any, ClassVar
 
 from searchtrace.model.ack import Ack
-from searchtrace.model.limits import WINDOW_SEGMENTS
+from searchtrace.model.limits import PACING_RATE, WINDOW_SEGMENTS
 from searchtrace.rules.hints import checked, hint_of
+from searchtrace.rules.moments import Handshake, Recovery
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.outcomes import Exit as Exit
 from searchtrace.rules.signals import RuleSignals
+
+NEWER_NAMES = {"keeps_notes", "on_handshake", "set_pacing_rate", "set_window", "simulated", "window_in_recovery"}
 
 
 class _Told:
@@ -42,9 +45,16 @@ class ExitRule:
     def start(self) -> None:
         """Set up the state for one flow. Each flow gets its own copy of the rule."""
 
+    def on_handshake(self, handshake: Handshake) -> None:
+        """Called after `start`, in a simulation only, to set a first flight that depends on the sender or the RTT."""
+
     def on_ack(self, ack: Ack) -> Exit | None:
         """Called for each ACK that has an RTT sample, until it returns an Exit."""
         raise NotImplementedError("a rule must define on_ack(self, ack)")
+
+    def window_in_recovery(self, recovery: Recovery) -> int:
+        """Define this to replace PRR in the recovery that ends the first slow start. Only a simulation calls it."""
+        raise NotImplementedError
 
     def why_not(self) -> str:
         """The reason to report when the rule never exited."""
@@ -66,10 +76,14 @@ class ExitRule:
         self._host.wake_us = time_us
 
     def set_window(self, segments: int) -> None:
-        """The window after this ACK, in place of the usual growth. A replay marks what follows as an estimate."""
-        if not (isinstance(segments, (int, Real)) and 1 <= segments <= WINDOW_SEGMENTS and segments == int(segments)):
-            raise ValueError(f"a window is a whole number of segments, from 1 to {WINDOW_SEGMENTS:,}, not {segments!r}")
-        self._host.window = int(segments)
+        """The window after this ACK, or the first flight before any. A replay marks what follows as an estimate."""
+        self._host.window = whole_window(segments)
+
+    def set_pacing_rate(self, bytes_per_s: float | None) -> None:
+        """Pace at this rate from now on. None gives pacing back to the sender."""
+        if bytes_per_s is not None and not (isinstance(bytes_per_s, (int, Real)) and 1 <= bytes_per_s <= PACING_RATE):
+            raise ValueError(f"a pacing rate is None, or from 1 to {PACING_RATE:,} bytes a second, not {bytes_per_s!r}")
+        self._host.pacing_rate = int(bytes_per_s or 0)
 
     @cached_property
     def _host(self) -> RuleSignals:
@@ -80,7 +94,7 @@ class ExitRule:
         """A rule's own parameter may have one of the newer names, and must not inherit ours as its default."""
         super().__init_subclass__(**options)
         without_default = inspect.get_annotations(cls).keys() - vars(cls).keys()
-        for name in without_default & {"keeps_notes", "set_window", "simulated"}:
+        for name in without_default & NEWER_NAMES:
             setattr(cls, name, field())
 
     def __post_init__(self) -> None:
@@ -88,6 +102,17 @@ class ExitRule:
             if bounds := parameter.metadata.get("range"):
                 hint = hint_of(type(self), parameter)
                 object.__setattr__(self, name, checked(f"{rule_name(self)}: {name}", hint, getattr(self, name), bounds))
+
+
+def whole_window(segments: Any) -> int:
+    if not (isinstance(segments, (int, Real)) and 1 <= segments <= WINDOW_SEGMENTS and segments == int(segments)):
+        raise ValueError(f"a window is a whole number of segments, from 1 to {WINDOW_SEGMENTS:,}, not {segments!r}")
+    return int(segments)
+
+
+def defines(rule: ExitRule, method: str) -> bool:
+    own = getattr(type(rule), method, None)
+    return callable(own) and own is not getattr(ExitRule, method)
 
 
 def tunable(default: Any, meaning: str, least: float = 0, most: float = 10**9) -> Any:

@@ -18,6 +18,7 @@ from searchtrace.rules.best import Best, BestSlides
 from searchtrace.rules.hystart import HyStart, HyStart61, HyStart419, HyStart510
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.rules.parameters import build, distinct, key_values
+from searchtrace.rules.rapid_start import RapidStart
 from searchtrace.rules.search2 import Search, Search2Module
 from searchtrace.rules.search3 import Search30, Search31, Search41, SearchFreeBSD
 
@@ -41,7 +42,7 @@ OTHERS: tuple[type[ExitRule], ...] = (
     Search2Module, Search30, Search31, Search41, SearchFreeBSD, HyStart419, HyStart510, HyStart61, BestSlides, Bbr, Bbr3
 )  # fmt: skip
 BUILT_IN = {kind.name: kind for kind in DEFAULT + OTHERS}
-NAMED = {**BUILT_IN, NoExit.name: NoExit}  # `all` leaves that one out.
+NAMED = {**BUILT_IN, NoExit.name: NoExit, RapidStart.name: RapidStart}  # `all` leaves out those that never exit.
 
 RuleLike: TypeAlias = str | ExitRule | type[ExitRule]
 Rules: TypeAlias = RuleLike | Iterable[RuleLike] | None

@@ -8,10 +8,12 @@ from typing import Any, Final, Protocol
 from searchtrace.model.ack import Ack
 from searchtrace.model.errors import RuleError, blame
 from searchtrace.model.limits import WINDOW_SEGMENTS
-from searchtrace.rules.base import ExitRule
+from searchtrace.rules.base import ExitRule, defines, whole_window
+from searchtrace.rules.moments import Handshake, Recovery
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.outcomes import Exit, RuleRun
 from searchtrace.rules.signals import RuleSignals
+from searchtrace.rules.watchdog import EndlessLoop, watch
 
 BLOCK_ACKS: Final = 1024
 FIRST_BLOCK_ACKS: Final = 256  # Many rules stop early, but so many cost little more than one.
@@ -32,22 +34,36 @@ class Recorded(Protocol):
 class RuleDriver:
     """The rule given is never changed, and whatever its code raises becomes a RuleError."""
 
-    def __init__(self, rule: ExitRule, with_notes: bool = False, simulated: bool = False) -> None:
+    def __init__(
+        self, rule: ExitRule, with_notes: bool = False, simulated: bool = False, handshake: Handshake | None = None
+    ) -> None:
         self.signals, self._name = RuleSignals(with_notes, simulated), rule_name(rule)
         self.exit: Exit | None = None
         self.window: int | None = None  # The last that the rule set, for a simulation to take
-        self.departed_index: int | None = None  # The first ACK on which that differed from the usual growth
+        self.pacing_rate: int | None = None  # Likewise
+        self.departed_index: int | None = None  # The first ACK by which either differed from the sender's own
+        self.recovers = defines(rule, "window_in_recovery")
+        self._sets_window, greets = False, defines(rule, "on_handshake")
+        self._partial = (greets and handshake is None) or (self.recovers and not simulated)
         self.next_index, self._ahead = 0, BLOCK_ACKS  # In `run`: the next ACK, and how many to ask for with it
         self._exit_index: int | None = None
         self._action_index: int | None = None
         self._notes: list[tuple[int, dict[str, Any]]] = []
+        watch(type(rule))
         try:
             self._rule = copy.deepcopy(rule)
             # Python reads attributes faster from a new dict than from the one that a copy is left with.
             object.__setattr__(self._rule, "__dict__", {**vars(self._rule), "_host": self.signals})
             self._rule.start()
-        except (Exception, SystemExit) as error:
+            if greets and handshake is not None:
+                self._rule.on_handshake(handshake)
+        except (Exception, SystemExit, EndlessLoop) as error:
             raise self._failure(error) from error
+        self.first_window, self.signals.window = self.signals.window, None
+        if self.first_window is not None or (greets and handshake is None):
+            self._sets_window = True
+            self._depart(0, "first flight set" + (f" to {self.first_window} segments" if self.first_window else ""))
+        self._take_pacing_rate(0)
 
     def step(self, index: int, ack: Ack) -> bool:
         """Whether the rule exits on this ACK. ACKs before `signals.wake_us` may be left out."""
@@ -55,10 +71,12 @@ class RuleDriver:
         try:
             if (found := self._rule.on_ack(ack)) is not None:
                 self.exit, self._exit_index = _checked(found), index
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, EndlessLoop) as error:
             raise self._failure(error, f" at frame {ack.frame}") from error
         if signals.window is not None:
             self._take_window(signals.window, index, ack)
+        if signals.pacing_rate is not None:
+            self._take_pacing_rate(index)
         if found is not None and signals.simulated:
             self._take_exit_window(ack)
         if signals.notes:
@@ -82,13 +100,34 @@ class RuleDriver:
                 index, self._ahead = bisect_left(acks.time_us, self.signals.wake_us, index), 1
         self.next_index = index
 
+    def window_in_recovery(self, recovery: Recovery) -> int:
+        rule: Any = self._rule  # Or compiled code would refuse a NumPy integer, and any mistake in its own words
+        try:
+            window = whole_window(rule.window_in_recovery(recovery))
+            if self.signals.window is not None:
+                raise ValueError("window_in_recovery must return its window, and not call set_window")
+        except (Exception, SystemExit, EndlessLoop) as error:
+            raise self._failure(error, " in window_in_recovery") from error
+        self.pacing_rate, self.signals.pacing_rate = self.signals.pacing_rate, None
+        return window
+
     def _take_window(self, segments: int, index: int, ack: Ack) -> None:
         signals = self.signals
         self.window, signals.window = segments, None
-        if self.departed_index is None and self.window != (usual := ack.cwnd_segments + ack.cwnd_growth):
+        if not self._sets_window and self.window != (usual := ack.cwnd_segments + ack.cwnd_growth):
+            self._sets_window = True
+            self._depart(index, f"window set to {self.window} segments, in place of {usual}")
+
+    def _take_pacing_rate(self, index: int) -> None:
+        self.pacing_rate, self.signals.pacing_rate = self.signals.pacing_rate, None
+        if self.pacing_rate and self.departed_index is None:
+            self._depart(index, f"pacing rate set to {self.pacing_rate:,} bytes a second")
+
+    def _depart(self, index: int, action: str) -> None:
+        if self.departed_index is None:
             self.departed_index = index
-            if signals.action is None:
-                signals.action = f"window set to {self.window} segments, in place of {usual}"
+        if self.signals.action is None:
+            self.signals.action = action
 
     def _take_exit_window(self, ack: Ack) -> None:
         """A replay only reports this window, so there it may be anything."""
@@ -106,13 +145,16 @@ class RuleDriver:
         try:
             why_not = "" if self.exit else str(self._rule.why_not() or "")
             action = str(self.signals.action) if acted else ""
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, EndlessLoop) as error:
             raise self._failure(error) from error
         action_index = self._action_index if acted else self._exit_index
-        sets_window = self.departed_index is not None
         # A window that was obeyed leaves nothing to estimate.
-        unheeded = not self.signals.simulated if sets_window else self.signals.slows_sender
-        return RuleRun(self.exit, self._exit_index, action, action_index, unheeded, why_not, self._notes, sets_window)
+        unheeded = not self.signals.simulated if self.departed_index is not None else self.signals.slows_sender
+        change = "set the pacing rate" if self.departed_index is not None else "slowed the sender"
+        change = "set the window" if self._sets_window else change
+        return RuleRun(
+            self.exit, self._exit_index, action, action_index, unheeded, why_not, self._notes, change, self._partial
+        )
 
     def _failure(self, error: BaseException, where: str = "") -> RuleError:
         return RuleError(f"{self._name} failed{where}: {blame(error)}")

@@ -24,4 +24,5 @@ class RuleRun:
     slows_sender: bool  # It would have changed how the sender sent, and the ACKs do not show that.
     why_not: str
     notes: list[tuple[int, dict[str, Any]]]
-    sets_window: bool = False
+    change: str = "slowed the sender"  # How, in words
+    partial: bool = False  # It has a part that only a simulation runs.

@@ -12,6 +12,7 @@ class RuleSignals:
     def __init__(self, keeps_notes: bool = False, simulated: bool = False) -> None:
         self.keeps_notes, self.simulated = keeps_notes, simulated
         self.window: int | None = None  # Set on this ACK
+        self.pacing_rate: int | None = None  # Likewise; 0 gives pacing back to the sender.
         self.notes: list[dict[str, Any]] = []
         self.action: Any = None
         self.slows_sender: Any = False

@@ -45,4 +45,5 @@ def interrupt_when_told_to_end() -> None:
 
 def may_fork() -> bool:
     """Only a process that is all ours, and has one thread: a copy would keep any other thread's locks for ever."""
-    return _is_ours and sys.platform == "linux" and threading.active_count() == 1
+    threads = [thread for thread in threading.enumerate() if thread.name != "rule-watchdog"]  # That one holds no lock.
+    return _is_ours and sys.platform == "linux" and len(threads) == 1
