@@ -1,4 +1,15 @@
-"""Compiles the inner loops into a wheel, with mypyc. If that fails, it holds only their source, which runs too."""
+"""Compiles the inner loops into a wheel, with mypyc. If that fails, it holds only their source, which runs too.
+
+In a module that is compiled:
+
+- Declared types are checked at run time, so pass it Python's own numbers and NumPy's arrays.
+- Never pass it a vector from plain Python, which mypyc 2.5 would not free.
+- Multiply as `i64` or `float`, because Ctrl-C during a product of `int`s aborts the process.
+- Loops are fastest with `Final` constants, and with two arguments to `min` and `max`.
+
+tests/test_compiled.py looks for the second and the third. The source also runs in place of the compiled code from the
+checkout's own folder, and with a `librt` (mypyc's library of vectors) that does not fit.
+"""
 
 import os
 import sys

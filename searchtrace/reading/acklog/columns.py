@@ -24,7 +24,7 @@ RATE_FIELDS = (
     *("round", "delivered_segments", "in_flight_segments", "sample_segments", "sample_interval_us"),
     *("sample_app_limited", "in_recovery", "lost_segments", "lost_ranges"),
 )
-# What searchtrace adds to the logs that it writes. docs/inputs.md says what they keep, and what is still lost.
+# What searchtrace adds to the logs that it writes. write.py says what they keep, and what is still lost.
 EXTRAS = (
     *("elapsed_us", "srtt_us", "bytes_sent", "cwnd_growth", "idle_restart", "slow_start_end", "warning_bits"),
     *("timed_bytes", "exact", "bulk_start_us", "lost_from_bytes", "capacity_bps", "unloaded_rtt_ns", "proven_bps"),

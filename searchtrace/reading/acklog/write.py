@@ -1,4 +1,19 @@
-"""A Trace as a log, to feed to a C implementation."""
+"""A Trace as a log, to feed to a C implementation.
+
+Read back, the full log gives the capture's exits, sender, verdicts, capacity, chokepoint and warning codes. It loses:
+
+- Addresses and the time of day. `exit_frame` counts rows, and that row's `frame` is the capture's packet.
+- Whatever follows slow start: the transfer's size, time and resends, a loss after an ECN mark or the sender's own exit,
+  the path's later rate, queue and kind of loss, and the `hystart++` row's exit on a sender that ran it.
+- `bulk_start_s`, `first_loss_sent_s`, `first_ecn_s`, the details of each warning, and why a capacity is unknown.
+- The moment at which a slow start ends without a loss. The last row stands in for it, in `valid_until_s` and
+  `headroom_at_least_s`. `goodput_at_loss_mbps` is taken at the closing row, so it can differ too.
+
+`link_bps` and `queue_stood` are the path's at each row. `slow_start_end` and what describes the whole flow are on the
+last row. `path_kind` is 1 steady, 2 varying or 3 policed, `proven_bps` is a rate that the flow surely got, and
+`climbed_from_bps` is where a queue first stood on a link that climbs; 0 is unknown. A log with no such estimate of the
+path gets one from its rows. Users store these logs, so no code ever changes its meaning.
+"""
 
 import numpy as np
 

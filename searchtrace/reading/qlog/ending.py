@@ -1,4 +1,11 @@
-"""A connection's first real loss, and where its slow start ended."""
+"""A connection's first real loss, and where its slow start ended.
+
+Probe timeouts, reordering and lost MTU probes are no loss. If the log names no lost packet, the loss is the first rise
+of the stack's loss count, or else the cut of the window or the resend that follows a hole, which can be a second late.
+
+The sender's own exit is any other fall of the window, a threshold at or below it, or a state later than slow start.
+A PATH_CHALLENGE alone only probes a path, so a move that shows in no other way is missed.
+"""
 
 from typing import NamedTuple
 

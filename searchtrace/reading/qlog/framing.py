@@ -1,6 +1,8 @@
 """Cuts a qlog into headers and runs of whole events, so that msgspec can parse a file of any size piece by piece.
 
 Only brackets are followed here. Both containers are then alike: events are the values at some depth.
+
+ijson streams by itself, but takes longer just to parse a document than this takes to read it.
 """
 
 import codecs

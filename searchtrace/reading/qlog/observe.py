@@ -1,4 +1,18 @@
-"""A QUIC sender's log gives the same observations as a capture. Its window and its exit are stated, not modelled."""
+"""A QUIC sender's log gives the same observations as a capture. Its window and its exit are stated, not modelled.
+
+An ACK frame gives an RTT sample if its largest packet is newly acknowledged and was sent since time zero (RFC 9002,
+5.1). `min_rtt_ms` also counts earlier samples, as the stacks do; the rules do not see those. The fields of an Ack:
+
+- `frame` is the event's place in its trace, from 1, and not the packet number.
+- `rtt_us` keeps the ACK delay, as in Linux. `srtt_us` takes it off.
+- `acked_bytes` and `sent_bytes` are distinct stream bytes, over all streams. Unlike TCP's, they do not stall at a hole.
+- `segments` and `in_flight_segments` count packets that call for an ACK.
+- `cwnd_segments` is the logged window in usual packets, or else the first flight plus all that was acknowledged.
+- `pacing_rate` is twice the window for each smoothed RTT. `paced` is true: the common stacks pace, and no log says.
+- `app_limited` and `idle_restart` are false.
+
+HyStart++'s conservative phase does not end the replay, but makes later decisions inexact.
+"""
 
 import ipaddress
 from contextlib import suppress

@@ -1,6 +1,8 @@
 """Object storage and HTTP, through fsspec.
 
 The libraries' own messages quote URLs and keys, so none is passed on: ours are made from a status or a type.
+
+botocore's own debug log, if a user switches it on, still shows the requests that it signs.
 """
 
 import glob
