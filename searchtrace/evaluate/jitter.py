@@ -1,4 +1,7 @@
-"""How far an exit moves when the capture's times are off by a few microseconds."""
+"""How far an exit moves when the capture's times are off by a few microseconds.
+
+The range covers timing error alone, not the choice of a rule's version or a wrong `--paced`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""What a flow could get from a varying link, where that is more than it got when a queue first stood."""
+"""What a flow could get from a varying link, where that is more than it got when a queue first stood.
+
+One flow cannot show whether a climb answered its demand or would have come anyway, nor whether the link could have held
+its best rate: real GEO links fell back from it within seconds.
+"""
 
 import numpy as np
 

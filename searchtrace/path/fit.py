@@ -1,4 +1,7 @@
-"""A model of the path, from a flow's whole transfer. docs/accuracy.md gives the method and where it fails."""
+"""A model of the path, from a flow's whole transfer.
+
+`line.py` finds the rate and `losses.py` what drops. docs/accuracy.md says where the fit fails.
+"""
 
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace

@@ -1,4 +1,12 @@
-"""The bottleneck's rate, as the RTTs show it: steady, steady after a burst, varying, or not at all."""
+"""The bottleneck's rate, as the RTTs show it: steady, steady after a burst, varying, or not at all.
+
+One rate holds if taking its queue out of the RTTs leaves clearly less spread than other rates do. The peak delivery
+rate will not do, because bunched ACKs inflate it; nor will the minimum RTT, which on LTE is half of the unloaded one.
+Otherwise the rate is what was delivered while a queue stood.
+
+A penalised likelihood of the RTTs chooses no better than these tests (both are right on 90 of 95 flows that filled a
+known link), and it has to fit a moving rate to every flow.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,9 @@
-"""Why segments were lost. Each cause is a candidate, and `evidence.py` scores it on the recorded sends."""
+"""Why segments were lost. Each cause is a candidate, and `evidence.py` scores it on the recorded sends.
+
+The candidates are chance, a queue, CoDel, a token bucket, and a queue that the RTTs do not show. Where the best scores
+tie, the cause is unknown, and a prediction draws from them all by their likelihood. A bucket can be hidden by traffic
+outside the capture that drains it.
+"""
 
 from collections.abc import Iterator
 from itertools import product

@@ -1,4 +1,7 @@
-"""The spectrum of the RTT once the flow's own queue is taken out, as the Linux paper uses it."""
+"""The spectrum of the RTT once the flow's own queue is taken out, as the Linux paper uses it.
+
+Where the path's rate varies, that variation stays in the samples and can hide a wave.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal

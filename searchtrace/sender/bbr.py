@@ -1,4 +1,7 @@
-"""Recognising a BBR sender by its pacing, and how long its ACKs can show its startup."""
+"""Recognising a BBR sender by its pacing, and how long its ACKs can show its startup.
+
+Version 3 is told from version 1 but not modelled. An ACK log has no send times, so BBR is not recognised in one.
+"""
 
 from typing import Literal
 

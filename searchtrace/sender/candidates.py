@@ -2,6 +2,9 @@
 
 Each rule is replayed, and gives the window that a sender running it would have had. It fits if the flight reaches
 that window and never exceeds it.
+
+Versions that exit within an ACK or two cannot be told apart. Only default parameters are tried, and neither SEARCH
+4.1's gradual drain nor HyStart++ with the limit L.
 """
 
 from collections.abc import Iterator

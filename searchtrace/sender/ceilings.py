@@ -1,6 +1,8 @@
 """Limits that no packet names, and that stop a flight as an exit would: a fixed rate, and a fixed amount of data.
 
 A window in congestion avoidance keeps neither. It grows, and slow start has sent faster than the ACKs came.
+
+A limit that itself keeps rising looks like an exit. A window held still, as Vegas can, passes for a limit.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""Signs of slow start other than a flight that fills Linux's window: a stated window, and slower exponential growth."""
+"""Signs of slow start other than a flight that fills Linux's window: a stated window, and slower exponential growth.
+
+A sender that doubles every second round, as macOS can, shows its exit only to about two rounds.
+"""
 
 import numpy as np
 

@@ -1,6 +1,10 @@
 """Did the recorded sender keep doubling? If not: did it leave slow start, or was it held back?
 
 No packet says so. The evidence is the flight against the window that plain slow start would have had.
+
+A lasting shortfall is an exit, unless the receive window or short segments explain it, a log's window says otherwise,
+or the flight fills a window that grows by one or two segments an ACK (RFC 5681, RFC 3465). An exit that no rule
+explains is missed within two RTTs of the first loss or the end of the data.
 """
 
 from dataclasses import dataclass, field

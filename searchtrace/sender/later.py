@@ -2,6 +2,8 @@
 
 Linux's restart and ssthresh are modelled. What depends on the congestion control is read from the flight: growth in
 avoidance, the depth of a cut, and whether a HyStart that is still armed ends a later slow start.
+
+So it can be a round's growth too low, and after such an exit up to 10% too high for part of a round.
 """
 
 import numpy as np

@@ -1,4 +1,7 @@
-"""Delivery-rate samples as Linux takes them (tcp_rate.c), and the rounds that they mark."""
+"""Delivery-rate samples as Linux takes them (tcp_rate.c), and the rounds that they mark.
+
+An ACK that only SACKs a resent segment gives the kernel a rate sample, but no RTT sample, so rules do not see it.
+"""
 
 from typing import Final
 

@@ -1,4 +1,7 @@
-"""A flow's responses: the stretches in which its sender had data to send."""
+"""A flow's responses: the stretches in which its sender had data to send.
+
+Under a faster sender, a response that the client waited for starts sooner. The others start when they did.
+"""
 
 import numpy as np
 

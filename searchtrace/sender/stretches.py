@@ -1,4 +1,10 @@
-"""Follows a flow's sends and ACKs, and cuts it where the sender had nothing to send. docs/responses.md says how."""
+"""Follows a flow's sends and ACKs, and cuts it where the sender had nothing to send.
+
+A sender that runs out of data nearly always ends with a short segment. New data then begins a response if all was
+acknowledged and a pause or a request followed; or, overlapping the last, after a silence with room in the window. After
+a full segment it takes a pause that pacing cannot explain. A closed receive window or a repair is no pause. Data that
+follows the last ACK at once, unasked, is taken to have been waiting, even if a timer sent it.
+"""
 
 from math import gcd
 from typing import Final

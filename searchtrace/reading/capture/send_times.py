@@ -3,6 +3,9 @@
 tcpdump sees a packet after the queue discipline, so netem or a shaper on the sender's interface makes every
 send look late. A constant delay shows in how soon the sender can answer a packet. A queue shows in the TCP
 timestamps, which were written before it.
+
+A delay on the way to the sender cannot be told from one on the way out, so a capture from the middle of a path is
+corrected in the same way, with every time shifted alike.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""The first real loss, told apart from probes and needless resends."""
+"""The first real loss, told apart from probes and needless resends.
+
+Without SACK and timestamps, a needless resend can pass for a loss. Linux undoes the cut of a needless timeout, so the
+replay goes on, but no result that rests on a later ACK is exact.
+"""
 
 from typing import NamedTuple
 
