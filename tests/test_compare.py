@@ -177,5 +177,17 @@ def test_a_report_groups_by_a_column_of_the_flow_but_not_of_a_rule():
 
 
 def test_the_manual_shows_real_output():
-    shown = searchtrace("compare", CAMPAIGN / "geo/hystart-off", "-a", "hystart", "-a", "search", "-a", "best", "-j", 1)
-    assert shown.stdout in (ROOT / "docs/comparing.md").read_text()
+    options = ["-a", "hystart", "-a", "search", "--value", "at_chokepoint,goodput_mbps", "-j", 1]
+    table, _ = searchtrace("compare", CAMPAIGN / "geo/hystart-off", *options).stdout.split("\n\n")
+    assert table in (ROOT / "docs/campaigns.md").read_text()
+
+
+def test_predictions_of_several_responses_are_compared_without_their_pauses():
+    video = ROOT / "data/web/video/cubic.pcap.gz"
+    searchtrace("whatif", video, "-a", "hystart", "-a", "search", "--runs", 1, "-j", 1, "-o", "rows.csv")
+    shown = searchtrace("compare", "rows.csv").stdout
+    assert "time in responses (s)" in shown
+    assert "resends (segments)" in shown
+    assert "download (s)" not in shown
+    assert "download (s)" in searchtrace("compare", "rows.csv", "--value", "predicted_s").stdout
+    assert list(st.compare("rows.csv")["value"][:2]) == ["predicted_busy_s", "predicted_s"]

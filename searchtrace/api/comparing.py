@@ -236,7 +236,7 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
     if predicted.empty:
         return []
     pauses = [
-        "Some flows have several responses, and their download time includes the pauses; predicted_busy_s omits them."
+        "Some flows have several responses. The time in responses omits their pauses; a download time includes them."
     ]
     pauses *= bool(has_pauses(predicted).any())
     predicted = predicted.reindex(columns=[*SAME_FLOW, "self_check_error", "warnings"])  # Some may be missing.

@@ -35,7 +35,7 @@ class _Compare(click.Command):
     epilog=options.examples(
         "compare data/campaign/geo/hystart-off -a hystart -a search",
         "compare runs.csv -a hystart -a search --value exit_s --by link,setup --format latex",
-        "compare captures/ -a hystart -a search --value predicted_s --size-mb 1,20",
+        "compare whatif.csv -a hystart -a search",
         "compare before/ --after after/ --by prefix --advice advice.csv",
     ),
 )
@@ -45,8 +45,8 @@ class _Compare(click.Command):
     "values",
     multiple=True,
     metavar="COLUMN",
-    help="What to compare; repeat it for several. By default at_chokepoint, exit_s, goodput_mbps and headroom_s. "
-    "A predicted one, such as predicted_s or predicted_resends, simulates each capture.",
+    help="What to compare; repeat it for several. By default at_chokepoint, exit_s, goodput_mbps and headroom_s; "
+    "or, for the rows of whatif, time, resends and peak RTT.",
 )
 @by_option
 @click.option(
@@ -93,10 +93,13 @@ def compare(
     else:
         from searchtrace.present.compare_view import compare_notes, compare_table, totals_table
 
-        tables = list(filter(None, [compare_table(done.table, done.by), totals_table(done.table, done.by)]))
-        _show(tables, compare_notes(done.table, done.by) + done.caveats, done.warnings, form)
+        shown = done.table
+        if not values and shown["value"].eq("predicted_busy_s").any():
+            shown = shown[shown["value"] != "predicted_s"]  # It is mostly pauses. Programs still get its rows.
+        tables = list(filter(None, [compare_table(shown, done.by), totals_table(shown, done.by)]))
+        _show(tables, compare_notes(shown, done.by) + done.caveats, done.warnings, form)
     if done.censored:
-        tell("A replay cannot see past the sender's own exit. --value predicted_s compares rules on such captures too.")
+        tell("A replay cannot see past the sender's own exit. Run whatif -o rows.csv, and compare that file.")
     for remark in done.warnings:
         tell(f"warning: {remark}")
     if done.batch:

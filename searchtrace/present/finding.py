@@ -1,4 +1,9 @@
-"""What a set of runs shows, in a few sentences. A rule is called better only where a 95% interval says so."""
+"""What a set of runs shows, in a few sentences. A rule is called better only where a 95% interval says so.
+
+For exits, take the flows on which just one of two rules left at the chokepoint: the exact interval for the rule's
+share of them must lie above half. For times, the sign test or the interval of the total must favour the rule, and
+neither oppose it. The intervals do not allow for the number of rules, so no setting of a sweep is called better.
+"""
 
 from collections import Counter
 from typing import Any, NamedTuple

@@ -1,4 +1,9 @@
-"""What a sweep can rank by, and which settings are left where two aims pull apart."""
+"""What a sweep can rank by, and which settings are left where two aims pull apart.
+
+Ties by chokepoint go to fewer late flows and then to more windows that fit; ties by window go to fewer late flows and
+then to more exits at the chokepoint. What remains goes to the windows that miss by the least. Ties by download go to
+fewer resends, and the other way round.
+"""
 
 import math
 from typing import NamedTuple

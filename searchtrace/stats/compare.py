@@ -13,7 +13,16 @@ from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.stats.grouping import check_grouping, with_bands
 from searchtrace.stats.intervals import CONFIDENCE, bootstrap, total_change
-from searchtrace.stats.summary import SAME_FLOW, in_groups, is_what_if, label_names, mixed_cases, require, rule_titles
+from searchtrace.stats.summary import (
+    SAME_FLOW,
+    has_pauses,
+    in_groups,
+    is_what_if,
+    label_names,
+    mixed_cases,
+    require,
+    rule_titles,
+)
 
 LEAST_PAIRS = 6  # With five, even the least and greatest differences miss the true median once in 16 times.
 TAIL = 0.95
@@ -52,7 +61,7 @@ def compare_and_tell(
     runs = runs.reset_index(drop=True)
     runs = runs.assign(rule=rule_titles(runs))
     baseline, *others = _chosen(rules, list(dict.fromkeys(runs["rule"])))
-    wanted = checked_values(values, kind) or USUAL[kind]
+    wanted = checked_values(values, kind) or _usual_values(runs, kind)
     require(runs, ["verdict" if name == AT_CHOKEPOINT else name for name in wanted] + ["size_mb"] * is_what_if(runs))
     runs = runs[runs["rule"].isin([baseline, *others])]
     flows = _flow_numbers(runs)
@@ -80,6 +89,12 @@ def compare_and_tell(
                 ]
     types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in COMPARISON}
     return pd.DataFrame(rows, columns=[*headings, *types]).astype(types), any(row["censored"] for row in rows)
+
+
+def _usual_values(runs: pd.DataFrame, kind: str) -> list[str]:
+    """No rule shortens the pauses between responses, so where there are any, the time without them comes first."""
+    paused = kind == "predicted" and "predicted_busy_s" in runs and bool(has_pauses(runs).any())
+    return ["predicted_busy_s"] * paused + USUAL[kind]
 
 
 def check_pairable(by: list[str]) -> list[str]:

@@ -1,4 +1,8 @@
-"""How the first setting of a ranking does on runs that had no part in choosing it."""
+"""How the first setting of a ranking does on runs that had no part in choosing it.
+
+The intervals are Wilson's for a share, Bonett and Price's for a paired difference of shares, and a bootstrap for a
+median or a predicted gain. A predicted gain is clear only if its whole interval lies past the model's error.
+"""
 
 import math
 from collections.abc import Callable
