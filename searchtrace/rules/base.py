@@ -105,7 +105,8 @@ class ExitRule:
 
 
 def whole_window(segments: Any) -> int:
-    if not (isinstance(segments, (int, Real)) and 1 <= segments <= WINDOW_SEGMENTS and segments == int(segments)):
+    is_number = bool(isinstance(segments, (int, Real)))
+    if not (is_number and 1 <= segments <= WINDOW_SEGMENTS and segments == int(segments)):
         raise ValueError(f"a window is a whole number of segments, from 1 to {WINDOW_SEGMENTS:,}, not {segments!r}")
     return int(segments)
 
