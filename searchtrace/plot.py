@@ -2,6 +2,20 @@
 
 The figures of one flow are `Result.plot`. In a legend, (6/12) means that 6 of the 12 runs have the value.
 On a caller's axes there is no title or footnote. `legend` is True, False, or "shared" for one below all the panels.
+
+A shared legend needs layout="constrained". A star or "est." in a legend means that some values are estimates.
+
+The papers' figures, whose sources are in docs/rules.md, follow their captions and text.
+
+The Linux paper: 2 is Result.plot("transfer"); 3 is "flow" and "flight", without the kernel's states, which a capture
+lacks; 4a, 9a and 10a are `measured_downloads`; 4b is `measured_retransmissions`; 7 is `measured_means` of
+transfer_mbps, with signal strength as a label; 8 is `measured_throughputs`; 9b and 10b are `mean_exits`; 9c and 10c
+are `measured_means` of resent_packets.
+
+The poster: 2 is Result.plot(), and 3 is `poster`. The slides: "transfer", "best" and `measured_downloads`.
+
+Bruhn et al.: 3a is "first-rtts"; 3b is `measured_rtts`; 4 and 9b are `exit_windows` with cumulative=False; 5, 6 and
+9a are `measured_throughputs`; 7 is `measured_throughput_by_window`; 8 is "hystart" with rule="hystart-4.19".
 """
 
 from collections.abc import Callable, Mapping, Sequence

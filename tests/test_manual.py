@@ -82,7 +82,7 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
 
 
-@pytest.mark.parametrize(("module", "pages"), [(st, ["python.md", "rules.md"]), (st.plot, ["figures.md"])])
+@pytest.mark.parametrize(("module", "pages"), [(st, ["python.md", "rules.md"]), (st.plot, ["python.md"])])
 def test_every_public_name_is_in_the_manual(module, pages):
     """As the whole name that begins a piece of inline code: neither a word of prose nor part of another name."""
     text = "".join((ROOT / "docs" / page).read_text() for page in pages)

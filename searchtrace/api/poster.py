@@ -1,4 +1,12 @@
-"""The rows of the poster's figure: replayed, with HyStart++ from the simulation where a replay has no exit."""
+"""The rows of the poster's figure: replayed, with HyStart++ from the simulation where a replay has no exit.
+
+HyStart++ slows its sender for five rounds, and the recorded sender did not slow, so a replay often ends first. Exit
+and goodput are then those of the median of three runs. Headroom is the time until a sender that stayed in the
+conservative phase would lose a packet. Where the queue's size is a guess, that is a lower bound from the least queue
+that the flow showed, or is left out if that queue would not last until the exit. A flow stays without an exit if it
+never filled its path, if the model does not fit it, if a guessed queue overflows first, or if its file cannot be
+opened.
+"""
 
 import os
 import warnings

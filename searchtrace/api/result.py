@@ -68,7 +68,7 @@ class Result:
         ax: Any = None,
         time_s: tuple[float | None, float | None] | None = None,
     ) -> Any:
-        """Draw a figure of docs/figures.md, and return its axes: a list where it has several panels.
+        """Draw a figure of docs/python.md, and return its axes: a list where it has several panels.
 
         `kind` is flow, flight, transfer, path, hystart, hystart++, best, notes, spectrum, first-rtts or mean-rtts.
         `time_s` is the start and end of the time axis, as in (0, 10).

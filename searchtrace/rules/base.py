@@ -49,11 +49,18 @@ class ExitRule:
         """Called after `start`, in a simulation only, to set a first flight that depends on the sender or the RTT."""
 
     def on_ack(self, ack: Ack) -> Exit | None:
-        """Called for each ACK that has an RTT sample, until it returns an Exit."""
+        """Called for each ACK that has an RTT sample, until it returns an Exit.
+
+        Linux takes the sample first, and then grows the window by `ack.cwnd_growth`.
+        """
         raise NotImplementedError("a rule must define on_ack(self, ack)")
 
     def window_in_recovery(self, recovery: Recovery) -> int:
-        """Define this to replace PRR in the recovery that ends the first slow start. Only a simulation calls it."""
+        """Define this to replace PRR in the recovery that ends the first slow start. Only a simulation calls it.
+
+        It is not asked after an exit, a timeout, or a loss that a tail-loss probe mends, and BBR refuses it. The last
+        window becomes ssthresh, and CUBIC aims at that over `recovery.beta`.
+        """
         raise NotImplementedError
 
     def why_not(self) -> str:
@@ -80,7 +87,10 @@ class ExitRule:
         self._host.window = whole_window(segments)
 
     def set_pacing_rate(self, bytes_per_s: float | None) -> None:
-        """Pace at this rate from now on. None gives pacing back to the sender."""
+        """Pace at this rate from now on. None gives pacing back to the sender.
+
+        A paced sender still sends bursts of at least two segments, and `ack.pacing_rate` remains its own.
+        """
         if bytes_per_s is not None and not (isinstance(bytes_per_s, (int, Real)) and 1 <= bytes_per_s <= PACING_RATE):
             raise ValueError(f"a pacing rate is None, or from 1 to {PACING_RATE:,} bytes a second, not {bytes_per_s!r}")
         self._host.pacing_rate = int(bytes_per_s or 0)

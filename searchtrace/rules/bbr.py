@@ -1,4 +1,12 @@
-"""BBR's startup exit: the pipe is full when the delivery rate stops growing from round to round."""
+"""BBR's startup exit: the pipe is full when the delivery rate stops growing from round to round.
+
+Version 1 tests the best rate of the last ten rounds, and version 3 the one sample that starts each round. BBR's
+startup sends faster than slow start, so on any other sender these exits are estimates.
+
+On a BBR sender the replay goes on past a loss. It ends at the sender's own exit, at a real timeout, or where BBR
+breaks off to measure an RTT that has not fallen for 10 s. An exit after the first loss is `late`, and has no goodput,
+since holes distort the cumulative ACK. BBR's window is not modelled, so `cwnd_before_exit_segments` is empty.
+"""
 
 from collections import deque
 from dataclasses import dataclass

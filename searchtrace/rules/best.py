@@ -1,4 +1,8 @@
-"""BEST: set ssthresh once, from the median rate at which a round's ACKs arrive."""
+"""BEST: set ssthresh once, from the median rate at which a round's ACKs arrive.
+
+The slides are silent on pauses and timeouts, so no reset is modelled. Their version makes no estimate from the very
+first ACK, which has none before it.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""A parameter's value, read and checked by the type hint of its dataclass field."""
+"""A parameter's value, read and checked by the type hint of its dataclass field.
+
+A value that does not fit bool, int, float, a Literal or a union of them is refused. A str stays text, and `none`
+gives None where the hint allows it. With any other hint, text becomes a number or a truth value if it looks like one.
+"""
 
 import math
 import numbers

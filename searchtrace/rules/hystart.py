@@ -1,4 +1,12 @@
-"""HyStart, as Linux's CUBIC has had it. The versions differ in where a round turns, and in units."""
+"""HyStart, as Linux's CUBIC has had it. The versions differ in where a round turns, and in units.
+
+A round's mark is the highest sequence number sent when it began, and the next begins with the first ACK beyond it.
+`round_start` begins it with the ACK that equals the mark: Bruhn et al. say only that a "-1" was added, so that is a
+reading. 4.19 takes the phase of its whole milliseconds from the capture's clock. The trigger is `min-rtt-fell` where
+the delay test would not have fired against the minimum before that ACK.
+
+From stable 5.4.163, and in late 4.9, the rounds are those of 6.1 with the older units. No class here has both.
+"""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Final, Literal

@@ -1,4 +1,9 @@
-"""HyStart++ (RFC 9406). CSS is its conservative slow start. Section numbers are the RFC's."""
+"""HyStart++ (RFC 9406). CSS is its conservative slow start. Section numbers are the RFC's.
+
+Where the RFC is silent: a new round begins before the sample of the ACK that passed the mark is used, and a pause
+keeps the rounds. The RFC advises it for the first slow start only, so it is not armed again, though FreeBSD's is.
+What a timeout does follows the Linux module, SUSSdeveloper/HyStartPP 1ba43b6.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Rapid Start, from section 3 of draft-kazuho-ccwg-rapid-start-02."""
+"""Rapid Start, from section 3 of draft-kazuho-ccwg-rapid-start-02.
+
+The draft counts in QUIC's recovery, which lasts one flight. TCP's lasts longer, so only that flight is counted here.
+The draft does not say where CUBIC then aims: here, at the last window over beta.
+"""
 
 from dataclasses import dataclass
 

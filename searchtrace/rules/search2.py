@@ -1,4 +1,8 @@
-"""SEARCH 2.0, which keeps a ring of per-bin byte counts: as the paper prints it, and as its module runs."""
+"""SEARCH 2.0, which keeps a ring of per-bin byte counts: as the paper prints it, and as its module runs.
+
+Where the paper is silent: divisions round down, the interpolation is exact, a test with an empty earlier window is
+skipped, and nothing resets the bins. In a simulation, a rollback that wraps the module's window is an error.
+"""
 
 from dataclasses import dataclass, replace
 

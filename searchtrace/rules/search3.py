@@ -1,4 +1,7 @@
-"""SEARCH 3.0 and its descendants, whose bins hold cumulative bytes scaled to 16 bits."""
+"""SEARCH 3.0 and its descendants, whose bins hold cumulative bytes scaled to 16 bits.
+
+FreeBSD's version also resets on loss and ECN, which is not modelled.
+"""
 
 import math
 from dataclasses import dataclass, replace

@@ -2,6 +2,9 @@
 
 Names in comments are the papers': D is a bin's width, E the end of the open bin, k the newest closed
 bin, h the look-back in bins, j = k - h, and C and P the bytes of the current and the earlier window.
+
+The older bins kept for looking one RTT back are 1.5 times `bins` in the paper's version, so that the longest RTT it
+can handle stays the same when `bins` changes.
 """
 
 import math

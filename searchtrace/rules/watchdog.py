@@ -1,4 +1,7 @@
-"""Interrupts a call of a user's rule that never returns. It looks on from a thread, so a call costs nothing more."""
+"""Interrupts a call of a user's rule that never returns. It looks on from a thread, so a call costs nothing more.
+
+It counts processor time: a call that only waits, or stays inside one C function, cannot be stopped.
+"""
 
 import ctypes
 import sys
