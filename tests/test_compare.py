@@ -118,7 +118,7 @@ def test_what_cannot_be_compared_is_refused(options, message):
 def test_pooled_senders_are_warned_of():
     runs = replays(a=[1, 1], b=[2, "censored"]).assign(sender_rule=["none", "hystart"] * 2, headroom_rtts=1.0)
     for call in (st.compare, st.summarize):
-        with pytest.warns(UserWarning, match=r"pooled in these runs \(hystart, none\)"):
+        with pytest.warns(UserWarning, match=r"pooled in these flows \(hystart, none\)"):
             call(runs)
         with warnings.catch_warnings(action="error"):
             call(runs, by="sender_rule")

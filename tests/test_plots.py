@@ -129,7 +129,9 @@ def test_pdfs_embed_truetype(runs):
 
 def test_measured_figures_count_a_flow_once_whatever_the_rules():
     once, four_times = (st.batch(CAMPAIGN / "lte", rules, labels=LABELS) for rules in ("best", None))
-    assert key(st.plot.measured_throughputs(once)) == key(st.plot.measured_throughputs(four_times)) == ["all runs (12)"]
+    assert (
+        key(st.plot.measured_throughputs(once)) == key(st.plot.measured_throughputs(four_times)) == ["all flows (12)"]
+    )
 
 
 @pytest.mark.parametrize("column", ["sender_exit_s", "sender_exit_bdp_ratio", "responses", "initial_rtt_ms"])
@@ -197,7 +199,7 @@ def test_verdict_shares_are_of_the_runs_that_can_be_judged():
     ax = st.plot.verdicts(made_up(verdict=["early", "late", "late", "late", "unknown"]))
     assert [bar.get_width() for bar in ax.patches] == [25, 0, 75]
     assert ax.get_yticklabels()[0].get_text() == "search (4/5)"
-    assert st.plot.verdicts(made_up(verdict=["unknown"])).texts[0].get_text() == "no run can be judged"
+    assert st.plot.verdicts(made_up(verdict=["unknown"])).texts[0].get_text() == "no flow can be judged"
 
 
 def test_each_exit_window_has_its_probability_among_all_runs():

@@ -86,7 +86,7 @@ def test_every_command_ends_slow_start_at_the_same_ack():
 
 def test_the_view_begins_with_the_sender_and_its_facts_fit_a_terminal():
     lines = str(st.analyze(HYSTART)).splitlines()
-    assert lines[1].startswith("sender ran hystart: left at 0.223 s with ")
+    assert lines[1].startswith("recorded sender ran hystart: left at 0.223 s with ")
     assert max(map(len, lines[1:4])) <= 100
 
 

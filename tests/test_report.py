@@ -109,7 +109,7 @@ def test_gain_against_cost_rings_the_recommended_point():
     assert [points for face, points in drawn if face == "none"] == [[[0.002, -0.3]]]
     assert [[0.002, -0.35], [0.002, -0.25]] in [points for _, points in drawn]
     assert ax.get_title("left") == "Predicted"
-    with pytest.raises(st.UsageError, match="several runs"):
+    with pytest.raises(st.UsageError, match="several sets"):
         st.plot.gain_against_cost(pd.concat([advice_table()] * 2))
 
 
@@ -148,13 +148,13 @@ def test_a_report_from_rows_says_how_it_was_made_and_leads_with_the_finding():
 
 def test_a_report_of_a_sweep_ranks_the_settings(small_campaign):
     st.report(st.sweep(small_campaign, "search", {"thresh": "0.2:0.4:0.01"}).table, "report.html")
-    assert "21 settings on 6 runs" in Path("report.html").read_text()
+    assert "21 settings on 6 flows" in Path("report.html").read_text()
 
 
 def test_an_empty_or_all_unfit_set_is_a_message(runs):
     Path("late.pcap").write_bytes(pcap(plain()[200:]))
-    assert "No run could be replayed" in searchtrace("report", "late.pcap", "-o", "report.html", status=1).stderr
-    with pytest.raises(st.InputError, match="no runs"):
+    assert "No flow could be replayed" in searchtrace("report", "late.pcap", "-o", "report.html", status=1).stderr
+    with pytest.raises(st.InputError, match="no flows"):
         st.report(runs[:0], "report.html")
     assert not Path("report.html").exists()
 
@@ -234,11 +234,11 @@ WIN, LOSS, HIDDEN = ("at-chokepoint", "early"), ("late", "at-chokepoint"), ("unk
     ("verdicts", "start", "detail"),
     [
         ([WIN] * 6, "SEARCH times its exit better than HyStart", "54% to 100%"),  # 0.025 ** (1 / 6) = 0.54
-        ([WIN] * 6 + [HIDDEN] * 9, "SEARCH times its exit better", "in 6 of 15 runs"),
+        ([WIN] * 6 + [HIDDEN] * 9, "SEARCH times its exit better", "in 6 of 15 flows"),
         ([LOSS] * 6, "HyStart times its exit better than SEARCH", "0% to 46%"),
         ([WIN] * 5, "The replay cannot tell", "(at most 5 here)"),
         ([WIN] * 7 + [LOSS], "The replay cannot tell", "47% to 100%"),
-        ([HIDDEN] * 9, "The replay cannot tell", "no run lets both"),
+        ([HIDDEN] * 9, "The replay cannot tell", "no flow lets both"),
     ],
 )
 def test_a_winner_is_named_only_if_the_interval_supports_it(verdicts, start, detail):
@@ -251,12 +251,12 @@ def test_a_winner_is_named_only_if_the_interval_supports_it(verdicts, start, det
     ("search_s", "start", "detail"),
     [
         ([8] * 6, "SEARCH downloads faster than HyStart", "-20% (95% interval -20% to -20%)"),
-        ([8] * 5, "It takes 6 runs", "Resends go from 0 to 45 segments, and rise in 5 runs"),
+        ([8] * 5, "It takes 6 flows", "Resends go from 0 to 45 segments, and rise in 5 flows"),
         ([8] * 4 + [11] * 4, "No rule is shown to download faster", "from 80.0 s to 76.0 s"),
         ([12] * 6, "HyStart downloads faster than SEARCH", "+2.0 s"),
         ([5] * 46 + [11] * 2 + [10] * 112, "SEARCH downloads faster", "in 46, the same in 112 and slower in 2"),
         ([9.99] * 46 + [10] * 9, "SEARCH is faster than HyStart in most", "less than the simulation's own error"),
-        ([9.9] * 40 + [30] * 10, "SEARCH is faster than HyStart in most runs", "percentile from 10.0 s to 30.0 s"),
+        ([9.9] * 40 + [30] * 10, "SEARCH is faster than HyStart in most flows", "percentile from 10.0 s to 30.0 s"),
     ],
 )
 def test_so_is_a_predicted_winner(search_s, start, detail):
@@ -339,8 +339,8 @@ def test_a_what_if_is_kept_apart_and_a_flow_in_an_archive_is_drawn():
         archive.write(ROOT / "data/campaign/lte/hystart-on/run1.pcap.gz", "run1.pcap.gz")
     page = html.unescape(st.report("runs.zip", "r.html", ["search", "hystart"], what_if=True, figures="f").read_text())
     assert re.findall('class="kind (.*?)"', page) == ["measured", "replayed", "predicted"]
-    assert "It takes 6 runs to tell whether any rule downloads faster than HyStart" in page
-    assert Path("f/flow-timeline-the-run.pdf").exists()
+    assert "It takes 6 flows to tell whether any rule downloads faster than HyStart" in page
+    assert Path("f/flow-timeline-the-flow.pdf").exists()
     (data,) = Path("f").glob("predicted-*.csv")
     assert {row["rule"] for row in rows_of(data.read_text())} == {"search", "hystart"}
     with pytest.raises(st.UsageError, match="Give the captures"):

@@ -75,7 +75,7 @@ def make_report(
         return None
     columns_known = WHATIF if tables and is_what_if(tables[0]) else RESULT
     if tables and what_if and columns_known is RESULT:
-        raise UsageError("A what-if simulates each run's path, which result rows do not hold. Give the captures.")
+        raise UsageError("A what-if simulates each flow's path, which result rows do not hold. Give the captures.")
     runs = _complete(pd.concat(tables, ignore_index=True), columns_known, settings.labels) if tables else None
     labels = LabelPattern(settings.labels).names if runs is None else label_names(runs)
     groups = check_pairable(check_grouping(by, labels, [column.name for column in columns_known]))
@@ -106,7 +106,9 @@ def _grouped_by_columns(evidence: "Evidence", names: Sequence[str]) -> "Evidence
     runs, times, predictions = with_bands(evidence.runs, names), evidence.downloads, evidence.predictions
     for name in names:
         if runs.groupby(list(SAME_FLOW), dropna=False)[name].nunique(dropna=False).gt(1).any():
-            raise UsageError(f"A report groups whole runs, and {name} differs from rule to rule. Use batch or compare.")
+            raise UsageError(
+                f"A report groups whole flows, and {name} differs from rule to rule. Use batch or compare."
+            )
     if predictions:
         table = with_columns_of(runs, names, predictions.table)
         keys = pd.DataFrame({name: group_keys(table, name) for name in names}).to_dict("records")

@@ -28,12 +28,12 @@ RANKED_BY = ("file", "algorithm", "params", "status", "verdict", "goodput_mbps",
 
 
 class Sweep:
-    """A grid of settings on a set of runs. Shows the ranking."""
+    """A grid of settings on a set of flows. Shows the ranking."""
 
     ranking: pd.DataFrame
-    """One row for each setting, best first. With a holdout, of the tuning runs alone."""
+    """One row for each setting, best first. With a holdout, of the tuning flows alone."""
     holdout: Holdout | None
-    """Best against default on the held-out runs: `.table`, `.gain`, `.gain_low`, `.gain_high`, `.aim_gain`."""
+    """Best against default on the held-out flows: `.table`, `.gain`, `.gain_low`, `.gain_high`, `.aim_gain`."""
 
     def __init__(self, run: SweepRun, holdout: float | None, seed: int) -> None:
         self._run = run
@@ -41,7 +41,7 @@ class Sweep:
         rows = to_frame(columns, run.rows(with_defaults=True))
         if replayed(rows).empty:
             first = next(run.rows())
-            raise UnfitError(f"No run could be replayed. For example: {first.get('error') or first['reason']}")
+            raise UnfitError(f"No flow could be replayed. For example: {first.get('error') or first['reason']}")
         parts = split(rows, holdout, seed) if holdout else None
         self._too_few = bool(holdout) and not parts
         self._left_out = Counter[str]()
@@ -57,7 +57,7 @@ class Sweep:
             if common.empty:
                 why = "".join(f"For example: {cause.rstrip('.')}. " for cause, _ in self._left_out.most_common(1))
                 raise UnfitError(
-                    f"No {'tuning ' * bool(parts)}run has a prediction for every setting. {why}"
+                    f"No {'tuning ' * bool(parts)}flow has a prediction for every setting. {why}"
                     "Ranking by chokepoint or window needs none."
                 )
         self.ranking = rank(parts[0] if parts else rows, run.defaults, run.rank_by, common)
@@ -101,7 +101,7 @@ class Sweep:
 
     def _view(self) -> tuple[list[Any], list[str]]:
         rank_by = self._run.rank_by
-        tables = [sweep_view.ranking_table(self.ranking, "tuning runs" if self.holdout else "runs", rank_by)]
+        tables = [sweep_view.ranking_table(self.ranking, "tuning flows" if self.holdout else "flows", rank_by)]
         tables += [sweep_view.holdout_table(self.holdout)] if self.holdout else []
         remarks = ["Nothing was held out: that takes two files that can be replayed."] * self._too_few
         remarks += sweep_view.sweep_remarks(self.ranking, self.holdout, rank_by)

@@ -18,25 +18,42 @@ EXAMPLES = """\b
 Examples:
   searchtrace demo
   searchtrace analyze capture.pcap --plot flow.png
-  searchtrace explain capture.pcap -a search
   searchtrace whatif capture.pcap --size-mb 1,20
-  searchtrace batch runs/ --label '{link}/run{run}' -o runs.csv
-  searchtrace compare runs.csv -a hystart -a search --by link,sender_rule
-  searchtrace report runs/ --label '{link}/run{run}' -o report.html
+  searchtrace advise server.pcap
+  searchtrace whatif captures/ -o rows.csv
+  searchtrace compare rows.csv -a hystart -a search
+
+'searchtrace COMMAND --help' gives a command's options and more examples.
 """
 MODULES = (advise, campaigns, captures, compare, paths, report, rules, sweep, what_if)
+TASKS = {
+    "Main commands": ("analyze", "whatif", "advise", "sweep", "demo"),
+    "Work with many flows": ("batch", "compare", "report"),
+    "Look inside a capture": ("flows", "path", "explain", "acks", "spectrum"),
+    "Look up and tidy": ("algorithms", "cache"),
+}
+
+
+class _ByTask(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for task, names in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(80)) for name in names])
 
 
 @click.group(
+    cls=_ByTask,
     commands=[found for module in MODULES for found in vars(module).values() if isinstance(found, click.Command)],
     epilog=EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="searchtrace")
 def searchtrace() -> None:
-    """When would each slow-start exit rule have ended slow start on this capture?
+    """When should TCP leave slow start, and what does each exit rule cost?
 
-    Replays SEARCH, HyStart, HyStart++ and BEST on a tcpdump capture taken at the sender.
+    Replays SEARCH, HyStart, HyStart++ and BEST on a capture taken at the sender, and predicts download times by
+    simulation.
     """
 
 

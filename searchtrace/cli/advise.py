@@ -31,7 +31,7 @@ ASKED = ("rules", "sender", "by", "max_resent_rise", "sample", "seed")
 @click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw gain against cost, and the response times.")
 @options.together(options.workers, campaigns.no_cache)
 def advise(paths: tuple[str, ...], form: str, output: str | None, plot: str | None, **given: Any) -> None:
-    """Which settings a server should run, and for which clients.
+    """Which settings a server should use, and for which clients.
 
     Takes every flow of its captures, and predicts their responses under each candidate: each rule with each sender,
     or by default what a stock Linux can be set to, and SEARCH. It prints the commands, and never runs them.

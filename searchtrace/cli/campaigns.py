@@ -81,7 +81,7 @@ def account(done: "Batch", output: str | None) -> None:
         tell(f"warning: {remark}")
     for code, count in done.warning_counts.most_common():
         notice = Notice(code, of_qlog=code not in done.tcp_codes)
-        tell(f"warning: {counted(count, 'run')}: {code}: {notice.message}")
+        tell(f"warning: {counted(count, 'flow')}: {code}: {notice.message}")
     if not done.left_out_much and (note := done.left_out_note()):  # Or else it is among the remarks.
         tell(note)
     passed_over = f"; {counted(done.passed_over_count, 'other file')} passed over" * bool(done.passed_over_count)
@@ -91,7 +91,7 @@ def account(done: "Batch", output: str | None) -> None:
 
 @click.command(
     epilog=options.examples(
-        f"batch data/campaign {PATTERN} -o runs.csv", "batch 'logs/*.csv.gz' -a all -o runs.parquet"
+        f"batch data/campaign {PATTERN} -o rows.csv", "batch 'logs/*.csv.gz' -a all -o rows.parquet"
     )
 )
 @options.together(common, options.jitter, rows_output, by_option)
@@ -127,7 +127,7 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     for table in summary_tables(summarize(runs, groups), groups):
         Screen(sys.stdout).captioned(table)
     if chosen[1:]:
-        tell("Each rule's figures are over its own runs. 'searchtrace compare' sets rules on the same runs.")
+        tell("Each rule's figures are over its own flows. 'searchtrace compare' sets rules on the same flows.")
     for remark in pooling_remarks(runs, groups):
         tell(f"warning: {remark}")
     account(done, output)

@@ -48,7 +48,7 @@ def analyze(
     plot_time: str | None,
     **how: Any,
 ) -> None:
-    """Each rule's exit, goodput and headroom.
+    """Replay each rule on a flow: its exit, goodput and headroom.
 
     FILE is a pcap, a pcapng or a per-ACK kernel log, compressed or not; - is standard input.
     The default rules are search, hystart, hystart++ and best.
@@ -86,9 +86,9 @@ def analyze(
 @click.command(epilog=options.examples("demo", "demo --plot flow.png"))
 @options.together(options.rules, options.form("table", "csv", "json"), plot_options)
 def demo(**arguments: Any) -> None:
-    """Analyze a capture that ships with searchtrace, predict from it, and advise a server.
+    """Try analyze, whatif and advise on captures that are included.
 
-    It is a download from a real Linux sender, with HyStart off, over an emulated GEO satellite link.
+    The first is a download from a real Linux sender, with HyStart off, over an emulated GEO satellite link.
     """
     from contextlib import chdir
     from os.path import abspath

@@ -34,7 +34,7 @@ class _Compare(click.Command):
     cls=_Compare,
     epilog=options.examples(
         "compare data/campaign/geo/hystart-off -a hystart -a search",
-        "compare runs.csv -a hystart -a search --value exit_s --by link,setup --format latex",
+        "compare rows.csv -a hystart -a search --value exit_s --by link,setup --format latex",
         "compare whatif.csv -a hystart -a search",
         "compare before/ --after after/ --by prefix --advice advice.csv",
     ),
@@ -56,9 +56,10 @@ class _Compare(click.Command):
     help="Captures from after a change: compare their measured response times with those of PATH, on every flow.",
 )
 @click.option("--advice", metavar="FILE", help="With --after: what advise -o wrote, to see whether its gain came.")
-@click.option("--size-mb", "sizes_mb", multiple=True, metavar="A,B,...", help="To predict; by default as recorded.")
-@click.option("--queue-kb", type=float, metavar="KB", help="The bottleneck's queue, for predicted values.")
-@click.option("--seed", type=int, default=0, show_default=True, help="Decides the resampling and the simulations.")
+# These two serve a predicted --value, which is released; whatif -o is the way that is taught.
+@click.option("--size-mb", "sizes_mb", multiple=True, metavar="A,B,...", hidden=True)
+@click.option("--queue-kb", type=float, metavar="KB", hidden=True)
+@click.option("--seed", type=int, default=0, show_default=True, help="Decides the resampling.")
 @options.form("table", "csv", "json", "latex", "markdown")
 def compare(
     paths: tuple[str, ...],
@@ -73,7 +74,7 @@ def compare(
     form: str,
     **shared: Any,
 ) -> None:
-    """Set rules against each other on the same flows, or after against before.
+    """Compare rules on the same flows, or after against before.
 
     The first rule is the baseline. PATH is what batch takes, or a file that batch, sweep or whatif wrote.
     """
@@ -99,7 +100,7 @@ def compare(
         tables = list(filter(None, [compare_table(shown, done.by), totals_table(shown, done.by)]))
         _show(tables, compare_notes(shown, done.by) + done.caveats, done.warnings, form)
     if done.censored:
-        tell("A replay cannot see past the sender's own exit. Run whatif -o rows.csv, and compare that file.")
+        tell("A replay cannot see past the recorded sender's exit. Run whatif -o rows.csv, and compare that file.")
     for remark in done.warnings:
         tell(f"warning: {remark}")
     if done.batch:

@@ -27,7 +27,7 @@ flow = click.option(
 paced = click.option(
     "--paced",
     is_flag=True,
-    help="The sender paces (fq), which doubles HyStart's train limit. Assumed for QUIC.",
+    help="The recorded sender paces (fq), which doubles HyStart's train limit. Assumed for QUIC.",
 )
 capacity = click.option(
     "--capacity",

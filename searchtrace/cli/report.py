@@ -15,15 +15,14 @@ from searchtrace.reading.sources.url import shown
 @click.command(
     epilog=options.examples(
         f"report data/campaign {PATTERN} --by link,setup -o report.html",
-        "report captures/ --what-if -o report.html",
-        "report runs.csv -o report.html --figures figures",
+        "report rows.csv -o report.html --figures figures",
     )
 )
 @common
 @click.option("-o", "--output", required=True, metavar="OUT.html", help="The report.")
 @by_option
 @click.option("--figures", metavar="DIR", help="Also write each figure there as PDF, with its data as CSV.")
-@click.option("--what-if", is_flag=True, help="Also predict each rule's download time and resends. Slower.")
+@click.option("--what-if", is_flag=True, hidden=True)  # Released, but whatif -o is the way that is taught.
 def report(
     paths: tuple[str, ...],
     rules: tuple[str, ...],
@@ -35,8 +34,8 @@ def report(
 ) -> None:
     """One self-contained HTML page: a finding, and figures.
 
-    PATH is what batch takes, or rows that batch, sweep, whatif or advise wrote. With --what-if, the report of a
-    server's capture opens with what advise says.
+    PATH is what batch takes, or rows that batch, sweep, whatif or advise wrote. To report predictions, give it
+    the rows of 'whatif -o rows.csv'.
     """
     from searchtrace.api.reporting import make_report
 

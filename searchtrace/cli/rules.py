@@ -73,7 +73,7 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bo
 @options.rules
 @click.option("--deploy", is_flag=True, help="Print what sets the rule on a real host. Nothing is run.")
 def algorithms(names: tuple[str, ...], rules: tuple[str, ...], deploy: bool) -> None:
-    """The rules, their versions and their parameters; and the keys of a sender and a path.
+    """The rules, and the settings of rules, senders and paths.
 
     Name a rule to see what each of its parameters means.
     """

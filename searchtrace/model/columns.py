@@ -32,7 +32,7 @@ ENDS = _declare(
 RESULT = _declare(
     FILE,
     *ENDS,
-    ("start_utc", str, "", "Time zero: when the sender's first payload byte was captured"),
+    ("start_utc", str, "", "Time zero: when the recorded sender's first payload byte was captured"),
     ("algorithm", str, "", "The rule's name"),
     ("params", str, "", "All its parameters, in the form that -a takes"),
     ("status", str, "", "exited, loss-first, censored, no-exit, unfit or error"),
@@ -47,7 +47,7 @@ RESULT = _declare(
         "first_action_s",
         float,
         "s",
-        "When the rule first changes the sender: HyStart++'s conservative phase, BEST's estimate, or the exit",
+        "When the rule first changes the window: HyStart++'s conservative phase, BEST's estimate, or the exit",
     ),
     ("first_action_frame", int, "", "That ACK's packet number"),
     (
@@ -115,11 +115,16 @@ RESULT = _declare(
     ("sender_exit_s", float, "s", "Measured: when it left slow start. That rule's ACK, or else an estimate"),
     ("sender_exit_bdp_ratio", float, "", "Measured: its window then, over the pipe"),
     ("sender_verdict", str, "", "Its own exit, judged like a rule's"),
-    ("responses", int, "", "Measured: how many stretches the sender had data in. `flows --responses` lists them"),
+    (
+        "responses",
+        int,
+        "",
+        "Measured: how many stretches the recorded sender had data in. `flows --responses` lists them",
+    ),
     PROTOCOL,
     RULE,
     ("sender_initial_window_segments", int, "segments", "Measured: empty unless the first flight filled it"),
-    ("sender_restarts_after_idle", bool, "", "Measured: whether a pause cuts its window; empty if none shows that"),
+    ("sender_restarts_after_idle", bool, "", "Measured: whether a pause cuts its window; empty if no pause shows that"),
 )
 FLOWS = _declare(
     *ENDS,
@@ -142,7 +147,7 @@ RESPONSES = _declare(
     ("busy_s", float, "s", "From its first byte sent to its last byte acknowledged"),
     ("idle_before_s", float, "s", "Since the last one's end; 0 if they overlap, and empty for the first"),
     ("first_flight_segments", int, "segments", "Sent before any of it was acknowledged, short ones included"),
-    ("restarted", bool, "", "Whether the sender cut its window for the pause before it"),
+    ("restarted", bool, "", "Whether the recorded sender cut its window for the pause before it"),
     ("resends", int, "", "Its data packets that were sent again"),
     (
         "limited_by",
@@ -225,7 +230,7 @@ WHATIF = _declare(
     ("status", str, "", "predicted, declined, unfit or error"),
     ("reason", str, "", "Why it was declined or unfit"),
     ("predicted_s", float, "s", "Median time from the connection's first packet until that size is acknowledged"),
-    ("predicted_low_s", float, "s", "Low end of a range meant to hold nine real runs in ten"),
+    ("predicted_low_s", float, "s", "Low end of a range meant to hold nine real flows in ten"),
     ("predicted_high_s", float, "s", "Its high end"),
     ("predicted_resends", int, "segments", "Median resent in the whole transfer, which is of the largest size"),
     ("predicted_resends_low", int, "segments", "Low end of their range"),
@@ -280,20 +285,20 @@ QUARTILES = {"exit_s": "s", "goodput_mbps": "Mb/s", "headroom_rtts": "RTTs"}
 SUMMARY = _declare(
     RULE,
     ("runs", int, "", "Flows in the group"),
-    *((COUNTS[name], int, "", f"Runs with status {name}") for name in STATUSES),
-    *((SHARES[name], float, "", f"Verdict {name}, of the runs that were replayed") for name in VERDICTS),
+    *((COUNTS[name], int, "", f"Flows with status {name}") for name in STATUSES),
+    *((SHARES[name], float, "", f"Verdict {name}, of the flows that were replayed") for name in VERDICTS),
     *(
         (f"{name}_{part}", kind, unit * (part != "n"), meaning)
         for name, unit in QUARTILES.items()
         for part, kind, meaning in (
-            ("n", int, f"Runs that have {name}"),
+            ("n", int, f"Flows that have {name}"),
             ("q1", float, "Their lower quartile"),
             ("median", float, "Their median"),
             ("q3", float, "Their upper quartile"),
         )
     ),
-    ("n_judged", int, "", "Runs with a verdict other than unknown"),
-    *((share, float, "", f"Verdict {name}, of those; empty if there is none") for name, share in JUDGED_SHARES.items()),
+    ("n_judged", int, "", "Flows with a verdict other than unknown"),
+    *((share, float, "", f"Verdict {name}, of those; empty without any") for name, share in JUDGED_SHARES.items()),
 )
 COMPARISON = _declare(
     ("value", str, "", "What is compared"),

@@ -38,7 +38,7 @@ def change_tables(changed: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
             line["advised"],
             _change(line, "predicted_busy"),
             _change(line, "measured_busy"),
-            CAME.get(str(line["gain_came"]), "none was predicted"),
+            CAME.get(str(line["gain_came"]), "not predicted"),
         ]
         for line in lines
         if pd.notna(line["predicted_busy_change"])

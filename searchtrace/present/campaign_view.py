@@ -25,7 +25,7 @@ def summary_tables(summary: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
     lines, keys = summary.to_dict("records"), [*by, "rule"]
     statuses = [s for s in STATUSES if s not in ("no-exit", "error") or summary[COUNTS[s]].any()]
     counts = TextTable(
-        "Runs by status, and each verdict's share of the runs that could be judged",
+        "Flows by status, and each verdict's share of the flows that could be judged",
         [*keys, "runs", *statuses, "judged", *JUDGED_SHARES],
         [
             [
@@ -38,7 +38,7 @@ def summary_tables(summary: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
         len(keys),
     )
     measures = TextTable(
-        "Median (quartiles) of only those runs that have the figure, and how many do",
+        "Median (quartiles) of only those flows that have the figure, and how many do",
         [
             *keys,
             "exited",

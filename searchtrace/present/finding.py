@@ -1,4 +1,4 @@
-"""What a set of runs shows, in a few sentences. A rule is called better only where a 95% interval says so.
+"""What a set of flows shows, in a few sentences. A rule is called better only where a 95% interval says so.
 
 For exits, take the flows on which just one of two rules left at the chokepoint: the exact interval for the rule's
 share of them must lie above half. For times, the sign test or the interval of the total must favour the rule, and
@@ -51,12 +51,12 @@ def rules_in_order(runs: pd.DataFrame) -> list[str]:
 def finding(runs: pd.DataFrame, predicted: pd.DataFrame | None, rules: list[str], is_sweep: bool) -> list[Statement]:
     """`rules` has the baseline first."""
     if not has_result(runs).any():
-        return [Statement("replayed", "No run could be replayed.")]
+        return [Statement("replayed", "No flow could be replayed.")]
     said = [Statement("measured", _measured(one_row_a_flow(runs)))]
     if is_sweep:
         text = (
-            "The settings are ranked below. The best of many flatters itself on the runs that chose it, so none is "
-            "called better here; 'searchtrace sweep --holdout' tests it on other runs."
+            "The settings are ranked below. The best of many flatters itself on the flows that chose it, so none is "
+            "called better here; 'searchtrace sweep --holdout' tests it on other flows."
         )
         return [*said, Statement("replayed", text)]
     present = set(rule_titles(runs))  # Joined result files may give a group only some of the rules.
@@ -83,7 +83,7 @@ def _measured(flows: pd.DataFrame) -> str:
     senders, verdicts = _senders(flows).most_common(), flows["sender_verdict"].value_counts()
     unknown = [name for name, _ in senders] == [""]
     if unknown:
-        ran = "These runs do not show which rule their senders ran"
+        ran = "These flows do not show which rule their senders ran"
     elif len(senders) == 1:
         who = {1: "The sender", 2: "Both senders"}.get(len(flows), f"All {len(flows):,} senders")
         ran = f"{who} ran {_name(senders[0][0])}"
@@ -97,7 +97,7 @@ def _measured(flows: pd.DataFrame) -> str:
         return f"{ran}." if unknown else f"{ran}; none is seen to leave slow start by itself."
     own = f"{left:,} left slow start by {'itself' if left == 1 else 'themselves'}"
     if not judged:
-        return f"{ran}; {own}, and the runs cannot tell whether that was early."
+        return f"{ran}; {own}, and the flows cannot tell whether that was early."
     of_which = f" of the {judged:,} that can be judged" * (judged < left)
     return f"{ran}; {own}, and {verdicts.get('early', 0):,}{of_which} did so early, before the path was full."
 
@@ -107,10 +107,10 @@ def _replayed(runs: pd.DataFrame, rules: list[str]) -> str:
     if not rules[1:]:
         verdicts = runs["verdict"][runs["verdict"].isin(JUDGED)]
         if verdicts.empty:
-            return f"No run lets {baseline} be judged. {_remedy(flows)}"
+            return f"No flow lets {baseline} be judged. {_remedy(flows)}"
         return (
             f"{baseline} leaves at the chokepoint in {verdicts.eq('at-chokepoint').sum():,} of the "
-            f"{counted(len(verdicts), 'run')} that can be judged. A comparison needs a second rule."
+            f"{counted(len(verdicts), 'flow')} that can be judged. A comparison needs a second rule."
         )
     every = list(_compared(runs, rules, AT_CHOKEPOINT).values())
     if better := [line for line in every if _win_share(line)[0] > 0.5]:
@@ -132,18 +132,18 @@ def _replayed(runs: pd.DataFrame, rules: list[str]) -> str:
     if contested:
         why = _tally(max(contested, key=lambda line: line["wins"] - line["losses"]), len(flows))
     elif not any(line["pairs"] for line in every):
-        why = "no run lets both it and another be judged"
+        why = "no flow lets both it and another be judged"
     else:
         most = max(line["wins"] + line["losses"] for line in every)
         seen = f"at most {most:,} here" if most else "none here"
-        why = f"that takes {LEAST_PAIRS} runs in which just one of the two leaves at the chokepoint ({seen})"
+        why = f"that takes {LEAST_PAIRS} flows in which just one of the two leaves at the chokepoint ({seen})"
     return f"The replay cannot tell whether any rule times its exit better than {baseline}: {why}. {_remedy(flows)}"
 
 
 def _tally(line: Any, flows: int) -> str:
     rule, (low, high) = _name(line["rule"]), _win_share(line)
     return (
-        f"both can be judged in {line['pairs']:,} of {counted(flows, 'run')}, and {rule} alone leaves at the "
+        f"both can be judged in {line['pairs']:,} of {counted(flows, 'flow')}, and {rule} alone leaves at the "
         f"chokepoint in {line['wins']:,}, {_name(line['baseline'])} alone in {line['losses']:,} "
         f"({CONFIDENCE:.0%} interval for {rule}'s share of those: {low:.0%} to {high:.0%})"
     )
@@ -151,10 +151,10 @@ def _tally(line: Any, flows: int) -> str:
 
 def _remedy(flows: pd.DataFrame) -> str:
     if flows["valid_until_reason"].isin(["sender-exit"]).any():
-        return "Record more runs with HyStart off, since a sender's own exit hides later ones."
+        return "Record more flows with HyStart off, since a sender's own exit hides later ones."
     if flows["capacity_mbps"].isna().any():
         return "Record more downloads that are long enough to fill the path, or give its rate with --capacity."
-    return "Record more runs."
+    return "Record more flows."
 
 
 def time_value(predicted: pd.DataFrame) -> str:
@@ -173,13 +173,13 @@ def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
     baseline, present = _name(rules[0]), list(dict.fromkeys(rule_titles(predicted)))
     if not predicted["status"].eq("predicted").any():
         causes = predicted["reason"].fillna(predicted["error"]).dropna()
-        return "No run could be simulated" + (f"; for example: {causes.iloc[0].rstrip('.')}." if len(causes) else ".")
+        return "No flow could be simulated" + (f"; for example: {causes.iloc[0].rstrip('.')}." if len(causes) else ".")
     predicted = whole_transfers(predicted)
     if not (others := [rule for rule in present if rule != rules[0]]):
         return f"{_alone(predicted, baseline)} A comparison needs a second rule."
     every = _compared(predicted, [rules[0], *others], time_value(predicted)) if rules[0] in present else {}
     if not (times := [line for line in every.values() if line["pairs"]]):
-        return f"No run could be simulated under both {baseline} and another rule."
+        return f"No flow could be simulated under both {baseline} and another rule."
     faster, mixed, slower, close = (
         [line for line in times if str(line["conclusion"]) == word]
         for word in ("better", "mixed", "worse", WITHIN_ERROR)
@@ -192,15 +192,15 @@ def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
     if better:
         slight = f"the total changes by less than the simulation's own error of {MODEL_ERROR:.0%}"
         also = _also(better, best, "is", "are")
-        return f"{rule} is faster than {baseline} in most runs that differ{also}, but {slight}. {amount}"
+        return f"{rule} is faster than {baseline} in most flows that differ{also}, but {slight}. {amount}"
     if mixed:
         most, total = ("faster", "slower") if best["wins"] > best["losses"] else ("slower", "faster")
-        return f"{rule} is {most} than {baseline} in most runs that differ, but {total} in total. {amount}"
+        return f"{rule} is {most} than {baseline} in most flows that differ, but {total} in total. {amount}"
     beaten = f"{baseline} downloads faster than {_listed([_name(line['rule']) for line in slower])}. " if slower else ""
     if len(slower) == len(others):
         return beaten + amount
     if best["pairs"] < LEAST_PAIRS:
-        return f"It takes {LEAST_PAIRS} runs to tell whether any rule downloads faster than {baseline}. {amount}"
+        return f"It takes {LEAST_PAIRS} flows to tell whether any rule downloads faster than {baseline}. {amount}"
     return f"No rule is shown to download faster than {baseline} across these paths. {beaten}{amount}"
 
 
@@ -208,14 +208,14 @@ def _alone(predicted: pd.DataFrame, rule: str) -> str:
     done, value = predicted[predicted["status"] == "predicted"], time_value(predicted)
     total_s, resends = (done[name].astype(float).sum(skipna=False) for name in (value, "predicted_resends"))
     return (
-        f"Over {counted(len(done), 'run')}, {rule}'s total {TIMES[value]} is {number(total_s, 's')}, with a 95th "
+        f"Over {counted(len(done), 'flow')}, {rule}'s total {TIMES[value]} is {number(total_s, 's')}, with a 95th "
         f"percentile of {number(done[value].quantile(TAIL), 's')}"
         + (f" and {resends:,.0f} segments resent." if pd.notna(resends) else ".")
     )
 
 
 def _amount(predicted: pd.DataFrame, line: Any) -> str:
-    """A median is 0 wherever most runs tie, so it comes last."""
+    """A median is 0 wherever most flows tie, so it comes last."""
     resends = _compared(predicted, [line["baseline"], line["rule"]], "predicted_resends")[line["rule"]]
     total, tail = (
         " to ".join(number(line[f"{side}_{name}"], "s") for side in ("baseline", "rule")) for name in ("total", "p95")
@@ -223,7 +223,7 @@ def _amount(predicted: pd.DataFrame, line: Any) -> str:
     change = change_text(line["total_change"], line["total_change_low"], line["total_change_high"])
     what = TIMES[line["value"]]
     text = (
-        f"Over {counted(line['pairs'], 'run')}, {_name(line['rule'])} takes the total {what} from {total}, a change "
+        f"Over {counted(line['pairs'], 'flow')}, {_name(line['rule'])} takes the total {what} from {total}, a change "
         f"of {change.replace('(', f'({CONFIDENCE:.0%} interval ')}, and the 95th percentile from {tail}. It is faster "
         f"in {line['wins']:,}, the same in {line['ties']:,} and slower in {line['losses']:,}; the median difference "
         f"is {_signed(line['median_difference'])} s."
@@ -232,7 +232,7 @@ def _amount(predicted: pd.DataFrame, line: Any) -> str:
         return text
     return (
         f"{text} Resends go from {resends['baseline_total']:,.0f} to {resends['rule_total']:,.0f} segments, and rise "
-        f"in {counted(resends['losses'], 'run')}."
+        f"in {counted(resends['losses'], 'flow')}."
     )
 
 
@@ -241,7 +241,7 @@ def _compared(rows: pd.DataFrame, rules: list[str], value: str) -> dict[str, Any
 
 
 def _win_share(line: Any) -> tuple[float, float]:
-    """The exact interval for a rule's share of the runs on which it and the baseline differ."""
+    """The exact interval for a rule's share of the flows on which it and the baseline differ."""
     return exact_share(line["wins"], line["wins"] + line["losses"])
 
 

@@ -1,4 +1,4 @@
-"""One self-contained HTML page for a set of runs."""
+"""One self-contained HTML page for a set of flows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -69,7 +69,7 @@ class Counsel(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """All but the runs need the captures."""
+    """All but the flows need the captures."""
 
     runs: pd.DataFrame
     downloads: pd.DataFrame | None = None
@@ -114,7 +114,7 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
     chosen_by, singles = single_flows(shown)
     if draw_flow:
         for single in singles:
-            gallery.add("flow", "timeline", single.role, "The run against time", partial(draw_flow, single.row))
+            gallery.add("flow", "timeline", single.role, "The flow against time", partial(draw_flow, single.row))
     flows = runs.drop_duplicates(list(SAME_FLOW))
     write_page(
         "report.html",
@@ -122,7 +122,7 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         made_by,
         advice=counsel and counsel.view,
         left_out=left_out,
-        overview=f"{counted(len(flows), 'run')}, of which {len(one_row_a_flow(runs)):,} could be replayed, "
+        overview=f"{counted(len(flows), 'flow')}, of which {len(one_row_a_flow(runs)):,} could be replayed, "
         f"under {counted(titles.nunique(), 'rule')}.",
         censored=int(flows["valid_until_reason"].isin(["sender-exit"]).sum()),
         by=by,
@@ -161,11 +161,11 @@ def write_page(name: str, output: str, made_by: str, **parts: Any) -> None:
 
 def _require_something(runs: pd.DataFrame) -> None:
     if runs.empty:
-        raise InputError("There are no runs to report. Give captures, or a file that batch or sweep wrote.")
+        raise InputError("There are no flows to report. Give captures, or a file that batch or sweep wrote.")
     if not has_result(runs).any():
         causes = runs["error"].fillna(runs["reason"]).dropna()
         example = f" For example: {causes.iloc[0]}" if len(causes) else ""
-        raise InputError(f"No run could be replayed, so there is nothing to report.{example}")
+        raise InputError(f"No flow could be replayed, so there is nothing to report.{example}")
 
 
 def _group_findings(
@@ -179,7 +179,7 @@ def _group_findings(
 
 
 def _paired(rows: pd.DataFrame, rules: list[str], by: Sequence[str], values: Sequence[str]) -> list[Paired]:
-    """Over all the runs, as the finding is, and then within each group."""
+    """Over all the flows, as the finding is, and then within each group."""
     if not rules[1:]:
         return []
     groups = in_groups(rows, by)
@@ -216,17 +216,17 @@ def check_notes(table: pd.DataFrame) -> list[str]:
     notes, (checked, median, most) = [], self_check_misses(done)
     if checked:
         notes.append(
-            f"As a check, each recorded sender was simulated too. Over {counted(checked, 'run')}, that misses its "
+            f"As a check, each recorded sender was simulated too. Over {counted(checked, 'flow')}, that misses its "
             f"measured time by a median {median:.1%}, and by {most:.1%} at most."
         )
     if len(declined):
         first = declined.iloc[0]
-        notes.append(f"Declined for {counted(len(declined), 'run')}, such as {first['file']}: {first['reason']}")
+        notes.append(f"Declined for {counted(len(declined), 'flow')}, such as {first['file']}: {first['reason']}")
     return notes
 
 
 def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
-    """Counts of the runs that were replayed, as in the figures' legends."""
+    """Counts of the flows that were replayed, as in the figures' legends."""
     lines = []
     for key, group in in_groups(runs.assign(rule=rule_titles(runs)), by):
         for rule, rows in group.groupby("rule", sort=False):

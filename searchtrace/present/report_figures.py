@@ -199,7 +199,7 @@ def _times(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Cha
         pd.DataFrame({"name": rule, "time_s": own, "share": np.arange(1, len(own) + 1) / len(own)})
         for rule, own in times_s.items()
     ]
-    return gains.times(pd.concat(curves, ignore_index=True).assign(recommended=False), figure, "run")
+    return gains.times(pd.concat(curves, ignore_index=True).assign(recommended=False), figure, "flow")
 
 
 def prepare_folder(folder: str) -> None:

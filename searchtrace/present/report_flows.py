@@ -1,4 +1,4 @@
-"""The single runs that a report shows, and short names for all of them."""
+"""The single flows that a report shows, and short names for all of them."""
 
 from collections.abc import Iterable
 from itertools import takewhile
@@ -47,22 +47,21 @@ def shared_folder(names: Iterable[str]) -> str:
 
 
 def single_flows(runs: pd.DataFrame) -> tuple[str, list[SingleFlow]]:
-    """How they were chosen, and the middle run by that measure with the worst few."""
+    """How they were chosen, and the middle flow by that measure with the worst few."""
     flows = one_row_a_flow(runs).reset_index(drop=True)
     if len(flows) == 1:
-        return "", [_single("The run", flows.iloc[0].to_dict(), runs)]
+        return "", [_single("The flow", flows.iloc[0].to_dict(), runs)]
     for measure in MEASURES:
         badness = measure.badness(flows[measure.column].astype(float)).dropna().sort_values(kind="stable")
         if 2 * len(badness) >= len(flows) and badness.nunique() > 1:
             break
     else:
-        return "Nothing measured ranks these runs.", [_single("The first", flows.iloc[0].to_dict(), runs)]
+        return "Nothing measured ranks these flows.", [_single("The first", flows.iloc[0].to_dict(), runs)]
     middle = (len(badness) - 1) // 2
     worst = badness[badness > badness.iloc[middle]].index[::-1][:WORST_FEW]
     roles = [("Typical", badness.index[middle]), *zip(("Worst", "Second worst", "Third worst"), worst, strict=False)]
-    how = (
-        f"Ranked by {measure.words}: known for {len(badness):,} of {counted(len(flows), 'run')}. Typical is the median."
-    )
+    how = f"Ranked by {measure.words}: known for {len(badness):,} of {counted(len(flows), 'flow')}. "
+        "Typical is the median."
     return how, [_single(role, flows.iloc[at].to_dict(), runs) for role, at in roles]
 
 

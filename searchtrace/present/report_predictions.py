@@ -45,7 +45,7 @@ def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, fol
         )
     flows = rows.drop_duplicates(list(SAME_FLOW))
     done = rows[rows["status"] == "predicted"].drop_duplicates(list(SAME_FLOW))
-    overview = f"{counted(len(flows), 'run')}, of which {len(done):,} could be predicted."
+    overview = f"{counted(len(flows), 'flow')}, of which {len(done):,} could be predicted."
     if len(every) > MOST_GROUPS:
         overview += f" These are the first {MOST_GROUPS} of {len(every):,} cases of {' and '.join(names)}."
     write_page(

@@ -41,7 +41,7 @@ def _groups(table: pd.DataFrame) -> dict[str, list[Row]]:
     for row in records:
         groups.setdefault(", ".join(f"{key} {row[key]}" for key in keys if row[key] != ALL), []).append(row)
     if any(sum(map(is_baseline, rows)) > 1 for rows in groups.values()):
-        raise UsageError("These rows hold the advice of several runs. Give those of one.")
+        raise UsageError("These rows hold several sets of advice. Give the rows of one.")
     return dict(sorted(groups.items(), key=lambda group: bool(group[0])))
 
 

@@ -11,13 +11,15 @@ LIMITS = ("receive-window-limited", "sender-limited")
 def sender_line(analysis: Analysis) -> str:
     sender = analysis.sender
     if sender.kind == "none":
-        return "sender ran plain slow start, with no exit of its own"
+        return "recorded sender ran plain slow start, with no exit of its own"
     if sender.too_short:
-        return "sender's rule unknown: the flow is too short to show it"
+        return "recorded sender's rule unknown: the flow is too short to show it"
     if sender.exit_us is None and sender.kind == "unknown":
         held = any(map(analysis.trace.has, LIMITS))
-        return f"sender's rule unknown: {'it was held back, which hides any exit' if held else 'no exit is seen'}"
-    ran = f"sender ran {_name(sender)}"
+        return (
+            f"recorded sender's rule unknown: {'it was held back, which hides any exit' if held else 'no exit is seen'}"
+        )
+    ran = f"recorded sender ran {_name(sender)}"
     if sender.exit_us is None:
         return f"{ran}: {'its startup did not end' if sender.kind == 'bbr' else 'no final exit'} in what is shown"
     left = f"left {'near' if sender.kind == 'unknown' else 'at'} {number(sender.exit_us / 1e6, 's')}"
@@ -51,11 +53,13 @@ def sender_notes(analysis: Analysis) -> list[str]:
     sender, notes = analysis.sender, []
     own = analysis.trace.sender
     if own.initial_window not in (None, INITIAL_WINDOW):
-        notes.append(f"the sender's initial window is {own.initial_window:,} segments; Linux's is {INITIAL_WINDOW}")
+        notes.append(
+            f"the recorded sender's initial window is {own.initial_window:,} segments; Linux's is {INITIAL_WINDOW}"
+        )
     if own.restarts_after_idle is False:
-        notes.append("the sender keeps its window over a pause, as with tcp_slow_start_after_idle=0")
+        notes.append("the recorded sender keeps its window over a pause, as with tcp_slow_start_after_idle=0")
     if len(sender.names) > 1:
-        notes.append(f"the sender also fits {', '.join(sender.names[1:])}")
+        notes.append(f"the recorded sender also fits {', '.join(sender.names[1:])}")
     if sender.paced and sender.kind == "rule" and not analysis.options.paced:
-        notes.append("the sender paces: give --paced to replay HyStart as it ran there")
+        notes.append("the recorded sender paces: give --paced to replay HyStart as it ran there")
     return notes

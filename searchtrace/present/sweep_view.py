@@ -24,14 +24,14 @@ ORDERS = {
 }
 WISHES = {
     "chokepoint": "the most exits at the chokepoint",
-    "late": "the fewest late runs",
+    "late": "the fewest late flows",
     "window": "the most windows that fit",
     "download": "the shortest download",
     "resends": "the fewest resends",
 }
 
 
-def ranking_table(ranking: pd.DataFrame, of_what: str = "runs", rank_by: str = "chokepoint") -> TextTable:
+def ranking_table(ranking: pd.DataFrame, of_what: str = "flows", rank_by: str = "chokepoint") -> TextTable:
     shown = ranking[(ranking["rank"] <= SHOWN_RANKS) | ranking["default"] | ranking["trade_off"]].to_dict("records")
     if AIMS[rank_by].predicted:
         count, default_s = ranking["n_predicted"].max(), ranking["predicted_s_mean"][ranking["default"]].iloc[0]
@@ -80,7 +80,7 @@ def holdout_table(holdout: Holdout) -> TextTable:
     lines = holdout.table.to_dict("records")
     if "n_predicted" in holdout.table:
         return TextTable(
-            f"Predicted on {counted(lines[0]['n_predicted'], 'held-out run')}",
+            f"Predicted on {counted(lines[0]['n_predicted'], 'held-out flow')}",
             ["", "setting", "predicted download (s)", "predicted resends"],
             [
                 [
@@ -94,7 +94,7 @@ def holdout_table(holdout: Holdout) -> TextTable:
             2,
         )
     return TextTable(
-        f"On {counted(holdout.table['runs'].max(), 'held-out run')}, with 95% intervals",
+        f"On {counted(holdout.table['runs'].max(), 'held-out flow')}, with 95% intervals",
         ["", "setting", "at-chokepoint", "late", "fits", "exited", "goodput (Mb/s)"],
         [
             [
@@ -117,11 +117,11 @@ def sweep_remarks(ranking: pd.DataFrame, holdout: Holdout | None, rank_by: str =
     remarks = []
     if not aim.predicted and not first[aim.column]:
         what = "exit at the chokepoint" if rank_by == "chokepoint" else "leave with a window that fits the pipe"
-        remarks.append(f"No setting is known to be good: on these runs, none can be shown to {what}.")
+        remarks.append(f"No setting is known to be good: on these flows, none can be shown to {what}.")
     elif first["default"]:
         remarks.append("No setting beats the default.")
     elif not holdout:
-        remarks.append("These figures come from the runs that chose the ranking, so they flatter it. Use a holdout.")
+        remarks.append("These figures come from the flows that chose the ranking, so they flatter it. Use a holdout.")
     if holdout and not first["default"]:
         remarks.append(_held_out_finding(holdout, rank_by))
     remarks += _faults(first, aim.predicted)
@@ -132,14 +132,14 @@ def sweep_remarks(ranking: pd.DataFrame, holdout: Holdout | None, rank_by: str =
         )
     if aim.predicted:
         remarks.append(
-            f"These are predictions by simulation, as means over the same runs. Times within one step of "
+            f"These are predictions by simulation, as means over the same flows. Times within one step of "
             f"{MODEL_ERROR:.0%} count as equal, and resends within one of {RESENDS_ERROR:.0%}: the model's own error."
         )
         if failed := int((ranking["n_predicted"] == 0).sum()):
             remarks.append(f"{counted(failed, 'setting')} failed in a simulation, and came last. 'whatif' says why.")
     elif ranking["n_censored"].any():
         remarks.append(
-            "Some senders left slow start by themselves. Their runs hide later exits, which favours settings "
+            "Some senders left slow start by themselves. Their flows hide later exits, which favours settings "
             "that exit soon; tune on senders with every rule off."
         )
     return remarks
@@ -150,14 +150,14 @@ def _held_out_finding(holdout: Holdout, rank_by: str) -> str:
         "chokepoint": ("Best less default, at the chokepoint", 100, " points"),
         "window": ("Best less default, in windows that fit", 100, " points"),
         "download": ("Predicted time that the best saves over the default", 100, "%"),
-        "resends": ("Predicted resends that the best saves over the default", 1, " a run"),
+        "resends": ("Predicted resends that the best saves over the default", 1, " a flow"),
     }[rank_by]
     gain, low, high = (scale * value for value in holdout.aim_gain)
     if pd.isna(gain):
-        return "No held-out run has a prediction for both the best and the default, so the ranking is untested."
+        return "No held-out flow has a prediction for both the best and the default, so the ranking is untested."
     if pd.isna(low):
-        return f"{lead}: {gain:+z,.0f}{unit}. An interval takes {LEAST_RESAMPLED} held-out runs with predictions."
-    # Every run can share the model's error, so no number of runs proves a gain that is within it.
+        return f"{lead}: {gain:+z,.0f}{unit}. An interval takes {LEAST_RESAMPLED} held-out flows with predictions."
+    # Every flow can share the model's error, so no number of flows proves a gain that is within it.
     default = holdout.table.iloc[1]
     margin = {"download": 100 * MODEL_ERROR, "resends": RESENDS_ERROR * default.get("predicted_resends_mean", 0)}
     least, real = margin.get(rank_by, 0), "a predicted gain" if rank_by in margin else "a real gain"
@@ -179,17 +179,17 @@ def _faults(first: "pd.Series[Any]", predicted: bool) -> list[str]:
     if not faults:
         return []
     listed = " and ".join(filter(None, [", ".join(faults[:-1]), faults[-1]]))
-    return [f"Of {counted(first['runs'], 'replayed run' if predicted else 'run')}, the first setting {listed}."]
+    return [f"Of {counted(first['runs'], 'replayed flow' if predicted else 'flow')}, the first setting {listed}."]
 
 
 def left_out_remarks(causes: Counter[str]) -> list[str]:
     shown = causes.most_common(SHOWN_CAUSES)
     remarks = [
-        f"{counted(count, 'run')} left out{', for example' * (count > 1)}: {cause.rstrip('.')}."
+        f"{counted(count, 'flow')} left out{', for example' * (count > 1)}: {cause.rstrip('.')}."
         for cause, count in shown
     ]
     rest = causes.total() - sum(count for _, count in shown)
-    return remarks + [f"{counted(rest, 'more run')} left out for other reasons."] * bool(rest)
+    return remarks + [f"{counted(rest, 'more flow')} left out for other reasons."] * bool(rest)
 
 
 def slower_remarks(slower: dict[str, float]) -> list[str]:

@@ -62,4 +62,4 @@ def _test(test: Tried, most_rise: float) -> Iterator[str]:
         resent = f"resent {shares[at, 1]:.1%} against {shares[at, 0]:.1%}"
         yield f"  worse on {test.cases[at].name}: time {ratios[at] - 1:+z.1%}, {resent}"
     if len(worse) > SHOWN or not len(worse):
-        yield f"  and on {len(worse) - SHOWN:,} more" if len(worse) else "  worse on none"
+        yield f"  and on {len(worse) - SHOWN:,} more" if len(worse) else "  never worse"

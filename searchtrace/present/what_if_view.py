@@ -94,7 +94,7 @@ def _self_checks(found: Forecast, prediction: Prediction) -> list[str]:
     if not found.trace:
         return []
     if not (check := prediction.self_check):
-        return ["self-check: none could be made"]
+        return ["self-check: could not be made"]
     sender = "plain slow start" if check.sender == "none" else check.sender
     # The check leaves out the handshake, so its time is not the heading's.
     within = f"in {'responses' if _responses(found) > 1 else 'the response'}, against {number(check.recorded_s, 's')}"
@@ -165,7 +165,7 @@ def _table(rows: Sequence[Row], found: Forecast) -> TextTable:
     sender = ", paced" * request.paced if names_sender else f", with {'paced ' * request.paced}{control}"
     caption = (
         f"Predicted for {what}{sender}: median of {counted(request.runs, 'run')} "
-        f"(range{' for nine real runs in ten' * (request.runs >= LEAST_HONEST_RUNS)})"
+        f"(range{' for nine real flows in ten' * (request.runs >= LEAST_HONEST_RUNS)})"
     )
     return TextTable(caption, headings, [[row.get(name, "") for name in headings] for row in cells], len(headings))
 

@@ -23,7 +23,7 @@ def pooling_remarks(runs: pd.DataFrame, by: Sequence[str]) -> list[str]:
         ) - {"none"}
         if differ and (rows["status"] == "censored").any():
             names = ", ".join(sorted({found[0] for found in senders}) + ["unknown"] * int(rows["sender_rule"].hasnans))
-            mixed.append(f"{' / '.join(key) or 'these runs'} ({names})")
+            mixed.append(f"{' / '.join(key) or 'these flows'} ({names})")
     if not mixed:
         return []
     more = f" and {len(mixed) - NAMED_GROUPS:,} more" * (len(mixed) > NAMED_GROUPS)

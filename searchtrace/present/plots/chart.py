@@ -1,4 +1,4 @@
-"""What the figures of many runs have in common."""
+"""What the figures of many flows have in common."""
 
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ class Chart(NamedTuple):
 
 
 class NothingToDrawError(InputError):
-    """The runs hold nothing for this figure. A report leaves it out."""
+    """The flows hold nothing for this figure. A report leaves it out."""
 
 
 def is_predicted(rows: pd.DataFrame) -> Any:
@@ -55,7 +55,7 @@ def draw_cdfs(ax: Axes, curves: list[tuple[pd.DataFrame, Look, bool]], column: s
             if predicted.any():
                 ax.plot(x[predicted], y[predicted], linestyle="", **look.predicted_points())
         handles.append(Line2D([], [], **look.line(), **look.points(4, hollow)))
-    ax.set(ylim=(0, 1.04), ylabel="Share of all runs")
+    ax.set(ylim=(0, 1.04), ylabel="Share of all flows")
     ax.grid(axis="y", color="#EEEEEE", linewidth=0.6)
     ax.set_axisbelow(True)
     return handles

@@ -1,4 +1,4 @@
-"""Figures of many runs: what the recorded senders really did. No rule is replayed in these."""
+"""Figures of many flows: what the recorded senders really did. No rule is replayed in these."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,8 +33,8 @@ OF_THE_FLOW = (  # The same in every rule's row
 def _series(table: pd.DataFrame, by: Sequence[str], *needed: str) -> dict[str, pd.DataFrame]:
     require(table, [*by, *needed])
     if table.dropna(subset=list(needed)).empty:
-        raise NothingToDrawError(f"No run has {' and '.join(needed)}, so there is nothing to draw.")
-    return {", ".join(key) or "all runs": rows for key, rows in in_groups(table, by)}
+        raise NothingToDrawError(f"No flow has {' and '.join(needed)}, so there is nothing to draw.")
+    return {", ".join(key) or "all flows": rows for key, rows in in_groups(table, by)}
 
 
 def download_times(downloads: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
@@ -61,7 +61,7 @@ def download_times(downloads: pd.DataFrame, by: Sequence[str], target: Any, abou
         ax.set_ylim(bottom=0)
     ax.set(xlabel="Download size (MB)", ylabel="Mean download time (s)")
     name_kind(ax, "Measured", about)
-    legend(ax, entries, "95% intervals; sizes that every run reached.")
+    legend(ax, entries, "95% intervals; sizes that every flow reached.")
     return Chart(ax, data)
 
 
@@ -81,7 +81,7 @@ def _cdf(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str, column:
 
 
 def retransmissions(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
-    return _cdf(runs, by, target, about, "resent_after_loss", "A run with no loss counts as 0.")
+    return _cdf(runs, by, target, about, "resent_after_loss", "A flow with no loss counts as 0.")
 
 
 def throughputs(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:

@@ -23,6 +23,6 @@ def poster(runs: pd.DataFrame, target: Any, legend: LegendChoice) -> list[Axes]:
         try:
             draw(runs, ax)
         except NothingToDrawError:
-            say(ax, "No run has this value.")
+            say(ax, "No flow has this value.")
         place_legend(ax, legend)
     return axes

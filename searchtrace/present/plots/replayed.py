@@ -1,4 +1,4 @@
-"""Figures of many runs: what each rule would have done."""
+"""Figures of many flows: what each rule would have done."""
 
 from typing import Any
 
@@ -39,7 +39,7 @@ TRIGGERS = {
     "min-rtt-fell": ("#DDAA33", "xxxx"),
     "no exit": (PALE, ""),
 }
-BELOW_ONE = "Curves end below 1 if runs had no exit."
+BELOW_ONE = "Curves end below 1 if flows had no exit."
 JUDGED = {name: fill for name, fill in VERDICTS.items() if name != "unknown"}
 # A marker that starts at its point and points to the right
 ARROW = Path([(0, 0), (1, 0), (0.75, 0.17), (1, 0), (0.75, -0.17)], [1, 2, 1, 2, 2])
@@ -48,16 +48,16 @@ MANY_POINTS = 150
 
 
 def by_rule(runs: pd.DataFrame, *needed: str) -> dict[str, pd.DataFrame]:
-    """The rows of the runs that were replayed. Raises if none has the columns needed."""
+    """The rows of the flows that were replayed. Raises if none has the columns needed."""
     require(runs, ["algorithm", "params", "status", *needed])
     rows = runs.assign(rule=rule_titles(runs))[has_result(runs)]
     if rows.empty:
         raise NothingToDrawError(
-            "No run could be replayed, so there is nothing to draw. See the reason and error columns."
+            "No flow could be replayed, so there is nothing to draw. See the reason and error columns."
         )
     if rows.dropna(subset=list(needed)).empty:
         raise NothingToDrawError(
-            f"No run has {' and '.join(needed)}, so there is nothing to draw. See the status column."
+            f"No flow has {' and '.join(needed)}, so there is nothing to draw. See the status column."
         )
     return {str(rule): of_rule for rule, of_rule in rows.groupby("rule", sort=False)}
 
@@ -125,7 +125,7 @@ def exit_windows(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
 
 
 def exit_window_shares(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
-    """Bruhn's figures 4 and 9b: the share of all runs that exit with each window."""
+    """Bruhn's figures 4 and 9b: the share of all flows that exit with each window."""
     column = "exit_cwnd_segments"
     rules = by_rule(runs, column)
     (ax,), looks, parts = panels(target), rule_looks(rules), []
@@ -141,7 +141,7 @@ def exit_window_shares(runs: pd.DataFrame, target: Any, about: str = "") -> Char
     data = pd.concat(parts, ignore_index=True)
     span(ax, data[column])
     ax.set(ylim=(0, 1.1 * data["share_of_runs"].max()), xlabel="Exit window (segments)", ylabel="Probability")
-    _finish(ax, about, entries, "Of all runs, with or without an exit.")
+    _finish(ax, about, entries, "Of all flows, with or without an exit.")
     return Chart(ax, data)
 
 
@@ -177,7 +177,7 @@ def headroom(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
     span(ax, data["headroom_rtts"], room=1.12 if has_bounds else 1.06, floor=1)
     span(ax, data["goodput_mbps"], y=True, room=1.08)
     ax.set(xlabel="Headroom (min. RTTs)", ylabel="Exit goodput (Mb/s)")
-    note = "Only runs with an exit."
+    note = "Only flows with an exit."
     _finish(ax, about, entries, note, is_predicted(data).any())
     return Chart(ax, data)
 
@@ -185,7 +185,7 @@ def headroom(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
 def _shares(
     rules: dict[str, pd.DataFrame], column: str, fills: dict[str, tuple[str, str]], target: Any, about: str, of: str
 ) -> Chart:
-    """Of the runs that have one of the values in `fills`. Where that leaves any out, each rule has its count."""
+    """Of the flows that have one of the values in `fills`. Where that leaves any out, each rule has its count."""
     counts = {rule: int(rows[column].isin(list(fills)).sum()) for rule, rows in rules.items()}
     partial = any(counts[rule] < len(rows) for rule, rows in rules.items())
     labels = [
@@ -213,15 +213,15 @@ def _shares(
         entries.append((Patch(**look), name.replace("at-chokepoint", "at chokepoint")))
         left += widths
     for at in np.flatnonzero(left == 0).tolist():
-        ax.text(2, at, "no run can be judged", va="center", fontsize=SMALL_POINTS, color=GREY)
+        ax.text(2, at, "no flow can be judged", va="center", fontsize=SMALL_POINTS, color=GREY)
     rows_axis(ax, labels)
     ax.set(xlim=(0, 100), xlabel=f"Share of {of} (%)")
-    _finish(ax, about, entries, "In brackets: runs that can be judged, of all." * partial)
+    _finish(ax, about, entries, "In brackets: flows that can be judged, of all." * partial)
     return Chart(ax, data if column == "verdict" else data.drop(columns="share_of_judged"))
 
 
 def verdicts(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
-    return _shares(by_rule(runs, "verdict"), "verdict", JUDGED, target, about, "judged runs")
+    return _shares(by_rule(runs, "verdict"), "verdict", JUDGED, target, about, "judged flows")
 
 
 def triggers(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
@@ -231,8 +231,8 @@ def triggers(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
         if rows["algorithm"].iloc[0].partition("-")[0] == "hystart"
     }
     if not rules:
-        raise NothingToDrawError("The runs hold no version of HyStart. Add one, such as 'hystart-4.19'.")
-    return _shares(rules, "trigger", TRIGGERS, target, about, "runs")
+        raise NothingToDrawError("The flows hold no version of HyStart. Add one, such as 'hystart-4.19'.")
+    return _shares(rules, "trigger", TRIGGERS, target, about, "flows")
 
 
 def mean_exits(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
@@ -259,5 +259,5 @@ def mean_exits(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
     if not log_if_wide(ax, data["mean_exit_s"]):
         ax.set_xlim(left=0)
     ax.set_xlabel("Mean exit time (s)")
-    _finish(ax, about, [], "Of the runs that exited, with standard error.")
+    _finish(ax, about, [], "Of the flows that exited, with standard error.")
     return Chart(ax, data)

@@ -20,7 +20,7 @@ from searchtrace.stats.curves import floats
 VALUES = {
     "at_chokepoint_share": ("Exits at the chokepoint (%)", 100),
     "early_share": ("Early exits (%)", 100),
-    "late_share": ("Late runs (%)", 100),
+    "late_share": ("Late flows (%)", 100),
     "goodput_mbps_median": ("Median goodput at exit (Mb/s)", 1),
     "fits_share": ("Windows that fit the pipe (%)", 100),
     "predicted_s_mean": ("Predicted download (s)", 1),
@@ -85,9 +85,9 @@ def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share"
     levels, x = _places(ranking, axes[0])
     ax.set_xlabel(literal(axes[0].removeprefix(GRID_PREFIX)))
     if value.startswith("predicted"):
-        heading(ax, f"Predicted by simulation, on {counted(ranking['n_predicted'].max(), 'run')}")
+        heading(ax, f"Predicted by simulation, on {counted(ranking['n_predicted'].max(), 'flow')}")
     else:
-        heading(ax, f"Replayed on {counted(ranking['runs'].max(), 'run')}")
+        heading(ax, f"Replayed on {counted(ranking['runs'].max(), 'flow')}")
         label += ", replayed" * (not is_ours(ax))  # A caller's axes get no heading.
     if len(axes) == 1:
         if _are_numbers(levels):

@@ -59,7 +59,7 @@ def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Ax
         (Line2D([], [], **look.line(), **look.points(4)), rule) for rule, look in looks.items()
     ]
     entries += [(Line2D([], [], linestyle="", **RECORDED.points(4, hollow=True)), "measured")] * has_recorded
-    spread = "quartiles over flows" if pooled else "nine runs in ten"
+    spread = "quartiles over flows" if pooled else "nine flows in ten"
     canvas.legend(axes[0], entries, f"Rules are predicted. Bands: {spread}.")
     return axes
 
