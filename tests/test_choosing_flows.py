@@ -3,6 +3,7 @@
 import io
 import os
 import random
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,7 +100,7 @@ def test_the_count_of_other_flows_is_that_of_comparing_every_pair():
     result = analyze(pcap(by_time(*lists), 101) + pcap(later(plain_ip(), 9 * SECOND_US), 101)[24:], flow="all")
     counts = [sum(a < until and b > start and at == host for a, b, at in flows) - 1 for start, until, host in flows]
     said = [warning.message for warning in result.warnings if warning.code == "shared-path"]
-    assert [int(text.split("Other flows: ")[1].split(".")[0]) for text in said] == [count for count in counts if count]
+    assert [int(re.search(r"other flows: (\d+)", text)[1]) for text in said] == [count for count in counts if count]
 
 
 def ssh(run, packet_bytes, opens=False):

@@ -68,7 +68,7 @@ def test_they_are_those_that_comparing_every_pair_finds(held_packets, monkeypatc
 @pytest.mark.parametrize(("count", "is_said"), [(9, False), (10, True)])
 def test_the_warning_says_when_some_are_left_out(count, is_said):
     (warning,) = [each for each in analyze(one_client(count), "search").warnings if each.code == "shared-path"]
-    assert ("Only the 8 largest" in warning.message) == is_said
+    assert ("only the 8 largest" in warning.message) == is_said
 
 
 def test_they_are_the_same_however_the_flow_is_reached():

@@ -55,8 +55,15 @@ def run(monkeypatch):
 
 def test_a_rule_that_hangs(run, monkeypatch):
     monkeypatch.setattr(schedule, "PATIENCE_S", 0.2)
-    with pytest.raises(ToldError, match=r"Still waiting for .*run\.pcap .* a rule may hang"):
+    with pytest.raises(ToldError, match=r"Still waiting for .*run\.pcap .* your rule may hang"):
         run(Hangs(), jobs=1, on_wait=interrupt)
+
+
+def test_long_work_with_built_in_rules_is_no_warning(monkeypatch):
+    monkeypatch.setattr(schedule, "PATIENCE_S", 0)
+    told = []
+    schedule._Standstill(told.append, [st.Search()]).check(["large.pcap"], has_workers=True)
+    assert not told
 
 
 def test_a_deadly_file_kills_two_dask_workers_and_a_cluster_with_none_is_named(run, tmp_path, monkeypatch):
@@ -74,5 +81,5 @@ def test_a_deadly_file_kills_two_dask_workers_and_a_cluster_with_none_is_named(r
             return submit(pool, work)
 
         monkeypatch.setattr(ClusterPool, "submit", submit_and_lose_the_workers)
-        with pytest.raises(ToldError, match=r"no workers left\. Waiting for one to run .*run\.pcap"):
+        with pytest.raises(ToldError, match=r"no workers left to run .*run\.pcap"):
             run(Hangs(), scheduler=client, on_wait=interrupt)

@@ -32,7 +32,7 @@ def analyzing(rules: Sequence[ExitRule], options: Options, form: str, pictures: 
         shown: Any = flow_view(analysis, _among(flow)) if form == "table" else result_rows(analysis, identities)
         if form in ("csv", "json"):
             shown = list(lines_of(form, RESULT, shown))
-        return Analyzed(shown, flow.title, analysis.all_notices(), analysis.fit)
+        return Analyzed(shown, flow.title, flow.trace.worth_saying(analysis.all_notices()), analysis.fit)
 
     return Job(work, rules)
 

@@ -76,8 +76,8 @@ def analyze(
 
             print(end="\n" * bool(at))
             Screen(sys.stdout).flow(one.shown)
-        warn(one.title, one.notices)
         any_fit |= one.fit
+    warn((one.title, one.notices) for _, one in found)
     with redirect_stdout(sys.stderr):
         pictures.save()
     found.status.finish(any_fit)
@@ -134,15 +134,17 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool,
     recordings = list(opened(files, status))
     if recordings and form != "table":
         write(form, FLOWS, chain.from_iterable(recording.flow_rows(rebuild_all) for recording in recordings))
+    notices = []
     for recording in recordings:
         rows = list(islice(recording.flow_rows(), LISTED_FLOWS)) if form == "table" else []
         if rows:
             Screen(sys.stdout).captioned(flows_table(recording.name, recording.connection_count, rows))
         unfit = dict.fromkeys(row["unfit"] for row in rows if row["unfit"] not in (None, "too-little-data"))
         of_qlog = any(row["protocol"] == "quic" for row in rows)
-        warn(recording.name, chain(recording.notices(), (Notice(code, of_qlog=of_qlog) for code in unfit)))
+        notices.append((recording.name, [*recording.notices(), *(Notice(code, of_qlog=of_qlog) for code in unfit)]))
         if recording.skipped:
             tell(f"{recording.name}: packets skipped: {describe_skipped(recording.skipped)}.")
+    warn(notices, "capture")
     status.finish(bool(recordings))
 
 

@@ -87,15 +87,15 @@ class Checked(NamedTuple):
 
 def if_fit(work: Callable[[ChosenFlow], Any], force: bool, **job: Any) -> Job[Checked]:
     def checked(flow: ChosenFlow) -> Checked:
-        return Checked(flow.title, flow.trace.warnings(force), work(flow) if flow.trace.is_fit(force) else None)
+        notices = flow.trace.worth_saying(flow.trace.warnings(force))
+        return Checked(flow.title, notices, work(flow) if flow.trace.is_fit(force) else None)
 
     return Job(checked, packs=False, **job)
 
 
 def fit_ones(flows: Flows[Checked]) -> list[tuple[Labels, Any]]:
     """After every flow's warnings."""
-    for _, flow in flows:
-        warn(flow.title, flow.notices)
+    warn((flow.title, flow.notices) for _, flow in flows)
     return [(labels, flow.found) for labels, flow in flows if flow.found is not None]
 
 

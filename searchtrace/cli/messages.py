@@ -1,18 +1,19 @@
 """Warnings, errors and progress, on standard error."""
 
+import signal
 import sys
-import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.model.notices import Notice
-from searchtrace.present.text import printable
+from searchtrace.present.text import counted, printable
 
 if TYPE_CHECKING:
     from searchtrace.run.settings import Settings
 
-REDRAW_S = 0.1
+REDRAW_S = 0.2
 QUIET_S = 0.5  # Shorter work shows no progress bar.
 
 
@@ -25,41 +26,54 @@ def complain(error: object) -> None:
     print(printable(f"error: {error}"), file=sys.stderr)
 
 
-def warn(about: str, notices: Iterable[Notice]) -> None:
-    for notice in notices:
-        tell(f"warning: {about}: {notice.code}: {notice.message}")
+def warn(found: Iterable[tuple[str, Iterable[Notice]]], of_what: str = "flow") -> None:
+    """Each flow's name and notices. A warning is said once, with a count and its first case."""
+    counts, firsts = Counter[tuple[str, bool]](), dict[tuple[str, bool], tuple[str, Notice]]()
+    for about, notices in found:
+        for kind, notice in {(notice.code, notice.of_qlog): notice for notice in notices}.items():
+            counts[kind] += 1
+            firsts.setdefault(kind, (about, notice))
+    for kind, (about, notice) in firsts.items():
+        among = f"{counted(counts[kind], of_what)}, such as " * (counts[kind] > 1)
+        tell(f"warning: {among}{about}: {notice.code}: {notice.message}")
 
 
 @contextmanager
 def progress(what: str, counts: bool = False) -> Iterator[Callable[[int, int], None] | None]:
     """A function to call with the work done and the work in all; None unless someone is watching."""
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or sys.platform == "win32":  # Windows has no interval timer.
         yield None
         return
-    next_s, bars = time.monotonic() + QUIET_S, list[Any]()
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn(what), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
+    bar.add_task("", total=None)
+    (task,) = bar.tasks
 
     def update(done: int, total: int) -> None:
-        nonlocal next_s
-        if time.monotonic() < next_s:
-            return
-        next_s = time.monotonic() + REDRAW_S
-        if not bars:
-            from rich.console import Console
-            from rich.progress import MofNCompleteColumn, Progress
+        """Before and after the work that is counted, the bar only pulses."""
+        share = f"{done:,}/{total:,}" if counts else f"{done / max(1, total):.0%}"
+        task.completed, task.total, task.description = (done, total, share) if done < total else (0, None, "")
 
-            columns = [*Progress.get_default_columns(), *[MofNCompleteColumn()] * counts]
-            # It would redraw itself from a thread, and a process with threads cannot fork its workers.
-            console = Console(stderr=True)
-            bars.append(Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False))
-            bars[0].add_task(what)
-            bars[0].start()
-        bars[0].update(0, completed=done, total=total, refresh=True)
+    def redraw(*_: object) -> None:
+        with suppress(OSError, RuntimeError):  # The terminal has gone, or a write to it was interrupted.
+            bar.start()
+            bar.refresh()
+        signal.setitimer(signal.ITIMER_REAL, REDRAW_S)
 
+    # A timer redraws it, so that it moves within one long task too. A process with a thread could not fork its workers.
+    signal.signal(signal.SIGALRM, redraw)
+    signal.setitimer(signal.ITIMER_REAL, QUIET_S)
     try:
         yield update
     finally:
-        for bar in bars:
-            bar.stop()
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if bar.live.is_started:
+            with suppress(OSError):
+                bar.stop()
 
 
 @contextmanager

@@ -136,12 +136,14 @@ def _account(done: "Predicted", form: str, output: str | None) -> None:
     for error in dict.fromkeys(row.get("error") for row in (done.unread if form == "table" else done.rows())):
         if error:
             complain(error)
-    is_grid_of_paths = bool(done.grid and done.grid.paths)
-    if is_grid_of_paths:
-        warn("the grid", done.warnings)
-    for found in () if is_grid_of_paths else done.forecasts:
-        ends = f" {found.trace.endpoints}" if found.trace and done.forecasts[1:] else ""
-        warn(found.name + ends, found.notices)
+    if done.grid and done.grid.paths:
+        warn([("the grid", done.warnings)])
+    else:
+        several = bool(done.forecasts[1:])
+        warn(
+            (f"{found.name} {found.trace.endpoints}" if found.trace and several else found.name, found.notices)
+            for found in done.forecasts
+        )
     if output:
         tell(f"Wrote {output}.")
 
@@ -164,11 +166,10 @@ def show_demo(file: str, rules: Sequence[str]) -> None:
     from searchtrace import native
     from searchtrace.api.what_if import run
     from searchtrace.predict.what_if_request import checked_request
-    from searchtrace.run.settings import Settings
 
     print()
     tell("What each rule would have cost, as 'searchtrace whatif' predicts it:")
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), running(doing="Simulating", cache=False) as settings:
         asked: dict[str, Any] = {} if native.COMPILED else SLOW_DEMO
-        done = run(file, *checked_request(rules, **asked), Settings(cache=False))
+        done = run(file, *checked_request(rules, **asked), settings)
     _show(done)

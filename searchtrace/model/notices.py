@@ -2,30 +2,26 @@
 
 from dataclasses import dataclass
 
-# code -> (what it means, the remedy)
+# code -> (what happened, what to do), in one sentence each
 CODES = {
     "not-sender-side": (
         "The capture was taken at the receiver, so its RTTs are not the sender's.",
-        "Capture on the machine that sends the data. If this is that machine, with all the delay on its own "
-        "interface, 'analyze --force' recovers the send times.",
+        "Capture at the sender; if this is the sender, with all the delay on its own interface, use 'analyze --force'.",
     ),
     "mid-path": (
         "Part of the path lies between the sender and the capture point.",
         "Capture at the sender, and put any emulated delay on another machine.",
     ),
     "send-times-recovered": (
-        "Packets were captured later than TCP sent them, as behind netem or a shaper on the sender's own interface. "
-        "Their send times were recovered, to about a millisecond.",
+        "Packets were captured later than TCP sent them, so send times were recovered, to about 1 ms.",
         "For exact exits, put the delay and the queue on another machine or namespace.",
     ),
     "send-times-unknown": (
-        "A queue seems to lie between the sender and the capture point, and without TCP timestamps the wait in it "
-        "cannot be known. RTTs are then too short, and exits and the end of slow start may be wrong.",
-        "Turn timestamps on (net.ipv4.tcp_timestamps=1), or put the shaper on another machine or namespace.",
+        "A queue seems to lie before the capture point, so RTTs are too short and exits may be wrong.",
+        "Turn TCP timestamps on (net.ipv4.tcp_timestamps=1), or move the shaper to another machine.",
     ),
     "path-mtu": (
-        "Segments were too large for the path and were resent in smaller ones. That is not counted as a "
-        "loss, but that round is only approximated.",
+        "Segments too large for the path were resent smaller, so that round is approximate, but has no loss.",
         "Set the sender's MTU to the path's, or clamp the MSS.",
     ),
     "no-handshake": (
@@ -41,45 +37,43 @@ CODES = {
         "Capture a longer download, or choose another flow with --flow.",
     ),
     "sender-left-slow-start": (
-        "The recorded sender stopped doubling by itself. Rules that assume slow start are replayed no further.",
-        "On Linux use CUBIC with HyStart off (echo 0 > /sys/module/tcp_cubic/parameters/hystart), "
-        "set net.ipv4.tcp_no_metrics_save=1, and raise net.ipv4.tcp_wmem.",
+        "The recorded sender left slow start by itself, so the replay ends there.",
+        "Use 'whatif' to see past it, or record CUBIC with HyStart off, tcp_no_metrics_save=1 and a large tcp_wmem.",
     ),
     "receive-window-limited": (
-        "The receiver's window held growth back. The plateau is not the path's capacity.",
+        "The receiver's window held growth back, so the plateau is not the path's capacity.",
         "Raise the receiver's buffer (Linux: net.ipv4.tcp_rmem) to several bandwidth-delay products.",
     ),
     "sender-limited": (
-        "The application, the send buffer or a rate limit held growth back. The plateau is not the path's capacity.",
-        "Send without pauses or a limit (iperf3 --fq-rate), and raise the send buffer (Linux: net.ipv4.tcp_wmem).",
+        "The application, the send buffer or a rate limit held growth back, so the plateau is not the path's capacity.",
+        "To fill the path, record one long download with no rate limit and a larger net.ipv4.tcp_wmem.",
     ),
     "slow-growth": (
-        "The sender's window grows exponentially, but does not double each round as Linux's does.",
+        "The recorded sender's window grows exponentially, but does not double each round as Linux's does.",
         "SEARCH assumes doubling and may fire early; record a Linux sender to compare the rules.",
     ),
     "needless-resend": (
-        "Data was resent although it had arrived. That is not counted as a loss.",
+        "Data was resent although it had arrived, which is not counted as a loss.",
         "The sender may have slowed for a moment; look for reordering or delay spikes on the path.",
     ),
     "shared-path": (
         "Other bulk flows ran at the same time, so capacity is this flow's share at most.",
-        "Run one transfer at a time, or give the link's rate with --capacity.",
+        "Record one flow at a time, or give the link's rate with --capacity.",
     ),
     "mptcp": (
         "This is one subflow of a Multipath TCP connection, whose scheduler also shapes its growth.",
         "Use --flow all for the other subflows, or record plain TCP.",
     ),
     "loss-before-chokepoint": (
-        "A loss ended slow start before the path was full. No exit rule could have prevented it.",
-        "Leave this run out when comparing rules, or look for random loss or a small queue.",
+        "A loss that no exit rule could have prevented ended slow start before the path was full.",
+        "Leave this flow out when comparing rules, or look for random loss or a small queue.",
     ),
     "capture-gaps": (
-        "The capture missed packets, or the log missed ACKs. They are not counted as loss, and give no RTT sample.",
-        "Capture headers only, with a larger buffer: tcpdump -s 128 -B 65536. "
-        "For a log, enlarge the kernel's log buffer (log_buf_len).",
+        "The recording missed packets, which give no RTT sample and are not counted as loss.",
+        "Capture with tcpdump -s 128 -B 65536, or for a kernel log raise log_buf_len.",
     ),
     "truncated-file": (
-        "The file ends inside a record. Every whole record was used.",
+        "The file ends inside a record, so only the whole ones were used.",
         "Stop tcpdump with Ctrl-C or SIGTERM, and check the disk and the copy.",
     ),
     "coarse-clock": (
@@ -91,7 +85,7 @@ CODES = {
         "Capture with tcpdump -s 128, or more inside tunnels.",
     ),
     "duplicates-dropped": (
-        "Some packets were captured more than once. The copies were dropped and are not loss.",
+        "Some packets were captured more than once, and the copies were dropped.",
         "Capture on one interface rather than with -i any.",
     ),
     "packets-skipped": (
@@ -103,12 +97,11 @@ CODES = {
         "Filter the capture by port or host to list them.",
     ),
     "not-rebuilt": (
-        "Of many flows, this one is listed without rebuilding it. It has a handshake, both directions and enough "
-        "data, all in order, and its sender's other flows can be replayed. Its other warnings are not known.",
+        "This flow, one of many, looks fit to replay but was not rebuilt, so its other warnings are not known.",
         "Use 'flows --rebuild-all' or 'analyze --flow all'.",
     ),
     "clock-jump": (
-        "The capture's clock jumped. Nothing is reported after that.",
+        "The capture's clock jumped, so nothing is reported after that.",
         "Keep NTP from stepping the clock while capturing.",
     ),
     "replay-limit": (
@@ -120,7 +113,7 @@ CODES = {
         "Exits before the move hold; to replay further, record a transfer that stays on one path.",
     ),
     "other-direction": (
-        "Data went both ways. The chosen direction was captured at its receiver, so the other was replayed.",
+        "Data went both ways, and the chosen direction was captured at its receiver, so the other was replayed.",
         "Name the sender with --flow ADDR:PORT, or use --flow all for both directions.",
     ),
     "exit-before-bulk": (
@@ -128,12 +121,12 @@ CODES = {
         "That exit says nothing of the path; compare it with bulk_start_s, or record a transfer with no such opening.",
     ),
     "capacity-contradicted": (
-        "The capacity that was given does not match the trace. Verdicts and ratios follow the given one.",
+        "Verdicts and ratios follow the capacity that was given, which does not match the flow.",
         "Leave --capacity out to use the flow's own estimate, and see 'searchtrace path'.",
     ),
     "queue-unknown": (
-        "The queue never overflowed, so its size is unknown. The predicted ranges cover small and large ones.",
-        "Give its size with --queue-kb, or predict from a capture of a sender with HyStart off.",
+        "The queue never overflowed, so the predicted ranges cover small and large ones.",
+        "Give its size with --queue-kb, or predict from a flow recorded with HyStart off.",
     ),
     "path-never-full": (
         "The flow did not show the path's rate, so the predicted ranges cover a span of rates.",
@@ -144,11 +137,11 @@ CODES = {
         "Compare the rules with each other, not with the recorded time.",
     ),
     "predicted": (
-        "This flow was simulated on a model of the path. Every number from it is predicted, not measured.",
+        "This run was simulated on a model of the path, so every number from it is predicted.",
         "Quote it as a prediction, with the range from 'searchtrace whatif'; one run does not show the spread.",
     ),
     "predicted-for-tcp": (
-        "The recording is of QUIC. The prediction is for a Linux TCP sender on that path, not for the QUIC stack.",
+        "The recording is of QUIC, but the prediction is for a Linux TCP sender on that path.",
         "Compare the rules with each other; the stack's first window, pacing and loss recovery differ from Linux's.",
     ),
     "fragile-goodput": (
@@ -170,13 +163,16 @@ FOR_A_QLOG: dict[str, tuple[str | None, str]] = {
     "too-little-data": (None, "Log a longer download, or choose another connection with --flow."),
     "sender-left-slow-start": (None, "To replay further, record with CUBIC or Reno and the stack's own exit rule off."),
     "sender-limited": (
-        "The application, flow control or the stack held growth back. The plateau is not the path's capacity.",
-        "Send without pauses, and raise the receiver's limits (initial_max_data and those for streams).",
+        "The application, flow control or the stack held growth back, so the plateau is not the path's capacity.",
+        "Log one long download, and raise the receiver's limits (initial_max_data and those for streams).",
     ),
-    "slow-growth": ("The sender's window went on growing, but no longer doubled.", "Record with HyStart++ off."),
+    "slow-growth": (
+        "The recorded sender's window went on growing, but no longer doubled.",
+        "Record with HyStart++ off.",
+    ),
     "capture-gaps": ("The log lacks packets that were sent.", "Log every packet_sent and packet_received event."),
     "truncated-file": (
-        "The log stops before its end. Every whole event was used.",
+        "The log stops before its end, so only whole events were used.",
         "Let the program close the connection and its log, and check the disk and the copy.",
     ),
     "coarse-clock": (
@@ -213,9 +209,12 @@ class Notice:
 
     @property
     def message(self) -> str:
-        """The cause, then the remedy."""
+        """Two sentences: what happened, with the detail in brackets, and what to do."""
         meaning, remedy = meaning_and_remedy(self.code, self.of_qlog)
-        return " ".join(part for part in (meaning, self.detail, remedy) if part)
+        if meaning and self.detail:
+            clauses = (part[:1].lower() + part[1:] for part in self.detail.removesuffix(".").split(". "))
+            meaning = f"{meaning.removesuffix('.')} ({'; '.join(clauses)})."
+        return f"{meaning or self.detail} {remedy}".strip()
 
 
 def too_little_data(data_bytes: int, mss_bytes: int) -> Notice | None:

@@ -1,5 +1,6 @@
 """A flow as its sender saw it. Knows nothing of files or of any rule. Times count from time zero."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
@@ -11,6 +12,7 @@ from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, RESPONSE_ROW, S
 from searchtrace.model.notices import ABOUT_THE_SENDER, Notice
 from searchtrace.model.progress import PROGRESS_ROW
 
+HELD_BUSY_SHARE = 0.25  # Less than this is the last round of each response, in which the data runs out.
 Ending = Literal["loss", "ecn", "sender-exit", "end"]
 PathKind = Literal["unknown", "steady", "varying", "policed"]
 PATH_KINDS: tuple[PathKind, ...] = get_args(PathKind)  # Stored logs rely on this order.
@@ -216,6 +218,13 @@ class Trace(FlowFacts):
 
     def has(self, code: str) -> bool:
         return any(notice.code == code for notice in self.notices)
+
+    def worth_saying(self, notices: Iterable[Notice]) -> list[Notice]:
+        """Pauses between responses are ordinary. They are no limit unless something held the responses back too."""
+        rows = self.transfer.responses
+        held_us = sum(int(rows[wait].sum()) for wait in ("send_buffer_us", "application_us", "plateau_us"))
+        only_pauses = len(rows) > 1 and held_us < HELD_BUSY_SHARE * self.busy_us
+        return [notice for notice in notices if not (only_pauses and notice.code == "sender-limited")]
 
     def warnings(self, forced: bool = False) -> list[Notice]:
         """Why the flow is unfit, first. What an unfit flow seems to show of its sender is left out."""

@@ -60,8 +60,8 @@ def single_flows(runs: pd.DataFrame) -> tuple[str, list[SingleFlow]]:
     middle = (len(badness) - 1) // 2
     worst = badness[badness > badness.iloc[middle]].index[::-1][:WORST_FEW]
     roles = [("Typical", badness.index[middle]), *zip(("Worst", "Second worst", "Third worst"), worst, strict=False)]
-    how = f"Ranked by {measure.words}: known for {len(badness):,} of {counted(len(flows), 'flow')}. "
-        "Typical is the median."
+    known = f"{len(badness):,} of {counted(len(flows), 'flow')}"
+    how = f"Ranked by {measure.words}: known for {known}. Typical is the median."
     return how, [_single(role, flows.iloc[at].to_dict(), runs) for role, at in roles]
 
 

@@ -95,7 +95,7 @@ def run_tasks(
         yield from ((task.key, task.work()) for task in waiting)
         return
     with closing(open_pool(workers)) as pool:
-        schedule, first = _Schedule(pool, courier, workers, first), None
+        schedule, first = _Schedule(pool, courier, rules, workers, first), None
         yield from schedule.run(waiting)
 
 
@@ -119,9 +119,11 @@ class _Schedule:
     so they wait until as many have failed as it has slots, or until nothing else is left.
     """
 
-    def __init__(self, pool: Pool, courier: "Courier", workers: Workers, first: Task) -> None:
+    def __init__(
+        self, pool: Pool, courier: "Courier", rules: Sequence[ExitRule], workers: Workers, first: Task
+    ) -> None:
         self._pool, self._courier, self._helps = pool, courier, not workers.at_once
-        self._standstill = _Standstill(workers.on_wait)
+        self._standstill = _Standstill(workers.on_wait, rules)
         self._upcoming: Task | None = first
         self._running: dict[Future[bytes], Task] = {}
         self._failed: list[Task] = []
@@ -186,8 +188,10 @@ def _why_lost(cause: BaseException | str) -> str:
 class _Standstill:
     """Says what a run waits for while no task finishes: when the cause changes, and else ever more rarely."""
 
-    def __init__(self, tell: Callable[[str], None] | None) -> None:
+    def __init__(self, tell: Callable[[str], None] | None, rules: Sequence[ExitRule]) -> None:
         self._tell = tell
+        # With the built-in rules alone, a long wait is only long work.
+        self._may_hang = any(not type(rule).__module__.startswith("searchtrace.") for rule in rules)
         self.restart()
 
     def restart(self) -> None:
@@ -200,13 +204,13 @@ class _Standstill:
             return
         self._next_s = max(PATIENCE_S, 4 * waited_s)
         files = ", ".join(names[:NAMED_FILES]) + f" and {len(names) - NAMED_FILES:,} more" * (len(names) > NAMED_FILES)
-        if has_workers:
+        if has_workers and self._may_hang:
             self._tell(
-                f"Still waiting for {files} after {waited_s:.0f} s. A file may be very large, or a rule may hang on "
-                "it. To find out, press Ctrl-C and try 'searchtrace analyze' on it."
+                f"Still waiting for {files} after {waited_s:.0f} s. If that is too long for its size, your rule may "
+                "hang: press Ctrl-C and try 'searchtrace analyze' on it."
             )
-        else:
+        elif not has_workers:
             self._tell(
-                f"The Dask scheduler has no workers left. Waiting for one to run {files}. "
+                f"The Dask scheduler has no workers left to run {files}. "
                 "Start some with 'dask worker', or press Ctrl-C."
             )

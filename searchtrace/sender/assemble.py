@@ -100,7 +100,7 @@ def _follow_sender(
         other_rows, other = follow(_starting_with(seen, initial), True)
         if "hystart" in other.sender.rules:
             *before, left = other.notices
-            proviso = f" That supposes an initial window of about {initial:,}, which the receive window hid."
+            proviso = f" That supposes a hidden initial window of about {initial:,}."
             return other_rows, other._replace(notices=[*before, Notice(left.code, left.detail + proviso)])
     return rows, ending
 

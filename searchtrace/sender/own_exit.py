@@ -113,10 +113,10 @@ def _ceiling(seen: Observations, shortfall: Shortfall, min_rtt_us: int) -> tuple
     first = int(time_us.searchsorted(seen.sending.bulk_start_us, "right"))
     since = f"From {time_us[shortfall.edges[0]] / 1e6:.3g} s"
     if mbps := shortfall.fixed_rate_mbps(first, seen.flow.mss_bytes, min_rtt_us):
-        detail = f"{since} it sent at a fixed {mbps:.3g} Mb/s, as under a pacing limit or behind a slow interface."
+        detail = f"{since} it sent at a fixed {mbps:.3g} Mb/s, as if paced or on a slow interface."
         return detail, shortfall.whole_rounds >= RATE_ROUNDS
     if segments := shortfall.fixed_flight_segments():
-        detail = f"{since} its flight stayed at {segments:,} segments, where a congestion window would have grown."
+        detail = f"{since} its flight stayed at {segments:,} segments."
         return detail, shortfall.whole_rounds >= AMPLE_ROUNDS
     return None, False
 
@@ -132,7 +132,7 @@ def _explained(seen: Observations, flight: Flight, growth: Growth, fits: list[Fi
     blind = any(departed_us < gap.time_us <= time_us[last] for gap in seen.gaps)
     sender = SenderExit(names, exit_us, fit.window_segments, fit.paced, departed_us if blind else None)
     detail = (
-        f"It did so at {departed_us / 1e6:.3g} s, with a window of {growth.windows[fit.departs_at]:,} segments, "
+        f"At {departed_us / 1e6:.3g} s, with a window of {growth.windows[fit.departs_at]:,} segments, "
         f"just as {fit.rule} does{' on a paced sender' * fit.paced}."
     )
     end = SlowStartEnd("sender-exit", int(time_us[last]), last + 1)
@@ -145,12 +145,10 @@ def _unexplained(seen: Observations, evidence: Evidence, growth: Growth, left_at
     until_us = int(time_us[left_at] + EXIT_MARGIN_RTTS * min_rtt_us)
     next_rtt = slice(left_at, time_us.searchsorted(until_us + min_rtt_us, "right"))
     window = int(min(growth.windows[left_at], evidence.shown[next_rtt].max()))
-    cause = (
-        "No known rule explains that. The cause is another rule or a cached ssthresh; a full send buffer "
-        f"{'' if seen.flow.origin.has_receive_window else 'or a receive window '}looks the same."
-    )
-    detail = f"It did so by {until_us / 1e6:.3g} s, with about {window:,} segments in flight. "
-    detail += PACES_AS.get(pacing, cause)
+    # Another rule, a cached ssthresh and a full buffer all look the same.
+    buffer = "send buffer" if seen.flow.origin.has_receive_window else "send buffer or receive window"
+    cause = f"No known rule explains that, but a cached ssthresh or a full {buffer} would."
+    detail = f"By {until_us / 1e6:.3g} s, with about {window:,} segments in flight. {PACES_AS.get(pacing, cause)}"
     end = SlowStartEnd("sender-exit", until_us, int(time_us.searchsorted(until_us, "right")))
     notices = [*growth.notices(), Notice("sender-left-slow-start", detail)]
     return Ending(end, SenderExit((), int(time_us[left_at]), window), notices)
