@@ -340,7 +340,7 @@ def test_a_what_if_is_kept_apart_and_a_flow_in_an_archive_is_drawn():
     page = html.unescape(st.report("runs.zip", "r.html", ["search", "hystart"], what_if=True, figures="f").read_text())
     assert re.findall('class="kind (.*?)"', page) == ["measured", "replayed", "predicted"]
     assert "It takes 6 flows to tell whether any rule downloads faster than HyStart" in page
-    assert Path("f/flow-timeline-the-flow.pdf").exists()
+    assert Path("f/flow-timeline-the-run.pdf").exists()
     (data,) = Path("f").glob("predicted-*.csv")
     assert {row["rule"] for row in rows_of(data.read_text())} == {"search", "hystart"}
     with pytest.raises(st.UsageError, match="Give the captures"):

@@ -76,6 +76,7 @@ class Gallery:
         uri = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
         self.pictures.append(Picture(section, group, caption, uri))
         if self.folder is not None:
+            group = "The run" if (section, group) == ("flow", "The flow") else group  # Scripts know the files so.
             stem = os.path.join(self.folder, self._stem(f"{section}-{name}-{group}"))
             save(figure, f"{stem}.pdf")
             if chart.data.empty:
