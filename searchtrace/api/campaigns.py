@@ -169,7 +169,8 @@ def report(
         by: The labels, or columns such as sender_rule, to group by; by default the first label.
         figures: A folder for each figure as PDF, with its data as CSV.
         what_if: Also simulate each rule on each flow's path, for download times and resends. It needs captures.
-            A server's get what `advise` says, too.
+            Those that average six flows or more and have six clients count as a server's, and get what `advise`
+            says too. That advice ignores `capacity_mbps` and `paced`.
     """
     given = source if isinstance(source, pd.DataFrame) else path_names(source)
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)

@@ -80,13 +80,13 @@ def compare(
     Args:
         source: What `batch` takes; or rows of `batch`, `sweep` or `what_if`, as a DataFrame or a file.
         rules: The baseline, then the others. By default those of `batch` or `what_if`, or all that the rows hold.
-        values: Columns such as "exit_s". A predicted one, such as "predicted_s", simulates each capture.
+        values: Columns such as "exit_s". To compare predictions, give the table of `what_if` as `source`.
         by: Labels or columns to group by, or "prefix", "rtt" or "size".
         seed: Decides the resampling, and what a simulation draws.
         after: Captures from after a change. Their measured response times are then set against those of `source`,
             on every flow, in a row for the whole host and one for each group.
         advice: With `after`: the rows of `advise`, or their file, whose predicted gain is set beside the measured.
-        sizes_mb, queue_kb: As in `what_if`. The other arguments are `batch`'s.
+        sizes_mb, queue_kb: Kept for older programs; give them to `what_if`. The other arguments are `batch`'s.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
     given = source if isinstance(source, pd.DataFrame) else path_names(source)
@@ -204,7 +204,9 @@ def _made(
         check_free(labels, ["sender"] * (len(request.senders) > 1))
         jobs["predicted"] = what_ifs(chosen, request)
     elif what_if:
-        raise UsageError("A size or a queue is for predicted values. Add one, such as predicted_s.")
+        raise UsageError(
+            "A size or a queue is for predicted values. Give it to 'whatif -o rows.csv', and compare those rows."
+        )
     pairing.check_enough(list(map(title, chosen)))
     if "replayed" in kinds or lent:
         jobs = {"replayed": replays(chosen, settings.options)} | jobs
