@@ -11,7 +11,9 @@ from searchtrace.deploy.hosts import deploy
 from searchtrace.deploy.steps import as_lines
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts
+from searchtrace.predict.scenario import AMPLE_MB
 from searchtrace.present.advice_view import advice_view
+from searchtrace.rules.catalog import NoExit
 from searchtrace.run import advising
 from searchtrace.stats.advice import advice_on
 from searchtrace.stats.choice import Chooser
@@ -82,9 +84,22 @@ def test_a_label_stays_a_comment_among_the_commands():
     assert not any("reboot" in shlex.split(line, comments=True) for line in lines)
 
 
+def test_a_send_buffer_that_never_limited_is_given_no_size():
+    facts = advice_view(advice(clients(2, (1, 1, 1), sender=st.Sender(send_buffer_mb=AMPLE_MB)))).facts
+    assert "sender now: ample send buffer" in facts
+
+
 def test_left_out_flows_and_bytes_are_counted():
     lost = FlowCosts("198.18.5.5", 9 * 10**6, left_out="misfit")
     assert advice([*clients(3, (1, 1, 1)), lost]).traffic.left_out == [("misfit", 0.25, 0.75, "")]
+
+
+def test_one_networks_commands_do_not_change_the_whole_host():
+    lines = as_lines(deploy(NoExit(), st.Sender(initial_window=10, restart_after_idle=True), "192.0.2.0/24"))
+    assert [line for line in lines if line[0] != "#"] == [
+        "ip route replace 192.0.2.0/24 via GATEWAY congctl cubic initcwnd 10"
+    ]
+    assert "#   sysctl -w net.ipv4.tcp_slow_start_after_idle=1" in lines
 
 
 def test_commands_for_a_route_and_their_undoing():

@@ -43,12 +43,25 @@ def test_it_says_where_the_winner_is_worse():
     narrow = "wired:mbps=2,queue_kb=20"  # A pipe of 7 segments, which a window of 150 floods
     done = st.sweep(PATH, LeavesAt(12), {"window": [150]}, test=narrow, **QUICK)
     assert f"worse on {narrow}" in repr(done)
+    assert "did not hold" in repr(done)
+    assert "To deploy" not in repr(done)
+
+
+def test_paths_made_by_hand_can_be_held_out():
+    paths = [st.PathModel(mbps=mbps, rtt_ms=50, queue_kb=500) for mbps in (20, 50)]
+    done = st.sweep(paths, "hystart", {"sender.initial_window": [40]}, holdout=0.5, size_mb=0.05, runs=2, jobs=1)
+    assert done.predictions.groupby("role").file.nunique().to_dict() == {"tuning": 1, "fresh-seeds": 1, "held-out": 1}
 
 
 def test_settings_that_need_a_rebuild_can_be_kept_out():
     grid = {"bins": [10, 20], "thresh": [0.2, 0.205]}
     done = st.sweep(PATH, "search-3.1", grid, no_rebuild=True, **QUICK)
     assert set(done.ranking.rule) == {"search-3.1", "search-3.1:thresh=0.2"}
+    assert "need a rebuild: bins=20, thresh=0.205." in repr(done)
+    with pytest.raises(st.UsageError, match="No value of bins"):
+        st.sweep(PATH, "search-3.1", {"bins": [20, 30]}, no_rebuild=True, **QUICK)
+    with pytest.raises(st.UsageError, match="No setting of the grid"):
+        st.sweep(ROOT / "data/web/page/cubic.pcap.gz", "search-3.1", {"bins": [20, 30]}, no_rebuild=True)
 
 
 def test_a_grid_over_a_sender_ends_in_its_route():

@@ -169,4 +169,5 @@ class Tuning(Sweep):
         return [tuning_view.front_table(self.ranking, len(self._tried[0].cases))], remarks
 
     def _deploying(self) -> list[str]:
-        return deploy_lines(self._winner()) if self._best else []
+        holds = self._best and all(map(self._tuner.holds, self._tried[1:]))
+        return deploy_lines(self._winner()) if holds else []

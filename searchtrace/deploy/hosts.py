@@ -3,7 +3,7 @@
 import ipaddress
 
 from searchtrace.deploy.rules import CONTROL, deploy_rule
-from searchtrace.deploy.steps import Deployment, command, joined, note, sysctl
+from searchtrace.deploy.steps import Deployment, as_lines, command, joined, note, sysctl
 from searchtrace.predict.senders import Sender
 from searchtrace.rules.base import ExitRule
 
@@ -29,13 +29,13 @@ def deploy(rule: ExitRule | None, sender: Sender, network: str | None = None, ve
     if network:  # Of all these, a route can choose only the controller.
         chosen = [step for step in whole.steps if CONTROL in step.do]
         options += [f"congctl {step.do.rpartition('=')[2]}" for step in chosen[-1:]]
-        whole = whole._replace(steps=tuple(step for step in whole.steps if step not in chosen))
-        if whole.steps:
-            whole = joined([whole, note("Only 'ip route' can tell clients apart. The rest holds for the whole host.")])
+        rest = [f"  {step.do}" for step in whole.steps if step not in chosen]  # As comments: they would reach everyone.
+        why = ["It also takes what no route can set. This would change every client, so it is left to you:"]
+        whole = whole._replace(steps=(), notes=(*whole.notes, *why * bool(rest), *rest))
     options += [f"initcwnd {sender.initial_window}"] * (sender.initial_window is not None)
     if options:
         whole = joined([whole, *_routes(" ".join(options), network, versions)])
-    needs_names = any(word in step.do for step in whole.steps for word in ("GATEWAY", "DEVICE"))
+    needs_names = any(word in line for line in as_lines(whole) for word in ("GATEWAY", "DEVICE"))
     return joined([whole, *[note(PLACEHOLDERS)] * needs_names])
 
 

@@ -8,6 +8,7 @@ from searchtrace.deploy.steps import as_lines
 from searchtrace.model.notices import Notice
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import LEFT_OUT
+from searchtrace.predict.scenario import AMPLE_MB
 from searchtrace.predict.senders import Sender
 from searchtrace.present.terminal import Screen
 from searchtrace.present.text import TextTable, counted, number, printable, size
@@ -66,7 +67,7 @@ def _settings(sender: Sender) -> Iterator[str]:
     if sender.initial_window:
         yield f"initial window {sender.initial_window}"
     if sender.send_buffer_mb:
-        yield f"send buffer {sender.send_buffer_mb:.3g} MB"
+        yield "ample send buffer" if sender.send_buffer_mb == AMPLE_MB else f"send buffer {sender.send_buffer_mb:g} MB"
     yield from (words[on] for key, words in SWITCHES.items() if (on := getattr(sender, key)) is not None)
 
 
@@ -83,7 +84,8 @@ def _facts(traffic: Traffic) -> Iterator[str]:
         yield f"sender now: {', '.join(now)}"
     if traffic.limits:
         limits = ", ".join(f"{limit} {share:.0%}" for limit, share in traffic.limits.items() if share >= 0.005)
-        yield f"{counted(traffic.responses, 'response')}; their time, by what limited each: {limits}"
+        responses = counted(traffic.responses, "response") + " in the sample" * (traffic.drawn < traffic.flows)
+        yield f"{responses}; their time, by what limited each: {limits}"
     if traffic.drawn < traffic.flows:
         yield f"sample: {counted(traffic.drawn, 'flow')}, drawn by size and weighted to stand for all"
     for code, flow_share, byte_share, detail in traffic.left_out:

@@ -34,6 +34,10 @@ def findings(tuner: Tuner, tried: Sequence[Tried], best: int) -> Iterator[str]:
     tuning, *tests = tried
     if tuner.count > len(tuning.settings):
         yield f"Of {tuner.count:,} settings, {len(tuning.settings) - 1:,} were tried beside the default."
+    if tuner.space.dropped:
+        yield f"Not tried, since they need a rebuild: {', '.join(tuner.space.dropped[:SHOWN])}" + (
+            ", and more." if tuner.space.dropped[SHOWN:] else "."
+        )
     if failed := int((~np.isfinite(tuning.found).all(axis=(0, 2))).sum()):
         yield f"{counted(failed, 'setting')} failed on some path. 'searchtrace whatif' says why."
     if not best:
@@ -45,6 +49,8 @@ def findings(tuner: Tuner, tried: Sequence[Tried], best: int) -> Iterator[str]:
         yield from _test(test, tuner.goal.most_resent_rise)
     if len(tests) < 2:
         yield "It was not tested on other paths. Give some with --test."
+    if not all(map(tuner.holds, tests)):
+        yield "The winner did not hold in its tests, so keep the default. No commands are given for it."
 
 
 def _test(test: Tried, most_rise: float) -> Iterator[str]:

@@ -26,7 +26,8 @@ def cases_of(
 ) -> list[Case]:
     """`left_out` counts why others could not be used."""
     typed = [forecast_on(path, [rule], request) for path in sources if isinstance(path, PathModel)]
-    found = [case_of(each.name, each) for each in typed]
+    names = Counter(each.name for each in typed)  # Paths that were made by hand have the same one.
+    found = [case_of(each.name + f" {at}" * (names[each.name] > 1), each) for at, each in enumerate(typed, 1)]
     if files := [source for source in sources if isinstance(source, str)]:
         forecast = forecasts([rule], request).work
         job = Job(lambda flow: case_of(flow.name, forecast(flow)), [rule], simulates=True, packs=False)

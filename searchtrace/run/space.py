@@ -9,7 +9,7 @@ from searchtrace.model.errors import UsageError
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.senders import Sender
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.parameters import build, title, values_of
+from searchtrace.rules.parameters import as_text, build, title, values_of
 from searchtrace.run.grid import senders_on
 
 Point = tuple[int, ...]
@@ -31,11 +31,15 @@ class Space:
     ) -> None:
         self.default, self._rules, self._senders = Candidate(rules[0], senders[0]), rules, senders_on(senders, axes)
         self._no_rebuild, self._axes = no_rebuild, dict[str, list[Any]]()
+        self.dropped = list[str]()  # Values that need a rebuild
         check_no_rebuild(rules if no_rebuild else ())
         for name, values in axes.items():
             if "." not in name:  # Each value is built now, so that a bad one is refused before any work.
                 kept = [value for value in values if all(self._rule(rule, {name: value}) for rule in rules)]
-                self._axes[name] = kept or [getattr(rules[0], name)]
+                if not kept:
+                    raise UsageError(f"No value of {name} can be set without a rebuild. Drop it, or --no-rebuild.")
+                self._axes[name] = kept
+                self.dropped += [f"{name}={as_text(value)}" for value in sorted(set(values) - set(kept))]
         self.shape = (len(rules), len(self._senders), *map(len, self._axes.values()))
 
     def at(self, point: Point) -> Candidate | None:

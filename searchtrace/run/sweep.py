@@ -66,6 +66,8 @@ class SweepRun:
             raise UsageError("A size, a sender and a queue are only for predictions. Rank by download or resends.")
         check_no_rebuild(rules if asked.no_rebuild else ())
         points = [rule for rule in expand(rules, grid) if not asked.no_rebuild or needs_no_rebuild(rule)]
+        if not points:
+            raise UsageError("No setting of the grid can be set without a rebuild. Change it, or drop --no-rebuild.")
         self.defaults = [_key(rule) for rule in rules]
         self._on_grid = {_key(rule) for rule in points}
         every = points + [rule for rule in rules if _key(rule) not in self._on_grid]

@@ -56,6 +56,10 @@ class Tuner:
         tests = [(role, each) for role, each in ((FRESH_SEEDS, cases), (HELD_OUT, held_out)) if each and best]
         return [tuning, *(Tried(role, each, pair, self._run(each, pair, self._seed + 1)) for role, each in tests)], best
 
+    def holds(self, test: Tried) -> bool:
+        """Whether the winner still meets the goal, and beats the default, in one of its tests."""
+        return bool(np.isfinite(test.found).all() and self.goal.cost(*against_default(test.found))[1] < 0)
+
     def _explore(self, cases: Sequence[Case]) -> Tried:
         settings, places, found = list[Candidate](), dict[tuple[str, str], int](), np.zeros((len(cases), 0, 2))
 
