@@ -89,6 +89,11 @@ def test_a_send_buffer_that_never_limited_is_given_no_size():
     assert "sender now: ample send buffer" in facts
 
 
+def test_quic_flows_get_no_commands_for_the_kernel():
+    (line,) = advice_view(advice(clients(8, (1, 0.6, 1), is_quic=True))).commands
+    assert "in the QUIC stack" in line
+
+
 def test_left_out_flows_and_bytes_are_counted():
     lost = FlowCosts("198.18.5.5", 9 * 10**6, left_out="misfit")
     assert advice([*clients(3, (1, 1, 1)), lost]).traffic.left_out == [("misfit", 0.25, 0.75, "")]

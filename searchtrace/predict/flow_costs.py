@@ -42,6 +42,7 @@ class FlowCosts:
     detail: str = ""
     weight: float = 1.0  # The flows that it stands for in a sample; 0 if it was not drawn
     labels: dict[str, str] = field(default_factory=dict)
+    is_quic: bool = False
     rule: str = ""
     sender: Sender = field(default_factory=Sender)
     responses: int = 0
@@ -75,7 +76,7 @@ def flow_costs(
     stage, (own, *same_exit) = Stage(scenario, make_draws(runs, seed)), stand_ins(judge_sender(trace, estimate))
     costs.rule, costs.sender, costs.responses = title(own[1]) if own[1].name else "", scenario.recorded, len(responses)
     costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_packets
-    costs.time_by_limit_s = _time_by_limit_s(trace)
+    costs.time_by_limit_s, costs.is_quic = _time_by_limit_s(trace), trace.origin.protocol == "quic"
 
     done: dict[tuple[str, Sender], EachRun | None] = {}
 

@@ -40,6 +40,10 @@ def advice_view(advice: Advice) -> AdviceView:
         tables.append(_groups_table(shown, len(others), advice.candidates))
     departing = [group for group in others if group.departs]
     commands = [line for group in (host, *departing) for line in _commands(group, advice)]
+    if commands and host.gains and any(quic := [flow.is_quic for flow in host.gains.flows]):
+        commands = ["# The kernel's settings do not reach QUIC flows. Make the change in the QUIC stack."] + (
+            [] if all(quic) else commands
+        )
     finding = list(_finding(host, advice))
     finding += [f"Another setting suits {counted(len(departing), 'group')} better."] * bool(departing)
     return AdviceView(list(_facts(advice.traffic)), tables, finding, commands)
