@@ -86,7 +86,7 @@ def test_a_label_stays_a_comment_among_the_commands():
 
 def test_a_send_buffer_that_never_limited_is_given_no_size():
     facts = advice_view(advice(clients(2, (1, 1, 1), sender=st.Sender(send_buffer_mb=AMPLE_MB)))).facts
-    assert "sender now: ample send buffer" in facts
+    assert "sender now: an unknown rule, ample send buffer" in facts
 
 
 def test_quic_flows_get_no_commands_for_the_kernel():
@@ -147,8 +147,8 @@ def test_a_flow_that_fails_is_counted_and_a_killed_run_resumes(monkeypatch):
 
 
 def test_a_sample_keeps_totals_unbiased():
-    sizes = np.random.default_rng(0).lognormal(11, 2, 2000)
-    chances = np.minimum((sizes + advising.ROUND_BYTES) / advising._sure_bytes(sizes, 200), 1)
+    sizes = np.random.default_rng(0).lognormal(11, 2, (2000, 2))
+    chances = np.minimum(sizes @ advising._chance_per_unit(sizes, 200), 1)
     assert chances.sum() == pytest.approx(200)
     halves = [replace(one, weight=2.0) for one in clients(5, (1, 0.5, 1))]
     assert advice(halves).groups[0].gains.total_s.tolist() == [10, 5, 10]

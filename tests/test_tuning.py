@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from kit.commands import ROOT
+from kit.commands import ROOT, searchtrace
 
 import searchtrace as st
 from searchtrace.stats.front import Goal, against_default, on_front
@@ -45,6 +45,7 @@ def test_it_says_where_the_winner_is_worse():
     assert f"worse on {narrow}" in repr(done)
     assert "did not hold" in repr(done)
     assert "To deploy" not in repr(done)
+    assert done.winner.window == 12
 
 
 def test_paths_made_by_hand_can_be_held_out():
@@ -87,3 +88,15 @@ def test_a_sweep_of_captures_keeps_the_predictions_that_whatif_gives():
 def test_refusals(asked, words):
     with pytest.raises(st.UsageError, match=words):
         st.sweep("wired", LeavesAt, {"window": range(10, 999)}, **asked)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "parquet"])
+def test_the_rows_of_a_tuning_open_again(suffix):
+    searchtrace("sweep", "--path", "wired", "--size-mb", 0.1, "--runs", 1, "--grid", "thresh=0.2", "-o", f"t.{suffix}")
+    rows = st.load_results(f"t.{suffix}")
+    assert rows[["rule", "role", "grid_thresh"]].to_numpy().tolist() == [
+        ["search", "tuning", 0.35],
+        ["search:thresh=0.2", "tuning", 0.2],
+    ]
+    with pytest.raises(st.UsageError, match="tuning"):
+        st.report(f"t.{suffix}", "report.html")

@@ -65,7 +65,7 @@ def advise(
         rules, sender: The candidates are each rule with each sender; by default what a stock Linux has, and SEARCH.
         by: prefix, rtt, size or labels. Without it, only networks that need another setting than the host's get rows.
         max_resent_rise: The share of the data that a change may add in resends.
-        sample: Simulate about so many flows, drawn by size.
+        sample: Simulate about so many flows, drawn by size and time.
         seed: Decides the sample, the runs' draws, and which clients test the choice.
         flow, labels, jobs, scheduler: As in `batch`.
         cache: Keep each flow's result until the run is over, so that one that was killed resumes.

@@ -6,7 +6,7 @@ import pandas as pd
 
 from searchtrace.model.columns import ONCE_FREE
 from searchtrace.model.errors import UsageError
-from searchtrace.present.saved_results import REQUIRED, is_advice, is_result_file, load_results
+from searchtrace.present.saved_results import OF_TUNING, REQUIRED, is_advice, is_result_file, load_results
 from searchtrace.reading.sources.discover import Input
 from searchtrace.run.labels import LabelPattern
 from searchtrace.stats.grouping import check_free
@@ -20,6 +20,8 @@ def saved_tables(source: Sequence[str] | pd.DataFrame, or_advice: bool = False) 
     elif 0 < len(tables := [load_results(path) for path in source if is_result_file(path)]) < len(source):
         raise UsageError("Give either captures or result files. To join them, run batch on the captures first.")
     for runs in tables:
+        if set(OF_TUNING) <= set(runs) and "algorithm" not in runs:
+            raise UsageError("These are the rows of a tuning, which only st.load_results opens. Give those of whatif.")
         if not is_advice(runs):
             require(runs, REQUIRED)
         elif not or_advice:

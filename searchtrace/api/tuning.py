@@ -104,6 +104,7 @@ class Tuning(Sweep):
         if not cases:
             raise UnfitError(f"There is no path to tune on: {'; '.join(self._left_out)}.")
         self._tried, self._best = self._tuner.tune(cases, held_out)
+        self._won = self._best * all(map(self._tuner.holds, self._tried[1:]))  # Or else the default stays.
         self._keys = [name for name in axes if not name.startswith("path.")]
         self.ranking, self.holdout = self._ranking(), None
 
@@ -114,7 +115,7 @@ class Tuning(Sweep):
         return rule
 
     def _winner(self) -> Candidate:
-        return self._tried[0].settings[self._best]
+        return self._tried[0].settings[self._won]
 
     def _named(self, setting: Candidate) -> Row:
         values = {
@@ -131,9 +132,9 @@ class Tuning(Sweep):
             resent_share=np.where(np.isfinite(change), tried.found[..., 1].mean(axis=0), np.nan),
             trade_off=on_front(change, rise),
             default=places == 0,
-            winner=places == self._best,
+            winner=places == self._won,
         )
-        table = table.iloc[np.lexsort((self._tuner.goal.cost(change, rise), places != self._best))]
+        table = table.iloc[np.lexsort((self._tuner.goal.cost(change, rise), places != self._won))]
         return table.assign(rank=places + 1).reset_index(drop=True)
 
     def _columns(self) -> Sequence[Column]:
@@ -169,5 +170,4 @@ class Tuning(Sweep):
         return [tuning_view.front_table(self.ranking, len(self._tried[0].cases))], remarks
 
     def _deploying(self) -> list[str]:
-        holds = self._best and all(map(self._tuner.holds, self._tried[1:]))
-        return deploy_lines(self._winner()) if holds else []
+        return deploy_lines(self._winner()) if self._won else []

@@ -23,7 +23,7 @@ ASKED = ("rules", "sender", "by", "max_resent_rise", "sample", "seed")
 @click.option("--by", multiple=True, metavar="GROUP", help="prefix, rtt, size or a label. Repeat it for several.")
 @options.together(options.rules, options.sender())
 @options.max_resent_rise
-@click.option("--sample", type=int, metavar="N", help="Simulate about so many flows, drawn by size.")
+@click.option("--sample", type=int, metavar="N", help="Simulate about so many flows, drawn by size and time.")
 @click.option("--seed", type=int, default=0, help="Decides the draws, and which clients test the choice.")
 @click.option("--flow", default="all", metavar="WHICH", help="Only the flows of this port, address or prefix.")
 @options.together(options.labels, options.form("table", "csv", "json"))

@@ -91,7 +91,7 @@ def _facts(traffic: Traffic) -> Iterator[str]:
         responses = counted(traffic.responses, "response") + " in the sample" * (traffic.drawn < traffic.flows)
         yield f"{responses}; their time, by what limited each: {limits}"
     if traffic.drawn < traffic.flows:
-        yield f"sample: {counted(traffic.drawn, 'flow')}, drawn by size and weighted to stand for all"
+        yield f"sample: {counted(traffic.drawn, 'flow')}, drawn by size and time and weighted to stand for all"
     for code, flow_share, byte_share, detail in traffic.left_out:
         why = LEFT_OUT.get(code) or Notice(code).message.partition(". ")[0]
         yield f"left out: {flow_share:.1%} of flows, {byte_share:.1%} of bytes: {why}" + f" ({detail})" * bool(detail)

@@ -14,6 +14,7 @@ from searchtrace.model.columns import (
     GRID_PREFIX,
     RESULT,
     STATUSES,
+    TUNING,
     VERDICTS,
     WHATIF,
     WHATIF_STATUSES,
@@ -35,7 +36,7 @@ from searchtrace.reading.sources.stream import Stream
 from searchtrace.reading.sources.url import parse_url
 from searchtrace.stats.bands import BANDS
 
-KNOWN = {column.name: column for column in (*ADVICE, *WHATIF, *RESULT)}
+KNOWN = {column.name: column for column in (*TUNING, *ADVICE, *WHATIF, *RESULT)}
 ADVISED = {
     "recommended": Column("recommended", bool),
     **{name: Column(name, float) for name in ("busy_change", "busy_change_low", "busy_change_high")},
@@ -45,6 +46,7 @@ GIVE_ADVICE = "Give a file that 'searchtrace advise -o' wrote."
 TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s", "predicted_s", "recorded_s")
 REQUIRED = ("file", "algorithm", "status")
 OF_ADVICE = ("busy_change", "recommended")  # Only advice has these.
+OF_TUNING = ("role", "resent_share")
 WORDS = {"status": STATUSES, "verdict": VERDICTS, "valid_until_reason": get_args(Ending)}
 NAMES = ("algorithm", "rule", "sender_rule")  # In these, "none" is a name and no gap.
 EMPTY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-")
@@ -61,7 +63,7 @@ def _form(head: bytes) -> str | None:
         return "parquet"
     if re.match(rb'\s*\[\s*\{\s*("file"|[^{}]*"busy_change")', head):
         return "json"
-    return "csv" if has_header(head, (*TELLTALE, *OF_ADVICE)) else None
+    return "csv" if has_header(head, (*TELLTALE, *OF_ADVICE, *OF_TUNING)) else None
 
 
 def is_result_file(path: str) -> bool:
@@ -88,7 +90,7 @@ def load_results(path: str) -> pd.DataFrame:
                 (titles, cells), numerals = _typed_cells(stream, form), Numerals(list, ".")
             declared, columns = _columns(titles)
             names = [column.name for column in columns if column.name]
-            required = ("flows", "rule", "sender") if declared is ADVICE else REQUIRED
+            required = {ADVICE: ("flows", "rule", "sender"), TUNING: ("file", "rule")}.get(declared, REQUIRED)
             if missing := [name for name in required if name not in names]:
                 raise InputError(
                     f"it has no column {', '.join(missing)}. Give a file that batch, sweep, whatif or advise wrote."
@@ -153,8 +155,9 @@ def _advice_cells(path: str) -> tuple[list[str], list[tuple[str, Sequence[Any]]]
 def _columns(titles: Sequence[str]) -> tuple[tuple[Column, ...], list[Column]]:
     """Those that this kind of file has, and its own. A name that only the other kind declares is a label."""
     names = {_column(title, KNOWN).name for title in titles}
-    if set(OF_ADVICE) <= names:
-        return ADVICE, [_column(title, {column.name: column for column in ADVICE}) for title in titles]
+    for kind, telling in ((ADVICE, OF_ADVICE), (TUNING, OF_TUNING)):
+        if set(telling) <= names and (kind is ADVICE or "algorithm" not in names):
+            return kind, [_column(title, {column.name: column for column in kind}) for title in titles]
     declared = WHATIF if "predicted_s" in names and "verdict" not in names else RESULT
     labels = labels_named_as_columns([_column(title, KNOWN).name for title in titles])
     declared = tuple(column for column in declared if column.name not in labels)

@@ -44,13 +44,13 @@ def findings(tuner: Tuner, tried: Sequence[Tried], best: int) -> Iterator[str]:
         rise = f"is over {MODEL_ERROR:.0%} faster and adds at most {100 * tuner.goal.most_resent_rise:g}% in resends"
         yield f"Keep the default: no setting {'resends less in as little time' if tuner.goal.fewest_resends else rise}."
         return
-    yield f"The winner is {tuning.settings[best].rule_title}, with {tuning.settings[best].sender}."
+    yield f"The best in tuning is {tuning.settings[best].rule_title}, with {tuning.settings[best].sender}."
     for test in tests:
         yield from _test(test, tuner.goal.most_resent_rise)
     if len(tests) < 2:
         yield "It was not tested on other paths. Give some with --test."
     if not all(map(tuner.holds, tests)):
-        yield "The winner did not hold in its tests, so keep the default. No commands are given for it."
+        yield "It did not hold in its tests, so keep the default. No commands are given for it."
 
 
 def _test(test: Tried, most_rise: float) -> Iterator[str]:

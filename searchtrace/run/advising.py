@@ -18,7 +18,6 @@ from searchtrace.run.journal import Journal
 from searchtrace.run.settings import Settings
 
 RUNS = 5  # For each flow. Each flow has draws of its own, so a group has far more.
-ROUND_BYTES = 15_000  # Added to a flow's size when it is drawn: the smallest still takes a round.
 
 
 class _Captures(Batch):
@@ -36,12 +35,12 @@ class AdviceRun:
         keeps = settings.cache and all(type(rule).__module__.startswith("searchtrace.") for rule in rules)
         # A trace from the cache lacks what limited its responses, and reading is the lesser part here.
         settings = replace(settings, cache=False, flow=replace(settings.selection, small=True))
-        sure_bytes = _sure_bytes(_sizes_bytes(paths, settings), sample) if sample else 0.0
+        per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None
         journal = Journal(repr((candidates, seed, settings.paced))) if keeps else None
 
         def work(flow: ChosenFlow) -> FlowCosts:
             key, costs = _key(flow.trace, seed), measured(flow.name, flow.trace)
-            chance = min(1.0, (costs.size_bytes + ROUND_BYTES) / sure_bytes) if sure_bytes else 1.0
+            chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(flow.trace)))
             if int.from_bytes(key[:6]) / 2**48 >= chance:
                 return replace(costs, weight=0.0)
             if (found := journal.get(key) if journal else None) is None:
@@ -79,17 +78,24 @@ def _key(trace: Trace, seed: int) -> bytes:
     return digest.digest()
 
 
-def _sizes_bytes(paths: Sequence[str], settings: Settings) -> Array:
-    job = Job(lambda flow: measured("", flow.trace).size_bytes)
+def _size(trace: Trace) -> tuple[int, int]:
+    """In bytes and in response time. A flow on a long path can be small in the one, and large in the other."""
+    return measured("", trace).size_bytes, trace.busy_us if can_be_predicted(trace) else 0
+
+
+def _sizes(paths: Sequence[str], settings: Settings) -> Array:
+    job = Job(lambda flow: _size(flow.trace))
     files = _Captures(paths, [job], settings).files(job)
     return np.array([size for *_, found in files if not isinstance(found, SearchtraceError) for size in found], float)
 
 
-def _sure_bytes(sizes_bytes: Array, sample: int) -> float:
-    """The size from which a flow is always drawn. A smaller one is drawn in proportion, and then counts for more."""
-    if len(sizes_bytes) <= sample:
-        return 0.0
-    falling = np.sort(sizes_bytes + ROUND_BYTES)[::-1]
+def _chance_per_unit(sizes: Array, sample: int) -> Array | None:
+    """A flow's chance goes by its share of all bytes plus its share of all time, and is at most 1. None takes all."""
+    if len(sizes) <= sample:
+        return None
+    shares = 1 / np.maximum(sizes.sum(axis=0), 1)
+    falling = np.sort(sizes @ shares)[::-1]
     # With the k largest certain, the others share the rest of the sample.
     levels = falling[::-1].cumsum()[::-1][:sample] / np.arange(sample, 0, -1)
-    return float(levels[(levels >= falling[:sample]).argmax()])
+    certain_from = levels[(levels >= falling[:sample]).argmax()]
+    return shares / certain_from if certain_from else None

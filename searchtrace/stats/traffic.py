@@ -31,7 +31,7 @@ class Traffic(NamedTuple):
     drawn: int  # The flows that were tried. What follows is scaled up from them.
     left_out: list[LeftOut]
     responses: int
-    rules: dict[str, float]  # Shares of the flows that show theirs, the commonest first
+    rules: dict[str, float]  # Shares of the flows, the commonest first
     sender: Sender  # Each setting as most of the flows that show it have it
     limits: dict[str, float]  # Shares of response time
     self_check_90: float | None  # The size of error that nine flows in ten stay within
@@ -56,7 +56,7 @@ def traffic_of(flows: Sequence[FlowCosts]) -> Traffic:
         len(drawn),
         [LeftOut(code, share, by_bytes.get(code, 0), details[code]) for code, share in by_flows.items() if code],
         sum(flow.responses for flow in drawn),
-        _shares((flow.rule or None, flow.weight) for flow in drawn),
+        _shares((flow.rule or "an unknown rule", flow.weight) for flow in drawn if flow.responses),
         Sender(**{key: next(iter(found)) for key, found in settings.items() if found}),
         _shares((limit, flow.weight * time_s) for flow in drawn for limit, time_s in flow.time_by_limit_s.items()),
         float(np.percentile(errors, 90)) if errors else None,
