@@ -220,7 +220,7 @@ def test_nothing_is_reported_after_the_sender_left_slow_start():
     assert (codes(result), row.status, row.verdict) == (["sender-left-slow-start"], "censored", "unknown")
     assert 0.109 <= row.valid_until_s <= 0.109 + 0.05  # The 20th ACK
     assert row.sender_exit_cwnd_segments == pytest.approx(30, abs=3)
-    assert "hystart" in result.warnings[0].message
+    assert "HyStart off" in result.warnings[0].message
 
 
 def test_mptcp_warns():

@@ -101,8 +101,11 @@ def test_a_label_takes_the_senders_place_only_if_there_is_one():
         st.what_if(PAGE, "hystart", sender=TWO, **asked)
     with pytest.raises(UsageError, match="setup"):
         st.compare(of_two().table, labels="{sender}/cubic", by="sender")
-    with pytest.raises(UsageError, match="one sender"):
-        st.sweep(PAGE, "search", grid={"thresh": [0.3]}, rank_by="download", sender=TWO)
+
+
+def test_a_sweep_keeps_its_senders_apart():
+    ranking = st.sweep(PAGE, "search", {"thresh": [0.35]}, rank_by="download", sender=TWO, runs=1, jobs=1).ranking
+    assert sorted(ranking.sender) == sorted(map(str, TWO))
 
 
 @pytest.mark.parametrize(
