@@ -24,10 +24,10 @@ from searchtrace.present.text import counted
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.batch import Batch
 from searchtrace.run.cases import cases_of, neighbours, split
-from searchtrace.run.grid import axes_of, paths_on
+from searchtrace.run.grid import axes_of, column_of, paths_on
 from searchtrace.run.settings import Settings
 from searchtrace.run.space import Space
-from searchtrace.run.sweep import Asked, SweepRun, grid_column
+from searchtrace.run.sweep import Asked, SweepRun
 from searchtrace.run.tuning import Tuner
 from searchtrace.stats.aims import aim_named
 from searchtrace.stats.front import Goal, against_default, on_front
@@ -142,7 +142,7 @@ class Tuning(Sweep):
         values = [self._named(setting) for setting in self._tried[0].settings]
         return [
             *TUNING,
-            *(grid_column(key, [row[n] for row in values]) for key, n in zip(self._keys, names, strict=True)),
+            *(column_of(key, [row[n] for row in values]) for key, n in zip(self._keys, names, strict=True)),
         ]
 
     def _rows(self) -> Iterator[Row]:

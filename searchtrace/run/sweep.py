@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from searchtrace.model.columns import GRID_PREFIX, Column, Row
+from searchtrace.model.columns import Row
 from searchtrace.model.errors import UsageError
 from searchtrace.path.model import PathModel
 from searchtrace.predict.senders import Senders
@@ -13,7 +13,7 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import as_text, params_text
 from searchtrace.run.batch import Batch
-from searchtrace.run.grid import expand
+from searchtrace.run.grid import column_of, expand
 from searchtrace.run.job import Job
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
@@ -72,7 +72,7 @@ class SweepRun:
         self._on_grid = {_key(rule) for rule in points}
         every = points + [rule for rule in rules if _key(rule) not in self._on_grid]
         self.rules = {_key(rule): rule for rule in every}
-        self.grid_columns = [grid_column(name, [getattr(rule, name) for rule in every]) for name in grid]
+        self.grid_columns = [column_of(name, [getattr(rule, name) for rule in every]) for name in grid]
         self._values = {
             _key(rule): {
                 column.name: as_text(value) if column.kind is str else value
@@ -102,9 +102,3 @@ def _what_ifs(
         rules, sizes_mb, paced=settings.paced, capacity_mbps=settings.capacity_mbps, **more
     )
     return what_ifs(rules, request)
-
-
-def grid_column(name: str, values: Sequence[Any]) -> Column:
-    kinds = {type(value) for value in values if value is not None}
-    kind = next((kind for kind in (bool, int) if kinds == {kind}), float if kinds <= {int, float} else str)
-    return Column(GRID_PREFIX + name, kind)
