@@ -459,6 +459,14 @@ def test_an_exported_log_keeps_the_exits_and_the_protocol():
     pd.testing.assert_frame_equal(again.replay("all").table[columns], found.replay("all").table[columns])
 
 
+def test_an_exported_log_keeps_the_handshakes_rtt_and_an_older_one_still_opens():
+    handshake = [packet(-80, "packet_sent", 0, {"frame_type": "crypto"}, kind="initial"), ack(0, [0], kind="initial")]
+    log = flow([*handshake, *download(lost=[40])]).kernel_log()
+    now, older = (row(each.to_csv(index=False).encode()) for each in (log, log.drop(columns="early_rtt_us")))
+    assert (now.min_rtt_ms, older.min_rtt_ms) == (80, 100)
+    assert now.first_loss_s == older.first_loss_s
+
+
 def test_a_prediction_says_that_it_is_for_tcp():
     found = st.what_if(EXIT_OFF, ["none"], sizes_mb=[0.1], runs=1)
     assert (found.table.status[0], found.table.protocol[0]) == ("predicted", "quic")

@@ -32,7 +32,7 @@ EXTRAS = (
     *("sender_rule_bits", "sender_exit_us", "sender_exit_cwnd", "sender_paced", "exact_until_us"),
     *("sender_verdict", "sender_nanopipes"),
     *("path_kind", "link_bps", "queue_stood", "is_quic", "climbed_from_bps"),
-    *("sender_initial_cwnd", "sender_restarts", "sender_too_short"),
+    *("sender_initial_cwnd", "sender_restarts", "sender_too_short", "early_rtt_us"),
 )
 KNOWN = REQUIRED + OPTIONAL + RATE + EXTRAS
 RANGES = {

@@ -51,6 +51,7 @@ def _observe(columns: Columns) -> Observations:
         _transfer(columns, acks, lost),
         stated_path=_stated_path(log, last, acks.time_us),
         drops=_drops(log, acks, holes.usable_rows),
+        early_rtt_us=last.get("early_rtt_us") or None,
         unlogged_bytes=0 if origin.states_exit else unlogged_bytes(acks, holes.usable_rows, mss_bytes),
     )
     clock_origin_us = int(log["now_us"][0] - acks.time_us[0])

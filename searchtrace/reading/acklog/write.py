@@ -12,7 +12,8 @@ Read back, the full log gives the capture's exits, sender, verdicts, capacity, c
 `link_bps` and `queue_stood` are the path's at each row. `slow_start_end` and what describes the whole flow are on the
 last row. `path_kind` is 1 steady, 2 varying or 3 policed, `proven_bps` is a rate that the flow surely got, and
 `climbed_from_bps` is where a queue first stood on a link that climbs; 0 is unknown. A log with no such estimate of the
-path gets one from its rows. Users store these logs, so no code ever changes its meaning.
+path gets one from its rows. `early_rtt_us` is a qlog's least RTT before its first data, or 0. Users store these logs,
+so no code ever changes its meaning.
 """
 
 import numpy as np
@@ -98,6 +99,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         "sender_is_bbr": is_last * int(trace.sender_is_bbr),
         **{name: is_last * value for name, value in _of_sender(trace).items()},
         "is_quic": is_last * int(trace.origin.protocol == "quic"),
+        "early_rtt_us": is_last * (trace.transfer.early_rtt_us or 0),
         "frame": np.where(is_last & closing, trace.loss.frame if trace.loss else 0, rows["frame"]),
     }
 
