@@ -3,17 +3,17 @@
 import io
 import warnings
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchtrace import native
 from searchtrace.api.given_paths import path_names
 from searchtrace.deploy.hosts import effort
+from searchtrace.model.checks import MOST_RESENT_RISE, check_resent_rise, check_seed, is_within
 from searchtrace.model.columns import ADVICE, Column, Row
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.predict.candidates import candidates_of
 from searchtrace.predict.senders import Senders, resolve_senders
-from searchtrace.predict.what_if_request import is_within
 from searchtrace.present.advice_view import advice_view, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
@@ -25,7 +25,7 @@ from searchtrace.run.settings import Settings
 from searchtrace.stats.advice import Advice, advice_on
 from searchtrace.stats.advice_rows import advice_rows
 from searchtrace.stats.bands import BANDS
-from searchtrace.stats.choice import MOST_RESENT_RISE, Chooser
+from searchtrace.stats.choice import Chooser
 from searchtrace.stats.grouping import check_free, check_grouping
 
 if TYPE_CHECKING:
@@ -90,12 +90,10 @@ def run(
     sample: int | None = None,
     seed: int = 0,
 ) -> Advised:
-    if not is_within(Real, max_resent_rise, 0, 1):
-        raise UsageError(f"The rise in resends is {max_resent_rise!r}. Give a share from 0 to 1, such as 0.01 for 1%.")
-    if sample is not None and not is_within(Integral, sample, 1, float("inf")):
+    check_resent_rise(max_resent_rise)
+    check_seed(seed)
+    if sample is not None and not is_within(Integral, sample, 1):
         raise UsageError(f"The sample is {sample!r}. Give a number of flows from 1.")
-    if not is_within(Integral, seed, 0, float("inf")):
-        raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
     names = check_grouping(by, [*LabelPattern(settings.labels).names, *BANDS])
     check_free(names, [column.name for column in ADVICE])
     candidates = candidates_of(resolve(rules) if rules else [], resolve_senders(sender) if sender else [])

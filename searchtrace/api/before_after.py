@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from searchtrace.model.checks import check_seed
 from searchtrace.model.columns import BEFORE_AFTER
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.present.saved_results import is_result_file, load_recommended
@@ -15,7 +16,6 @@ from searchtrace.run.labels import LabelPattern
 from searchtrace.run.response_times import COLUMNS, response_times
 from searchtrace.run.settings import Settings
 from searchtrace.stats.before_after import before_and_after, with_advice
-from searchtrace.stats.compare import check_seed
 from searchtrace.stats.grouping import check_grouping
 
 NO_TIMES = "Result rows hold no response times. Give the captures from before and after the change."

@@ -12,6 +12,7 @@ from searchtrace.api.given_paths import PathLike, Paths, files_and_paths, path_n
 from searchtrace.api.reporting import make_report
 from searchtrace.api.sweeps import Sweep
 from searchtrace.api.tuning import swept
+from searchtrace.model.checks import MOST_RESENT_RISE
 from searchtrace.model.errors import UsageError
 from searchtrace.predict.senders import Senders
 from searchtrace.present.tables import to_frame
@@ -24,7 +25,6 @@ from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.sweep import Asked
 from searchtrace.stats import summary
-from searchtrace.stats.choice import MOST_RESENT_RISE
 from searchtrace.stats.pooling import pooling_remarks
 
 MOST_SIZES = 1000

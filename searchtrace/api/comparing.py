@@ -10,6 +10,7 @@ import pandas as pd
 from searchtrace.api import before_after
 from searchtrace.api.given_paths import Paths, path_names
 from searchtrace.api.saved import relabelled, saved_tables
+from searchtrace.model.checks import check_seed
 from searchtrace.model.columns import RESULT, WHATIF, Row
 from searchtrace.model.compared import VALUES, checked_values
 from searchtrace.model.errors import UsageError
@@ -125,7 +126,7 @@ def run(
 ) -> Comparison:
     """`what_if` holds the arguments that only a simulation takes."""
     what_if = {name: value for name, value in what_if.items() if value is not None}
-    pairing.check_seed(seed)
+    check_seed(seed)
     wanted, batch = checked_values(values), None
     asked = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules] if rules else []
     if tables := _saved(source, settings.labels):

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,18 +11,19 @@ import pandas as pd
 
 from searchtrace.api.sweeps import Sweep
 from searchtrace.model import limits
+from searchtrace.model.checks import check_resent_rise
 from searchtrace.model.columns import GRID_PREFIX, TUNING, Column, Row, plain_text, rounded
 from searchtrace.model.errors import UnfitError, UsageError
 from searchtrace.path.model import PathModel
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.senders import resolve_senders
-from searchtrace.predict.what_if_request import checked_request, is_within
+from searchtrace.predict.what_if_request import checked_request
 from searchtrace.present import tuning_view
 from searchtrace.present.deploy_view import deploy_lines
 from searchtrace.present.text import counted
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.batch import Batch
-from searchtrace.run.cases import cases_of, neighbours, split
+from searchtrace.run.cases import cases_of, neighbours
 from searchtrace.run.grid import axes_of, column_of, paths_on
 from searchtrace.run.settings import Settings
 from searchtrace.run.space import Space
@@ -31,6 +31,7 @@ from searchtrace.run.sweep import Asked, SweepRun
 from searchtrace.run.tuning import Tuner
 from searchtrace.stats.aims import aim_named
 from searchtrace.stats.front import Goal, against_default, on_front
+from searchtrace.stats.holdout import held_files
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,8 +72,7 @@ class Tuning(Sweep):
         settings: Settings,
         asked: Asked,
     ) -> None:
-        if not is_within(Real, asked.max_resent_rise, 0, 1):
-            raise UsageError(f"The rise in resends is {asked.max_resent_rise!r}. Give a share from 0 to 1.")
+        check_resent_rise(asked.max_resent_rise)
         axes, sizes_mb = axes_of(grid), None if asked.size_mb is None else [asked.size_mb]
         _, request = checked_request(
             rules,
@@ -97,8 +97,9 @@ class Tuning(Sweep):
         once = rules[0], replace(request, senders=request.senders[:1]), settings, self._left_out
         cases = cases_of([*paths, *files], *once)
         if asked.holdout or (files and not asked.test):
-            cases, held_out = split(cases, asked.holdout or HELD_OUT_SHARE, asked.seed) if cases else ([], [])
-            held_out += cases_of(asked.test, *once)
+            held = held_files(sorted({case.name for case in cases}), asked.holdout or HELD_OUT_SHARE, asked.seed)
+            held_out = [case for case in cases if case.name in held] + cases_of(asked.test, *once)
+            cases = [case for case in cases if case.name not in held]
         else:
             held_out = cases_of(asked.test or [near for path in paths for near in neighbours(path)], *once)
         if not cases:

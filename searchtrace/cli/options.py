@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from searchtrace.model.checks import MOST_RESENT_RISE
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
@@ -42,7 +44,7 @@ jitter = click.option(
 max_resent_rise = click.option(
     "--max-resent-rise",
     type=float,
-    default=0.01,
+    default=MOST_RESENT_RISE,
     show_default=True,
     metavar="SHARE",
     help="The share of the data that a change may add in resends.",

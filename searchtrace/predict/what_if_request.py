@@ -8,6 +8,7 @@ from typing import Any
 from searchtrace import native
 from searchtrace.evaluate.options import Options
 from searchtrace.model import limits
+from searchtrace.model.checks import check_seed, is_within
 from searchtrace.model.errors import UsageError
 from searchtrace.predict.senders import resolve_senders
 from searchtrace.predict.what_if import Request
@@ -36,8 +37,7 @@ def checked_request(
         raise UsageError(f"{len(chosen):,} rules are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
     if not is_within(Integral, runs, 1, limits.SIMULATED_RUNS):
         raise UsageError(f"The number of runs is {runs!r}. Give a whole number from 1 to {limits.SIMULATED_RUNS}.")
-    if not is_within(Integral, seed, 0, float("inf")):
-        raise UsageError(f"The seed is {seed!r}. Give a whole number from 0.")
+    check_seed(seed)
     senders = resolve_senders(sender)
     if queue_kb is not None and not is_within(Real, queue_kb, *QUEUE_KB):
         raise UsageError(f"The queue is {queue_kb!r}. Give its size in kB, from {QUEUE_KB[0]} to {QUEUE_KB[1]}.")
@@ -60,10 +60,6 @@ def why_too_much(size_bytes: int, runs: int, rules: int) -> str:
         f"size, runs and rules ({size_bytes / 1e6:,g} MB x {runs:,} x {rules}) are past the limit of "
         f"{limits.SIMULATED_TOTAL_BYTES / 1e9:,.0f} GB for one flow. Give a smaller size, or fewer runs or rules"
     )
-
-
-def is_within(kind: type, value: Any, least: float, most: float) -> bool:
-    return not isinstance(value, bool) and bool(isinstance(value, kind)) and bool(least <= value <= most)
 
 
 def _sizes_bytes(given: Any) -> tuple[int, ...]:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-
 from searchtrace.model.errors import SearchtraceError
 from searchtrace.path.model import PathModel
 from searchtrace.path.typed import with_keys
@@ -42,11 +40,3 @@ def neighbours(path: PathModel) -> list[PathModel]:
         return []
     keys = [{"mbps": f"{path.mbps * rate:.3g}", "rtt_ms": f"{path.rtt_ms * rtt:.3g}"} for rate, rtt in NEIGHBOURS]
     return [with_keys(path, each) for each in keys]
-
-
-def split(cases: Sequence[Case], share: float, seed: int) -> tuple[list[Case], list[Case]]:
-    """Those to tune on, and those held out. A file's flows stay together."""
-    names = sorted({case.name for case in cases})
-    count = min(max(1, round(share * len(names))), len(names) - 1)
-    held = {names[at] for at in np.random.default_rng(seed).permutation(len(names))[:count]}
-    return [case for case in cases if case.name not in held], [case for case in cases if case.name in held]

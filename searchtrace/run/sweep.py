@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from searchtrace.model.checks import MOST_RESENT_RISE, check_seed
 from searchtrace.model.columns import Row
 from searchtrace.model.errors import UsageError
 from searchtrace.path.model import PathModel
@@ -20,7 +21,6 @@ from searchtrace.run.settings import Settings
 from searchtrace.run.space import check_no_rebuild, needs_no_rebuild
 from searchtrace.run.what_ifs import what_ifs
 from searchtrace.stats.aims import aim_named
-from searchtrace.stats.choice import MOST_RESENT_RISE
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ class Asked:
         aim_named(self.rank_by)
         if self.holdout is not None and not (isinstance(self.holdout, float) and 0 < self.holdout < 1):
             raise UsageError(f"The holdout is {self.holdout!r}. Give a share between 0 and 1, such as 0.3.")
-        if not (isinstance(self.seed, int) and self.seed >= 0):
-            raise UsageError(f"The seed is {self.seed!r}. Give a whole number from 0.")
+        check_seed(self.seed)
 
 
 def _key(rule: ExitRule) -> tuple[str, str]:

@@ -13,7 +13,6 @@ from searchtrace.stats.gains import Gains
 CLEAR_GAIN = 0.05  # Of the time. Less is within the predictions' mean error, and not worth a change.
 LONGER_TAIL = 0.05  # That a change may cause, by the same measure
 NEARLY_ALL = 0.8  # Of the best gain. A simpler change that gets this much is preferred.
-MOST_RESENT_RISE = 0.01  # Of the data. About what a healthy server resends in all.
 LEAST_CLIENTS = 6  # Three to choose on and three to test on, the fewest with an interval worth the name
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from searchtrace.model.checks import check_seed
 from searchtrace.model.columns import COMPARISON, Row, rounded
 from searchtrace.model.compared import AT_CHOKEPOINT, USUAL, VALUES, Value, checked_values
 from searchtrace.model.errors import UsageError, suggest
@@ -101,11 +102,6 @@ def check_pairable(by: list[str]) -> list[str]:
     if named := [name for name in by if name in NAMES_A_RULE]:
         raise UsageError(f"Each rule has its own rows already, so there is no need to group by {named[0]}.")
     return by
-
-
-def check_seed(seed: object) -> None:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise UsageError(f"The seed is {seed!r}. Give a whole number, 0 or more.")
 
 
 def _chosen(rules: Sequence[str] | None, present: list[str]) -> list[str]:

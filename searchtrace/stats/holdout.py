@@ -5,7 +5,7 @@ median or a predicted gain. A predicted gain is clear only if its whole interval
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,14 +45,19 @@ def _by_file(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values("file", key=lambda files: files.map(places), kind="stable")
 
 
+def held_files(files: Sequence[str], share: float, seed: int) -> set[str]:
+    """At least one, if another is then left to tune on."""
+    count = min(max(1, round(share * len(files))), len(files) - 1)
+    return {files[at] for at in np.random.default_rng(seed).permutation(len(files))[:count]}
+
+
 def split(runs: pd.DataFrame, share: float, seed: int) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     """The tuning and the held-out rows; None with fewer than two files. A file's flows stay together."""
     runs = _by_file(runs)
     files = replayed(runs)["file"].unique()
     if len(files) < 2:
         return None
-    count = min(max(1, round(share * len(files))), len(files) - 1)
-    held = runs["file"].isin(files[np.random.default_rng(seed).permutation(len(files))[:count]])
+    held = runs["file"].isin(held_files(list(files), share, seed))
     return replayed(runs[~held]), replayed(runs[held])
 
 
