@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
 from searchtrace.model import limits
 from searchtrace.model.errors import InputError
 from searchtrace.reading.sources.archive_kind import TAR_BLOCK_BYTES, ZIP_MEMBER, is_tar
-from searchtrace.reading.sources.forward import PIECE_BYTES, as_file
 from searchtrace.reading.sources.member import HeldBytes, Member, cut_off
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.sources.spooled import Spooled
-from searchtrace.reading.sources.stream import Stream
+from searchtrace.reading.sources.stream import Stream, as_file, in_pieces
 from searchtrace.reading.sources.tar_members import tar_members
 from searchtrace.reading.sources.zip_members import zip_members
 
@@ -53,7 +51,7 @@ class Archive(NamedTuple):
             elif stream.is_compressed:
                 raise InputError(f"{self.name} is a zip archive that was compressed again. Decompress it first.")
             else:  # A zip's directory is at its end.
-                copy = Spooled(as_file(chain([head], iter(partial(stream.read, PIECE_BYTES), b""))), self.name)
+                copy = Spooled(as_file(chain([head], in_pieces(stream.read))), self.name)
                 with copy.open() as copied:
                     yield from zip_members(self.name, copied.file)
 
@@ -67,7 +65,7 @@ class Archive(NamedTuple):
         if not file.peek(1):
             return start
         check(start)
-        return self.copy(member._replace(pieces=chain([head], iter(partial(file.read, PIECE_BYTES), b""))))
+        return self.copy(member._replace(pieces=chain([head], in_pieces(file.read))))
 
     def copy(self, member: Member) -> Source:
         name, identity = self._names(member)

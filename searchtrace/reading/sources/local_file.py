@@ -16,14 +16,11 @@ SAMPLE_BYTES = 4096  # Enough to hold packets' times, which no two captures shar
 class LocalFile:
     def __init__(self, path: str, name: str) -> None:
         self._path, self.name = path, name
+        self.identity: str | None = path
         with explaining(name):
             self._first_seen = os.stat(path)
         self.size_bytes = self._first_seen.st_size
         self._first_sample: int | None = None
-
-    @property
-    def identity(self) -> str | None:
-        return self._path
 
     @contextmanager
     def open(self) -> Iterator[Stream]:

@@ -8,17 +8,16 @@ botocore's own debug log, if a user switches it on, still shows the requests tha
 import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urljoin
 
 from searchtrace.model.errors import InputError
-from searchtrace.reading.sources.forward import PIECE_BYTES, as_file
+from searchtrace.reading.sources.compression import PIECE_BYTES
 from searchtrace.reading.sources.local_file import explaining
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.sources.spooled import Spooled
-from searchtrace.reading.sources.stream import Stream
+from searchtrace.reading.sources.stream import Stream, as_file, in_pieces
 from searchtrace.reading.sources.url import WEB, Url, shown
 
 LIBRARIES = {"s3": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "http": "aiohttp", "https": "aiohttp"}
@@ -114,7 +113,7 @@ def _pieces(url: Url, file: Any) -> Iterator[bytes]:
         while len(head) < MAGIC_BYTES and (piece := file.read(PIECE_BYTES)):
             head += piece
         yield head
-        yield from iter(partial(file.read, PIECE_BYTES), b"")
+        yield from in_pieces(file.read, PIECE_BYTES)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from typing import Any
 
 from searchtrace.model import limits
 from searchtrace.model.errors import InputError
+from searchtrace.reading.sources.stream import as_file, in_pieces
 
 SEPARATORS = ",;\t| "
 HEAD_BYTES = 16_384  # The header has to lie within these.
@@ -25,24 +26,9 @@ def _as_windows_text(error: Any) -> tuple[str, int]:
 codecs.register_error("searchtrace-cp1252", _as_windows_text)
 
 
-class _Raw(io.RawIOBase):
-    """A read function as a binary file."""
-
-    def __init__(self, read: Read) -> None:
-        self._read = read
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, room: Any) -> int:
-        data = self._read(len(room))
-        room[: len(data)] = data
-        return len(data)
-
-
 def _text(read: Read) -> io.TextIOWrapper:
     """JSON's test tells the Unicode forms apart by their first bytes. Statistical guessers misread tables of digits."""
-    file = io.BufferedReader(_Raw(read), HEAD_BYTES)
+    file = as_file(in_pieces(read, HEAD_BYTES))
     return io.TextIOWrapper(file, json.detect_encoding(file.peek()), "searchtrace-cp1252")
 
 
@@ -67,7 +53,7 @@ def header_separator(line: str, known: Collection[str]) -> str | None:
 
 
 def has_header(head: bytes, known: Collection[str]) -> bool:
-    lines = _text(io.BytesIO(head).read).read().splitlines()
+    lines = _text(io.BytesIO(head[:HEAD_BYTES]).read).read().splitlines()
     return any(header_separator(line, known) for line in lines[:100])
 
 

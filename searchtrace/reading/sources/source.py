@@ -10,17 +10,9 @@ from searchtrace.reading.sources.stream import Stream
 class Source(Protocol):
     """Bytes that can be read more than once, because a capture is read in two passes. Failures are InputErrors."""
 
-    @property
-    def name(self) -> str:
-        """For rows and messages. It need not be a path."""
-
-    @property
-    def size_bytes(self) -> int:
-        """As stored, so before decompression."""
-
-    @property
-    def identity(self) -> str | None:
-        """Names the same place in every run, for the cache. None if no later run can meet it again."""
+    name: str  # For rows and messages. It need not be a path.
+    size_bytes: int  # As stored, so before decompression
+    identity: str | None  # Names the same place in every run, for the cache. None if no later run can meet it again.
 
     def open(self) -> AbstractContextManager[Stream]:
         """The content, from its start."""

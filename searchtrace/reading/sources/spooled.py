@@ -19,7 +19,6 @@ class Spooled(LocalFile):
     """An open binary file or a scapy packet list. The copy lasts as long as this object, not its pickled copies."""
 
     def __init__(self, given: Any, name: str, identity: str | None = None) -> None:
-        self._identity = identity
         with explaining(name), _needing_room(name):
             handle, path = tempfile.mkstemp(prefix="searchtrace-")
             weakref.finalize(self, _remove, path)
@@ -33,10 +32,7 @@ class Spooled(LocalFile):
                 else:
                     shutil.copyfileobj(given, spool, 1 << 20)
         super().__init__(path, name)
-
-    @property
-    def identity(self) -> str | None:
-        return self._identity
+        self.identity = identity
 
 
 @contextmanager

@@ -1,9 +1,34 @@
-"""One reading of a Source."""
+"""One reading of a Source, and the way between files and bytes that come in pieces."""
 
-from collections.abc import Iterator
-from typing import IO
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any
 
-from searchtrace.reading.sources.compression import DamagedStreamError, codec_for, decompress
+from searchtrace.reading.sources.compression import PIECE_BYTES, DamagedStreamError, codec_for, decompress
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._spare = filter(None, pieces), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, room: Any) -> int:
+        self._spare = self._spare or memoryview(next(self._pieces, b""))
+        size = min(len(room), len(self._spare))
+        room[:size], self._spare = self._spare[:size], self._spare[size:]
+        return size
+
+
+def as_file(pieces: Iterator[bytes]) -> io.BufferedReader:
+    """It cannot seek. Its `peek` sees no further than the first piece."""
+    return io.BufferedReader(_Pieces(pieces))
+
+
+def in_pieces(read: Callable[[int], bytes], size_bytes: int = PIECE_BYTES) -> Iterator[bytes]:
+    return iter(partial(read, size_bytes), b"")
 
 
 class Stream:
@@ -20,31 +45,20 @@ class Stream:
         else:
             codec = codec_for(file.peek(6))  # type: ignore[attr-defined]
         self.is_compressed, self.can_seek = bool(codec), file.seekable() and not codec
-        self._pieces = decompress(file, codec) if codec else None
-        self._spare = memoryview(b"")
+        self._content: Any = _Pieces(decompress(file, codec)) if codec else file
 
     def read_into(self, room: memoryview) -> int:
         """Fill `room`, and return how much was filled: less only at the end."""
-        if self._pieces is None:
-            filled: int = self.file.readinto(room)  # type: ignore[attr-defined]
-        else:
-            filled = 0
-            while filled < len(room) and (self._spare or self._refill(self._pieces)):
-                size = min(len(self._spare), len(room) - filled)
-                room[filled : filled + size] = self._spare[:size]
-                self._spare = self._spare[size:]
-                filled += size
-        self.offset += filled
-        return filled
-
-    def _refill(self, pieces: Iterator[bytes]) -> bool:
+        filled = 0
         try:
-            self._spare = memoryview(next(filter(None, pieces), b""))
+            while filled < len(room) and (size := self._content.readinto(room[filled:])):
+                filled += size
         except EOFError:
             self.cut = True
         except DamagedStreamError as error:
             self.damage = f"the compressed data does not decode ({error})"
-        return bool(self._spare)
+        self.offset += filled
+        return filled
 
     def read(self, size: int) -> bytes:
         room = memoryview(bytearray(size))

@@ -3,14 +3,14 @@
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from searchtrace.model import limits
 from searchtrace.model.errors import InputError
 from searchtrace.reading.sources.archive_kind import TAR_BLOCK_BYTES
-from searchtrace.reading.sources.forward import PIECE_BYTES
 from searchtrace.reading.sources.member import BrokenArchiveError, Member, cut_off, damaged
-from searchtrace.reading.sources.stream import Stream
+from searchtrace.reading.sources.stream import Stream, in_pieces
 
 
 class _Tape:
@@ -58,9 +58,8 @@ class _Tape:
         """Reads to the very end, where the compression's checksum is."""
         if self.last != bytes(TAR_BLOCK_BYTES):
             raise damaged(self._name, "a header does not decode")
-        while rest := self._stream.read(PIECE_BYTES):
-            if rest.count(0) < len(rest):
-                raise damaged(self._name, "there is more after its end mark")
+        if any(rest.count(0) < len(rest) for rest in in_pieces(self._stream.read)):
+            raise damaged(self._name, "there is more after its end mark")
         if self._stream.damage or self._stream.cut:
             raise self._failure()
 
@@ -69,14 +68,9 @@ def tar_members(name: str, head: bytes, stream: Stream) -> Iterator[Member]:
     """`head` is the first block, which has been read from the stream already."""
     tape: Any = _Tape(name, head, stream)
 
-    def pieces(info: tarfile.TarInfo) -> Iterator[bytes]:
-        file: Any = tar.extractfile(info)
-        while True:
-            with tape.step():
-                piece = file.read(PIECE_BYTES)
-            if not piece:
-                return
-            yield piece
+    def read(file: Any, size: int) -> Any:
+        with tape.step():
+            return file.read(size)
 
     with tape.step():
         tar: Any = tarfile.TarFile(fileobj=tape, encoding="utf-8")
@@ -87,4 +81,5 @@ def tar_members(name: str, head: bytes, stream: Stream) -> Iterator[Member]:
                 return
         tar.members.clear()  # It would keep every header.
         if not info.isdir():
-            yield Member(info.name, info.size, pieces(info) if info.isreg() else None)
+            pieces = in_pieces(partial(read, tar.extractfile(info))) if info.isreg() else None
+            yield Member(info.name, info.size, pieces)

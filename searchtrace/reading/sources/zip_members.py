@@ -13,9 +13,9 @@ from typing import IO, Any
 
 from searchtrace.model.errors import InputError
 from searchtrace.reading.sources.archive_kind import ZIP_MEMBER
-from searchtrace.reading.sources.compression import CODECS, DamagedStreamError, decompress
-from searchtrace.reading.sources.forward import PIECE_BYTES
+from searchtrace.reading.sources.compression import CODECS, PIECE_BYTES, DamagedStreamError, decompress
 from searchtrace.reading.sources.member import Member, cut_off
+from searchtrace.reading.sources.stream import in_pieces
 
 LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
 ENCRYPTED, SIZES_FOLLOW, UTF_8 = 0x1, 0x8, 0x800  # Flags
@@ -50,7 +50,7 @@ def _pieces(name: str, info: zipfile.ZipInfo, opener: Opener) -> Iterator[bytes]
         raise InputError(f"{name} is encrypted. Unpack the archive with its password.")
     try:
         if info.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            yield from iter(partial(opener(info).read, PIECE_BYTES), b"")
+            yield from in_pieces(opener(info).read)
         elif info.compress_type == zipfile.ZIP_BZIP2:  # zipfile puts no bound on what one read of it expands to.
             raw = copy.copy(info)
             raw.compress_type, raw.file_size = zipfile.ZIP_STORED, info.compress_size
