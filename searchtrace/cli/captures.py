@@ -141,7 +141,7 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool,
             Screen(sys.stdout).captioned(flows_table(recording.name, recording.connection_count, rows))
         unfit = dict.fromkeys(row["unfit"] for row in rows if row["unfit"] not in (None, "too-little-data"))
         of_qlog = any(row["protocol"] == "quic" for row in rows)
-        notices.append((recording.name, [*recording.notices(), *(Notice(code, of_qlog=of_qlog) for code in unfit)]))
+        notices.append((recording.name, [*recording.notices, *(Notice(code, of_qlog=of_qlog) for code in unfit)]))
         if recording.skipped:
             tell(f"{recording.name}: packets skipped: {describe_skipped(recording.skipped)}.")
     warn(notices, "capture")

@@ -137,7 +137,7 @@ def _opened(plan: Plan, file: File, done: FileResult) -> tuple[Whence, int, Iter
                 done.crossings, done.from_cache, done.left_out = entry.crossings, True, entry.left_out
                 whence = Whence(file.name, len(sources), entry.connection_count, plan.selection, mbps)
                 return whence, len(entry.flows), (Waiting(*flow) for flow in entry.flows), None
-        recording = reader.open(sources, plan.progress and partial(_in_percent, plan.progress))
+        recording = reader(sources, plan.progress and partial(_in_percent, plan.progress))
     done.crossings = recording.crossings
     whence = Whence(file.name, len(recording.sources), recording.connection_count, plan.selection, mbps)
     count, flows = recording.chosen(plan.selection, plan.past_loss)

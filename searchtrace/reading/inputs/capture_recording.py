@@ -1,7 +1,7 @@
 """A pcap or pcapng capture, in one file or in rotated parts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,23 +21,19 @@ from searchtrace.reading.capture.survey import Progress, Survey
 from searchtrace.reading.inputs.companions import Companions, as_companion
 from searchtrace.reading.inputs.gathered import GATHERED_PACKETS, GatheredFlow, Pending, Setting, finished
 from searchtrace.reading.inputs.listing import SenderRecord, describe_skipped, trace_columns
-from searchtrace.reading.inputs.rotation import Crossings, crossings_of
+from searchtrace.reading.inputs.recording import Recording
+from searchtrace.reading.inputs.rotation import crossings_of
 from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.inputs.sharing import count_sharing
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.tcp.observer import FlowObserver
 
-MAGIC_BYTES = 4
 UNUSABLE = (layers.CUT, layers.DAMAGED, layers.FRAGMENT, layers.TOO_DEEP)
 FIRST_REBUILT = 40  # As many as the terminal's table lists
 ALWAYS_REBUILT = 500  # Flows, in a second or two. With more, only those that are in doubt are.
 SMALL_MSS_BYTES = 500  # IPv4's default of 536, less options. No sender offloads smaller segments.
 LEAST_MSS_BYTES = 48  # Linux's tcp_min_snd_mss
 SLOW_IF_PLAIN_PACKETS = 100_000  # They take seconds if they are not compiled.
-
-
-def begins_capture(head: Callable[[int], bytes]) -> bool:
-    return is_capture(head(MAGIC_BYTES))
 
 
 def _why_short_flow_is_unfit(connection: Array) -> str:
@@ -47,9 +43,12 @@ def _why_short_flow_is_unfit(connection: Array) -> str:
     return "too-little-data" if connection["has_syn"] else "no-handshake"
 
 
-class CaptureRecording:
+class CaptureRecording(Recording):
+    kind = "capture"
+    recognises = staticmethod(is_capture)
+
     def __init__(self, sources: Sequence[Source], progress: Progress | None = None) -> None:
-        self.sources, self.name = sources, sources[0].name
+        super().__init__(sources)
         self.survey = Survey(sources, progress)
         self.connections, self.skipped = self.survey.connections, self.survey.tally.skipped
         self.flows = directions_of(self.connections)
@@ -57,7 +56,7 @@ class CaptureRecording:
         self.connection_count = len(self.flows.connection) + self.survey.forgotten
         if not self.connection_count:
             raise InputError(f"{self.name} {self._why_no_tcp()}")
-        self.crossings: Crossings | None = crossings_of(self.connections)
+        self.crossings, self.notices = crossings_of(self.connections), tuple(self._of_file())
 
     def _why_no_tcp(self) -> str:
         if not self.skipped:
@@ -172,11 +171,11 @@ class CaptureRecording:
         """The lesser directions have a pass of their own, so that no packet is held twice."""
         if not chosen:
             return
-        numbers, of_file = np.array(chosen), tuple(self.notices())
+        numbers = np.array(chosen)
         others = dict(zip(chosen, count_sharing(self.connections, self.flows, numbers).tolist(), strict=True))
 
         def setting(flow: int) -> Setting:
-            notices = (self._shared_path(flow, others[flow]), *of_file) if others[flow] else of_file
+            notices = (self._shared_path(flow, others[flow]), *self.notices) if others[flow] else self.notices
             return Setting(notices, bool(self.survey.tally.dropped_packets), past_loss, companions.get(flow, ()))
 
         for lesser in (False, True):
@@ -198,7 +197,7 @@ class CaptureRecording:
         left_out = f" Only the {limits.COMPANIONS} largest to its receiver are used to fit the path."
         return Notice("shared-path", f"Other flows: {count:,}." + left_out * self._companions.has_more(flow))
 
-    def notices(self) -> Iterator[Notice]:
+    def _of_file(self) -> Iterator[Notice]:
         tally = self.survey.tally
         if tally.truncated:
             yield Notice("truncated-file", f"Whole records: {tally.frames:,}.")

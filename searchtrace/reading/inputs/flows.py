@@ -30,7 +30,7 @@ def open_recordings(
     def attempt(parts: Iterable[Source]) -> Recording | InputError:
         try:
             sources = list(parts)
-            recording = reader_for(sources[0]).open(sources, progress)
+            recording = reader_for(sources[0])(sources, progress)
         except InputError as error:
             return error
         if len(given) > 1:

@@ -1,35 +1,33 @@
 """A kernel's per-ACK log, which holds one flow."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from searchtrace.model.columns import Row, plain_text
 from searchtrace.model.errors import InputError
-from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.listing import trace_columns
-from searchtrace.reading.inputs.rotation import Crossings
+from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 from searchtrace.sender.assemble import assemble
 
 
-def begins_log(head: Callable[[int], bytes]) -> bool:
-    from searchtrace.reading.acklog.columns import is_log  # Late, because start-up is half of a short run
-    from searchtrace.reading.sources.saved_table import HEAD_BYTES
+class LogRecording(Recording):
+    kind = "log"
 
-    return is_log(head(HEAD_BYTES))
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        from searchtrace.reading.acklog.columns import is_log  # Late, because start-up is half of a short run
 
+        return is_log(head)
 
-class LogRecording:
     def __init__(self, sources: Sequence[Source], progress: Progress | None = None) -> None:
         from searchtrace.reading.acklog.read import read_log
 
-        self.sources, self.name, self.connection_count = sources, sources[0].name, 1
-        self.skipped: Counter[str] = Counter()
-        self.crossings: Crossings | None = None
+        super().__init__(sources)
         self._trace = assemble(read_log(sources[0]))
+        self.notices = tuple(self._trace.warnings())
 
     def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Trace]]]:
         if selection.names_an_end:
@@ -41,9 +39,3 @@ class LogRecording:
 
     def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
         yield {"file": plain_text(self.name), **trace_columns(self._trace)}
-
-    def notices(self) -> Iterator[Notice]:
-        return iter(self._trace.warnings())
-
-    def release(self) -> None:
-        """The Trace is all that it holds."""

@@ -1,8 +1,7 @@
 """A QUIC stack's qlog. Each end of each connection in it is a flow."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,32 +12,31 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.listing import trace_columns
-from searchtrace.reading.inputs.rotation import Crossings
+from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 from searchtrace.sender.assemble import assemble
 
-HEAD_BYTES = 65_536
 JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?[\s\x1e]*\{\s*["}]')
 QLOG_KEY = re.compile(rb'"(qlog_version|qlog_format|event_fields|vantage_point)"\s*:|:qlog:|"traces?"\s*:[\s\[]*\{')
 
 
-def begins_qlog(head: Callable[[int], bytes]) -> bool:
-    return bool(JSON_OBJECT.match(head(HEAD_BYTES)) and QLOG_KEY.search(head(HEAD_BYTES)))
+class QlogRecording(Recording):
+    kind = "qlog"
 
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        return bool(JSON_OBJECT.match(head) and QLOG_KEY.search(head))
 
-class QlogRecording:
     def __init__(self, sources: Sequence[Source], progress: Progress | None = None) -> None:
         from searchtrace.reading.qlog.observe import endpoints_of  # Late, because start-up is half of a short run
         from searchtrace.reading.qlog.read import read_qlog
 
-        self.sources, self.name = sources, sources[0].name
-        self.skipped: Counter[str] = Counter()
-        self.crossings: Crossings | None = None
+        super().__init__(sources)
         log = read_qlog(sources[0])
         self._connections = [connection for connection in log.connections if connection.step]
         self.connection_count = len(self._connections)
-        self._notices = [Notice("truncated-file", f"Whole events: {log.events:,}.", of_qlog=True)] * log.cut
+        self.notices = (Notice("truncated-file", f"Whole events: {log.events:,}.", of_qlog=True),) * log.cut
         if not self._connections:
             what = "is cut off before its first packet" if log.cut else "has no packet_sent or packet_received event"
             raise InputError(f"{self.name} {what}. Record a qlog with the stack's transport events.")
@@ -83,7 +81,8 @@ class QlogRecording:
 
         trace = assemble(observe(self._connections[at], self._ends[at]), past_loss)
         notices = [replace(notice, of_qlog=True) for notice in trace.notices]
-        return replace(trace, notices=(*notices, *self._notices))
+        unfit = trace.unfit and replace(trace.unfit, of_qlog=True)
+        return replace(trace, notices=(*notices, *self.notices), unfit=unfit)
 
     def flow_rows(self, rebuild_all: bool = False) -> Iterator[Row]:
         for at in self._largest_first():
@@ -95,12 +94,6 @@ class QlogRecording:
                 "duration_s": seconds(round((connection.now - connection.opened) * connection.unit_us)),
                 **trace_columns(self._trace(at, past_loss=False)),
             }
-
-    def notices(self) -> Iterator[Notice]:
-        return iter(self._notices)
-
-    def release(self) -> None:
-        """Only notes on each connection are held, and reading them again would take as long as the first time."""
 
 
 def _matches(ends: Endpoints, selection: Selection) -> bool:

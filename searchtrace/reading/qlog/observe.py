@@ -45,10 +45,6 @@ MOST_SEGMENTS = 1 << 30
 HELD_FLIGHTS = 3  # The last flight of any transfer goes without growth, and a paced sender's may straddle two rounds.
 
 
-def notice(code: str, detail: str = "") -> Notice:
-    return Notice(code, detail, of_qlog=True)
-
-
 def endpoints_of(connection: Connection) -> Endpoints:
     started = connection.started
     local = _address(started.local or schema.End(started.src_ip, started.src_port))
@@ -67,15 +63,15 @@ def observe(connection: Connection, endpoints: Endpoints) -> Observations:
     flow = FlowFacts(QLOG, endpoints, 0, LEAST_PACKET_BYTES, None, None, transfer)
     if connection.received_bytes > connection.sent_bytes:
         detail = f"This end received {connection.received_bytes:,} bytes of data and sent {connection.sent_bytes:,}."
-        return Observations(flow, unfit=notice("not-sender-side", detail))
+        return Observations(flow, unfit=Notice("not-sender-side", detail))
     if connection.zero is None or not connection.opening:
-        return Observations(flow, unfit=notice("too-little-data", "It sends no STREAM data after the handshake."))
+        return Observations(flow, unfit=Notice("too-little-data", "It sends no STREAM data after the handshake."))
     if ending.left_before_data(connection, connection.zero):
         detail = "Its slow start was over before the first data, as after a timeout in the handshake."
-        return Observations(flow, unfit=notice("sender-left-slow-start", detail))
+        return Observations(flow, unfit=Notice("sender-left-slow-start", detail))
     notes = Notes(connection, connection.zero)
     if not (notes.acks["rtt"] >= 0).any():
-        return Observations(flow, unfit=notice("too-little-data", "No ACK frame gives an RTT sample."))
+        return Observations(flow, unfit=Notice("too-little-data", "No ACK frame gives an RTT sample."))
     return _observe_sender(notes, flow)
 
 
@@ -95,7 +91,7 @@ def _observe_sender(notes: Notes, flow: FlowFacts) -> Observations:
     )
     samples_us = acks.rtt_us[: end.acks][acks.rtt_us[: end.acks] > 0]
     if not len(samples_us):
-        return Observations(flow, unfit=notice("too-little-data", "Slow start ends before the first RTT sample."))
+        return Observations(flow, unfit=Notice("too-little-data", "Slow start ends before the first RTT sample."))
     min_rtt_us = int(samples_us.min())
     before, after = (np.clip(size // packet_bytes, 1, MOST_SEGMENTS).astype(np.int64) for size in notes.windows_bytes)
     srtt_us = _smoothed_us(notes, acks.rtt_us)
@@ -104,9 +100,9 @@ def _observe_sender(notes: Notes, flow: FlowFacts) -> Observations:
     sender, of_sender = _sender(notes, acks, end, before, after)
     never, zero = np.zeros(end.acks, bool), np.zeros(end.acks, np.int64)
     needless = sum(notes.at_us(moment.time) <= end.time_us for moment in connection.needless)
-    of_sender += [notice("needless-resend", f"Packets given up in slow start: {needless:,}.")] * bool(needless)
+    of_sender += [Notice("needless-resend", f"Packets given up in slow start: {needless:,}.")] * bool(needless)
     if (moved := ending.move(notes)) and end.reason == "end" and end.time_us == notes.until_us(moved):
-        of_sender.append(notice("path-changed", f"That was at {end.time_us / 1e6:.3g} s."))
+        of_sender.append(Notice("path-changed", f"That was at {end.time_us / 1e6:.3g} s."))
     return Observations(
         flow,
         acks,
@@ -120,16 +116,15 @@ def _observe_sender(notes: Notes, flow: FlowFacts) -> Observations:
         doubts=tuple(_coarse_clock(notes, min_rtt_us)),
         remarks=tuple(of_sender),
         gaps=tuple(Gap(notes.at_us(time), size_bytes) for time, size_bytes in connection.holes),
-        cut=notice("replay-limit", f"The limit is {limits.QLOG_ACKS:,} ACKs.") if connection.past_limit else None,
+        cut=Notice("replay-limit", f"The limit is {limits.QLOG_ACKS:,} ACKs.") if connection.past_limit else None,
     )
 
 
 def _unfit(connection: Connection, mss_bytes: int) -> Notice | None:
     assert connection.zero
     if connection.holes and connection.holes[0][0] <= connection.zero.time and not connection.has_handshake:
-        return notice("no-handshake", f"The first data is already at byte {connection.holes[0][1]:,}.")
-    little = too_little_data(connection.sent_bytes, mss_bytes)
-    return little and notice(little.code, little.detail)
+        return Notice("no-handshake", f"The first data is already at byte {connection.holes[0][1]:,}.")
+    return too_little_data(connection.sent_bytes, mss_bytes)
 
 
 def _acks(notes: Notes) -> AckColumns:
@@ -249,12 +244,12 @@ def _sender(
     slowed_us, notices = ending.conservative_from_us(notes, end), []
     if slowed_us is not None:
         detail = f"It began HyStart++'s conservative phase at {slowed_us / 1e6:.3g} s, so later exits are not exact."
-        notices.append(notice("slow-growth", detail))
+        notices.append(Notice("slow-growth", detail))
     if (held := _limited_from(notes, end)) is not None:
         detail = f"Its log shows it application-limited from {acks.time_us[held] / 1e6:.3g} s."
-        notices.append(notice("sender-limited", detail))
+        notices.append(Notice("sender-limited", detail))
     elif (held := _held_from(acks, end.acks, before, after)) is not None:
-        notices.append(notice("sender-limited", f"That began at {acks.time_us[held] / 1e6:.3g} s."))
+        notices.append(Notice("sender-limited", f"That began at {acks.time_us[held] / 1e6:.3g} s."))
     rules = ("hystart++",) if slowed_us is not None else ()
     if notes.connection.bbr_version == 1:  # Later versions are not modelled, and get no name.
         rules = (BBR,)
@@ -263,7 +258,7 @@ def _sender(
         return SenderExit(rules or (NO_RULE,) * is_plain, paced=True, exact_until_us=slowed_us), notices
     window = int(max(before[end.acks - 1], after[end.acks - 1]))
     detail = f"Its log shows that at {end.time_us / 1e6:.3g} s, with a window of {window:,} packets."
-    return SenderExit(rules, end.time_us, window, True, slowed_us), [*notices, notice("sender-left-slow-start", detail)]
+    return SenderExit(rules, end.time_us, window, True, slowed_us), [*notices, Notice("sender-left-slow-start", detail)]
 
 
 def _limited_from(notes: Notes, end: SlowStartEnd) -> int | None:
@@ -296,4 +291,4 @@ def _held_from(acks: AckColumns, count: int, before: Array, after: Array) -> int
 def _coarse_clock(notes: Notes, min_rtt_us: int) -> list[Notice]:
     if (notes.time_us % 1000).any() or (notes.us(notes.acks["newest_sent"]) % 1000).any():
         return []
-    return [notice("coarse-clock", f"It has whole milliseconds, and the least RTT is {min_rtt_us / 1e3:.3g} ms.")]
+    return [Notice("coarse-clock", f"It has whole milliseconds, and the least RTT is {min_rtt_us / 1e3:.3g} ms.")]

@@ -176,7 +176,7 @@ class _Trace:
         """Goes through the run again, event by event."""
         place, events = self._count, []
         try:
-            raws = Decoder(list[msgspec.Raw]).decode(b"[%b]" % run) if in_list else RAW.decode_lines(run)
+            raws = salvage.ITEMS.decode(b"[%b]" % run) if in_list else RAW.decode_lines(run)
         except UNREADABLE as own:
             at = int(found[1]) if (found := re.search(r"byte (\d+)", str(own))) else len(run)
             near = b" ".join(run[max(0, at - 60) : at + 20].split()).decode(errors="replace")
