@@ -52,11 +52,11 @@ def one(scratch: Path) -> Rows:
 # The least of a few, because the first pays for imports.
 ESTIMATE = """
 import pathlib, sys, timeit
-from searchtrace.reading.inputs.flows import open_recordings
+from searchtrace.api.captures import recordings_of
 from searchtrace.reading.inputs.gathered import finished
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.path.estimate import estimate_path
-_, trace = next(next(open_recordings([sys.argv[1]])).chosen(Selection(), past_loss=False)[1])
+_, trace = next(recordings_of(sys.argv[1])[0].chosen(Selection(), past_loss=False)[1])
 trace = finished(trace)
 pathlib.Path(sys.argv[2]).write_text(str(min(timeit.repeat(lambda: estimate_path(trace, False), number=1, repeat=3))))
 """

@@ -16,7 +16,6 @@ from kit.simulate import MSS, connection
 import searchtrace as st
 from searchtrace.model import limits
 from searchtrace.reading.inputs import companions, gathered
-from searchtrace.reading.inputs.flows import open_recordings
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.given import source_for
 from searchtrace.run.job import Job
@@ -25,7 +24,7 @@ from searchtrace.run.schedule import Workers
 
 
 def traces(content, flow="all", past_loss=False):
-    recording = next(open_recordings([io.BytesIO(content)]))
+    recording = st.read(io.BytesIO(content))._recording
     found = [gathered.finished(each) for _, each in recording.chosen(Selection.parse(flow), past_loss)[1]]
     return {trace.endpoints.dport: trace for trace in found}
 

@@ -14,7 +14,6 @@ from kit.script import CLIENT
 from kit.simulate import connection
 
 import searchtrace as st
-from searchtrace.evaluate.options import Options
 from searchtrace.reading.capture import reader, survey
 from searchtrace.reading.inputs import capture_recording
 from searchtrace.reading.inputs.listing import SenderRecord
@@ -24,7 +23,7 @@ from searchtrace.rules.catalog import resolve
 from searchtrace.run import schedule, shares
 from searchtrace.run.job import Job
 from searchtrace.run.one_file import File, Plan, run_file
-from searchtrace.run.pipeline import Run
+from searchtrace.run.pipeline import on_each_flow
 from searchtrace.run.replays import replays
 from searchtrace.run.schedule import Task, Workers, run_tasks
 from searchtrace.run.settings import Settings
@@ -126,7 +125,7 @@ def test_the_first_error_wins_even_if_this_process_meets_a_later_one_sooner(busy
 
     monkeypatch.setattr(schedule, "REPAYING_S", -10)
     with pytest.raises(st.RuleError, match="port 101"):
-        list(Run(["busy.pcap"], [job := Job(refusing)], Settings(flow="all", cache=False)).results(job))
+        on_each_flow(["busy.pcap"], Job(refusing), Settings(flow="all", cache=False))
 
 
 def test_a_command_that_finds_enough_work_shares_it_and_gives_the_same_rows(busy):
@@ -143,7 +142,7 @@ def test_a_batch_shares_one_capture_and_caches_it(busy, monkeypatch):
     monkeypatch.setattr(reader, "CHUNK_BYTES", 4096)  # So that each flow comes in pieces
     monkeypatch.setattr(survey, "KEPT_FILE_BYTES", 0)
     monkeypatch.setattr(shares, "SHARE_PACKETS", 80)  # The longer flows stay in this process.
-    jobs, file = [replays(resolve("search"), Options())], File("busy.pcap", (discover(["busy.pcap"])[0].resolve(),))
+    jobs, file = [replays(resolve("search"))], File("busy.pcap", (discover(["busy.pcap"])[0].resolve(),))
     alone, shared, cached = (
         run_file(Plan(jobs, Selection(every=True), cache, workers=Workers(count)), file)
         for cache, count in ((False, 1), (True, 2), (True, 2))

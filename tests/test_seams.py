@@ -13,7 +13,7 @@ from searchtrace.api import campaigns
 from searchtrace.model.columns import FILE, Column
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.stream import Stream
-from searchtrace.run import schedule
+from searchtrace.run import one_file, schedule
 from searchtrace.run.batch import Batch
 from searchtrace.run.job import Job
 from searchtrace.run.one_file import File, Plan, run_file
@@ -66,6 +66,14 @@ def test_the_pipeline_gives_the_rows_and_columns_of_its_job(good_and_bad, kind):
     good, bad = done.rows(SEGMENT_SIZES)
     assert good == {"file": "run1.pcap", "run": "1", "mss_bytes": 1000}
     assert (bad["file"], bad["run"], "is empty" in bad["error"]) == ("run2.pcap", "2", True)
+
+
+@pytest.mark.parametrize("call", [st.Flow.replay, st.what_if])
+def test_a_flow_in_memory_takes_the_same_loop_as_a_file(call, monkeypatch):
+    flow, names, run_share = st.read(io.BytesIO(pcap(plain()))).flow(), [], one_file._run_share
+    monkeypatch.setattr(one_file, "_run_share", lambda *given: names.append(given[1].name) or run_share(*given))
+    call(flow, "hystart")
+    assert (names, Path(".cache").exists()) == (["<file>"], False)
 
 
 def test_download_times_makes_no_rule_and_still_warns_of_a_bad_file(good_and_bad, monkeypatch):

@@ -67,6 +67,7 @@ def test_ranking_and_holdout():
     )
     assert (held.gain, list(held.table.at_chokepoint_share)) == (1, [1, 0])
     assert "a real gain" in repr(done)
+    assert "To deploy AtWindow:segments=1000" in repr(done)
     assert st.sweep(OFF, AtWindow, {"segments": [30]}, holdout=0.5).holdout.held_out_files == held.held_out_files
     assert (
         st.sweep(OFF, AtWindow, {"segments": [30]}, holdout=0.5, seed=1).holdout.held_out_files != held.held_out_files
@@ -188,6 +189,16 @@ def test_on_real_4g_logs_the_setting_that_is_never_late_wins_its_tie():
     done = st.sweep(str(SHARED / "acklogs/4g-*"), "search", {"window_factor": [1, 2, 3.5], "thresh": [0.1, 0.35]})
     tied = done.ranking[done.ranking.at_chokepoint_share == done.ranking.at_chokepoint_share[0]]
     assert list(tied.late_share == 0) == [True] + [False] * (len(tied) - 1) != [True]
+
+
+def test_a_winner_that_does_not_hold_on_the_held_out_flows_gets_no_commands():
+    # 400 segments fill the pipe on LTE. On GEO it holds 490 (10 Mb/s for 570 ms), so they are as early as the default.
+    files = [CAMPAIGN / f"{link}/hystart-off/run1.pcap.gz" for link in ("geo", "lte")]
+    both = [st.sweep(files, AtWindow, {"segments": [400]}, holdout=0.5, seed=seed, jobs=1) for seed in (0, 3)]
+    (done,) = [each for each in both if each.holdout.held_out_files == [str(files[0])]]
+    assert (done.winner.segments, done.holdout.gain) == (400, 0)
+    assert repr(done).endswith("so keep the default. No commands are given for it.")
+    assert "To deploy" in repr(st.sweep(files, AtWindow, {"segments": [400]}, jobs=1))
 
 
 def test_a_holdout_does_not_depend_on_the_order_in_which_files_are_named():

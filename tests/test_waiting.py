@@ -47,8 +47,7 @@ def run(monkeypatch):
 
     def batch(rule, **how):
         settings = Settings(cache=False, **how)
-        job = replays([rule], settings.options)
-        return list(Batch([os.path.abspath("run.pcap")], [job], settings).rows(job))
+        return list(Batch([os.path.abspath("run.pcap")], [replays([rule])], settings).rows())
 
     return batch
 

@@ -13,6 +13,7 @@ from kit.files import capture
 from kit.simulate import connection
 
 import searchtrace as st
+from searchtrace.evaluate.options import Options
 from searchtrace.predict.what_if_request import checked_request
 
 RUN = CAMPAIGN / "lte/hystart-on/run1.pcap.gz"
@@ -141,7 +142,7 @@ def test_a_transfer_that_cannot_finish_gives_an_error_row():
 
 @pytest.mark.parametrize("typed", ["1,5", "1, 5", " 5 1 ", "1;5", "1 MB, 5MB", "1.0,5e0,", "5,1,5"])
 def test_sizes_as_people_type_them(typed):
-    assert checked_request(None, typed)[1].sizes_bytes == (10**6, 5 * 10**6)
+    assert checked_request(None, Options(), typed)[1].sizes_bytes == (10**6, 5 * 10**6)
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,8 @@ from searchtrace.present.advice_view import advice_view, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
 from searchtrace.rules.catalog import Rules, resolve
-from searchtrace.run.advising import AdviceRun
+from searchtrace.run.advising import costs_of_flows
 from searchtrace.run.batch import Batch
-from searchtrace.run.labels import LabelPattern
 from searchtrace.run.settings import Settings
 from searchtrace.stats.advice import Advice, advice_on
 from searchtrace.stats.advice_rows import advice_rows
@@ -94,12 +93,12 @@ def run(
     check_seed(seed)
     if sample is not None and not is_within(Integral, sample, 1):
         raise UsageError(f"The sample is {sample!r}. Give a number of flows from 1.")
-    names = check_grouping(by, [*LabelPattern(settings.labels).names, *BANDS])
+    names = check_grouping(by, [*settings.pattern.names, *BANDS])
     check_free(names, [column.name for column in ADVICE])
     candidates = candidates_of(resolve(rules) if rules else [], resolve_senders(sender) if sender else [])
     native.tell_if_plain()
-    done = AdviceRun(paths, candidates, settings, sample, int(seed))
-    if not (flows := list(done.flows())):
-        raise InputError(" ".join(["There is no flow to advise on.", *done.batch.remarks()]))
+    flows, batch = costs_of_flows(paths, candidates, settings, sample, int(seed))
+    if not flows:
+        raise InputError(" ".join(["There is no flow to advise on.", *batch.remarks()]))
     chooser = Chooser([effort(*candidate) for candidate in candidates], max_resent_rise, int(seed))
-    return Advised(advice_on(flows, candidates, names, chooser), done.batch)
+    return Advised(advice_on(flows, candidates, names, chooser), batch)

@@ -1,54 +1,46 @@
 """`compare --after`: from captures of before and after a change to what it really gained."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import pandas as pd
 
-from searchtrace.model.checks import check_seed
+from searchtrace.api.given_paths import PathLike, Paths, path_names
 from searchtrace.model.columns import BEFORE_AFTER
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.present.saved_results import is_result_file, load_recommended
 from searchtrace.present.tables import to_frame
 from searchtrace.run.batch import Batch
-from searchtrace.run.labels import LabelPattern
 from searchtrace.run.response_times import COLUMNS, response_times
 from searchtrace.run.settings import Settings
 from searchtrace.stats.before_after import before_and_after, with_advice
 from searchtrace.stats.grouping import check_grouping
 
-NO_TIMES = "Result rows hold no response times. Give the captures from before and after the change."
-
-
-class Change(NamedTuple):
-    table: pd.DataFrame
-    by: list[str]
-    warnings: list[str]
-
 
 def run(
-    before: Sequence[str],
-    after: Sequence[str],
+    source: Paths | pd.DataFrame,
+    later: Paths,
     by: str | Sequence[str] | None,
-    advice: str | pd.DataFrame | None,
+    advice: PathLike | pd.DataFrame | None,
     seed: int,
     settings: Settings,
-) -> Change:
-    """Every flow is taken, whatever its size, unless the settings name a port, an address or a prefix."""
-    check_seed(seed)
-    if any(map(is_result_file, (*before, *after))):
-        raise UsageError(NO_TIMES)
-    labels = LabelPattern(settings.labels).names
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """The table, its groups and the remarks. Every flow is taken, unless the settings name an end."""
+    before, after = [] if isinstance(source, pd.DataFrame) else path_names(source), path_names(later)
+    if isinstance(source, pd.DataFrame) or any(map(is_result_file, (*before, *after))):
+        raise UsageError("Result rows hold no response times. Give the captures from before and after the change.")
+    labels = settings.pattern.names
     if taken := {column.name for column in (*COLUMNS, *BEFORE_AFTER)}.intersection(labels):
         raise UsageError(f"The label '{min(taken)}' would replace a column of the comparison. Give it another name.")
     groups = check_grouping(by, labels)
-    recommended = [] if advice is None else load_recommended(advice)
+    advised = os.fspath(advice) if isinstance(advice, os.PathLike) else advice
+    recommended = [] if advised is None else load_recommended(advised)
     selection = replace(settings.selection, every=True, small=True)
     sides, remarks = [], list[str]()
     for paths in (before, after):
-        done = Batch(paths, [job := response_times()], replace(settings, flow=selection))
-        sides.append(rows := to_frame(done.columns(job), done.rows(job)))
+        done = Batch(paths, [response_times()], replace(settings, flow=selection))
+        sides.append(rows := to_frame(done.columns(), done.rows()))
         remarks += done.remarks()
         if rows["busy_s"].isna().all():
             why = " ".join(done.remarks()) or "'searchtrace flows' says why each flow is unfit."
@@ -64,4 +56,4 @@ def run(
         remarks.append(
             "The prediction holds for these flows only if the advice was made from the same choice of flows."
         )
-    return Change(table, groups, remarks)
+    return table, groups, remarks

@@ -60,9 +60,8 @@ def batch(
         cache: Whether to use the trace cache.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, jitter_us=jitter_us)
-    done = Batch(path_names(paths), [job := replays(resolve(rules), settings.options)], settings)
-    _tell(done)
-    return to_frame(done.columns(job), done.rows(job))
+    _tell(done := Batch(path_names(paths), [replays(resolve(rules))], settings))
+    return to_frame(done.columns(), done.rows())
 
 
 def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -118,8 +117,7 @@ def sweep(
     asked = Asked(rank_by, holdout, seed, size_mb, sender, queue_kb, runs, tests, no_rebuild, max_resent_rise)
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
     done, replayed = swept(files_and_paths(paths), resolve(rule or "search"), grid, settings, asked)
-    if replayed:
-        _tell(replayed)
+    _tell(replayed)
     return done
 
 
@@ -141,9 +139,8 @@ def download_times(
     if not 0 < len(sizes_bytes) <= MOST_SIZES or not 0 < sizes_bytes[0] <= sizes_bytes[-1] < 2**62:
         raise UsageError(f"Give sizes_mb as a list of 1 to {MOST_SIZES:,} sizes above 0, such as [1, 5, 20].")
     settings = Settings(labels, flow, False, None, jobs, scheduler, cache)
-    done = Batch(path_names(paths), [job := downloads(sizes_bytes)], settings)
-    _tell(done)
-    return to_frame(done.columns(job), done.rows(job))
+    _tell(done := Batch(path_names(paths), [downloads(sizes_bytes)], settings))
+    return to_frame(done.columns(), done.rows())
 
 
 def report(
@@ -178,16 +175,6 @@ def report(
     options |= {"what_if": True} if what_if else {}
     named = "<DataFrame>" if isinstance(given, pd.DataFrame) else repr(list(map(shown, given)))
     call = f"searchtrace.report({named}, {', '.join(f'{name}={value!r}' for name, value in options.items())})"
-    _tell(
-        make_report(
-            given,
-            os.fspath(output),
-            rules,
-            settings,
-            by,
-            None if figures is None else os.fspath(figures),
-            call,
-            what_if,
-        )
-    )
+    folder = None if figures is None else os.fspath(figures)
+    _tell(make_report(given, os.fspath(output), rules, settings, by, folder, call, what_if))
     return Path(output)

@@ -1,18 +1,18 @@
 """One capture at a time: `read`, `analyze` and `sample`."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.api.result import Result
-from searchtrace.evaluate.analysis import analyze_flow
 from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.recorded_sender import with_sender_judged
 from searchtrace.evaluate.responses import response_rows
 from searchtrace.model.columns import FLOWS, RESPONSES
-from searchtrace.model.errors import InputError, UnfitError, UsageError, suggest
+from searchtrace.model.errors import InputError, SearchtraceError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import estimate_path, path_to_state
@@ -22,19 +22,21 @@ from searchtrace.present.ack_table import ack_columns, known_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
 from searchtrace.reading.acklog.write import log_columns
-from searchtrace.reading.inputs.flows import open_recordings
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import Selection
+from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.job import Job
-from searchtrace.run.pipeline import Run
-from searchtrace.run.replays import analysis_of
+from searchtrace.run.one_file import File
+from searchtrace.run.pipeline import Run, on_each_flow
 from searchtrace.run.settings import Settings
+from searchtrace.run.shares import Held, Waiting
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SAMPLES = {"geo-busy": "geo-busy.pcap.gz", "server": "server.pcap.xz"}
+HERE = Settings(jobs=1, cache=False)  # What is read stays in this process, whole.
 
 
 class Flow:
@@ -42,6 +44,7 @@ class Flow:
 
     def __init__(self, name: str, trace: Trace) -> None:
         self._name, self._trace = name, trace
+        self._file = File(name, opened=Held([Waiting(0, trace)]))  # As the pipeline takes it
 
     @property
     def acks(self) -> "pd.DataFrame":
@@ -79,8 +82,7 @@ class Flow:
         force: bool = False,
     ) -> Result:
         """Replay rules, given as names, classes or instances. The options are those of `analyze`."""
-        options = Options(paced, capacity_mbps, jitter_us, force)
-        return Result([analyze_flow(self._name, self._trace, options, resolve(rules))])
+        return _replayed([self._file], resolve(rules), Options(paced, capacity_mbps, jitter_us, force), Selection())
 
     def spectrum(self, *, capacity_mbps: float | None = None, force: bool = False) -> Spectrum:
         """The main oscillation of the RTT, once the flow's own queue is taken out."""
@@ -130,9 +132,8 @@ class Capture:
         selection = Selection.parse(which)
         if selection.every and not selection.names_an_end:
             raise UsageError("flow() gives one flow. For all of them, use analyze(..., flow='all').")
-        largest = replace(selection, every=False)
         job = Job(lambda found: Flow(found.name, found.trace), past_loss=True, packs=False)
-        return next(Run([self._recording], [job], Settings(flow=largest, jobs=1, cache=False)).results(job))
+        return on_each_flow([self._recording], job, replace(HERE, flow=replace(selection, every=False)))[0]
 
     def __repr__(self) -> str:
         return printable(f"<Capture {self._recording.name}, {counted(self._recording.connection_count, 'flow')}>")
@@ -143,7 +144,12 @@ def recordings_of(source: Any) -> list[Recording]:
     items = [source] if is_one or not hasattr(source, "__iter__") else list(source)
     if not items:
         raise InputError("The list of files is empty. Check the path or pattern that made it.")
-    return list(open_recordings([items] if not is_one and hasattr(items[0], "time") else items))
+    recordings = []
+    for found in Run([items] if not is_one and hasattr(items[0], "time") else items, [], HERE).recordings():
+        if isinstance(found, SearchtraceError):
+            raise found
+        recordings.append(found)
+    return recordings
 
 
 def read(source: Any) -> Capture:
@@ -176,10 +182,14 @@ def analyze(
         jitter_us: Also replay under this much timing noise, for a range around each exit.
         force: Replay a flow that was judged unfit.
     """
-    settings = Settings(flow=Selection.parse(flow, force), jobs=1, cache=False)
-    chosen, options = resolve(rules), Options(paced, capacity_mbps, jitter_us, force)
-    job = Job(lambda found: analysis_of(found, options, chosen), chosen, past_loss=True, packs=False)
-    return Result(list(Run(recordings_of(source), [job], settings).results(job)))
+    selection, chosen = Selection.parse(flow, force), resolve(rules)
+    options = Options(paced, capacity_mbps, jitter_us, force)
+    return _replayed(recordings_of(source), chosen, options, selection)
+
+
+def _replayed(sources: Sequence[Any], rules: Sequence[ExitRule], options: Options, selection: Selection) -> Result:
+    job = Job(lambda found: found.analysis(rules), rules, past_loss=True, packs=False)
+    return Result(on_each_flow(sources, job, replace(HERE, flow=selection, **vars(options))))
 
 
 def sample(name: str = "geo-busy") -> Path:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from searchtrace.api import before_after
-from searchtrace.api.given_paths import Paths, path_names
-from searchtrace.api.saved import relabelled, saved_tables
+from searchtrace.api.given_paths import PathLike, Paths
+from searchtrace.api.saved import relabelled, rows_or_captures
 from searchtrace.model.checks import check_seed
 from searchtrace.model.columns import RESULT, WHATIF, Row
 from searchtrace.model.compared import VALUES, checked_values
@@ -21,7 +21,6 @@ from searchtrace.rules.parameters import title
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
 from searchtrace.run.job import Job
-from searchtrace.run.labels import LabelPattern
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats import compare as pairing
@@ -52,9 +51,9 @@ class Comparison(NamedTuple):
     table: pd.DataFrame
     by: list[str]
     warnings: list[str]
-    caveats: list[str]  # Of predictions
-    censored: bool  # A sender's own exit kept a flow out.
-    batch: Batch | None
+    caveats: Sequence[str] = ()  # Of predictions
+    censored: bool = False  # A sender's own exit kept a flow out.
+    batch: Batch | None = None
 
 
 def compare(
@@ -90,46 +89,38 @@ def compare(
         sizes_mb, queue_kb: Kept for older programs; give them to `what_if`. The other arguments are `batch`'s.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
-    given = source if isinstance(source, pd.DataFrame) else path_names(source)
-    check_after(after is not None, advice is not None, [rules, values, sizes_mb, queue_kb, paced, capacity_mbps])
-    if after is not None:
-        if isinstance(given, pd.DataFrame):
-            raise UsageError(before_after.NO_TIMES)
-        advised = os.fspath(advice) if isinstance(advice, os.PathLike) else advice
-        change = before_after.run(given, path_names(after), by, advised, seed, settings)
-        for remark in change.warnings:
-            warnings.warn(remark, stacklevel=2)
-        return change.table
-    done = run(given, rules, values, by, seed, {"sizes_mb": sizes_mb, "queue_kb": queue_kb}, settings)
+    done = run(source, settings, rules, values, by, seed, after, advice, sizes_mb=sizes_mb, queue_kb=queue_kb)
     for remark in (*(done.batch.remarks() if done.batch else ()), *done.warnings):
         warnings.warn(remark, stacklevel=2)
     return done.table
 
 
-def check_after(has_after: bool, has_advice: bool, for_rules: Iterable[Any]) -> None:
-    if has_advice and not has_after:
-        raise UsageError("Advice is checked against what followed it. Give the later captures with --after.")
-    if has_after and any(for_rules):
-        raise UsageError(
-            "--after compares measured times, so it takes no rule, value, size, queue, pacing or capacity."
-        )
-
-
 def run(
-    source: Sequence[str] | pd.DataFrame,
+    source: Paths | pd.DataFrame,
+    settings: Settings,
     rules: Rules,
     values: Names,
     by: Names,
     seed: int,
-    what_if: Mapping[str, Any],
-    settings: Settings,
+    after: Paths | None,
+    advice: PathLike | pd.DataFrame | None,
+    **what_if: Any,
 ) -> Comparison:
     """`what_if` holds the arguments that only a simulation takes."""
     what_if = {name: value for name, value in what_if.items() if value is not None}
     check_seed(seed)
+    if after is not None:
+        if any([rules, values, *what_if.values(), settings.paced, settings.capacity_mbps]):
+            raise UsageError(
+                "--after compares measured times, so it takes no rule, value, size, queue, pacing or capacity."
+            )
+        return Comparison(*before_after.run(source, after, by, advice, seed, settings))
+    if advice is not None:
+        raise UsageError("Advice is checked against what followed it. Give the later captures with --after.")
     wanted, batch = checked_values(values), None
     asked = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules] if rules else []
-    if tables := _saved(source, settings.labels):
+    saved, paths = rows_or_captures(source)
+    if tables := _by_kind(saved, settings):
         if what_if or settings.changes_rows:
             raise UsageError(
                 "Result rows are compared as they are. To change the flow, pacing, path or size, give the captures."
@@ -137,7 +128,7 @@ def run(
         if len(tables) == 1:
             checked_values(wanted, *tables)
     else:
-        batch, tables = _made(list(map(str, source)), asked, wanted, by, seed, what_if, settings)
+        batch, tables = _made(paths, asked, wanted, by, seed, what_if, settings)
         asked = []  # The rows hold just those, in order.
     parts, groups, remarks, caveats, censored = [], list[str](), [], [], False
     for kind, runs in tables.items():
@@ -165,15 +156,16 @@ def _check_cases(runs: pd.DataFrame, groups: Sequence[str]) -> None:
             raise UsageError(f"The rows are of several {name}s. Keep them apart with --by {name}, or give one's rows.")
 
 
-def _saved(source: Sequence[str] | pd.DataFrame, labels: str | None) -> Tables:
-    """Empty if the source is captures."""
-    names, by_kind = LabelPattern(labels).names, dict[str, list[pd.DataFrame]]()
-    for runs in saved_tables(source):
+def _by_kind(saved: Sequence[pd.DataFrame], settings: Settings) -> Tables:
+    names, by_kind = settings.pattern.names, dict[str, list[pd.DataFrame]]()
+    for runs in saved:
         if runs.empty:
             raise UsageError("There are no rows to compare. Check the file, or how the rows were chosen.")
-        named = relabelled(runs, labels)
+        named = relabelled(runs, settings.pattern)
         if names and named[names[0]].isna().all():
-            raise UsageError(f"No file in the rows matches the label pattern '{labels}'. Check it against their paths.")
+            raise UsageError(
+                f"No file in the rows matches the label pattern '{settings.labels}'. Check it against their paths."
+            )
         by_kind.setdefault("predicted" if is_what_if(runs) else "replayed", []).append(named)
     return {kind: pd.concat(tables, ignore_index=True) for kind, tables in by_kind.items()}
 
@@ -188,7 +180,7 @@ def _made(
     settings: Settings,
 ) -> tuple[Batch, Tables]:
     """Each file is read once, for the replays and the simulations."""
-    kinds, labels = {VALUES[name].kind for name in values} or {"replayed"}, LabelPattern(settings.labels).names
+    kinds, labels = {VALUES[name].kind for name in values} or {"replayed"}, settings.pattern.names
     of_replays, of_what_ifs = ([column.name for column in columns] for columns in (RESULT, WHATIF))
     # Replays can lend a prediction the columns that it lacks, such as sender_rule. A verdict marks a row as replayed.
     known = of_replays if "replayed" in kinds else [*of_what_ifs, *of_replays]
@@ -200,8 +192,8 @@ def _made(
         from searchtrace.predict.what_if_request import checked_request
         from searchtrace.run.what_ifs import what_ifs
 
-        asked: Mapping[str, Any] = {"seed": seed, "paced": settings.paced, "capacity_mbps": settings.capacity_mbps}
-        chosen, request = checked_request(chosen if rules or "replayed" in kinds else None, **what_if, **asked)
+        given = chosen if rules or "replayed" in kinds else None
+        chosen, request = checked_request(given, settings.options, seed=seed, **what_if)
         check_free(labels, ["sender"] * (len(request.senders) > 1))
         jobs["predicted"] = what_ifs(chosen, request)
     elif what_if:
@@ -210,7 +202,7 @@ def _made(
         )
     pairing.check_enough(list(map(title, chosen)))
     if "replayed" in kinds or lent:
-        jobs = {"replayed": replays(chosen, settings.options)} | jobs
+        jobs = {"replayed": replays(chosen)} | jobs
     batch = Batch(paths, list(jobs.values()), settings)
     tables = {kind: to_frame(batch.columns(job), batch.rows(job)) for kind, job in jobs.items()}
     if lent and "predicted" in tables:

@@ -15,7 +15,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from searchtrace.api.given_paths import Paths, path_names
+from searchtrace.api.given_paths import Paths
+from searchtrace.api.saved import rows_or_captures
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable
@@ -35,17 +36,16 @@ PREDICTED = ["status", "exit_s", "goodput_mbps", "headroom_rtts", "headroom_at_l
 
 def poster_rows(source: Paths | pd.DataFrame, rules: Rules, settings: Settings, simulate: bool) -> pd.DataFrame:
     """Only for drawing: where the column `predicted` is true, the columns of PREDICTED are the simulation's."""
-    paths = None
-    if isinstance(source, pd.DataFrame):
-        require(source, [*SAME_FLOW, "algorithm", "params", *PREDICTED])
-        runs = _of_rules(source, rules)
+    tables, paths = rows_or_captures(source)
+    if tables:
+        require(runs := pd.concat(tables), [*SAME_FLOW, "algorithm", "params", *PREDICTED])
+        # Rows do not say how their flows were chosen.
+        runs, paths, settings = _of_rules(runs, rules), [], replace(settings, flow="all")
     else:
-        paths = path_names(source)
-        job = replays(resolve(POSTER_RULES if rules is None else rules), settings.options)
-        done = Batch(paths, [job], settings)
+        done = Batch(paths, [replays(resolve(POSTER_RULES if rules is None else rules))], settings)
         for remark in done.remarks():
             warnings.warn(remark, stacklevel=3)
-        runs = to_frame(done.columns(job), done.rows(job))
+        runs = to_frame(done.columns(), done.rows())
     runs = runs.reset_index(drop=True).assign(predicted=False)
     lacking = runs[runs["algorithm"].eq(HyStartPlusPlus.name) & has_result(runs) & runs["exit_s"].isna()]
     for _, rows in lacking.groupby("params") if simulate else ():
@@ -71,15 +71,13 @@ def _of_rules(runs: pd.DataFrame, rules: Rules) -> pd.DataFrame:
     return pd.concat(parts)
 
 
-def _simulated(rows: pd.DataFrame, paths: Sequence[str] | None, settings: Settings) -> pd.DataFrame:
+def _simulated(rows: pd.DataFrame, paths: Sequence[str], settings: Settings) -> pd.DataFrame:
     """With the index of `rows`, which are of one setting of the rule."""
-    if paths is None:  # Rows do not say how their flows were chosen.
-        paths = [name for name in rows["file"].unique() if os.path.isfile(name)]
-        settings = replace(settings, flow="all")
+    paths = paths or [name for name in rows["file"].unique() if os.path.isfile(name)]
     (rule,) = resolve(f"{HyStartPlusPlus.name}:{rows['params'].iloc[0]}")
     assert isinstance(rule, HyStartPlusPlus)
-    job = predicted_exits(rule, set(zip(rows["file"], rows["dport"].fillna(0), strict=True)), settings.options)
-    found = to_frame(job.columns, Batch(paths, [job], settings).rows(job) if paths else [])
+    job = predicted_exits(rule, set(zip(rows["file"], rows["dport"].fillna(0), strict=True)))
+    found = to_frame(job.columns, Batch(paths, [job], settings).rows() if paths else [])
     keys = list(SAME_FLOW)
     found = found.drop_duplicates(keys)[[*keys, *PREDICTED, "reason"]]
     found = rows[keys].astype(found[keys].dtypes).merge(found, "left", keys).set_axis(rows.index)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from searchtrace.api.saved import relabelled, saved_tables
+from searchtrace.api.saved import relabelled, rows_or_captures
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import RESULT, WHATIF, Column, Row, utc
 from searchtrace.model.errors import SearchtraceError, UsageError
@@ -20,7 +20,7 @@ from searchtrace.run.batch import Batch
 from searchtrace.run.downloads import downloads
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.labels import LabelPattern
-from searchtrace.run.replays import analysis_of, replays
+from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats.bands import BANDS
 from searchtrace.stats.choice import LEAST_CLIENTS
@@ -61,7 +61,7 @@ def make_report(
     if os.path.splitext(output)[1].lower() not in (".html", ".htm", ""):
         raise UsageError(f"A report cannot be written as '{output}'. End the name in .html.")
     check_writable(output)
-    tables = saved_tables(source, or_advice=True)
+    tables, paths = rows_or_captures(source, or_advice=True)
     if len(set(map(is_what_if, tables))) > 1 or (tables[1:] and any(map(is_advice, tables))):
         raise UsageError("A report takes replayed rows, or predicted rows, or one file of advice. Give one kind.")
     if tables and (rules or settings.changes_rows):
@@ -76,14 +76,14 @@ def make_report(
     columns_known = WHATIF if tables and is_what_if(tables[0]) else RESULT
     if tables and what_if and columns_known is RESULT:
         raise UsageError("A what-if simulates each flow's path, which result rows do not hold. Give the captures.")
-    runs = _complete(pd.concat(tables, ignore_index=True), columns_known, settings.labels) if tables else None
-    labels = LabelPattern(settings.labels).names if runs is None else label_names(runs)
+    runs = _complete(pd.concat(tables, ignore_index=True), columns_known, settings.pattern) if tables else None
+    labels = settings.pattern.names if runs is None else label_names(runs)
     groups = check_pairable(check_grouping(by, labels, [column.name for column in columns_known]))
     if folder is not None:
         prepare_folder(folder)
     if runs is None:
         advised_by = [name for name in groups if name in (*labels, *BANDS)]
-        done, evidence = _from_captures(list(map(str, source)), rules, settings, what_if, advised_by)
+        done, evidence = _from_captures(paths, rules, settings, what_if, advised_by)
         if evidence.counsel and not has_result(evidence.runs).any():
             write_advice_report(evidence.counsel, output, folder, made_by)
             return done
@@ -124,14 +124,13 @@ def _from_captures(
     from searchtrace.present.report import Evidence, Predictions
 
     chosen, predictions = resolve(rules), None
-    jobs = [replays(chosen, settings.options), downloads()]
+    jobs = [replays(chosen), downloads()]
     if what_if:
         from searchtrace.predict.what_if_request import checked_request
         from searchtrace.present.what_if_view import assumptions
         from searchtrace.run.what_ifs import what_ifs
 
-        given: Any = chosen if rules else None
-        simulated, request = checked_request(given, paced=settings.paced, capacity_mbps=settings.capacity_mbps)
+        simulated, request = checked_request(chosen if rules else None, settings.options)
         jobs.append(what_ifs(simulated, request))
     done = Batch(paths, jobs, settings)
     runs, times, *predicted = (to_frame(done.columns(job), done.rows(job)) for job in jobs)
@@ -150,7 +149,7 @@ def _counsel(paths: list[str], rules: Rules, settings: Settings, by: list[str]) 
     from searchtrace.present.report import Counsel
 
     flow = settings.flow if settings.selection.every else "all"
-    done = run(paths, replace(settings, flow=flow, paced=False, capacity_mbps=None, mbps_by_label={}), rules, by=by)
+    done = run(paths, replace(settings, flow=flow, paced=False, capacity_mbps=None), rules, by=by)
     if done.advice.traffic.clients < LEAST_CLIENTS:
         return None
     return Counsel(advice_view(done.advice), to_frame(done.columns(), done.rows()), done.advice.groups[0].gains)
@@ -165,7 +164,7 @@ def _draw_flow(done: Batch, rules: Sequence[ExitRule], row: Row, figure: Any) ->
         trace = flow.trace
         same_ends = all(row[name] == value for name, value in trace.endpoints._asdict().items())
         is_it = not trace.origin.has_addresses or (same_ends and row["start_utc"] == utc(trace.clock_origin_us))
-        return analysis_of(flow, done.settings.options, rules, keep_errors=True) if is_it else None
+        return flow.analysis(rules, keep_errors=True) if is_it else None
 
     if done.settings.scheduler is not None:
         raise NothingToDrawError("The captures may be within reach of only the cluster.")
@@ -173,17 +172,16 @@ def _draw_flow(done: Batch, rules: Sequence[ExitRule], row: Row, figure: Any) ->
         for analysis in filter(None, done.again(row["file"], Job(if_it_is_the_rows, past_loss=True, packs=False))):
             # Where the sender cut the replay short, what matters is how its download went on.
             is_cut_short = analysis.trace.end.reason == "sender-exit" and analysis.trace.origin.has_whole_transfer
-            return Chart(
-                draw("transfer" if is_cut_short else "flow", analysis, [analysis], None, figure), pd.DataFrame()
-            )
+            kind = "transfer" if is_cut_short else "flow"
+            return Chart(draw(kind, analysis, [analysis], None, figure), pd.DataFrame())
     except SearchtraceError as error:
         raise NothingToDrawError(str(error)) from None
     raise NothingToDrawError("The capture has changed since it was replayed.")
 
 
-def _complete(runs: pd.DataFrame, columns: Sequence[Column], labels: str | None) -> pd.DataFrame:
+def _complete(runs: pd.DataFrame, columns: Sequence[Column], pattern: LabelPattern) -> pd.DataFrame:
     """With every result column, and with new labels if a pattern is given."""
     empty = to_frame([column for column in columns if column.name not in runs], [{}] * len(runs))
     # Two files can hold the same run under the same rule, as a batch and a sweep through its defaults do.
     runs = pd.concat([runs, empty], axis=1).drop_duplicates([column.name for column in columns], ignore_index=True)
-    return relabelled(runs, labels)
+    return relabelled(runs, pattern)

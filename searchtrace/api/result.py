@@ -89,15 +89,11 @@ class Result:
     def __repr__(self) -> str:
         from searchtrace.present.terminal import flow_as_text
 
-        return "\n\n".join(
-            "\n".join(
-                [
-                    flow_as_text(flow_view(a)),
-                    *(printable(f"warning ({n.code}): {n.message}") for n in a.all_notices()),
-                ]
-            )
-            for a in self._analyses
-        )
+        def text(analysis: Analysis) -> str:
+            warnings = (printable(f"warning ({each.code}): {each.message}") for each in analysis.all_notices())
+            return "\n".join([flow_as_text(flow_view(analysis)), *warnings])
+
+        return "\n\n".join(map(text, self._analyses))
 
     def _repr_html_(self) -> str:
         from searchtrace.present.html import template
@@ -106,13 +102,13 @@ class Result:
         return template("flows.html").render(flows=flows, headings=HEADINGS)
 
 
+def meant_by(wanted: RuleLike, known: Sequence[ExitRule]) -> list[ExitRule]:
+    """A name means the known rule of that name, with its parameters."""
+    named = [rule for name_of in (title, rule_name) for rule in known if name_of(rule) == wanted]
+    return named[:1] or resolve(wanted)
+
+
 def _find(wanted: RuleLike, analysis: Analysis) -> ExitRule:
-    """A name means the rule of that name that was replayed, with its parameters."""
-    for name_of in (title, rule_name):
-        for rule in analysis.rules:
-            if name_of(rule) == wanted:
-                return rule
-    rules = resolve(wanted)
-    if len(rules) != 1:
+    if len(rules := meant_by(wanted, analysis.rules)) != 1:
         raise UsageError(f"'{wanted}' is {len(rules)} rules. Name one.")
     return rules[0]

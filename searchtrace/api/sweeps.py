@@ -1,9 +1,10 @@
-"""What `sweep` returns."""
+"""What `sweep` returns, and the sweep that replays every setting."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
@@ -15,8 +16,9 @@ from searchtrace.present.deploy_view import deploy_lines
 from searchtrace.present.result_files import write_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import tables_as_text
+from searchtrace.present.text import TextTable
 from searchtrace.rules.base import ExitRule
-from searchtrace.run.sweep import SweepRun
+from searchtrace.run.sweep import Asked, SweepRun
 from searchtrace.stats import predicted_costs
 from searchtrace.stats.holdout import Holdout, hold_out, split
 from searchtrace.stats.ranking import rank, replayed
@@ -25,8 +27,17 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 RANKED_BY = ("file", "algorithm", "params", "status", "verdict", "goodput_mbps", "exit_bdp_ratio", "valid_until_reason")
+NOT_HELD = "It did not hold on the held-out flows, so keep the default. No commands are given for it."
 
 
+class Rows(NamedTuple):
+    """They may be too many to hold, so they are made each time that they are wanted."""
+
+    columns: Sequence[Column]
+    each: Callable[[], Iterable[Row]]
+
+
+@dataclass(eq=False)
 class Sweep:
     """A grid of settings on a set of flows. Shows the ranking."""
 
@@ -34,64 +45,22 @@ class Sweep:
     """One row for each setting, best first. With a holdout, of the tuning flows alone."""
     holdout: Holdout | None
     """Best against default on the held-out flows: `.table`, `.gain`, `.gain_low`, `.gain_high`, `.aim_gain`."""
-
-    def __init__(self, run: SweepRun, holdout: float | None, seed: int) -> None:
-        self._run = run
-        columns = [column for column in run.columns if column.name in RANKED_BY or column in run.grid_columns]
-        rows = to_frame(columns, run.rows(with_defaults=True))
-        if replayed(rows).empty:
-            first = next(run.rows())
-            raise UnfitError(f"No flow could be replayed. For example: {first.get('error') or first['reason']}")
-        parts = split(rows, holdout, seed) if holdout else None
-        self._too_few = bool(holdout) and not parts
-        self._left_out = Counter[str]()
-        common = held = None
-        if run.what_ifs:
-            needed = [column for column in run.batch.columns(run.what_ifs) if column.name in predicted_costs.NEEDED]
-            predictions = predicted_costs.numbered(
-                to_frame([*needed, predicted_costs.CODE], run.batch.rows(run.what_ifs))
-            )
-            is_held = predictions["file"].isin(parts[1]["file"] if parts else [])
-            common, held = predicted_costs.on_common_flows(predictions[~is_held]), predictions[is_held]
-            self._left_out = predicted_costs.left_out(predictions[~is_held])
-            if common.empty:
-                why = "".join(f"For example: {cause.rstrip('.')}. " for cause, _ in self._left_out.most_common(1))
-                raise UnfitError(
-                    f"No {'tuning ' * bool(parts)}flow has a prediction for every setting. {why}"
-                    "Ranking by chokepoint or window needs none."
-                )
-        self.ranking = rank(parts[0] if parts else rows, run.defaults, run.rank_by, common)
-        self.holdout = hold_out(*parts, self.ranking, seed, run.rank_by, held) if parts else None
+    winner: ExitRule
+    """The rule with the setting that came first."""
+    _rows: Rows
+    _predicted: Rows
+    _tables: list[TextTable]
+    _remarks: list[str]
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """The result rows of every setting, with a grid_NAME column for each parameter that varies."""
-        return to_frame(self._columns(), self._rows())
+        return to_frame(self._rows.columns, self._rows.each())
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """The predicted rows that it ranked by; none if it ranked by replays."""
-        return to_frame(*self._predicted())
-
-    @property
-    def winner(self) -> ExitRule:
-        """The rule with the setting that came first."""
-        first = self.ranking.fillna({"params": ""}).iloc[0]
-        return self._run.rules[first["algorithm"], first["params"]]
-
-    def _columns(self) -> Sequence[Column]:
-        return self._run.columns
-
-    def _rows(self) -> Iterator[Row]:
-        return self._run.rows()
-
-    def _predicted(self) -> tuple[Sequence[Column], Iterator[Row]]:
-        if not (job := self._run.what_ifs):
-            return WHATIF, iter(())
-        return self._run.batch.columns(job), self._run.batch.rows(job)
-
-    def _deploying(self) -> list[str]:
-        return [] if self.ranking["default"].iloc[0] else deploy_lines(Candidate(self.winner))
+        return to_frame(self._predicted.columns, self._predicted.each())
 
     def plot(self, value: str = "at_chokepoint_share", *, ax: "Axes | None" = None) -> "Axes":
         """A column of the ranking: as a curve over one parameter, or as a heat map over two."""
@@ -99,22 +68,52 @@ class Sweep:
 
         return sweep(self.ranking, ax, value).ax
 
-    def _view(self) -> tuple[list[Any], list[str]]:
-        rank_by = self._run.rank_by
-        tables = [sweep_view.ranking_table(self.ranking, "tuning flows" if self.holdout else "flows", rank_by)]
-        tables += [sweep_view.holdout_table(self.holdout)] if self.holdout else []
-        remarks = ["Nothing was held out: that takes two files that can be replayed."] * self._too_few
-        remarks += sweep_view.sweep_remarks(self.ranking, self.holdout, rank_by)
-        remarks += sweep_view.slower_remarks(self.holdout.slower if self.holdout else {})
-        return tables, remarks + sweep_view.left_out_remarks(self._left_out)
-
     def __repr__(self) -> str:
-        tables, remarks = self._view()
-        return tables_as_text(tables, remarks + self._deploying())
+        return tables_as_text(self._tables, self._remarks)
 
 
 def write_sweep(done: Sweep, output: str | None, predictions: str | None) -> None:
-    if output is not None:
-        write_rows(output, done._columns(), done._rows())
-    if predictions is not None:
-        write_rows(predictions, *done._predicted())
+    for path, rows in ((output, done._rows), (predictions, done._predicted)):
+        if path is not None:
+            write_rows(path, rows.columns, rows.each())
+
+
+def ranked(run: SweepRun, asked: Asked) -> Sweep:
+    columns = [column for column in run.columns if column.name in RANKED_BY or column in run.grid_columns]
+    rows = to_frame(columns, run.rows(with_defaults=True))
+    if replayed(rows).empty:
+        first = next(run.rows())
+        raise UnfitError(f"No flow could be replayed. For example: {first.get('error') or first['reason']}")
+    parts = split(rows, asked.holdout, asked.seed) if asked.holdout else None
+    predicted, common, held, left_out = Rows(WHATIF, list), None, None, Counter[str]()
+    if job := run.what_ifs:
+        predicted = Rows(run.batch.columns(job), partial(run.batch.rows, job))
+        common, held, left_out = _costs(predicted, list(parts[1]["file"]) if parts else [])
+    ranking = rank(parts[0] if parts else rows, run.defaults, asked.rank_by, common)
+    holdout = hold_out(*parts, ranking, asked.seed, asked.rank_by, held) if parts else None
+    best = ranking.fillna({"params": ""}).iloc[0]
+    winner = run.rules[best["algorithm"], best["params"]]
+
+    tables = [sweep_view.ranking_table(ranking, "tuning flows" if holdout else "flows", asked.rank_by)]
+    tables += [sweep_view.holdout_table(holdout)] if holdout else []
+    remarks = ["Nothing was held out: that takes two files that can be replayed."] * bool(asked.holdout and not parts)
+    remarks += sweep_view.sweep_remarks(ranking, holdout, asked.rank_by)
+    remarks += sweep_view.slower_remarks(holdout.slower if holdout else {}) + sweep_view.left_out_remarks(left_out)
+    if not best["default"]:  # As in a tuning, it must beat the default in its test, if it has one.
+        remarks += deploy_lines(Candidate(winner)) if not holdout or holdout.aim_gain[0] > 0 else [NOT_HELD]
+    return Sweep(ranking, holdout, winner, Rows(run.columns, run.rows), predicted, tables, remarks)
+
+
+def _costs(predicted: Rows, held_files: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame, Counter[str]]:
+    """The predictions on the tuning flows that all settings share; the held-out ones; and why flows are left out."""
+    needed = [column for column in predicted.columns if column.name in predicted_costs.NEEDED]
+    rows = predicted_costs.numbered(to_frame([*needed, predicted_costs.CODE], predicted.each()))
+    is_held = rows["file"].isin(held_files)
+    common, left_out = predicted_costs.on_common_flows(rows[~is_held]), predicted_costs.left_out(rows[~is_held])
+    if common.empty:
+        why = "".join(f"For example: {cause.rstrip('.')}. " for cause, _ in left_out.most_common(1))
+        raise UnfitError(
+            f"No {'tuning ' * bool(held_files)}flow has a prediction for every setting. {why}"
+            "Ranking by chokepoint or window needs none."
+        )
+    return common, rows[is_held], left_out

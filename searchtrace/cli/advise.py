@@ -1,15 +1,12 @@
 """The command that tells an operator what to change."""
 
 import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 import click
 
-from searchtrace.cli import campaigns, options
-from searchtrace.cli.messages import running, tell
-
-ASKED = ("rules", "sender", "by", "max_resent_rise", "sample", "seed")
+from searchtrace.cli import options
+from searchtrace.cli.messages import apart, running, tell
 
 
 @click.command(
@@ -19,17 +16,17 @@ ASKED = ("rules", "sender", "by", "max_resent_rise", "sample", "seed")
         "advise server.pcap --sender cubic:initial_window=20 --sender cubic:initial_window=40",
     )
 )
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@options.paths
 @click.option("--by", multiple=True, metavar="GROUP", help="prefix, rtt, size or a label. Repeat it for several.")
 @options.together(options.rules, options.sender())
 @options.max_resent_rise
 @click.option("--sample", type=int, metavar="N", help="Simulate about so many flows, drawn by size and time.")
-@click.option("--seed", type=int, default=0, help="Decides the draws, and which clients test the choice.")
+@options.seed(show_default=False, help="Decides the draws, and which clients test the choice.")
 @click.option("--flow", default="all", metavar="WHICH", help="Only the flows of this port, address or prefix.")
 @options.together(options.labels, options.form("table", "csv", "json"))
-@click.option("-o", "--output", metavar="OUT.csv", help="Also write the rows: .csv, .parquet or .json.")
-@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw gain against cost, and the response times.")
-@options.together(options.workers, campaigns.no_cache)
+@options.output(help="Also write the rows: .csv, .parquet or .json.")
+@options.plot(help="Also draw gain against cost, and the response times.")
+@options.together(options.workers, options.no_cache)
 def advise(paths: tuple[str, ...], form: str, output: str | None, plot: str | None, **given: Any) -> None:
     """Which settings a server should use, and for which clients.
 
@@ -42,14 +39,8 @@ def advise(paths: tuple[str, ...], form: str, output: str | None, plot: str | No
     from searchtrace.present.result_files import write_rows
     from searchtrace.present.terminal import Screen
 
-    if output is not None:
-        campaigns.check_rows_output(output)
-    if plot is not None:
-        from searchtrace.present.plots.canvas import check_picture
-
-        check_picture(plot)
-    asked = {name: given.pop(name) for name in ASKED}
-    with redirect_stdout(sys.stderr), running(doing="Simulating", **given) as settings:
+    how, asked = apart(given)
+    with running("Simulating", **how) as settings:
         done = run(paths, settings, **asked)
     view = advice_view(done.advice)
     if output is not None:

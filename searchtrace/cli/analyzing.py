@@ -1,38 +1,29 @@
 """The job of `analyze`. It makes each flow's text too, so that workers share that work as well."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from searchtrace.cli.console import Checked
 from searchtrace.cli.pictures import Pictures
-from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.rows import identity, result_rows
 from searchtrace.model.columns import RESULT
-from searchtrace.model.notices import Notice
 from searchtrace.present.flow_view import flow_view
 from searchtrace.present.tables import lines_of
 from searchtrace.present.text import counted
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
-from searchtrace.run.replays import analysis_of
 
 
-class Analyzed(NamedTuple):
-    shown: Any
-    title: str
-    notices: list[Notice]
-    fit: bool
-
-
-def analyzing(rules: Sequence[ExitRule], options: Options, form: str, pictures: Pictures) -> Job[Analyzed]:
+def analyzing(rules: Sequence[ExitRule], form: str, pictures: Pictures) -> Job[Checked]:
     """`form` is table for a view, csv or json for lines, or rows."""
     identities = [identity("", rule) for rule in rules]
 
-    def work(flow: ChosenFlow) -> Analyzed:
-        pictures.offer(analysis := analysis_of(flow, options, rules))
+    def work(flow: ChosenFlow) -> Checked:
+        pictures.offer(analysis := flow.analysis(rules))
         shown: Any = flow_view(analysis, _among(flow)) if form == "table" else result_rows(analysis, identities)
         if form in ("csv", "json"):
             shown = list(lines_of(form, RESULT, shown))
-        return Analyzed(shown, flow.title, flow.trace.worth_saying(analysis.all_notices()), analysis.fit)
+        return Checked(flow.title, flow.trace.worth_saying(analysis.all_notices()), analysis.fit, shown)
 
     return Job(work, rules)
 

@@ -1,14 +1,13 @@
 """The commands that take captures one by one."""
 
 import sys
-from contextlib import redirect_stdout
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from searchtrace.cli import advise, options
-from searchtrace.cli.messages import tell, warn
+from searchtrace.cli.messages import tell, users_rules, warn
 from searchtrace.cli.what_if import show_demo
 from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
 LISTED_FLOWS = 40
 plot_options = options.together(
-    click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the flow."),
+    options.plot(help="Also draw the flow."),
     click.option(
         "--plot-kind",
         default="flow",
@@ -59,28 +58,23 @@ def analyze(
     from searchtrace.model.columns import RESULT
     from searchtrace.present.tables import write_lines
     from searchtrace.rules.catalog import resolve
-    from searchtrace.run.settings import Settings
 
-    with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
-        replay, chosen, pictures = Settings(**how).options, resolve(rules), Pictures(plot, plot_kind, plot_time)
+    with users_rules():
+        chosen, pictures = resolve(rules), Pictures(plot, plot_kind, plot_time)
     made = "rows" if how["labels"] and form != "table" else form  # Labels are added before rows become lines.
-    found = Flows(files, analyzing(chosen, replay, made, pictures), plot is not None, **how)
-    if found and made == "rows":
-        write(form, found.with_labels(RESULT), (row | labels for labels, one in found for row in one.shown))
-    elif found and form != "table":
-        write_lines(sys.stdout, form, RESULT, (line for _, one in found for line in one.shown))
-    any_fit = False
-    for at, (_, one) in enumerate(found):
-        if form == "table":
-            from searchtrace.present.terminal import Screen
+    done = Flows(files, analyzing(chosen, made, pictures), pictures, **how)
+    if form == "table":
+        from searchtrace.present.terminal import Screen
 
+        for at, (_, one) in enumerate(done):
             print(end="\n" * bool(at))
-            Screen(sys.stdout).flow(one.shown)
-        any_fit |= one.fit
-    warn((one.title, one.notices) for _, one in found)
-    with redirect_stdout(sys.stderr):
-        pictures.save()
-    found.status.finish(any_fit)
+            Screen(sys.stdout).flow(one.found)
+    elif any(done) and made == "rows":
+        write(form, done.with_labels(RESULT), (row | labels for labels, one in done for row in one.found))
+    elif any(done):
+        write_lines(sys.stdout, form, RESULT, (line for _, one in done for line in one.found))
+    done.warn()
+    done.finish()
 
 
 @click.command(epilog=options.examples("demo", "demo --plot flow.png"))
@@ -119,7 +113,7 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool,
 
     Also counts the packets that were skipped, by reason.
     """
-    from searchtrace.cli.console import ExitStatus, opened, write
+    from searchtrace.cli.console import opened, write
     from searchtrace.model.columns import FLOWS
     from searchtrace.present.listings import flows_table
     from searchtrace.present.terminal import Screen
@@ -130,8 +124,7 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool,
         return
     if flow != "largest":
         raise UsageError("--flow chooses whose responses to list. Add --responses, or leave it out.")
-    status = ExitStatus()
-    recordings = list(opened(files, status))
+    recordings, refused = opened(files)
     if recordings and form != "table":
         write(form, FLOWS, chain.from_iterable(recording.flow_rows(rebuild_all) for recording in recordings))
     notices = []
@@ -145,24 +138,25 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool,
         if recording.skipped:
             tell(f"{recording.name}: packets skipped: {describe_skipped(recording.skipped)}.")
     warn(notices, "capture")
-    status.finish(bool(recordings))
+    if refused:
+        raise click.exceptions.Exit(1)
 
 
 def _list_responses(files: tuple[str, ...], form: str, flow: str) -> None:
-    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
+    from searchtrace.cli.console import Flows, if_fit, write
     from searchtrace.evaluate.responses import response_rows
     from searchtrace.model.columns import RESPONSES
     from searchtrace.present.listings import responses_table
     from searchtrace.present.terminal import Screen
 
-    done = Flows(files, if_fit(lambda one: (one.title, response_rows(one.name, one.trace)), False), flow=flow)
-    found = [one for _, one in fit_ones(done)]
+    done = Flows(files, if_fit(lambda one: (one.title, response_rows(one.name, one.trace))), flow=flow)
+    found = [one for _, one in done.fit_ones()]
     if form == "table":
         for title, rows in found:
             Screen(sys.stdout).captioned(responses_table(title, len(rows), rows[:LISTED_FLOWS]))
     elif found:
         write(form, RESPONSES, chain.from_iterable(rows for _, rows in found))
-    done.status.finish(bool(found))
+    done.finish()
 
 
 @click.command(
@@ -178,7 +172,7 @@ def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
     kernel-log gives slow start in the layout of the SEARCH authors' per-ACK logs, with more columns after theirs.
     kernel-log-short gives theirs alone, which their harness can read.
     """
-    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
+    from searchtrace.cli.console import Flows, if_fit, write
     from searchtrace.evaluate.recorded_sender import with_sender_judged
     from searchtrace.model.columns import ACKS, ENDS, FILE, Column, plain_text
     from searchtrace.path.estimate import path_to_state
@@ -186,9 +180,8 @@ def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
     from searchtrace.reading.acklog.write import AUTHORS, log_columns
     from searchtrace.reading.inputs.selection import Selection
 
-    job = if_fit(lambda one: (plain_text(one.name), one.trace), how["force"], past_loss=True)
-    done = Flows(files, job, **how)
-    found = [one for _, one in fit_ones(done)]
+    done = Flows(files, if_fit(lambda one: (plain_text(one.name), one.trace), past_loss=True), **how)
+    found = [one for _, one in done.fit_ones()]
     is_log = form.startswith("kernel-log")
     if is_log and len(found) > 1:
         raise UsageError(f"A kernel log holds one flow, and {len(found)} were chosen. Give one file, and --flow PORT.")
@@ -201,12 +194,12 @@ def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
     elif found:
         rows = (row | trace.endpoints._asdict() | {"file": name} for name, trace in found for row in ack_rows(trace))
         write(form, (*ACKS, *ENDS, FILE) if len(files) > 1 or Selection.parse(how["flow"]).every else ACKS, rows)
-    done.status.finish(bool(found))
+    done.finish()
 
 
 @click.command(epilog=options.examples("spectrum capture.pcap --plot spectrum.png"))
 @options.together(options.files, options.flow, options.capacity, options.force, options.form("table", "csv", "json"))
-@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the spectrum.")
+@options.plot(help="Also draw the spectrum.")
 @options.together(options.workers, options.cache, options.labels)
 def spectrum(files: tuple[str, ...], form: str, plot: str | None, **how: Any) -> None:
     """The main oscillation of the RTT.
@@ -214,25 +207,22 @@ def spectrum(files: tuple[str, ...], form: str, plot: str | None, **how: Any) ->
     The flow's own queue is taken out first. The Linux paper sets SEARCH's window_factor to the period
     in RTTs.
     """
-    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
+    from searchtrace.cli.console import Flows, if_fit, write
     from searchtrace.cli.pictures import Pictures
     from searchtrace.model.columns import SPECTRUM
     from searchtrace.path.spectrum import rtt_spectrum
     from searchtrace.present.listings import spectrum_line, spectrum_row
-    from searchtrace.run.replays import analysis_of
-    from searchtrace.run.settings import Settings
 
     def work(one: "ChosenFlow") -> Any:
         if plot:
-            pictures.offer(analysis_of(one, replay))
-        row = spectrum_row(one.name, one.trace, rtt_spectrum(one.trace, replay.capacity_mbps))
+            pictures.offer(one.analysis())
+        row = spectrum_row(one.name, one.trace, rtt_spectrum(one.trace, one.whence.options.capacity_mbps))
         return row, spectrum_line(one.title, row)
 
-    replay, pictures = Settings(**how).options, Pictures(plot, "spectrum")
-    found = fit_ones(done := Flows(files, if_fit(work, replay.force), plot is not None, **how))
+    pictures = Pictures(plot, "spectrum")
+    found = (done := Flows(files, if_fit(work), pictures, **how)).fit_ones()
     if form == "table":
         print(*(line + "\n" for _, (_, line) in found), sep="", end="")
     elif found:
         write(form, done.with_labels(SPECTRUM), (row | labels for labels, (row, _) in found))
-    pictures.save()
-    done.status.finish(bool(found))
+    done.finish()

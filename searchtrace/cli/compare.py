@@ -1,15 +1,12 @@
 """The command that pairs rules on the same flows."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.campaigns import account, by_option, common
-from searchtrace.cli.messages import running, tell
+from searchtrace.cli.messages import account, apart, running, tell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +36,7 @@ class _Compare(click.Command):
         "compare before/ --after after/ --by prefix --advice advice.csv",
     ),
 )
-@common
+@options.together(options.paths, options.campaign)
 @click.option(
     "--value",
     "values",
@@ -48,7 +45,7 @@ class _Compare(click.Command):
     help="What to compare; repeat it for several. By default at_chokepoint, exit_s, goodput_mbps and headroom_s; "
     "or, for the rows of whatif, time, resends and peak RTT.",
 )
-@by_option
+@options.by
 @click.option(
     "--after",
     multiple=True,
@@ -57,79 +54,39 @@ class _Compare(click.Command):
 )
 @click.option("--advice", metavar="FILE", help="With --after: what advise -o wrote, to see whether its gain came.")
 # These two serve a predicted --value, which is released; whatif -o is the way that is taught.
-@click.option("--size-mb", "sizes_mb", multiple=True, metavar="A,B,...", hidden=True)
+@options.sizes(hidden=True)
 @click.option("--queue-kb", type=float, metavar="KB", hidden=True)
-@click.option("--seed", type=int, default=0, show_default=True, help="Decides the resampling.")
+@options.seed(help="Decides the resampling.")
 @options.form("table", "csv", "json", "latex", "markdown")
-def compare(
-    paths: tuple[str, ...],
-    rules: tuple[str, ...],
-    values: tuple[str, ...],
-    by: tuple[str, ...],
-    after: tuple[str, ...],
-    advice: str | None,
-    sizes_mb: tuple[str, ...],
-    queue_kb: float | None,
-    seed: int,
-    form: str,
-    **shared: Any,
-) -> None:
+def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, **given: Any) -> None:
     """Compare rules on the same flows, or after against before.
 
     The first rule is the baseline. PATH is what batch takes, or a file that batch, sweep or whatif wrote.
     """
-    from searchtrace.api.comparing import check_after, run
+    from searchtrace.api.comparing import run
+    from searchtrace.present.before_after_view import change_notes, change_tables
+    from searchtrace.present.compare_view import compare_notes, compare_table, totals_table
 
-    of_rules = [rules, values, sizes_mb, queue_kb, shared["paced"], shared["capacity_mbps"]]
-    check_after(bool(after), advice is not None, of_rules)
-    if after:
-        _before_and_after(paths, after, by, advice, seed, form, shared)
-        return
-    # What a user's rule prints must not end up among the results.
-    with redirect_stdout(sys.stderr), running(doing="Comparing", **shared) as settings:
-        what_if = {"sizes_mb": ",".join(sizes_mb) if sizes_mb else None, "queue_kb": queue_kb}
-        done = run(paths, rules, values, by, seed, what_if, settings)
+    how, asked = apart(given)
+    with running("Comparing", **how) as settings:
+        done = run(paths, settings, after=after or None, **asked)
+    shown, notes = done.table, change_notes(done.table) if after else list(done.caveats)
     if form in ("csv", "json"):
-        _write(done.table, done.caveats, form)
+        _write(shown, notes, form)
+    elif after:
+        _show(change_tables(shown, done.by), notes, done.warnings, form)
     else:
-        from searchtrace.present.compare_view import compare_notes, compare_table, totals_table
-
-        shown = done.table
-        if not values and shown["value"].eq("predicted_busy_s").any():
+        if not asked["values"] and shown["value"].eq("predicted_busy_s").any():
             shown = shown[shown["value"] != "predicted_s"]  # It is mostly pauses. Programs still get its rows.
         tables = list(filter(None, [compare_table(shown, done.by), totals_table(shown, done.by)]))
-        _show(tables, compare_notes(shown, done.by) + done.caveats, done.warnings, form)
+        _show(tables, compare_notes(shown, done.by) + notes, done.warnings, form)
     if done.censored:
         tell("A replay cannot see past the recorded sender's exit. Run whatif -o rows.csv, and compare that file.")
     for remark in done.warnings:
         tell(f"warning: {remark}")
     if done.batch:
         account(done.batch, None)
-    if not done.table["pairs"].any():
-        raise click.exceptions.Exit(1)
-
-
-def _before_and_after(
-    before: Sequence[str],
-    after: Sequence[str],
-    by: Sequence[str],
-    advice: str | None,
-    seed: int,
-    form: str,
-    shared: Any,
-) -> None:
-    from searchtrace.api.before_after import run
-    from searchtrace.present.before_after_view import change_notes, change_tables
-
-    with running(doing="Comparing", **shared) as settings:
-        done = run(before, after, by, advice, seed, settings)
-    if form in ("csv", "json"):
-        _write(done.table, change_notes(done.table), form)
-    else:
-        _show(change_tables(done.table, done.by), change_notes(done.table), done.warnings, form)
-    for remark in done.warnings:
-        tell(f"warning: {remark}")
-    if not done.table["before_responses"].any():
+    if not done.table["before_responses" if after else "pairs"].any():
         raise click.exceptions.Exit(1)
 
 

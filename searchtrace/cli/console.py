@@ -2,101 +2,89 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import redirect_stdout
 from dataclasses import replace
-from functools import partial
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
-from searchtrace.cli.messages import complain, progress, running, tell, warn
+from searchtrace.cli.messages import complain, running, tell, users_rules, warn
+from searchtrace.cli.pictures import Pictures
 from searchtrace.model.columns import Column, Row, with_labels
 from searchtrace.model.errors import InputError, SearchtraceError
 from searchtrace.model.notices import Notice
 from searchtrace.present.tables import lines_of, write_lines
-from searchtrace.reading.inputs.flows import open_recordings
 from searchtrace.reading.inputs.recording import Recording
-from searchtrace.run.job import ChosenFlow, Found, Job
+from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.pipeline import Labels, Run
-
-
-class ExitStatus:
-    """One bad file does not stop the others, but the command then fails at its end."""
-
-    def __init__(self) -> None:
-        self._refused = False
-
-    def refuse(self, error: InputError) -> None:
-        self._refused = True
-        complain(error)
-
-    def finish(self, any_result: bool) -> None:
-        if self._refused or not any_result:
-            raise click.exceptions.Exit(1)
-
-
-def opened(files: Sequence[str], status: ExitStatus, labels: Any = None) -> Iterator[Recording]:
-    """`labels` is the pattern of --label."""
-    with progress("Reading") as update:
-        return open_recordings(files, status.refuse, update, None if labels is None else partial(_labels_of, labels))
-
-
-def _labels_of(pattern: Any, names: Sequence[str]) -> list[tuple[str, ...]]:
-    from searchtrace.reading.sources.discover import Input
-    from searchtrace.run.labels import LabelPattern
-
-    return [tuple((found or {}).values()) for found in LabelPattern(pattern).apply(list(map(Input, names)))]
-
-
-class Flows(Generic[Found]):
-    """A job on the flows of the files that were named. `how` holds the command's options, as Settings names them."""
-
-    def __init__(self, files: Sequence[str], job: Job[Found], draws: bool = False, **how: Any) -> None:
-        """A job that `draws` offers its flows to Pictures. So it runs in this process, and on whole captures only."""
-        self.status, self._job = ExitStatus(), replace(job, past_loss=True) if draws else job
-        how = {"cache": False} | how | ({"jobs": 1, "scheduler": None} if draws else {})
-        sources = list(opened(files, self.status, how.get("labels"))) if draws else files
-        # What a user's rule prints must not end up among the results.
-        with redirect_stdout(sys.stderr), running("Working", counts=False, **how) as settings:
-            self._run = Run(sources, [self._job], settings)
-        for _, _, found in self._run.files(self._job):
-            if isinstance(found, InputError):
-                self.status.refuse(found)
-            elif isinstance(found, SearchtraceError):
-                raise found
-        for remark in self._run.remarks():
-            tell(f"warning: {remark}")
-
-    def __iter__(self) -> Iterator[tuple[Labels, Found]]:
-        for _, labels, found in self._run.files(self._job):
-            if not isinstance(found, SearchtraceError):
-                yield from ((labels, one) for one in found)
-
-    def __bool__(self) -> bool:
-        return any(True for _ in self)
-
-    def with_labels(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
-        return with_labels(self._run.label_names, columns)
 
 
 class Checked(NamedTuple):
     title: str
     notices: list[Notice]
-    found: Any  # None for a flow that cannot be replayed
+    is_fit: bool
+    found: Any
 
 
-def if_fit(work: Callable[[ChosenFlow], Any], force: bool, **job: Any) -> Job[Checked]:
+def if_fit(work: Callable[[ChosenFlow], Any], **job: Any) -> Job[Checked]:
     def checked(flow: ChosenFlow) -> Checked:
-        notices = flow.trace.worth_saying(flow.trace.warnings(force))
-        return Checked(flow.title, notices, work(flow) if flow.trace.is_fit(force) else None)
+        notices = flow.trace.worth_saying(flow.trace.warnings(flow.whence.options.force))
+        return Checked(flow.title, notices, flow.is_fit, work(flow) if flow.is_fit else None)
 
     return Job(checked, packs=False, **job)
 
 
-def fit_ones(flows: Flows[Checked]) -> list[tuple[Labels, Any]]:
-    """After every flow's warnings."""
-    warn((flow.title, flow.notices) for _, flow in flows)
-    return [(labels, flow.found) for labels, flow in flows if flow.found is not None]
+def _refuse(outcomes: Iterable[object]) -> bool:
+    """Whether any file was bad. That does not stop the others, but the command then fails at its end."""
+    errors = [found for found in outcomes if isinstance(found, SearchtraceError)]
+    for error in errors:
+        if not isinstance(error, InputError):
+            raise error
+        complain(error)
+    return bool(errors)
+
+
+def opened(files: Sequence[str], labels: str | None = None) -> tuple[list[Recording], bool]:
+    """And whether any file was refused."""
+    with running("Reading", counts=False, labels=labels, jobs=1, cache=False) as settings:
+        found = list(Run(files, [], settings).recordings())
+    return [each for each in found if not isinstance(each, SearchtraceError)], _refuse(found)
+
+
+class Flows:
+    """A job on the flows of the files that were named. `how` holds the command's options, as Settings names them."""
+
+    def __init__(self, files: Sequence[Any], job: Job[Checked], pictures: Pictures | None = None, **how: Any) -> None:
+        self._pictures, self._refused = pictures, False
+        how = {"cache": False} | how
+        if pictures and pictures.path:  # The job offers them its flows: in this process, and of whole captures only.
+            files, self._refused = opened(files, how["labels"])
+            job, how = replace(job, past_loss=True), how | {"jobs": 1, "scheduler": None}
+        with running("Working", counts=False, **how) as settings:
+            self._job, self._run = job, Run(files, [job], settings)
+        self._refused |= _refuse(found for _, _, found in self._run.files(job))
+        for remark in self._run.remarks():
+            tell(f"warning: {remark}")
+
+    def __iter__(self) -> Iterator[tuple[Labels, Checked]]:
+        return self._run.each(self._job)
+
+    def with_labels(self, columns: tuple[Column, ...]) -> tuple[Column, ...]:
+        return with_labels(self._run.label_names, columns)
+
+    def warn(self) -> None:
+        warn((flow.title, flow.notices) for _, flow in self)
+
+    def fit_ones(self) -> list[tuple[Labels, Any]]:
+        """After every flow's warnings."""
+        self.warn()
+        return [(labels, flow.found) for labels, flow in self if flow.is_fit]
+
+    def finish(self) -> None:
+        if self._pictures:
+            with users_rules():
+                self._pictures.save()
+        if self._refused or not any(flow.is_fit for _, flow in self):
+            raise click.exceptions.Exit(1)
 
 
 def write(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> None:

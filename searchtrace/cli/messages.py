@@ -4,13 +4,15 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.model.notices import Notice
 from searchtrace.present.text import counted, printable
 
 if TYPE_CHECKING:
+    from searchtrace.run.batch import Batch
     from searchtrace.run.settings import Settings
 
 REDRAW_S = 0.2
@@ -36,6 +38,18 @@ def warn(found: Iterable[tuple[str, Iterable[Notice]]], of_what: str = "flow") -
     for kind, (about, notice) in firsts.items():
         among = f"{counted(counts[kind], of_what)}, such as " * (counts[kind] > 1)
         tell(f"warning: {among}{about}: {notice.code}: {notice.message}")
+
+
+def account(done: "Batch", output: str | None) -> None:
+    for remark in done.remarks():
+        tell(f"warning: {remark}")
+    for notice, count in done.notices():
+        tell(f"warning: {counted(count, 'flow')}: {notice.code}: {notice.message}")
+    if not done.left_out_much and (note := done.left_out_note()):  # Or else it is among the remarks.
+        tell(note)
+    passed_over = f"; {counted(done.passed_over_count, 'other file')} passed over" * bool(done.passed_over_count)
+    wrote = f"Wrote {output}: " * bool(output)
+    tell(f"{wrote}{counted(done.run_count, 'capture')}, {done.cached_count:,} from the cache{passed_over}.")
 
 
 @contextmanager
@@ -76,8 +90,21 @@ def progress(what: str, counts: bool = False) -> Iterator[Callable[[int, int], N
                 bar.stop()
 
 
+def users_rules() -> AbstractContextManager[object]:
+    """What a user's rule prints must not end up among the results."""
+    return redirect_stdout(sys.stderr)
+
+
+def apart(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A command's options: those of the pipeline, and its own."""
+    from searchtrace.run.settings import Settings
+
+    how = {field.name: given[field.name] for field in fields(Settings) if field.name in given}
+    return how, {name: value for name, value in given.items() if name not in how}
+
+
 @contextmanager
-def running(doing: str = "Replaying", counts: bool = True, **how: Any) -> Iterator["Settings"]:
+def running(doing: str, counts: bool = True, **how: Any) -> Iterator["Settings"]:
     """The pipeline's settings from a command's options, with a progress bar."""
     from searchtrace.run.settings import Settings
 
@@ -86,7 +113,7 @@ def running(doing: str = "Replaying", counts: bool = True, **how: Any) -> Iterat
 
         logging.disable(logging.CRITICAL)  # Dask logs tracebacks for what we report in a sentence.
     try:
-        with progress(doing, counts) as update:
+        with users_rules(), progress(doing, counts) as update:
             yield Settings(**how, progress=update, on_wait=tell)
     except KeyboardInterrupt:
         if how["cache"]:

@@ -1,14 +1,67 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import click
 
 from searchtrace.model.checks import MOST_RESENT_RISE
+from searchtrace.model.errors import InputError, UsageError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+
+def _checked_picture(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    if path is not None:
+        from searchtrace.present.plots.canvas import check_picture
+
+        check_picture(path)
+    return path
+
+
+def _checked_rows(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    from searchtrace.present.result_files import check_output
+    from searchtrace.reading.inputs.readers import reader_for
+    from searchtrace.reading.sources.given import source_for
+
+    if path is None:
+        return None
+    if path == "-":
+        raise UsageError("The rows go to a file, so that they appear whole or not at all. Name one with -o.")
+    check_output(path)
+    with suppress(InputError):
+        if os.path.isfile(path):  # As after a slip such as -o logs/*.csv
+            raise UsageError(
+                f"{path} is a {reader_for(source_for(path)).kind}, and would be overwritten. Name another file with -o."
+            )
+    return path
+
+
+def _capacities(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> object:
+    from searchtrace.run.capacities import parse_capacity
+
+    return parse_capacity(texts)
+
+
+# A file that could not be written is refused before any work is done.
+plot = partial(click.option, "--plot", metavar="OUT.png|pdf|svg", callback=_checked_picture)
+rows_file = partial(click.option, metavar="OUT.csv", callback=_checked_rows)
+output = partial(rows_file, "-o", "--output", help="The rows: .csv, .parquet or .json.")
+seed = partial(click.option, "--seed", type=int, default=0, show_default=True)
+typed_paths = partial(click.option, "--path", "typed_paths", multiple=True, metavar="NAME[:key=value,...]")
+sizes = partial(
+    click.option,
+    "--size-mb",
+    "sizes_mb",
+    multiple=True,
+    metavar="A,B,...",
+    callback=lambda context, option, texts: ",".join(texts) if texts else None,
+)
+
+paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 rules = click.option(
     "-a",
@@ -77,6 +130,29 @@ workers = together(
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
 )
 cache = click.option("--cache", is_flag=True, help="Read and write the trace cache, as batch does.")
+no_cache = click.option(
+    "--no-cache",
+    "cache",
+    is_flag=True,
+    callback=lambda context, option, given: not given,
+    help="Neither read nor write the cache.",
+)
+capacities = click.option(
+    "--capacity",
+    "capacity_mbps",
+    multiple=True,
+    callback=_capacities,
+    metavar="MBPS",
+    help="The bottleneck's payload rate, in place of the estimate; or one for each label, as in geo=150,lte=20.",
+)
+campaign = together(rules, labels, flow, paced, capacities, workers, no_cache)
+by = click.option(
+    "--by",
+    multiple=True,
+    metavar="LABEL",
+    help="Group by this label or result column, or by the client's prefix, rtt or size. Repeat it for several.",
+)
+PATTERN = "--label '{link}/{setup}/run{run}'"
 
 
 def examples(*lines: str) -> str:

@@ -21,31 +21,28 @@ if TYPE_CHECKING:
 )
 @options.together(options.files, options.flow, options.force, options.form("table", "csv", "json", "mahimahi"))
 @click.option("--series", is_flag=True, help="Give the rate over time, in place of one row for the path.")
-@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the path over the flow's own data.")
+@options.plot(help="Also draw the path over the flow's own data.")
 @options.together(options.workers, options.cache, options.labels)
 def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **how: Any) -> None:
     """The path's rate, delay, queue and loss.
 
     They are fitted to the whole transfer. The format mahimahi gives the rate over time as a trace for mm-link.
     """
-    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
+    from searchtrace.cli.console import Flows, if_fit, write
     from searchtrace.cli.pictures import Pictures
-    from searchtrace.evaluate.options import Options
     from searchtrace.model.columns import ENDS, FILE, PATH, RATES
     from searchtrace.path.model import mahimahi_text
     from searchtrace.present.path_view import path_facts, path_row, rate_rows
     from searchtrace.present.terminal import Screen
     from searchtrace.reading.inputs.selection import Selection
-    from searchtrace.run.replays import analysis_of
 
     def work(one: "ChosenFlow") -> Any:
-        analysis = analysis_of(one, Options(force=how["force"]))
-        pictures.offer(analysis)
+        pictures.offer(analysis := one.analysis())
         return one.title, path_row(one.name, one.trace, analysis.path.model), analysis.path.model
 
     pictures, screen = Pictures(plot, "path"), Screen(sys.stdout)
-    done = Flows(files, if_fit(work, how["force"]), plot is not None, **how)
-    found = [(title, row | labels, model) for labels, (title, row, model) in fit_ones(done)]
+    done = Flows(files, if_fit(work), pictures, **how)
+    found = [(title, row | labels, model) for labels, (title, row, model) in done.fit_ones()]
     if form == "mahimahi" and len(found) > 1:
         raise UsageError(f"A trace holds one path, and {len(found)} flows were chosen. Give one file, and --flow PORT.")
     if form == "mahimahi" and found:
@@ -66,5 +63,4 @@ def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **ho
         write(form, RATES if is_one else (*RATES, *ENDS, *done.with_labels((FILE,))), rows)
     elif found:
         write(form, done.with_labels(PATH), (row for _, row, _ in found))
-    pictures.save()
-    done.status.finish(bool(found))
+    done.finish()

@@ -18,10 +18,8 @@ class Pictures:
         self._left_out = 0
         if path is not None:
             from searchtrace.api import figures
-            from searchtrace.present.plots import canvas
 
             figures.checked_range(kind, time_s)
-            canvas.check_picture(path)
 
     def offer(self, analysis: Analysis) -> None:
         if self.path is not None and analysis.fit:

@@ -7,20 +7,19 @@ from typing import Any
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.campaigns import PATTERN, account, by_option, common
-from searchtrace.cli.messages import running, tell
+from searchtrace.cli.messages import account, running, tell
 from searchtrace.reading.sources.url import shown
 
 
 @click.command(
     epilog=options.examples(
-        f"report data/campaign {PATTERN} --by link,setup -o report.html",
+        f"report data/campaign {options.PATTERN} --by link,setup -o report.html",
         "report rows.csv -o report.html --figures figures",
     )
 )
-@common
+@options.together(options.paths, options.campaign)
 @click.option("-o", "--output", required=True, metavar="OUT.html", help="The report.")
-@by_option
+@options.by
 @click.option("--figures", metavar="DIR", help="Also write each figure there as PDF, with its data as CSV.")
 @click.option("--what-if", is_flag=True, hidden=True)  # Released, but whatif -o is the way that is taught.
 def report(
@@ -30,7 +29,7 @@ def report(
     by: tuple[str, ...],
     figures: str | None,
     what_if: bool,
-    **shared: Any,
+    **how: Any,
 ) -> None:
     """One self-contained HTML page: a finding, and figures.
 
@@ -40,7 +39,7 @@ def report(
     from searchtrace.api.reporting import make_report
 
     made_by = shlex.join(["searchtrace", *map(shown, sys.argv[1:])])
-    with running(doing="Simulating" if what_if else "Replaying", **shared) as settings:
+    with running("Simulating" if what_if else "Replaying", **how) as settings:
         done = make_report(paths, output, rules, settings, by, figures, made_by, what_if)
     if done:
         account(done, output)

@@ -1,13 +1,12 @@
 """The commands about the rules themselves."""
 
 import sys
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.messages import tell
+from searchtrace.cli.messages import tell, users_rules
 from searchtrace.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -26,39 +25,33 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bo
 
     The default rule is search.
     """
-    from searchtrace.cli.console import Flows, fit_ones, if_fit, write
+    from searchtrace.cli.console import Flows, if_fit, write
     from searchtrace.evaluate.analysis import with_notes
     from searchtrace.model.columns import Column, plain_text
     from searchtrace.present import explanation
     from searchtrace.rules.catalog import resolve
     from searchtrace.rules.parameters import title
-    from searchtrace.run.replays import analysis_of
-    from searchtrace.run.settings import Settings
 
     def work(one: "ChosenFlow") -> list[tuple[dict[str, Any], explanation.NotedTests]]:
-        analysis, where = analysis_of(one, replay), plain_text(one.title)
+        analysis, where = one.analysis(), plain_text(one.title)
         return [
             ({"flow": where, "rule": title(rule)}, explanation.noted_tests(analysis, with_notes(analysis, rule)))
             for rule in chosen
         ]
 
-    with redirect_stdout(sys.stderr):
-        replay, chosen = Settings(**how).options, resolve(rules or "search")
-    done = Flows(files, if_fit(work, replay.force, rules=chosen), **how)
-    found = [pair for _, pairs in fit_ones(done) for pair in pairs]
+    with users_rules():
+        chosen = resolve(rules or "search")
+    done = Flows(files, if_fit(work, rules=chosen), **how)
+    found = [pair for _, pairs in done.fit_ones() for pair in pairs]
     if found and form == "table":
         where_rest = "--all shows them" if sys.stdout.isatty() and not whole else None
         print("\n\n".join(tests.text(where_rest) for _, tests in found))
     elif found:
         names = dict.fromkeys([*(column.name for _, tests in found for column in tests.columns), "flow", "rule"])
-        write(
-            form,
-            [Column(name) for name in names],
-            (which | row for which, tests in found for row in tests.rows),
-        )
+        write(form, [Column(name) for name in names], (which | row for which, tests in found for row in tests.rows))
         for _, tests in found:
             tell(" ".join([f"{tests.heading}:", *tests.conclusion]))
-    done.status.finish(bool(found))
+    done.finish()
 
 
 @click.command(

@@ -1,13 +1,11 @@
 """The command that tries a grid of settings."""
 
-from dataclasses import fields
 from typing import Any
 
 import click
 
 from searchtrace.cli import options
-from searchtrace.cli.campaigns import account, check_rows_output, common_options
-from searchtrace.cli.messages import running
+from searchtrace.cli.messages import account, apart, running
 
 
 @click.command(
@@ -16,10 +14,10 @@ from searchtrace.cli.messages import running
     + "\n  searchtrace sweep --path geo --path lte --size-mb 5 --grid thresh=0.1:0.5:0.05 --no-rebuild"
 )
 @click.argument("paths", nargs=-1, metavar="PATH...")
-@common_options
-@click.option("--path", "typed_paths", multiple=True, metavar="NAME[:key=value,...]", help="In place of a capture.")
-@click.option("-o", "--output", metavar="OUT.csv", help="The rows: .csv, .parquet or .json.")
-@click.option("--predictions", metavar="OUT.csv", help="Also write the predictions that it ranked by.")
+@options.campaign
+@options.typed_paths(help="In place of a capture.")
+@options.output()
+@options.rows_file("--predictions", help="Also write the predictions that it ranked by.")
 @click.option(
     "--grid",
     multiple=True,
@@ -47,8 +45,8 @@ from searchtrace.cli.messages import running
     metavar="SHARE",
     help="Keep this share of the files out of the ranking, and test its winner on them.",
 )
-@click.option("--seed", type=int, default=0, show_default=True, help="Decides which files are held out.")
-@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw the ranking.")
+@options.seed(help="Decides which files are held out.")
+@options.plot(help="Also draw the ranking.")
 def sweep(
     paths: tuple[str, ...],
     typed_paths: tuple[str, ...],
@@ -74,19 +72,13 @@ def sweep(
 
     if not paths and not typed_paths:
         raise click.UsageError("Give captures, or --path.")
-    given |= {"test": files_and_paths(given["test"]), "sender": given["sender"] or None}
-    asked = Asked(**{field.name: given.pop(field.name) for field in fields(Asked)})
+    how, own = apart(given)
+    own |= {"test": files_and_paths(own["test"]), "sender": own["sender"] or None}
+    asked = Asked(**own)
     predicts = bool(typed_paths) or AIMS[asked.rank_by].predicted
     if predictions is not None and not predicts:
         raise click.UsageError("There are predictions only with --rank-by download or resends.")
-    for file in (output, predictions):
-        if file is not None:
-            check_rows_output(file)
-    if plot is not None:
-        from searchtrace.present.plots import canvas
-
-        canvas.check_picture(plot)
-    with running(doing="Simulating" if predicts else "Replaying", **given) as settings:
+    with running("Simulating" if predicts else "Replaying", **how) as settings:
         sources: list[Any] = [*paths, *map(typed_path, typed_paths)]
         done, replayed = swept(sources, resolve(rules or "search"), parse_axes(grid), settings, asked)
     write_sweep(done, output, predictions)
@@ -94,5 +86,7 @@ def sweep(
         account(replayed, output)
     print(done)
     if plot is not None:
+        from searchtrace.present.plots import canvas
+
         value = AIMS[asked.rank_by].column if replayed else "front"
         canvas.save(done.plot(value, ax=canvas.blank_figure()), plot)  # type: ignore[arg-type]

@@ -2,19 +2,17 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from searchtrace.cli import campaigns, options
-from searchtrace.cli.messages import complain, running, tell, warn
+from searchtrace.cli import options
+from searchtrace.cli.messages import account, apart, complain, running, tell, warn
 
 if TYPE_CHECKING:
-    from searchtrace.api.what_if import Predicted
+    from searchtrace.api.predicted import Predicted
 
 SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
-ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps", "queue_kb", "responses")
 
 
 @click.command(
@@ -24,23 +22,17 @@ ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps"
         "whatif capture.pcap -a hystart --sender cubic --sender cubic:initial_window=32 --responses",
         "whatif --path wired:mbps=20,rtt_ms=50,rival=cubic --size-mb 5",
         "whatif --path wired --grid path.mbps=5,50 --grid path.rtt_ms=20,600 --size-mb 5",
-        f"whatif data/campaign {campaigns.PATTERN} -o whatif.csv",
+        f"whatif data/campaign {options.PATTERN} -o whatif.csv",
     )
 )
 @click.argument("paths", nargs=-1, metavar="PATH...")
-@campaigns.common_options
+@options.campaign
 @click.option("--queue-kb", type=float, metavar="KB", help="The bottleneck's queue, in place of the estimate.")
-@click.option("--size-mb", "sizes_mb", multiple=True, metavar="A,B,...", help="By default the recorded size.")
+@options.sizes(help="By default the recorded size.")
 @click.option("--runs", type=int, metavar="N", help="Simulated runs of each rule; more give steadier ranges.")
-@click.option("--seed", type=int, default=0, show_default=True, help="Decides what each run draws.")
+@options.seed(help="Decides what each run draws.")
 @options.sender("cubic")
-@click.option(
-    "--path",
-    "typed_paths",
-    multiple=True,
-    metavar="NAME[:key=value,...]",
-    help="In place of a capture, as in wired:mbps=20. 'searchtrace algorithms' lists the keys.",
-)
+@options.typed_paths(help="In place of a capture, as in wired:mbps=20. 'searchtrace algorithms' lists the keys.")
 @click.option(
     "--grid",
     multiple=True,
@@ -48,9 +40,9 @@ ASKED = ("rules", "sizes_mb", "runs", "seed", "sender", "paced", "capacity_mbps"
     help="A rule's parameter, sender.KEY or path.KEY, with START:STOP:STEP or A,B,C. Two make a map of winners.",
 )
 @click.option("--responses", is_flag=True, help="A row for each of the recorded responses.")
-@options.together(options.form("table", "csv", "json"), campaigns.by_option)
-@click.option("--plot", metavar="OUT.png|pdf|svg", help="Also draw time against size, or the map; and resends.")
-@click.option("-o", "--output", metavar="OUT.csv", help="Also write the rows: .csv, .parquet or .json.")
+@options.together(options.form("table", "csv", "json"), options.by)
+@options.plot(help="Also draw time against size, or the map; and resends.")
+@options.output(help="Also write the rows: .csv, .parquet or .json.")
 def whatif(
     paths: tuple[str, ...], form: str, by: tuple[str, ...], plot: str | None, output: str | None, **given: Any
 ) -> None:
@@ -62,22 +54,21 @@ def whatif(
     """
     from searchtrace.api.what_if import run
     from searchtrace.cli.console import write
+    from searchtrace.model.columns import WHATIF
+    from searchtrace.path.typed import typed_path
     from searchtrace.predict.what_if_request import checked_request
-    from searchtrace.run.capacities import split_capacity
     from searchtrace.run.grid import parse_axes
+    from searchtrace.stats.grouping import check_grouping
 
-    with redirect_stdout(sys.stderr):  # What a user's rule prints must not end up among the results.
-        given["sizes_mb"] = ",".join(given["sizes_mb"]) if given["sizes_mb"] else None
-        usual_mbps, given["mbps_by_label"] = split_capacity(given["capacity_mbps"])
-        asked: dict[str, Any] = {name: given.pop(name) for name in ASKED} | {"capacity_mbps": usual_mbps}
-        rules, request = checked_request(**asked)
-        given["capacity_mbps"] = usual_mbps
-        _check_outputs(by, given["labels"], plot, output)
-        sources = _sources(paths, given.pop("typed_paths"))
-        grid = parse_axes(given.pop("grid")) or None
-        given["cache"] &= bool(paths)  # Nothing of a typed path is kept.
-        with running(doing="Simulating", **given) as settings:
-            done = run(sources, rules, request, settings, grid)
+    typed, grid = given.pop("typed_paths"), given.pop("grid")
+    if bool(paths) == bool(typed):
+        raise click.UsageError("Give either captures or --path.")
+    given["cache"] &= bool(paths)  # Nothing of a typed path is kept.
+    how, asked = apart(given)
+    with running("Simulating", **how) as settings:
+        rules, request = checked_request(options=settings.options, **asked)
+        check_grouping(by, settings.pattern.names, [column.name for column in WHATIF])
+        done = run(paths or list(map(typed_path, typed)), rules, request, settings, parse_axes(grid) or None)
     if output is not None:
         from searchtrace.present.result_files import write_rows
 
@@ -92,28 +83,6 @@ def whatif(
         _draw(done, by, plot, "predicted" in statuses)
     if statuses <= {"unfit", "error"}:
         raise click.exceptions.Exit(1)
-
-
-def _sources(paths: tuple[str, ...], typed: tuple[str, ...]) -> Sequence[Any]:
-    from searchtrace.path.typed import typed_path
-
-    if bool(paths) == bool(typed):
-        raise click.UsageError("Give either captures or --path.")
-    return paths or [typed_path(text) for text in typed]
-
-
-def _check_outputs(by: Sequence[str], labels: str | None, plot: str | None, output: str | None) -> None:
-    from searchtrace.model.columns import WHATIF
-    from searchtrace.run.labels import LabelPattern
-    from searchtrace.stats.grouping import check_grouping
-
-    check_grouping(by, LabelPattern(labels).names, [column.name for column in WHATIF])
-    if output is not None:
-        campaigns.check_rows_output(output)
-    if plot is not None:
-        from searchtrace.present.plots import canvas
-
-        canvas.check_picture(plot)
 
 
 def _show(done: "Predicted", by: Sequence[str] = ()) -> None:
@@ -131,7 +100,7 @@ def _account(done: "Predicted", form: str, output: str | None) -> None:
     if form != "table" and any(row["status"] == "predicted" for row in done.rows()):
         tell(" ".join(ASSUMED))
     if done.batch:
-        campaigns.account(done.batch, output)
+        account(done.batch, output)
         return
     for error in dict.fromkeys(row.get("error") for row in (done.unread if form == "table" else done.rows())):
         if error:
@@ -169,7 +138,7 @@ def show_demo(file: str, rules: Sequence[str]) -> None:
 
     print()
     tell("What each rule would have cost, as 'searchtrace whatif' predicts it:")
-    with redirect_stdout(sys.stderr), running(doing="Simulating", cache=False) as settings:
+    with running("Simulating", cache=False) as settings:
         asked: dict[str, Any] = {} if native.COMPILED else SLOW_DEMO
-        done = run(file, *checked_request(rules, **asked), settings)
+        done = run(file, *checked_request(rules, settings.options, **asked), settings)
     _show(done)

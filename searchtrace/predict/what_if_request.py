@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -22,17 +23,16 @@ QUEUE_KB = (1, 10**9)
 
 def checked_request(
     rules: Rules,
+    options: Options,
     sizes_mb: Any = None,
     runs: Any = None,
     seed: Any = 0,
     sender: Any = "cubic",
-    paced: bool = False,
-    capacity_mbps: Any = None,
     queue_kb: Any = None,
     responses: bool = False,
 ) -> tuple[list[ExitRule], Request]:
     given = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else rules
-    chosen, runs = resolve(given or DEFAULT_RULES), Request.runs if runs is None else runs
+    chosen, runs = resolve(given) if given else list(_default_rules()), Request.runs if runs is None else runs
     if len(chosen) > limits.SIMULATED_RULES:
         raise UsageError(f"{len(chosen):,} rules are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
     if not is_within(Integral, runs, 1, limits.SIMULATED_RUNS):
@@ -41,7 +41,6 @@ def checked_request(
     senders = resolve_senders(sender)
     if queue_kb is not None and not is_within(Real, queue_kb, *QUEUE_KB):
         raise UsageError(f"The queue is {queue_kb!r}. Give its size in kB, from {QUEUE_KB[0]} to {QUEUE_KB[1]}.")
-    capacity_mbps = Options(capacity_mbps=capacity_mbps).capacity_mbps
     sizes_bytes = () if sizes_mb is None else _sizes_bytes(sizes_mb)
     if sizes_bytes and (why := why_too_much(sizes_bytes[-1], runs, len(chosen) * len(senders))):
         raise UsageError(f"Together, {why}.")
@@ -49,8 +48,14 @@ def checked_request(
         raise UsageError("A size replaces the recorded responses. Give either sizes or --responses.")
     queue_bytes = None if queue_kb is None else float(queue_kb) * 1e3
     native.tell_if_plain()  # Every what-if passes here, and none of its workers does.
-    asked = sizes_bytes, int(runs), int(seed), senders, bool(paced), capacity_mbps, queue_bytes, bool(responses)
-    return chosen, Request(*asked)
+    recorded = bool(options.paced), options.capacity_mbps
+    return chosen, Request(sizes_bytes, int(runs), int(seed), senders, *recorded, queue_bytes, bool(responses))
+
+
+@cache
+def _default_rules() -> list[ExitRule]:
+    """Making them is a twentieth of a short prediction. Each run takes a copy, so they can be shared."""
+    return resolve(DEFAULT_RULES)
 
 
 def why_too_much(size_bytes: int, runs: int, rules: int) -> str:

@@ -1,13 +1,13 @@
 """The job of `advise`: every flow's costs under each candidate, or those of a sample that stands for them all."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from searchtrace.model.arrays import Array
-from searchtrace.model.errors import RuleError, SearchtraceError
+from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import Trace
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts, flow_costs, measured
@@ -26,39 +26,32 @@ class _Captures(Batch):
         return count > 1 or bool(self._archives) or self.settings.scheduler is not None
 
 
-class AdviceRun:
-    def __init__(
-        self, paths: Sequence[str], candidates: Sequence[Candidate], settings: Settings, sample: int | None, seed: int
-    ) -> None:
-        rules = [each.rule for each in candidates if each.rule]
-        # A user's own rule may have been edited since the run that was killed.
-        keeps = settings.cache and all(type(rule).__module__.startswith("searchtrace.") for rule in rules)
-        # A trace from the cache lacks what limited its responses, and reading is the lesser part here.
-        settings = replace(settings, cache=False, flow=replace(settings.selection, small=True))
-        per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None
-        journal = Journal(repr((candidates, seed, settings.paced))) if keeps else None
+def costs_of_flows(
+    paths: Sequence[str], candidates: Sequence[Candidate], settings: Settings, sample: int | None, seed: int
+) -> tuple[list[FlowCosts], Batch]:
+    rules = [each.rule for each in candidates if each.rule]
+    # A user's own rule may have been edited since the run that was killed.
+    keeps = settings.cache and all(type(rule).__module__.startswith("searchtrace.") for rule in rules)
+    # A trace from the cache lacks what limited its responses, and reading is the lesser part here.
+    settings = replace(settings, cache=False, flow=replace(settings.selection, small=True))
+    per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None
+    journal = Journal(repr((candidates, seed, settings.paced))) if keeps else None
 
-        def work(flow: ChosenFlow) -> FlowCosts:
-            key, costs = _key(flow.trace, seed), measured(flow.name, flow.trace)
-            chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(flow.trace)))
-            if int.from_bytes(key[:6]) / 2**48 >= chance:
-                return replace(costs, weight=0.0)
-            if (found := journal.get(key) if journal else None) is None:
-                found = _costs(flow, costs, candidates, int.from_bytes(key[6:10]))
-                if journal:
-                    journal.put(key, found)
-            return replace(found, client=costs.client, weight=1 / chance)
+    def work(flow: ChosenFlow) -> FlowCosts:
+        key, costs = _key(flow.trace, seed), measured(flow.name, flow.trace)
+        chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(flow.trace)))
+        if int.from_bytes(key[:6]) / 2**48 >= chance:
+            return replace(costs, weight=0.0)
+        if (found := journal.get(key) if journal else None) is None:
+            found = _costs(flow, costs, candidates, int.from_bytes(key[6:10]))
+            if journal:
+                journal.put(key, found)
+        return replace(found, client=costs.client, weight=1 / chance)
 
-        self._job = Job(work, rules, simulates=True)
-        self.batch = _Captures(paths, [self._job], settings)
-        if journal:
-            journal.remove()
-
-    def flows(self) -> Iterator[FlowCosts]:
-        for _, labels, found in self.batch.files(self._job):
-            for costs in () if isinstance(found, SearchtraceError) else found:
-                costs.labels = labels
-                yield costs
+    batch = _Captures(paths, [job := Job(work, rules, simulates=True)], settings)
+    if journal:
+        journal.remove()
+    return [replace(costs, labels=labels) for labels, costs in batch.each(job)], batch
 
 
 def _costs(flow: ChosenFlow, known: FlowCosts, candidates: Sequence[Candidate], seed: int) -> FlowCosts:
@@ -85,8 +78,7 @@ def _size(trace: Trace) -> tuple[int, int]:
 
 def _sizes(paths: Sequence[str], settings: Settings) -> Array:
     job = Job(lambda flow: _size(flow.trace))
-    files = _Captures(paths, [job], settings).files(job)
-    return np.array([size for *_, found in files if not isinstance(found, SearchtraceError) for size in found], float)
+    return np.array([size for _, size in _Captures(paths, [job], settings).each(job)], float)
 
 
 def _chance_per_unit(sizes: Array, sample: int) -> Array | None:

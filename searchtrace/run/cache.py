@@ -20,7 +20,8 @@ from searchtrace.path.estimate import PathEstimate
 from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
-from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, Entry, decode, encode, identity, whole_bytes
+from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, decode, encode, identity, whole_bytes
+from searchtrace.run.shares import Held, Waiting
 from searchtrace.system.atomic import replacing
 from searchtrace.version import __version__
 
@@ -68,7 +69,7 @@ class Cache:
         name = hashlib.sha256(ascii(([source.identity for source in sources], selection)).encode()).hexdigest()
         return self.folder / f"{name[:32]}.v{FORMAT_VERSION}.npz.zst"
 
-    def load(self, place: Path, key: str) -> Entry | None:
+    def load(self, place: Path, key: str) -> Held | None:
         try:
             entry = decode(place.read_bytes(), key)
         except Exception:  # Missing or damaged
@@ -77,7 +78,7 @@ class Cache:
             os.utime(place)
         return entry
 
-    def store(self, place: Path, key: str, entry: Entry) -> None:
+    def store(self, place: Path, key: str, entry: Held) -> None:
         data = encode(entry, key)
         if len(data) > self.cap_bytes:
             return
@@ -118,10 +119,10 @@ class Slot:
     def __init__(self, sources: Sequence[Source], selection: Selection) -> None:
         self._cache, self._sources, self._key = Cache(), sources, content_key(sources)
         self._place = self._cache.place(sources, selection)
-        self._flows, self._size_bytes = list[tuple[int, Trace, PathEstimate]](), 0
+        self._flows, self._size_bytes = list[Waiting](), 0
         self._companions: dict[Hashable, Trace] = {}
 
-    def load(self) -> Entry | None:
+    def load(self) -> Held | None:
         return self._cache.load(self._place, self._key)
 
     @property
@@ -131,7 +132,7 @@ class Slot:
     def add(self, number: int, trace: Trace, path: PathEstimate) -> None:
         if trace.companions:
             trace = replace(trace, companions=tuple(map(self._kept_once, trace.companions)))
-        self._flows.append((number, trace, path))
+        self._flows.append(Waiting(number, trace, path))
         self._size_bytes += trace.acks.nbytes + trace.transfer.progress.nbytes + FLOW_BYTES
         if not self.has_room:
             self._flows.clear()
@@ -146,4 +147,4 @@ class Slot:
     def fill(self, crossings: Crossings | None, connection_count: int, left_out: LeftOut) -> None:
         # A file that tcpdump is still writing has changed since it was hashed.
         if self._flows and not any(source.has_changed() for source in self._sources):
-            self._cache.store(self._place, self._key, Entry(crossings, connection_count, self._flows, left_out))
+            self._cache.store(self._place, self._key, Held(self._flows, connection_count, crossings, left_out))

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ from searchtrace.model.progress import PROGRESS_ROW
 from searchtrace.model.trace import Endpoints, Loss, Origin, SenderExit, SlowStartEnd, Trace, Transfer
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.path.model import DelayNoise, PathModel, Policer, RateSeries, Tie
+from searchtrace.reading.inputs.gathered import companions_of
 from searchtrace.reading.inputs.rotation import Crossings
-from searchtrace.reading.inputs.selection import NOTHING, LeftOut
+from searchtrace.reading.inputs.selection import LeftOut
+from searchtrace.run.shares import Held, Waiting
 
 FORMAT_VERSION = 1
 MOST_BYTES = 64 << 20  # Of arrays in one entry. A capture with more is parsed each time.
@@ -31,14 +33,6 @@ TABLES = {
     "sends": SEND_ROW,
 }
 ONCE_FITTED = ("progress", "responses")  # All that a flow needs beside its path. A companion keeps them all.
-
-
-@dataclass
-class Entry:
-    crossings: Crossings | None
-    connection_count: int
-    flows: list[tuple[int, Trace, PathEstimate]]
-    left_out: LeftOut = NOTHING
 
 
 def _as_steps(rows: Array) -> Array:
@@ -105,16 +99,17 @@ def _trace(plain: dict[str, Any], name: str, tables: Iterable[str], arrays: Mapp
     return Trace(**plain)
 
 
-def encode(entry: Entry, key: str) -> bytes:
+def encode(entry: Held, key: str) -> bytes:
     """A companion is stored once, and the flows name it by its place."""
     arrays: dict[str, Any] = {}
-    distinct = {identity(other): other for _, trace, _ in entry.flows for other in trace.companions}
+    distinct = {identity(other): other for _, trace, _ in entry.flows for other in companions_of(trace)}
     place = {name: at for at, name in enumerate(distinct)}
     companions, flows = [], []
     for at, other in enumerate(distinct.values()):
         companions.append(_put(other, f"_beside{at}", TABLES, arrays))
         arrays[f"resent_beside{at}"] = other.transfer.resent_us
     for number, trace, path in entry.flows:
+        assert isinstance(trace, Trace)
         beside = [place[identity(other)] for other in trace.companions]
         flows.append((number, _put(trace, str(number), ONCE_FITTED, arrays) | {"companions": beside}, path))
     head = {"format": FORMAT_VERSION, "key": key, "crossings": entry.crossings, "flows": flows}
@@ -124,7 +119,7 @@ def encode(entry: Entry, key: str) -> bytes:
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(packed.getbuffer())
 
 
-def decode(data: bytes, key: str) -> Entry | None:
+def decode(data: bytes, key: str) -> Held | None:
     """None if the entry is for another key. Damage raises, with whatever type the libraries choose."""
     if not 0 < zstandard.frame_content_size(data) <= 2 * MOST_BYTES:
         return None
@@ -139,6 +134,6 @@ def decode(data: bytes, key: str) -> Entry | None:
         for number, plain, path in head["flows"]:
             plain["companions"] = [companions[at] for at in plain["companions"]]
             trace = _trace(plain, str(number), ONCE_FITTED, arrays)
-            flows.append((number, trace, PathEstimate(**path | {"model": _model(path["model"])})))
+            flows.append(Waiting(number, trace, PathEstimate(**path | {"model": _model(path["model"])})))
     crossings = head["crossings"] and Crossings(*head["crossings"])
-    return Entry(crossings, head["connection_count"], flows, LeftOut(*head["left_out"]))
+    return Held(flows, head["connection_count"], crossings, LeftOut(*head["left_out"]))

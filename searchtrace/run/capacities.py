@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from searchtrace.evaluate.options import Options
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.reading.sources.discover import Input
 from searchtrace.run.labels import LabelPattern
 
 Capacity: TypeAlias = float | Mapping[str, float] | None
@@ -55,7 +54,7 @@ class Capacities:
         self._rates, self._pattern, self._folder = dict(rates), pattern, os.getcwd()
 
     def _labels(self, name: str) -> dict[str, str]:
-        return self._pattern.apply([Input(os.path.join(self._folder, name))])[0] or {}
+        return self._pattern.apply([(os.path.join(self._folder, name), "")])[0] or {}
 
     def _matches(self, name: str) -> list[tuple[str, str]]:
         """Each key that names this file, as `geo` or `link:geo` does, and by which label."""

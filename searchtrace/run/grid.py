@@ -8,7 +8,7 @@ from itertools import islice, product
 from typing import Any
 
 from searchtrace.model import limits
-from searchtrace.model.columns import GRID_PREFIX, Column
+from searchtrace.model.columns import GRID_PREFIX, Column, Row
 from searchtrace.model.errors import UsageError
 from searchtrace.path.model import PathModel
 from searchtrace.path.typed import with_keys
@@ -18,7 +18,7 @@ from searchtrace.rules.parameters import as_text, build, distinct, key_values, v
 
 FORMS = "Write NAME=START:STOP:STEP or NAME=A,B,C."
 SENDER, PATH = "sender.", "path."  # How the names of their axes begin. Any other axis is a rule's parameter.
-Axes = Mapping[str, Sequence[Any]]
+Grid = Mapping[str, Sequence[Any]]
 
 
 def _too_large(count: str) -> UsageError:
@@ -88,7 +88,13 @@ def column_of(name: str, values: Sequence[Any]) -> Column:
     return Column(GRID_PREFIX + name, kind)
 
 
-def _points(axes: Axes, prefix: str, times: int) -> list[dict[str, Any]]:
+def cells_of(point: Mapping[str, Any], columns: Sequence[Column]) -> Row:
+    texts = {column.name for column in columns if column.kind is str}
+    cells = {GRID_PREFIX + name: value for name, value in point.items()}
+    return {name: as_text(value) if name in texts else value for name, value in cells.items()}
+
+
+def _points(axes: Grid, prefix: str, times: int) -> list[dict[str, Any]]:
     """Of the axes that begin so, the last changing fastest. With none there is one point, which sets nothing."""
     own = {name.removeprefix(prefix): values for name, values in axes.items() if name.startswith(prefix)}
     if (count := times * math.prod(map(len, own.values()))) > limits.GRID_POINTS:
@@ -106,13 +112,13 @@ def expand(rules: Sequence[ExitRule], grid: Mapping[str, Any]) -> list[ExitRule]
     return distinct(build(type(rule), point, kept=values_of(rule)) for rule in rules for point in points)
 
 
-def senders_on(senders: Sequence[Sender], axes: Axes) -> list[Sender]:
+def senders_on(senders: Sequence[Sender], axes: Grid) -> list[Sender]:
     """Each sender at each point of the `sender.` axes."""
     points = _points(axes, SENDER, len(senders))
     return list(dict.fromkeys(with_settings(sender, _texts(point)) for sender in senders for point in points))
 
 
-def paths_on(paths: Sequence[PathModel], axes: Axes) -> list[PathModel]:
+def paths_on(paths: Sequence[PathModel], axes: Grid) -> list[PathModel]:
     """Each path at each point of the `path.` axes."""
     points = _points(axes, PATH, len(paths))
     return [with_keys(path, _texts(point)) if point else path for path in paths for point in points]

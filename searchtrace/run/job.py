@@ -1,10 +1,12 @@
 """What the pipeline does to each flow, and what it hands over to have that done."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+from searchtrace.evaluate.analysis import Analysis, analyze_flow
+from searchtrace.evaluate.options import Options
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
@@ -12,7 +14,6 @@ from searchtrace.reading.inputs.selection import Selection
 from searchtrace.rules.base import ExitRule
 
 Found = TypeVar("Found")
-Asked = TypeVar("Asked", bound=Any)
 
 
 class Whence(NamedTuple):
@@ -22,7 +23,7 @@ class Whence(NamedTuple):
     part_count: int
     connection_count: int
     selection: Selection
-    capacity_mbps: float | None  # Given for one of its labels
+    options: Options  # With the capacity that was given for one of its labels
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,18 @@ class ChosenFlow:
         return self.whence.name
 
     @property
+    def is_fit(self) -> bool:
+        return self.trace.is_fit(self.whence.options.force)
+
+    @property
     def title(self) -> str:
         """The name, with the flow's ends if several flows may have been chosen."""
         is_one_of_several = self.whence.selection.every and self.trace.endpoints.src
         return f"{self.name} {self.trace.endpoints}" if is_one_of_several else self.name
 
-    def at_its_capacity(self, asked: Asked) -> Asked:
-        """Options or a Request, with the rate that was given for this flow's label."""
-        mbps = self.whence.capacity_mbps
-        return asked if mbps is None else replace(asked, capacity_mbps=mbps)
+    def analysis(self, rules: Sequence[ExitRule] = (), keep_errors: bool = False) -> Analysis:
+        path = self.path if self.is_fit else None
+        return analyze_flow(self.name, self.trace, self.whence.options, rules, path, keep_errors)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from searchtrace.model.columns import (
     plain_text,
 )
 from searchtrace.model.errors import UsageError
-from searchtrace.reading.sources.discover import Input
 
 SUFFIXES = re.compile(r"(\.(pcap\d*|pcapng\d*|cap|dmp|s?qlog|csv|tsv|txt|log|gz|xz|bz2|zst))+$", re.IGNORECASE)
 EXAMPLE = "Write it like '{link}/{setup}/run{run}'."
@@ -57,14 +56,14 @@ class LabelPattern:
         found = self._regex.fullmatch(stem) or self._regex.fullmatch(tail)
         return {name: plain_text(value) for name, value in found.groupdict().items()} if found else None
 
-    def apply(self, inputs: Sequence[Input]) -> list[dict[str, str] | None]:
-        """None for a file that does not match."""
+    def apply(self, files: Sequence[tuple[str, str]]) -> list[dict[str, str] | None]:
+        """For each name, and the folder in which it was found, if any. None for a file that does not match."""
         if not self.names:
-            return [{} for _ in inputs]
-        within = [self._match(os.path.relpath(item.name, item.root)) if item.root else None for item in inputs]
+            return [{} for _ in files]
+        within = [self._match(os.path.relpath(name, root)) if root else None for name, root in files]
         # Where the pattern fits inside a folder, a shallower file must not borrow that folder's own name.
-        fitting = {item.root for item, labels in zip(inputs, within, strict=True) if labels}
+        fitting = {root for (_, root), labels in zip(files, within, strict=True) if labels}
         return [
-            labels if item.root in fitting else self._match(os.path.abspath(item.name))
-            for item, labels in zip(inputs, within, strict=True)
+            labels if root in fitting else self._match(os.path.abspath(name))
+            for (name, root), labels in zip(files, within, strict=True)
         ]

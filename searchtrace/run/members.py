@@ -9,7 +9,7 @@ from searchtrace.reading.inputs.readers import reader_for
 from searchtrace.reading.sources.archive import Archive
 from searchtrace.reading.sources.archive_kind import ARCHIVE_NAME
 from searchtrace.reading.sources.discover import CAPTURE_NAME
-from searchtrace.reading.sources.given import already_made, refusal
+from searchtrace.reading.sources.given import already_made
 from searchtrace.reading.sources.member import BrokenArchiveError, Member
 from searchtrace.reading.sources.source import SourceMaker
 from searchtrace.run.one_file import File, Place
@@ -18,38 +18,36 @@ from searchtrace.run.one_file import File, Place
 class Members(NamedTuple):
     """A File for each member of one archive, and one that fails if the archive does."""
 
-    at: int
+    name: str
     archive: Archive
+    place: Place
+    required: bool  # If it holds no capture or log, that is an error.
+    root: str
 
-    @property
-    def name(self) -> str:
-        return self.archive.name
-
-    def files(self) -> Iterator[tuple[Place, File]]:
+    def files(self) -> Iterator[File]:
         try:
             for number, member in enumerate(self.archive.members()):
-                place, name = Place(self.at, member.path, number), f"{self.name}/{member.path}"
+                place, name = Place(self.place.at, member.path, number), f"{self.name}/{member.path}"
                 try:
-                    file = self._file(name, member)
+                    yield self._file(name, place, member)
                 except BrokenArchiveError as error:
-                    yield place, File(name, (refusal(InputError, str(error)),))
+                    yield File.refused(name, place, error)
                     return
-                yield place, file
         except InputError as error:
-            yield Place(self.at), File(self.name, (refusal(InputError, str(error)),))
+            yield File.refused(self.name, self.place, error)
 
-    def _file(self, name: str, member: Member) -> File:
+    def _file(self, name: str, place: Place, member: Member) -> File:
         if member.pieces is None:
-            return File(name, (refusal(UnknownFormatError, f"{name} is a link or a device."),), required=False)
+            return File.refused(name, place, UnknownFormatError(f"{name} is a link or a device."), required=False)
         if ARCHIVE_NAME.search(name):
-            return File(name, (refusal(InputError, f"{name} is an archive in an archive. Unpack the outer one."),))
+            return File.refused(name, place, InputError(f"{name} is an archive in an archive. Unpack the outer one."))
+        required = bool(CAPTURE_NAME.search(name))
         try:
-            maker: SourceMaker = partial(already_made, self.archive.hold(member, reader_for))
+            return File(name, (partial(already_made, self.archive.hold(member, reader_for)),), place, required)
         except BrokenArchiveError:
             raise
         except InputError as error:
-            maker = refusal(type(error), str(error))
-        return File(name, (maker,), bool(CAPTURE_NAME.search(name)))
+            return File.refused(name, place, error, required)
 
 
 class Rejoined(NamedTuple):
@@ -64,7 +62,11 @@ class Rejoined(NamedTuple):
     def name(self) -> str:
         return ", ".join(archive.name for archive in self.archives.values())
 
-    def files(self) -> Iterator[tuple[Place, File]]:
+    @property
+    def place(self) -> Place:
+        return self.groups[0][0]
+
+    def files(self) -> Iterator[File]:
         held, problem = dict(self.loose), f"{self.name} changed after it was first read. Read it again."
         waiting = {place: group for group in self.groups for place in group}
         try:
@@ -72,7 +74,7 @@ class Rejoined(NamedTuple):
                 if group := waiting.get(place):
                     held[place] = partial(already_made, archive.copy(member))  # Many may wait, so not in memory
                     if all(part in held for part in group):
-                        yield group[0], File(self.names[group[0]], tuple(held.pop(part) for part in group))
+                        yield File(self.names[group[0]], tuple(held.pop(part) for part in group), group[0])
                         for part in group:
                             del waiting[part]
                 if not waiting:
@@ -80,7 +82,7 @@ class Rejoined(NamedTuple):
         except InputError as error:
             problem = str(error)
         for first in waiting.keys() & self.names.keys():
-            yield first, File(self.names[first], (refusal(InputError, problem),))
+            yield File.refused(self.names[first], first, InputError(problem))
 
     def _members(self) -> Iterator[tuple[Place, Archive, Member]]:
         """Each archive as far as its last part, because it may be cut off after that."""

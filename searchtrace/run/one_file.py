@@ -2,27 +2,29 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from itertools import starmap, takewhile
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from searchtrace.model.errors import SearchtraceError, UnknownFormatError
+from searchtrace.evaluate.options import Options
+from searchtrace.model.errors import InputError, SearchtraceError, UnknownFormatError
 from searchtrace.reading.inputs.gathered import each_finished
 from searchtrace.reading.inputs.readers import reader_for
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import NOTHING, LeftOut, Selection
+from searchtrace.reading.sources.given import refusal
 from searchtrace.reading.sources.source import SourceMaker
 from searchtrace.rules.base import ExitRule
+from searchtrace.run.capacities import Capacities
 from searchtrace.run.job import ChosenFlow, Job, Whence
 from searchtrace.run.packed import Packed
 from searchtrace.run.schedule import Task, Workers, run_tasks
-from searchtrace.run.shares import Waiting, in_shares
+from searchtrace.run.shares import Held, Waiting, in_shares
 
 if TYPE_CHECKING:
     from searchtrace.run.cache import Slot
-    from searchtrace.run.capacities import Capacities
 
 
 class Plan(NamedTuple):
@@ -31,7 +33,8 @@ class Plan(NamedTuple):
     jobs: Sequence[Job[Any]]
     selection: Selection
     use_cache: bool = False
-    capacities: "Capacities | None" = None
+    options: Options = Options()
+    capacities: Capacities | None = None
     workers: Workers = Workers()  # For the flows of one file
     progress: Callable[[int, int], None] | None = None  # Within one file
 
@@ -43,31 +46,36 @@ class Plan(NamedTuple):
     def past_loss(self) -> bool:
         return any(job.past_loss for job in self.jobs)
 
-
-class File(NamedTuple):
-    """One file, or the parts of a rotated capture; or else a recording that is open already."""
-
-    name: str
-    parts: tuple[SourceMaker, ...] = ()
-    required: bool = True  # If it turns out to be no capture or log, that is an error.
-    recording: Recording | None = None
+    def options_for(self, name: str) -> Options:
+        mbps = self.capacities and self.capacities.mbps(name)
+        return replace(self.options, capacity_mbps=mbps) if mbps else self.options
 
 
 class Place(NamedTuple):
     """Which of a run's files is meant."""
 
-    at: int  # Among the inputs
+    at: int = 0  # Among the inputs
     member: str = ""  # If that input is an archive
     number: int = -1  # Among its members
 
 
-class Bundle(Protocol):
-    """Files that can only be reached in turn, by one process. Can be pickled."""
+class File(NamedTuple):
+    """One file, or the parts of a rotated capture; or else what has been opened already."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    parts: tuple[SourceMaker, ...] = ()
+    place: Place = Place()
+    required: bool = True  # If it turns out to be no capture or log, that is an error.
+    root: str = ""  # The folder that it was found in
+    opened: Recording | Held | None = None
 
-    def files(self) -> Iterator[tuple[Place, File]]: ...
+    @classmethod
+    def refused(cls, name: str, place: Place, error: InputError, required: bool = True) -> "File":
+        return cls(name, (refusal(type(error), str(error)),), place, required)
+
+    def files(self) -> Iterator["File"]:
+        """An archive gives several."""
+        yield self
 
 
 @dataclass
@@ -78,6 +86,7 @@ class FileResult:
     passed_over: bool = False
     from_cache: bool = False
     left_out: LeftOut = NOTHING
+    recording: Recording | None = None  # Where there is no job
 
     def of_job(self, at: int) -> Iterator[Any]:
         return (found[at].open() if isinstance(found[at], Packed) else found[at] for found in self.flows)
@@ -97,7 +106,19 @@ def run_file(plan: Plan, file: File) -> FileResult:
 
 def each_flow(plan: Plan, file: File, done: FileResult) -> Iterator[tuple[int, list[Any]]]:
     """Each flow's number and what the jobs made of it, in any order. The only loop over flows."""
-    whence, count, flows, slot = _opened(plan, file, done)
+    opened, slot = (file.opened, None) if file.opened else _open(plan, file)
+    done.crossings, part_count = opened.crossings, len(file.parts)
+    flows: Iterable[Waiting]
+    if isinstance(opened, Held):
+        count, flows, done.left_out, done.from_cache = len(opened.flows), opened.flows, opened.left_out, not file.opened
+    elif not plan.jobs:
+        done.recording = opened
+        return
+    else:
+        count, chosen = opened.chosen(plan.selection, plan.past_loss)
+        flows = starmap(Waiting, chosen)  # A generator would hold its flow.
+        done.left_out, part_count = opened.left_out(plan.selection), len(opened.sources)
+    whence = Whence(file.name, part_count, opened.connection_count, plan.selection, plan.options_for(file.name))
     errors: dict[int, SearchtraceError] = {}
     shares = enumerate(takewhile(lambda _: not errors, in_shares(flows, count, plan.workers.at_most())))
     work = partial(_run_share, plan.jobs, whence)
@@ -123,26 +144,17 @@ def each_flow(plan: Plan, file: File, done: FileResult) -> Iterator[tuple[int, l
         slot.fill(done.crossings, whence.connection_count, done.left_out)
 
 
-def _opened(plan: Plan, file: File, done: FileResult) -> tuple[Whence, int, Iterable[Waiting], "Slot | None"]:
-    """With the number of flows, and the place in the cache that wants them."""
-    sources, recording, slot = [make() for make in file.parts], file.recording, None
-    mbps = plan.capacities.mbps(file.name) if plan.capacities else None
-    if recording is None:
-        reader = reader_for(sources[0])  # Before hashing what may be a large file of another kind
-        if plan.use_cache and not plan.past_loss and all(source.identity for source in sources):
-            from searchtrace.run.cache import Slot  # Late, because start-up is half of a short run
+def _open(plan: Plan, file: File) -> tuple[Recording | Held, "Slot | None"]:
+    """With the place in the cache that wants its flows."""
+    sources, slot = [make() for make in file.parts], None
+    reader = reader_for(sources[0])  # Before hashing what may be a large file of another kind
+    if plan.use_cache and not plan.past_loss and all(source.identity for source in sources):
+        from searchtrace.run.cache import Slot  # Late, because start-up is half of a short run
 
-            slot = Slot(sources, plan.selection)
-            if entry := slot.load():
-                done.crossings, done.from_cache, done.left_out = entry.crossings, True, entry.left_out
-                whence = Whence(file.name, len(sources), entry.connection_count, plan.selection, mbps)
-                return whence, len(entry.flows), (Waiting(*flow) for flow in entry.flows), None
-        recording = reader(sources, plan.progress and partial(_in_percent, plan.progress))
-    done.crossings = recording.crossings
-    whence = Whence(file.name, len(recording.sources), recording.connection_count, plan.selection, mbps)
-    count, flows = recording.chosen(plan.selection, plan.past_loss)
-    done.left_out = recording.left_out(plan.selection)
-    return whence, count, map(lambda flow: Waiting(*flow), flows), slot  # noqa: C417 (a generator would hold its flow)
+        slot = Slot(sources, plan.selection)
+        if held := slot.load():
+            return held, None
+    return reader(sources, plan.progress and partial(_in_percent, plan.progress)), slot
 
 
 def _in_percent(progress: Callable[[int, int], None], done_bytes: int, total_bytes: int) -> None:

@@ -1,66 +1,94 @@
 """The one pipeline: sources, then their flows, then each job on each flow, then the results in a fixed order."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain, islice
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from searchtrace.model.columns import Column, Row, plain_text, with_labels
 from searchtrace.model.errors import InputError, SearchtraceError
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.rotation import Crossings, group_parts
-from searchtrace.reading.sources.given import already_made, refusal, source_for
+from searchtrace.reading.inputs.selection import LeftOut
+from searchtrace.reading.sources.given import already_made, source_for
 from searchtrace.reading.sources.url import parse_url, shown
+from searchtrace.run.capacities import Capacities
 from searchtrace.run.job import Found, Job
-from searchtrace.run.one_file import Bundle, File, FileResult, Place, Plan, run_file
+from searchtrace.run.one_file import File, FileResult, Place, Plan, run_file
 from searchtrace.run.schedule import Task, Workers, run_tasks
 from searchtrace.run.settings import Settings
 
+if TYPE_CHECKING:  # Only a Batch needs them.
+    from searchtrace.run.members import Members, Rejoined
+    from searchtrace.run.spool import Spool
+
+Bundle: TypeAlias = "File | Members | Rejoined"  # Files that can only be reached in turn, by one process
 Labels = dict[str, str]
 NAMED_FILES = 5  # In a remark about many
 
 
-class Store(Protocol):
-    def __setitem__(self, place: Place, done: FileResult, /) -> None: ...
+class Brief(NamedTuple):
+    """What stays in memory of a file's result."""
 
-    def __getitem__(self, place: Place, /) -> FileResult: ...
+    crossings: Crossings | None
+    passed_over: bool
+    from_cache: bool
+    left_out: LeftOut
+    error: str | None  # The first
+    warnings: list[str]  # Each code once for each flow that has it
+    is_quic: bool
+
+
+def _brief(done: FileResult, jobs: Sequence[Job[Any]]) -> Brief:
+    error, of_flows, is_quic = plain_text(str(done.error)) if done.error else None, {}, False
+    for row in chain.from_iterable(rows for at, job in enumerate(jobs) if job.columns for rows in done.of_job(at)):
+        error = error or row.get("error") or None
+        is_quic |= row.get("protocol") == "quic"
+        if row.get("warnings"):
+            of_flows[row.get("src"), row.get("sport"), row.get("dport"), row.get("start_utc")] = row["warnings"]
+    warnings = [sys.intern(code) for codes in of_flows.values() for code in codes.split(";")]
+    return Brief(done.crossings, done.passed_over, done.from_cache, done.left_out, error, warnings, is_quic)
 
 
 class Run:
     """Runs when it is made, and then holds what each job made of each flow. A file is read once for all the jobs.
 
-    A source is a path, a URL, an open file or a Recording. `Batch` adds folders, globs and archives.
+    A source is a path, a URL, an open file, a Recording or a File. `Batch` adds folders, globs and archives.
+    Where a method takes no job, it means the first.
     """
 
-    def __init__(self, sources: Sequence[Any], jobs: Sequence[Job[Any]], settings: Settings) -> None:
-        self.settings, self.label_names = settings, list[str]()
-        self._plan = Plan(jobs, settings.selection, settings.cache)
-        if settings.labels is not None or settings.mbps_by_label:  # Late, because start-up is half of a short run
-            from searchtrace.run.capacities import Capacities
-            from searchtrace.run.labels import LabelPattern
-
-            self._pattern = LabelPattern(settings.labels)
-            self.label_names = self._pattern.names
-            if settings.mbps_by_label:
-                self._plan = self._plan._replace(capacities=Capacities(settings.mbps_by_label, self._pattern))
+    def __init__(
+        self, sources: Sequence[Any], jobs: Sequence[Job[Any]], settings: Settings, spool: "Spool | None" = None
+    ) -> None:
+        self.settings, self.label_names = settings, settings.pattern.names
+        capacities = Capacities(settings.mbps_by_label, settings.pattern) if settings.mbps_by_label else None
+        self._plan = Plan(jobs, settings.selection, settings.cache, settings.options, capacities)
         if settings.cache:
-            from searchtrace.run.cache import Cache
+            from searchtrace.run.cache import Cache  # Late, because start-up is half of a short run
 
             cache = Cache()
-        self._results, self._crossings = self._store(), dict[Place, Crossings | None]()
-        places = self._run_each(sources)
-        self._labels = dict(
-            zip(places, self._labels_of(places) if self.label_names else [{}] * len(places), strict=True)
-        )
-        self._groups = self._join_parts(places)
+        self._results, self._briefs = spool or dict[Place, FileResult](), dict[Place, Brief]()
+        self._inputs = self._inputs_of(sources)
+        self._files = {item.place: item for item in self._inputs if isinstance(item, File)}
+        begun = set[int]()
+        for place in self._run(self._inputs, len(self._inputs)):
+            begun.add(place.at)
+            if settings.progress:  # How many members an archive has is known only at its end.
+                settings.progress(len(self._briefs), len(self._briefs) + len(self._inputs) - len(begun))
+        places = self._in_order()
+        labels = settings.pattern.apply([(self._name(place), self._root(place)) for place in places])
+        self._labels = dict(zip(places, labels, strict=True))
+        self._groups = self._join_parts([place for place in places if not self._briefs[place].passed_over])
         if settings.cache:
             cache.trim()
-        if self._plan.capacities and self._groups:
-            self._plan.capacities.check(map(self._name, self._groups))
 
-    def columns(self, job: Job[Any]) -> tuple[Column, ...]:
-        return with_labels(self.label_names, job.columns)
+    def recordings(self) -> Iterator[Recording | SearchtraceError]:
+        """With no job, files are only opened, for a caller who lists their flows or keeps them."""
+        for place in self._groups:
+            if found := self._results[place].error or self._results[place].recording:
+                yield found
 
     def files(self, job: Job[Found]) -> Iterator[tuple[str, Labels, Iterator[Found] | SearchtraceError]]:
         """Each file's name and labels, and what the job made of its flows, or else why it failed."""
@@ -69,16 +97,18 @@ class Run:
             done = self._results[place]
             yield self._name(place), self._labels[place] or {}, done.error or done.of_job(at)
 
-    def results(self, job: Job[Found]) -> Iterator[Found]:
-        """One for each flow. A file that failed raises its error."""
-        for _, _, found in self.files(job):
-            if isinstance(found, SearchtraceError):
-                raise found
-            yield from found
+    def each(self, job: Job[Found]) -> Iterator[tuple[Labels, Found]]:
+        """For each flow of the files that could be read."""
+        for _, labels, found in self.files(job):
+            if not isinstance(found, SearchtraceError):
+                yield from ((labels, one) for one in found)
 
-    def rows(self, job: Job[list[Row]]) -> Iterator[Row]:
+    def columns(self, job: Job[list[Row]] | None = None) -> tuple[Column, ...]:
+        return with_labels(self.label_names, (job or self._plan.jobs[0]).columns)
+
+    def rows(self, job: Job[list[Row]] | None = None) -> Iterator[Row]:
         """With their labels. A file that failed gives the job's error rows."""
-        for name, labels, found in self.files(job):
+        for name, labels, found in self.files(job := job or self._plan.jobs[0]):
             if isinstance(found, SearchtraceError):
                 failure = {"file": plain_text(name), "error": plain_text(str(found))}
                 yield from (row | failure | labels for row in job.error_rows)
@@ -87,54 +117,44 @@ class Run:
 
     def remarks(self) -> Iterator[str]:
         """What went wrong with single files, which is easy to miss among the rows."""
-        for what, items in self._troubles().items():
-            if items:
-                more = f" | and {len(items) - NAMED_FILES:,} more" * (len(items) > NAMED_FILES)
-                yield f"{len(items):,} of {len(self._groups):,} files {what}: {' | '.join(items[:NAMED_FILES])}{more}"
+        unlabelled = [self._name(place) for place in self._groups if self._labels[place] is None]
+        yield from self._remark("did not match the label pattern", unlabelled)
 
-    def _troubles(self) -> dict[str, list[str]]:
-        given = self._plan.capacities if self.settings.capacity_mbps is None else None
-        return {
-            "have no label with a given capacity, and keep their estimate": [
-                name for name in map(self._name, self._groups) if given and given.mbps(name) is None
-            ],
-            "did not match the label pattern": [self._name(at) for at in self._groups if self._labels[at] is None],
-        }
+    def _remark(self, what: str, items: Sequence[str]) -> Iterator[str]:
+        if items:
+            more = f" | and {len(items) - NAMED_FILES:,} more" * (len(items) > NAMED_FILES)
+            yield f"{len(items):,} of {len(self._groups):,} files {what}: {' | '.join(items[:NAMED_FILES])}{more}"
 
-    def _store(self) -> Store:
-        return {}
-
-    def _run_each(self, sources: Sequence[Any]) -> list[Place]:
-        """Each file by itself. Gives those that count, in order."""
-        self._files = {Place(at): self._file_for(source) for at, source in enumerate(sources)}
-        for count, _ in enumerate(self._run(self._files.items(), len(sources)), 1):
-            if self.settings.progress and sources[1:]:
-                self.settings.progress(count, len(sources))
-        return list(self._files)
+    def _inputs_of(self, sources: Sequence[Any]) -> Sequence["File | Members"]:
+        return [self._file_for(source)._replace(place=Place(at)) for at, source in enumerate(sources)]
 
     def _file_for(self, given: Any) -> File:
+        if isinstance(given, File):
+            return given
         if isinstance(given, Recording):
-            return File(given.name, recording=given)
+            return File(given.name, opened=given)
         if self.settings.scheduler is not None and isinstance(given, str) and parse_url(given):
             return File(shown(given), (partial(source_for, given),))  # The cluster's worker fetches it.
         try:
             source = source_for(given)
         except InputError as error:
-            return File(shown(str(given)), (refusal(InputError, str(error)),))
+            return File.refused(shown(str(given)), Place(), error)
         return File(source.name, (partial(already_made, source),))
 
+    def _in_order(self) -> list[Place]:
+        return list(self._files)
+
     def _name(self, place: Place) -> str:
-        return self._files[place].name
+        return self._inputs[place.at].name + f"/{place.member}" * bool(place.member)
 
-    def _labels_of(self, places: Sequence[Place]) -> Sequence[Labels | None]:
-        from searchtrace.reading.sources.discover import Input
-
-        return self._pattern.apply([Input(self._name(place)) for place in places])
+    def _root(self, place: Place) -> str:
+        item = self._inputs[place.at]
+        return item.root or item.name * bool(place.member)
 
     def _join_parts(self, places: Sequence[Place]) -> dict[Place, list[Place]]:
         """Runs again, together, the files that prove to be parts of one capture. Keyed by the first part."""
         labels = [tuple((self._labels[place] or {}).values()) for place in places]
-        found = group_parts(list(map(self._name, places)), [self._crossings[place] for place in places], labels)
+        found = group_parts(list(map(self._name, places)), [self._briefs[place].crossings for place in places], labels)
         groups = {places[group[0]]: [places[index] for index in group] for group in found}
         if rotated := [group for group in groups.values() if group[1:]]:
             for first, *_ in rotated:  # A bundle that dies answers only for its first capture.
@@ -142,30 +162,30 @@ class Run:
             list(self._run(self._joined(rotated), len(rotated)))
         return groups
 
-    def _joined(self, groups: Sequence[Sequence[Place]]) -> Iterator[tuple[Place, File | Bundle]]:
+    def _joined(self, groups: Sequence[Sequence[Place]]) -> Iterator[Bundle]:
         for group in groups:
-            yield group[0], File(self._name(group[0]), tuple(self._files[place].parts[0] for place in group))
+            yield File(self._name(group[0]), tuple(self._files[place].parts[0] for place in group), group[0])
 
     def _sends_files(self, count: int) -> bool:
         """If not, they are read here in turn, and workers share the flows of each."""
         return self.settings.scheduler is not None or min(count, self.settings.jobs or 1) > 1
 
-    def _run(self, files: Iterable[tuple[Place, File | Bundle]], count: int) -> Iterator[Place]:
+    def _run(self, bundles: Iterable[Bundle], count: int) -> Iterator[Place]:
         """Keeps each result, and gives its place."""
         how, plan = self.settings, self._plan
         if how.scheduler is None:  # Here, an archive's members are dealt out. A cluster's worker takes all of it.
-            files = (one for at, file in files for one in ([(at, file)] if isinstance(file, File) else file.files()))
+            bundles = (file for bundle in bundles for file in bundle.files())
         if not self._sends_files(count):
             workers, shared = Workers(), Workers(how.jobs, at_once=(how.jobs or 1) > 1)
             plan = plan._replace(workers=shared, progress=how.progress if count == 1 else None)
         elif (workers := Workers(how.jobs, True, how.scheduler, how.on_wait)).scheduler is None:
             # Workers that no file would occupy share the flows of those that there are.
-            first = list(islice(files, processes := workers.processes()))
-            plan, files = plan._replace(workers=Workers(processes // max(1, len(first)))), chain(iter(first), files)
+            first = list(islice(bundles, processes := workers.processes()))
+            plan, bundles = plan._replace(workers=Workers(processes // max(1, len(first)))), chain(iter(first), bundles)
             del first  # They may hold members.
         tasks = (
-            Task(at, file.name, partial(_run_files, plan, at, file), can_travel=not getattr(file, "recording", None))
-            for at, file in files
+            Task(one.place, one.name, partial(_run_files, plan, one), can_travel=not getattr(one, "opened", None))
+            for one in bundles
         )
         with closing(run_tasks(tasks, workers, plan.rules)) as results:
             for whole, found in results:
@@ -174,12 +194,23 @@ class Run:
                     yield place
 
     def _keep(self, place: Place, done: FileResult) -> None:
-        self._results[place] = done
-        self._crossings[place] = done.crossings
+        self._results[place], self._briefs[place] = done, _brief(done, self._plan.jobs)
+        if done.recording and len(self._inputs) > 1:
+            done.recording.release()
 
     def _fail(self, place: Place, problem: str) -> None:
         self._keep(place, FileResult(error=InputError(problem)))
 
 
-def _run_files(plan: Plan, at: Place, file: File | Bundle) -> list[tuple[Place, FileResult]]:
-    return [(place, run_file(plan, one)) for place, one in ([(at, file)] if isinstance(file, File) else file.files())]
+def _run_files(plan: Plan, bundle: Bundle) -> list[tuple[Place, FileResult]]:
+    return [(file.place, run_file(plan, file)) for file in bundle.files()]
+
+
+def on_each_flow(sources: Sequence[Any], job: Job[Found], settings: Settings) -> list[Found]:
+    """For a caller who cannot do without a file: one that fails raises its error."""
+    results: list[Found] = []
+    for _, _, found in Run(sources, [job], settings).files(job):
+        if isinstance(found, SearchtraceError):
+            raise found
+        results += found
+    return results

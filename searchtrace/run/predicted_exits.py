@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.rows import identity
 from searchtrace.model.columns import RESULT, Row, plain_text, utc
 from searchtrace.predict.predicted_exit import predicted_exit
@@ -10,7 +9,7 @@ from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.run.job import ChosenFlow, Job
 
 
-def predicted_exits(rule: HyStartPlusPlus, wanted: Collection[tuple[str, int]], options: Options) -> Job[list[Row]]:
+def predicted_exits(rule: HyStartPlusPlus, wanted: Collection[tuple[str, int]]) -> Job[list[Row]]:
     """`wanted` has each flow's file and receiver's port, which is 0 in a log."""
 
     def rows(flow: ChosenFlow) -> list[Row]:
@@ -19,6 +18,6 @@ def predicted_exits(rule: HyStartPlusPlus, wanted: Collection[tuple[str, int]], 
             return []
         row = identity(flow.name, rule) | trace.endpoints._asdict()
         row["start_utc"] = utc(trace.clock_origin_us) if trace.origin.has_addresses else None
-        return [row | predicted_exit(trace, flow.path, rule, flow.at_its_capacity(options))]
+        return [row | predicted_exit(trace, flow.path, rule, flow.whence.options)]
 
     return Job(rows, [rule], RESULT, simulates=True)

@@ -1,13 +1,16 @@
 """How the pipeline is to run, whatever its jobs."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from searchtrace.evaluate.options import Options
 from searchtrace.model.errors import UsageError
 from searchtrace.reading.inputs.selection import Selection
+from searchtrace.run.capacities import Capacity, split_capacity
+from searchtrace.run.labels import LabelPattern
 
 MOST_JOBS = 1024
 
@@ -17,7 +20,7 @@ class Settings:
     labels: str | None = None
     flow: str | int | Selection = "largest"
     paced: bool = False
-    capacity_mbps: Any = None  # Given as a Capacity. What stays here is the rate of files that no label names.
+    capacity_mbps: Capacity = None
     jobs: int | None = None  # Processes, as in -j. None is one for each core.
     scheduler: Any = None
     cache: bool = True
@@ -25,21 +28,23 @@ class Settings:
     on_wait: Callable[[str], None] = warnings.warn  # Told what a run that stands still is waiting for
     jitter_us: int = 0
     force: bool = False
-    mbps_by_label: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.jobs is not None and not (isinstance(self.jobs, int) and 1 <= self.jobs <= MOST_JOBS):
             raise UsageError(f"The number of jobs is {self.jobs!r}. Give 1 to {MOST_JOBS}, or none for one a core.")
-        if isinstance(self.capacity_mbps, Mapping):
-            from searchtrace.run.capacities import split_capacity  # Late, because start-up is half of a short run
 
-            usual, by_label = split_capacity(self.capacity_mbps)
-            object.__setattr__(self, "capacity_mbps", usual)
-            object.__setattr__(self, "mbps_by_label", by_label)
-
-    @property
+    @cached_property
     def options(self) -> Options:
-        return Options(self.paced, self.capacity_mbps, self.jitter_us, self.force)
+        """With the capacity of files that no label names."""
+        return Options(self.paced, split_capacity(self.capacity_mbps)[0], self.jitter_us, self.force)
+
+    @cached_property
+    def mbps_by_label(self) -> dict[str, float]:
+        return split_capacity(self.capacity_mbps)[1]
+
+    @cached_property
+    def pattern(self) -> LabelPattern:
+        return LabelPattern(self.labels)
 
     @property
     def selection(self) -> Selection:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.reading.inputs.gathered import Pending, companions_of, packet_count
+from searchtrace.reading.inputs.rotation import Crossings
+from searchtrace.reading.inputs.selection import NOTHING, LeftOut
 
 SHARE_FLOWS = 64  # Enough that sending them costs little beside the work
 SHARES_A_WORKER = 4  # In what is left, so that the workers end together
@@ -15,6 +17,15 @@ class Waiting(NamedTuple):
     number: int  # Sorts a file's flows by their start
     flow: Pending
     path: PathEstimate | None = None  # Only one from the cache has it.
+
+
+class Held(NamedTuple):
+    """Flows that need no reading: a capture's from the cache, or one that a caller keeps in memory."""
+
+    flows: list[Waiting]
+    connection_count: int = 1
+    crossings: Crossings | None = None
+    left_out: LeftOut = NOTHING
 
 
 def in_shares(flows: Iterable[Waiting], count: int, processes: int) -> Iterator[tuple[list[Waiting], bool]]:

@@ -10,7 +10,7 @@ from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.senders import Sender
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.parameters import as_text, build, title, values_of
-from searchtrace.run.grid import senders_on
+from searchtrace.run.grid import Grid, senders_on
 
 Point = tuple[int, ...]
 
@@ -26,9 +26,7 @@ def check_no_rebuild(rules: Sequence[ExitRule]) -> None:
 
 
 class Space:
-    def __init__(
-        self, rules: Sequence[ExitRule], senders: Sequence[Sender], axes: Mapping[str, list[Any]], no_rebuild: bool
-    ) -> None:
+    def __init__(self, rules: Sequence[ExitRule], senders: Sequence[Sender], axes: Grid, no_rebuild: bool) -> None:
         self.default, self._rules, self._senders = Candidate(rules[0], senders[0]), rules, senders_on(senders, axes)
         self._no_rebuild, self._axes = no_rebuild, dict[str, list[Any]]()
         self.dropped = list[str]()  # Values that need a rebuild

@@ -1,21 +1,20 @@
 """A sweep is a batch whose rules are the points of a grid, so each capture is parsed once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from searchtrace.model.checks import MOST_RESENT_RISE, check_seed
 from searchtrace.model.columns import Row
 from searchtrace.model.errors import UsageError
 from searchtrace.path.model import PathModel
 from searchtrace.predict.senders import Senders
+from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.names import rule_name
-from searchtrace.rules.parameters import as_text, params_text
+from searchtrace.rules.parameters import params_text
 from searchtrace.run.batch import Batch
-from searchtrace.run.grid import column_of, expand
-from searchtrace.run.job import Job
+from searchtrace.run.grid import Grid, cells_of, column_of, expand
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.space import check_no_rebuild, needs_no_rebuild
@@ -44,6 +43,10 @@ class Asked:
             raise UsageError(f"The holdout is {self.holdout!r}. Give a share between 0 and 1, such as 0.3.")
         check_seed(self.seed)
 
+    def request(self, rules: Sequence[ExitRule], settings: Settings, seed: int) -> tuple[list[ExitRule], Request]:
+        sizes_mb = None if self.size_mb is None else [self.size_mb]
+        return checked_request(rules, settings.options, sizes_mb, self.runs, seed, self.sender, self.queue_kb)
+
 
 def _key(rule: ExitRule) -> tuple[str, str]:
     return rule_name(rule), params_text(rule)
@@ -51,17 +54,10 @@ def _key(rule: ExitRule) -> tuple[str, str]:
 
 class SweepRun:
     def __init__(
-        self,
-        paths: Sequence[str],
-        rules: Sequence[ExitRule],
-        grid: Mapping[str, Any],
-        settings: Settings,
-        asked: Asked,
+        self, paths: Sequence[str], rules: Sequence[ExitRule], grid: Grid, settings: Settings, asked: Asked
     ) -> None:
-        self.rank_by, predicts = asked.rank_by, aim_named(asked.rank_by).predicted
-        given = {name: getattr(asked, name) for name in ("size_mb", "sender", "queue_kb", "runs")}
-        simulating = {name: value for name, value in given.items() if value is not None}
-        if simulating and not predicts:
+        predicts = aim_named(asked.rank_by).predicted
+        if not predicts and any(each is not None for each in (asked.size_mb, asked.sender, asked.queue_kb, asked.runs)):
             raise UsageError("A size, a sender and a queue are only for predictions. Rank by download or resends.")
         check_no_rebuild(rules if asked.no_rebuild else ())
         points = [rule for rule in expand(rules, grid) if not asked.no_rebuild or needs_no_rebuild(rule)]
@@ -73,31 +69,16 @@ class SweepRun:
         self.rules = {_key(rule): rule for rule in every}
         self.grid_columns = [column_of(name, [getattr(rule, name) for rule in every]) for name in grid]
         self._values = {
-            _key(rule): {
-                column.name: as_text(value) if column.kind is str else value
-                for column, value in zip(self.grid_columns, (getattr(rule, name) for name in grid), strict=True)
-            }
-            for rule in every
+            _key(rule): cells_of({name: getattr(rule, name) for name in grid}, self.grid_columns) for rule in every
         }
-        self._replays = replays(every, settings.options)
-        self.what_ifs = _what_ifs(every, settings, **simulating) if predicts else None
-        self.batch = Batch(paths, list(filter(None, [self._replays, self.what_ifs])), settings)
-        self.columns = (*self.batch.columns(self._replays), *self.grid_columns)
+        # With the seed of `whatif`, so that it gives the same numbers.
+        self.what_ifs = what_ifs(*asked.request(every, settings, Request.seed)) if predicts else None
+        self.batch = Batch(paths, list(filter(None, [replays(every), self.what_ifs])), settings)
+        self.columns = (*self.batch.columns(), *self.grid_columns)
 
     def rows(self, with_defaults: bool = False) -> Iterator[Row]:
         """A default that is not a point of the grid is replayed only to be ranked."""
-        for row in self.batch.rows(self._replays):
+        for row in self.batch.rows():
             key = (row["algorithm"], row["params"])
             if with_defaults or key in self._on_grid:
                 yield row | self._values[key]
-
-
-def _what_ifs(
-    rules: Sequence[ExitRule], settings: Settings, size_mb: float | None = None, **more: Any
-) -> Job[list[Row]]:
-    """As `whatif` makes them by default, so that it gives the same numbers."""
-    sizes_mb = None if size_mb is None else [size_mb]
-    rules, request = checked_request(
-        rules, sizes_mb, paced=settings.paced, capacity_mbps=settings.capacity_mbps, **more
-    )
-    return what_ifs(rules, request)

@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from searchtrace.evaluate.options import Options
 from searchtrace.model import limits
-from searchtrace.model.columns import GRID_PREFIX, Column, Row
+from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.path import typed
 from searchtrace.path.model import PathModel
@@ -19,7 +20,7 @@ from searchtrace.predict.what_if_rows import Forecast
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.hints import WORDS
 from searchtrace.rules.parameters import as_text, declared, title
-from searchtrace.run.grid import PATH, SENDER, axes_of, column_of, expand, paths_on, senders_on
+from searchtrace.run.grid import PATH, SENDER, axes_of, cells_of, column_of, expand, paths_on, senders_on
 from searchtrace.stats.winners import Entry, WinnerMap, winner_map
 
 Point = dict[str, Any]  # By the axes' names
@@ -40,7 +41,7 @@ class WhatIfGrid:
             for own in [self._own(rule)]
             for point in (expand([rule], own) if own else [rule])
         }
-        self.rules, _ = checked_request([rule for _, _, rule in self._rules.values()])
+        self.rules, _ = checked_request([rule for _, _, rule in self._rules.values()], Options())
         self.request = replace(request, senders=resolve_senders(senders_on(request.senders, self.axes)))
         count = len(self.rules) * len(self.request.senders)
         if why := why_too_much(max(request.sizes_bytes, default=0), request.runs, count):
@@ -103,9 +104,7 @@ class WhatIfGrid:
         """With a column for each axis."""
         point = self._rules[row["rule"]][1] | self._of_sender(resolve_senders(row["sender"])[0])
         point |= self._paths[row["path"]][1] if self._names(PATH) else {}
-        texts = {column.name for column in self.columns if column.kind is str}
-        cells = {GRID_PREFIX + name: value for name, value in point.items()}
-        return row | {name: as_text(value) if name in texts else value for name, value in cells.items()}
+        return row | cells_of(point, self.columns)
 
     def map_keys(self) -> list[str]:
         """Across, then up: the first two that vary, and a path's before others. Empty where a table says more."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from searchtrace.model.columns import WHATIF, Row
@@ -18,7 +19,8 @@ from searchtrace.run.settings import Settings
 def forecasts(rules: Sequence[ExitRule], request: Request) -> Job[Forecast]:
     def work(flow: ChosenFlow) -> Forecast:
         path = flow.path if can_be_predicted(flow.trace) else None
-        return forecast(flow.name, flow.trace, rules, flow.at_its_capacity(request), path)
+        asked = replace(request, capacity_mbps=flow.whence.options.capacity_mbps)  # It may be that of a label.
+        return forecast(flow.name, flow.trace, rules, asked, path)
 
     return Job(work, rules, simulates=True, packs=False)
 
