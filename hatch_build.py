@@ -5,7 +5,8 @@ In a module that is compiled:
 - Declared types are checked at run time, so pass it Python's own numbers and NumPy's arrays.
 - Never pass it a vector from plain Python, which mypyc 2.5 would not free.
 - Multiply as `i64` or `float`, because Ctrl-C during a product of `int`s aborts the process.
-- Loops are fastest with `Final` constants, and with two arguments to `min` and `max`.
+- Loops are fastest with `Final` on constants and on attributes that hold objects, and with
+  two arguments to `min` and `max`.
 
 tests/test_compiled.py looks for the second and the third. The source also runs in place of the compiled code from the
 checkout's own folder, and with a `librt` (mypyc's library of vectors) that does not fit.
@@ -18,43 +19,38 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-# Each library is built on a core of its own, and again only if its C has changed.
-LIBRARIES = {
-    "network": {"network": "[!_]*"},
-    "flows": {
-        ".": "probe",
-        "model": "vectors progress",
-        "rules": "driver signals",
-        "reading/capture": "chains wire clocks",
-        "reading/tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending"
-        " responses",
-        "sender": "flight window rates pacing stretches",
-        "path": "queue points unloaded standing proven",
-        "present": "cells",
-    },
+COMPILED = {
+    ".": "probe",
+    "model": "vectors progress",
+    "rules": "driver signals",
+    "network": "[!_]*",
+    "reading/capture": "chains wire clocks",
+    "reading/tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending"
+    " responses",
+    "sender": "flight window rates pacing stretches",
+    "path": "queue points unloaded standing proven",
+    "present": "cells",
 }
 # Without NumPy's types, compiled code does not check that a result is an array and no scalar.
 MYPY = ["--config-file=", "--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"]
 # A fused multiply-add rounds once where Python rounds twice. A new compiler's warning must not cost the speed.
-# And a function that another library could replace is never inlined.
-FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off", "-w", "-fno-semantic-interposition"]
+# The last one makes the machine code on all cores.
+FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off", "-w", "-flto=auto"]
 
 
-def files_of(folders: dict[str, str]) -> list[str]:
-    patterns = [f"searchtrace/{folder}/{name}.py" for folder, names in folders.items() for name in names.split()]
-    return sorted(os.path.normpath(file) for pattern in patterns for file in glob(pattern))
-
-
-def compile_libraries() -> dict[str, str]:
+def compile_library() -> dict[str, str]:
     """Each file that was built, and its place in the wheel."""
     from mypyc.build import mypycify
     from setuptools import Distribution
 
-    groups = [(files_of(folders), f"searchtrace.{name}") for name, folders in LIBRARIES.items()]
-    sources = [file for files, _ in groups for file in files]
-    extensions = mypycify([*MYPY, "--cache-dir=build/mypy", *sources], separate=groups, opt_level="2", debug_level="0")
+    patterns = [f"searchtrace/{folder}/{name}.py" for folder, names in COMPILED.items() for name in names.split()]
+    sources = sorted(os.path.normpath(file) for pattern in patterns for file in glob(pattern))
+    # As one library: only then does mypyc see every subclass and constructor, and so call and read directly.
+    arguments = [*MYPY, "--cache-dir=build/mypy", *sources]
+    extensions = mypycify(arguments, group_name="searchtrace.loops", opt_level="2", debug_level="0")
     for extension in extensions:
         extension.extra_compile_args = [*extension.extra_compile_args, *FLAGS]
+        extension.extra_link_args = FLAGS
         extension.depends.append(__file__)
     build = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
     build.parallel = True
@@ -68,7 +64,7 @@ class Compile(BuildHookInterface):
         if version == "editable" or os.environ.get("SEARCHTRACE_COMPILED") == "0":
             return
         try:
-            build_data["force_include"].update(compile_libraries())
+            build_data["force_include"].update(compile_library())
         except (Exception, SystemExit) as error:
             self.app.display_warning(f"The inner loops will run as plain Python. They could not be compiled: {error}")
         else:

@@ -64,10 +64,9 @@ def test_ci_compiles_the_core():
     assert native.WHY_PLAIN == ""
 
 
-@pytest.mark.parametrize("library", ["flows", "network"])
-def test_no_compiled_loop_multiplies_pythons_own_integers(library):
+def test_no_compiled_loop_multiplies_pythons_own_integers():
     """Python looks for Ctrl-C as it multiplies large or negative ones, and mypyc then aborts. Use i64."""
-    source = ROOT / f"build/searchtrace/__native_{library}.c"
+    source = ROOT / "build/searchtrace/__native_loops.c"
     if not source.exists():
         pytest.skip("nothing was compiled in this checkout")
     functions = source.read_text().split("\n}\n")
@@ -185,7 +184,7 @@ def test_the_caches_key_covers_the_core_and_what_was_compiled(tmp_path, monkeypa
     copy = shutil.copytree(native.PACKAGE, tmp_path / "searchtrace", ignore=shutil.ignore_patterns("samples"))
     monkeypatch.setattr(cache, "__file__", str(copy / "run/cache.py"))
     digests = {cache.code_digest.__wrapped__()}
-    for name in ("reading/tcp/sequence.py", f"flows__mypyc{sysconfig.get_config_var('EXT_SUFFIX')}"):
+    for name in ("reading/tcp/sequence.py", f"loops__mypyc{sysconfig.get_config_var('EXT_SUFFIX')}"):
         with (copy / name).open("ab") as file:
             file.write(b"\n")
         digests.add(cache.code_digest.__wrapped__())
