@@ -16,6 +16,7 @@ from searchtrace.rules.moments import Handshake, Recovery
 from searchtrace.rules.names import rule_name
 
 KEEP: Final[i64] = -1
+_new_ack: Final = Ack.__new__  # Calling the class would first put the names into a dict, at twice the cost.
 
 
 class Steering:
@@ -116,7 +117,9 @@ class Steering:
         assert driver is not None
         exits = driver.step(self._samples - 1, ack)  # Frames count the samples from 1.
         window: i64 = driver.window or KEEP
-        driver.window, self._wake_us = None, _whole_us(driver.signals.wake_us)
+        driver.window = None
+        if driver.signals.wake_us is not None:
+            self._wake_us, driver.signals.wake_us = _whole_us(driver.signals.wake_us), None
         self._take_pacing_rate(driver)
         if not exits:
             return window
@@ -129,7 +132,8 @@ class Steering:
 
     def _ack(self, sample: Sample, state: i64, window_limited: bool) -> Ack:
         controller, board, mss_bytes = self._controller, self._controller.board, self._controller.mss_bytes
-        return Ack(
+        return _new_ack(
+            Ack,
             frame=self._samples,
             time_us=sample.now_us,
             clock_us=sample.now_us,

@@ -32,6 +32,7 @@ class Stage:
 
     def __init__(self, scenario: Scenario, draws: Sequence[Draw]) -> None:
         self.scenario, self.draws = scenario, draws
+        self.checked: list[tuple[Download, list[Run]]] = []  # The self-check's, which a rule often repeats
 
     @cached_property
     def worlds(self) -> list[tuple[Draw, Bottleneck, list[Flow]]]:
@@ -57,6 +58,10 @@ class Download:
 
     def runs(self, stage: Stage, with_rivals_share: bool = False) -> list[Run]:
         """It stops after one that cannot finish."""
+        if not (with_rivals_share and any(rivals for _, _, rivals in stage.worlds)):
+            for other, known in stage.checked:
+                if other._settings == self._settings:
+                    return known
         runs = []
         for draw, link, rivals in stage.worlds:
             ours, *others = simulate(link, [*self._flows, *rivals], draw.seed, LONGEST_US)
@@ -72,6 +77,10 @@ class Download:
         flow.record = True
         outcome = simulate(link, [flow, *self._flows[1:], *rivals], draw.seed, LONGEST_US)[0]
         return observations_of(flow, outcome, -self.scenario.opening_us)
+
+    @property
+    def _settings(self) -> tuple[object, ...]:
+        return type(self.rule), vars(self.rule), tuple(self.sizes_bytes), self.sender
 
     @cached_property
     def _flows(self) -> list[Flow]:

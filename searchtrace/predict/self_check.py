@@ -66,6 +66,7 @@ def stand_ins(sender: RecordedSender) -> list[tuple[str, ExitRule]]:
 def self_check(name: str, download: Download, stage: Stage, trace: Trace) -> SelfCheck:
     """A free run of the model. Nothing in the path or the sender was chosen to match the recorded time."""
     runs = download.runs(stage)
+    stage.checked.append((download, runs))
     return check_of(name, each_run(runs) if runs[-1].outcome.finished else None, trace)
 
 

@@ -18,6 +18,7 @@ class Best(ExitRule):
     """BEST as its Linux module runs (tcp_bw c9773cd). Its first action is the estimate."""
 
     name = "best"
+    _notes_each_ack = True
 
     low_window: int = tunable(16, "No estimate below this window, in segments")
     first_round: int = tunable(4, "The first round whose median may decide", 1)
@@ -30,6 +31,7 @@ class Best(ExitRule):
         self.estimates_mbps: list[int] = []
         self.acked_bytes, self.last_ack_us = 0, -1
         self.ssthresh: int | None = None
+        self._notes_each_ack = super().keeps_notes
 
     def on_ack(self, ack: Ack) -> Exit | None:
         if self.ssthresh is None and ack.cwnd_segments >= self.low_window:
@@ -52,7 +54,8 @@ class Best(ExitRule):
         if self.ssthresh is None and self.round <= self.last_round and len(self.estimates_mbps) < self.max_estimates:
             rate_mbps = 8 * (ack.acked_bytes - self.acked_bytes) // gap_us if gap_us else 0
             self.estimates_mbps.append(rate_mbps % 2**16 if self.wrap else rate_mbps)
-            self.note(round=self.round, estimate_mbps=self.estimates_mbps[-1])
+            if self._notes_each_ack:
+                self.note(round=self.round, estimate_mbps=self.estimates_mbps[-1])
         self.acked_bytes, self.last_ack_us = ack.acked_bytes, ack.time_us
 
     def decide(self, ack: Ack) -> None:

@@ -3,7 +3,10 @@
 import copy
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Any, Final, Protocol
+from struct import Struct
+from typing import Any, Final
+
+from mypy_extensions import i64
 
 from searchtrace.model.ack import Ack
 from searchtrace.model.errors import RuleError, blame
@@ -15,20 +18,25 @@ from searchtrace.rules.outcomes import Exit, RuleRun
 from searchtrace.rules.signals import RuleSignals
 from searchtrace.rules.watchdog import EndlessLoop, watch
 
-BLOCK_ACKS: Final = 1024
-FIRST_BLOCK_ACKS: Final = 256  # Many rules stop early, but so many cost little more than one.
+UNCHANGING: Final = frozenset([bool, int, float, str, type(None)])
+_new_tuple: Final[Any] = tuple.__new__
+_set: Final[Any] = object.__setattr__  # A rule may be frozen.
 
 
-class Recorded(Protocol):
-    """A flow's ACKs, kept as columns until a rule asks for them."""
+class Stretch:
+    """Some of a flow's ACKs, from the one at `first`. Each becomes an object when a rule first asks for it."""
 
-    made: list[Ack | None]
+    def __init__(self, first: int, packed: bytes, layout: Struct) -> None:
+        self.first, self.stop = first, first + len(packed) // layout.size
+        self._packed, self._unpack = packed, layout.unpack_from
+        self._size_bytes: i64 = layout.size
+        self._made: list[Any] = [None] * (self.stop - first)
 
-    @property
-    def time_us(self) -> Sequence[int]: ...
-
-    def make(self, index: int, count: int) -> Ack:
-        """Fills so many places of `made`, and gives the first."""
+    def ack(self, index: int) -> Any:
+        at: i64 = index - self.first
+        if (ack := self._made[at]) is None:
+            ack = self._made[at] = _new_tuple(Ack, self._unpack(self._packed, at * self._size_bytes))
+        return ack
 
 
 class RuleDriver:
@@ -45,15 +53,14 @@ class RuleDriver:
         self.recovers = defines(rule, "window_in_recovery")
         self._sets_window, greets = False, defines(rule, "on_handshake")
         self._partial = (greets and handshake is None) or (self.recovers and not simulated)
-        self.next_index, self._ahead = 0, BLOCK_ACKS  # In `run`: the next ACK, and how many to ask for with it
+        self.next_index = 0  # For `run`
         self._exit_index: int | None = None
         self._action_index: int | None = None
         self._notes: list[tuple[int, dict[str, Any]]] = []
         watch(type(rule))
         try:
-            self._rule = copy.deepcopy(rule)
-            # Python reads attributes faster from a new dict than from the one that a copy is left with.
-            object.__setattr__(self._rule, "__dict__", {**vars(self._rule), "_host": self.signals})
+            self._rule = _copy_of(rule)
+            _set(self._rule, "_host", self.signals)
             self._rule.start()
             if greets and handshake is not None:
                 self._rule.on_handshake(handshake)
@@ -86,19 +93,13 @@ class RuleDriver:
             self._action_index = index
         return found is not None
 
-    def run(self, acks: Recorded, stop: int) -> None:
-        """Step on, until the ACK at `stop` or the exit."""
-        index, made = self.next_index, acks.made
-        while index < stop:
-            ack = made[index]
-            if ack is None:
-                ack = acks.make(index, min(self._ahead, index + FIRST_BLOCK_ACKS))
-            if self.step(index, ack):
-                break
-            index, self._ahead = index + 1, BLOCK_ACKS
-            if self.signals.wake_us > ack.time_us:
-                index, self._ahead = bisect_left(acks.time_us, self.signals.wake_us, index), 1
-        self.next_index = index
+    def run(self, acks: Stretch, time_us: Sequence[int]) -> None:
+        """Step on, until the end of this stretch or the exit. The times are those of the whole flow."""
+        signals = self.signals
+        while self.next_index < acks.stop and not self.step(self.next_index, acks.ack(self.next_index)):
+            self.next_index += 1
+            if signals.wake_us is not None:
+                self.next_index, signals.wake_us = bisect_left(time_us, signals.wake_us, self.next_index), None
 
     def window_in_recovery(self, recovery: Recovery) -> int:
         rule: Any = self._rule  # Or compiled code would refuse a NumPy integer, and any mistake in its own words
@@ -158,6 +159,17 @@ class RuleDriver:
 
     def _failure(self, error: BaseException, where: str = "") -> RuleError:
         return RuleError(f"{self._name} failed{where}: {blame(error)}")
+
+
+def _copy_of(rule: ExitRule) -> ExitRule:
+    """A deep copy costs as much as a short flow's replay, and Python then reads its attributes more slowly."""
+    values = vars(rule)
+    if hasattr(rule, "__slots__") or hasattr(rule, "__deepcopy__") or {*map(type, values.values())} - UNCHANGING:
+        return copy.deepcopy(rule)
+    copied = object.__new__(type(rule))
+    for name, value in values.items():
+        _set(copied, name, value)
+    return copied
 
 
 def _checked(found: object) -> Exit:

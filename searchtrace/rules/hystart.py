@@ -14,7 +14,7 @@ from typing import ClassVar, Final, Literal
 from searchtrace.model.ack import Ack
 from searchtrace.rules.base import Exit, ExitRule, clamp, ms, tunable
 
-OFFLOAD_BYTES: Final = 65536
+CUSHION_BYTE_US: Final = 4 * 65536 * 10**6  # Four offloaded bursts. Over the pacing rate, it is their time.
 NEVER_US: Final = 2**60  # In place of infinity, so that all stays in whole numbers
 
 
@@ -59,7 +59,7 @@ class HyStart(ExitRule):
         if ack.after_timeout:
             self.forget(ack)
         found = self.sample_step(ack)
-        if ack.cwnd_growth and self.round_line == "late" and self.past_mark(ack):
+        if self.round_line == "late" and ack.cwnd_growth and self.past_mark(ack):
             self.new_round(ack)
         return found
 
@@ -70,7 +70,8 @@ class HyStart(ExitRule):
         if self.round_line == "early" and self.past_mark(ack):
             self.new_round(ack)
         if ack.cwnd_segments < self.low_window:
-            self.note(round=self.round, not_tested=f"window below {self.low_window}")
+            if self._notes_each_ack:
+                self.note(round=self.round, not_tested=f"window below {self.low_window}")
             return None
         if self.round_line == "gated" and self.past_mark(ack):
             self.new_round(ack)
@@ -119,7 +120,7 @@ class HyStart(ExitRule):
         return clamp(least_us // 8, self.delay_min_us, self.delay_max_us)
 
     def train_limit_us(self, ack: Ack) -> int:
-        cushion_us = 4 * OFFLOAD_BYTES * 10**6 // ack.pacing_rate if ack.pacing_rate else 0
+        cushion_us = CUSHION_BYTE_US // ack.pacing_rate if ack.pacing_rate else 0
         limit_us = self.least_us + (cushion_us if cushion_us < 1000 else 1000)
         return limit_us if ack.paced else limit_us // 2
 

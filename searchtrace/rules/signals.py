@@ -16,4 +16,4 @@ class RuleSignals:
         self.notes: list[dict[str, Any]] = []
         self.action: Any = None
         self.slows_sender: Any = False
-        self.wake_us: Any = 0
+        self.wake_us: Any = None  # Set on this ACK

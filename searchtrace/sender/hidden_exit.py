@@ -13,6 +13,7 @@ from searchtrace.rules.outcomes import RuleRun
 from searchtrace.sender.candidates import (
     CUBIC_FLOOR,
     JUDGED_ROUNDS,
+    SLACK_SEGMENTS,
     SLACK_SHARE,
     Evidence,
     Fit,
@@ -25,21 +26,28 @@ from searchtrace.sender.later import most_possible
 from searchtrace.sender.replay import AckStream, replay, replay_all
 from searchtrace.sender.window import RENO, slow_start_window, window_after_exit
 
+LINUX_RULE = HyStart()
 FITTING_STEPS = 3  # A larger window is in use for less of the time, so one correction may fall short.
 
 
 def hystart_exit(rows: Array, places: Array, flow: FlowFacts) -> int | None:
     """The ACK, among all, on which Linux's default rule would have left."""
-    if rows["cwnd_segments"].max() < HyStart.low_window:
+    if rows["cwnd_segments"].max(initial=0) < HyStart.low_window:
         return None
-    index = replay(HyStart(), AckStream(rows, flow.mss_bytes, False, flow.clock_origin_us)).exit_index
+    index = replay(LINUX_RULE, AckStream(rows, flow.mss_bytes, False, flow.clock_origin_us)).exit_index
     return None if index is None else int(places[index])
 
 
-def passes_exit(evidence: Evidence, at: int) -> bool:
-    """Whether the flight outgrew what a sender that left on this ACK could have sent."""
+def outgrows_hystart(evidence: Evidence, rows: Array, places: Array, flow: FlowFacts) -> bool:
+    """Whether HyStart would have left, and the flight grew past what it could then have sent."""
+    shown = evidence.shown[: len(evidence.plain)]
+    # No later exit could show, and half of a short flow's ACKs come later.
+    (in_time,) = (evidence.plain + SLACK_SEGMENTS < shown.max()).nonzero()
+    at = hystart_exit(rows[: places.searchsorted(in_time.max(initial=-1), "right")], places, flow)
+    if at is None:
+        return False
     most = evidence.plain[at] + earned(evidence.flight, at, len(evidence.plain)).cumsum() / CUBIC_FLOOR
-    return bool((evidence.shown[at : len(evidence.plain)] > most + slack(most)).any())
+    return bool((shown[at:] > most + slack(most)).any())
 
 
 def rules_shown_later(

@@ -12,7 +12,7 @@ from searchtrace.sender.ceilings import AMPLE_ROUNDS, RATE_ROUNDS, Shortfall
 from searchtrace.sender.evidence import paces_as_in_slow_start
 from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import Growth
-from searchtrace.sender.hidden_exit import hystart_exit, implied_initial_window, passes_exit, rules_shown_later
+from searchtrace.sender.hidden_exit import hystart_exit, implied_initial_window, outgrows_hystart, rules_shown_later
 from searchtrace.sender.idle import ALREADY_WAITING_US
 from searchtrace.sender.settings import first_bulk_ack
 
@@ -58,10 +58,9 @@ def own_exit(
     if left:
         at = hystart_exit(rows, places, seen.flow)
         return ending._replace(initial_window=at and implied_initial_window(evidence, at, first, initial))
-    if seen.end.reason == "end" and (ending.sender.rules or pauses):
-        at = hystart_exit(rows, places, seen.flow)
-        if at is None or not passes_exit(evidence, at):
-            return ending._replace(sender=SenderExit(too_short=True))
+    may_be_short = seen.end.reason == "end" and (ending.sender.rules or pauses)
+    if may_be_short and not outgrows_hystart(evidence, rows, places, seen.flow):
+        return ending._replace(sender=SenderExit(too_short=True))
     return ending
 
 

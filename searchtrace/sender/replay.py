@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import repeat
+from struct import Struct
 
 import numpy as np
 
@@ -11,48 +11,43 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import SlowStartEnd, Trace
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.driver import RuleDriver
+from searchtrace.rules.driver import RuleDriver, Stretch
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.rules.outcomes import RuleRun
 from searchtrace.rules.parameters import title
 
-STRETCH_ACKS = 1024  # Few enough, as objects, to stay in the processor's cache
+STRETCH_ACKS = 512  # At 700 new objects Python would search them all for garbage.
+# An ACK as a row of 64-bit numbers, of which some are read as True or False
+LAYOUT = Struct("<" + "".join("?7x" if hint.__origin__ is bool else "q" for hint in Ack.__annotations__.values()))
 
 
 class AckStream:
-    """Rows of ACKs as objects. They are made when a rule first asks, and shared among rules."""
+    """The rows of a Trace, with the fields of an Ack that it does not store."""
 
     def __init__(
         self, rows: Array, mss_bytes: int, paced: bool, clock_origin_us: int = 0, obeyed: bool = False
     ) -> None:
         self.obeyed = obeyed  # They come from a simulated sender that the rule drove.
         self._rows, self._clock_origin_us = rows, clock_origin_us
-        self._constant = {"mss_bytes": repeat(int(mss_bytes)), "paced": repeat(bool(paced))}
+        self._constant = {"mss_bytes": mss_bytes, "paced": bool(paced)}
         self._min_rtt_us = np.minimum.accumulate(rows["rtt_us"])
-        self.made: list[Ack | None] = [None] * len(rows)
-        self._kept: list[tuple[int, int]] = []
         self.time_us = np.ascontiguousarray(rows["time_us"]).data
 
     @classmethod
     def of(cls, trace: Trace, paced: bool, obeyed: bool = False) -> "AckStream":
         return cls(trace.valid, trace.mss_bytes, paced, trace.clock_origin_us, obeyed)
 
-    def make(self, index: int, count: int) -> Ack:
-        rows = self._rows[index : index + count]
+    def stretch(self, first: int) -> Stretch:
+        span = slice(first, first + STRETCH_ACKS)
+        rows = self._rows[span]
         derived = self._constant | {
-            "clock_us": (rows["time_us"] + self._clock_origin_us).tolist(),
-            "min_rtt_us": self._min_rtt_us[index : index + count].tolist(),
+            "clock_us": rows["time_us"] + self._clock_origin_us,
+            "min_rtt_us": self._min_rtt_us[span],
         }
-        columns = [derived[name] if name in derived else rows[name].tolist() for name in Ack._fields]
-        acks: list[Ack] = list(map(tuple.__new__, repeat(Ack), zip(*columns, strict=False)))  # Twice as fast as _make
-        self.made[index : index + count] = acks
-        self._kept.append((index, len(rows)))
-        return acks[0]
-
-    def forget(self) -> None:
-        while self._kept:
-            index, count = self._kept.pop()
-            self.made[index : index + count] = [None] * count
+        columns = np.empty((len(Ack._fields), len(rows)), "<i8")
+        for at, name in enumerate(Ack._fields):
+            columns[at] = derived[name] if name in derived else rows[name]
+        return Stretch(first, columns.T.tobytes(), LAYOUT)
 
 
 def is_senders_own(trace: Trace, rule: ExitRule) -> bool:
@@ -105,22 +100,18 @@ def replay_all(rules: Sequence[ExitRule], stream: AckStream, with_notes: bool = 
     """The rules take each stretch of a long flow in turn, so that its ACKs are made only once."""
     found: dict[int, RuleRun | RuleError] = {}
     drivers: dict[int, RuleDriver] = {}
-    count = len(stream.time_us)
-    for stop in range(STRETCH_ACKS, max(count, 1) + STRETCH_ACKS, STRETCH_ACKS):
-        # Last first: SEARCH usually leads the list and asks for single ACKs, which the others make cheaper in blocks.
-        for at in reversed(range(len(rules))):
-            if at in found:
-                continue
+    first, count = 0, len(stream.time_us)
+    while waiting := [at for at in range(len(rules)) if at not in found]:
+        acks = stream.stretch(first)
+        for at in waiting:
             try:
                 if at not in drivers:
                     drivers[at] = RuleDriver(rules[at], with_notes, stream.obeyed)
                 driver = drivers[at]
-                driver.run(stream, min(stop, count))
+                driver.run(acks, stream.time_us)
                 if driver.exit or driver.next_index >= count:
                     found[at] = driver.finish()
             except RuleError as error:
                 found[at] = error
-        if len(found) == len(rules):
-            break
-        stream.forget()
+        first = min((drivers[at].next_index for at in waiting if at not in found), default=count)
     return [found[at] for at in range(len(rules))]
