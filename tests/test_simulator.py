@@ -16,7 +16,7 @@ from searchtrace.network import settings
 from searchtrace.network.chance import Chance
 from searchtrace.network.controller import OPEN, RECOVERY
 from searchtrace.network.cubic import Cubic
-from searchtrace.network.packets import Acknowledgement, Packet, Segment
+from searchtrace.network.packets import Acknowledgement, Segment
 from searchtrace.network.reno import Reno
 from searchtrace.network.rtt import RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
@@ -140,9 +140,8 @@ def test_the_reordering_timer_waits_a_quarter_rtt_for_the_last_segment_in_doubt(
     board, sample = Scoreboard(Segment(-1)), Sample()
     for sent_us in (0, 5000, 6000):
         board.on_send(board.new_segment(), sent_us)
-    packet = Packet(board.newest, 6000)
-    ack = Acknowledgement(packet, packet, 0, 100)
-    ack.arrives_us = 106_000
+    ack = Acknowledgement(6000)
+    ack.first_new, ack.arrives_us, board.newest.received_copy_us = board.newest, 106_000, 6000
     board.on_ack(ack, 100_000, sample)
     assert board.mark_losses(106_000, 25_000, False, sample) == 5000 + 125_000 - 106_000 + 2000
     assert (board.mark_losses(132_000, 25_000, False, sample), sample.lost) == (0, 2)

@@ -16,7 +16,9 @@ OFFLOAD_BYTES: Final = 65_200
 
 class Controller:
     def __init__(self, settings: SenderSettings, board: Scoreboard, rtt: RttEstimator) -> None:
-        self.board, self.rtt, self.mss_bytes, self.window = board, rtt, settings.mss_bytes, settings.initial_window
+        self.board: Final = board
+        self.rtt: Final = rtt
+        self.mss_bytes, self.window = settings.mss_bytes, settings.initial_window
         self.ssthresh: i64 = UNLIMITED
         self.pacing_rate: i64 = 0  # Bytes a second
         self.rule_rate: i64 = 0  # In place of that, while a rule sets one

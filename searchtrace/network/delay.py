@@ -4,9 +4,11 @@ All of a path's delay is put here, which a sender cannot tell.
 """
 
 import math
+from typing import Final
 
 from mypy_extensions import i64
 
+from searchtrace.network.packets import Acknowledgement
 from searchtrace.network.settings import NEVER, Bottleneck
 
 
@@ -45,3 +47,29 @@ class Delay:
         self._from_us, self._until_us = self._lap_us + times_us[at], self._lap_us + times_us[at + 1]
         self._from_noise_us = noise_us[at]
         self._slope = (noise_us[at + 1] - noise_us[at]) / (times_us[at + 1] - times_us[at])
+
+
+class WayBack:
+    """The acknowledgements that a sender has yet to get, in order. Times are on the flow's clock."""
+
+    def __init__(self, delay: Delay, start_us: i64) -> None:
+        self._delay: Final = delay
+        self._start_us: i64 = start_us
+        self._next: Acknowledgement | None = None
+        self._last: Acknowledgement | None = None
+        self.due_us: i64 = NEVER
+
+    def send(self, ack: Acknowledgement, now_us: i64) -> None:
+        ack.arrives_us = self._delay.arrival_us(now_us + self._start_us) - self._start_us
+        if self._next is None or self._last is None:
+            self._next, self.due_us = ack, ack.arrives_us
+        else:
+            self._last.behind = ack
+        self._last = ack
+
+    def take(self) -> Acknowledgement:
+        ack = self._next
+        assert ack is not None
+        self._next = behind = ack.behind
+        self.due_us = NEVER if behind is None else behind.arrives_us
+        return ack

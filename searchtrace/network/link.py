@@ -1,5 +1,7 @@
 """The bottleneck that flows share: its stages, in order."""
 
+from typing import Final
+
 from mypy_extensions import i64
 
 from searchtrace.network.chance import Chance
@@ -13,7 +15,7 @@ class Link:
     def __init__(self, path: Bottleneck) -> None:
         self._random_loss = path.random_loss
         self._policer = Policer(path.token_mbps, path.bucket_bytes) if path.token_mbps > 0.0 else None
-        self._queue = Queue(path.queue_bytes, path.overflow_share, path.hard_queue_bytes)
+        self._queue: Final = Queue(path.queue_bytes, path.overflow_share, path.hard_queue_bytes)
         self._marks, self._mark_bytes = path.marks, path.mark_bytes
         self._last_left_us: i64 = -NEVER
         self.marked = False  # The last packet that it carried

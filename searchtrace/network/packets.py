@@ -1,18 +1,20 @@
-"""A segment of a flow's data, one copy of it on its way, and an acknowledgement."""
+"""A segment of a flow's data, and an acknowledgement."""
 
 from mypy_extensions import i64, mypyc_attr
 
 
-@mypyc_attr(free_list_len=1)  # One is freed for each that is made, so its memory is used again.
 class Segment:
     def __init__(self, number: i64) -> None:
         self.number: i64 = number
         self.following: Segment | None = None  # In sequence
         self.ends_response = False
-        self.received = False  # At the receiver
+
+        # At the receiver
+        self.received = False
+        self.received_copy_us: i64 = 0  # When the first copy to arrive was sent
+        self.received_next: Segment | None = None  # Of those that one acknowledgement reports
 
         # At the sender
-        self.delivered = False
         self.lost = False
         self.resent = False
         self.sent_us: i64 = 0  # Of its latest copy
@@ -25,27 +27,20 @@ class Segment:
         self.prior_sent_us: i64 = 0
         self.app_limited = False
 
-
-@mypyc_attr(free_list_len=1)
-class Packet:
-    """The path keeps order, so the packets of a flow that it does not drop form one chain."""
-
-    def __init__(self, segment: Segment, sent_us: i64) -> None:
-        self.segment = segment
-        self.sent_us: i64 = sent_us
-        self.arrives_us: i64 = 0
-        self.marked = False
-        self.behind: Packet | None = None
+    def reuse(self, number: i64) -> None:
+        """Once it is acknowledged. Its other fields are cleared by then, or set as it is sent and received."""
+        self.number, self.following, self.received, self.resent = number, None, False, False
 
 
-@mypyc_attr(free_list_len=1)
+@mypyc_attr(free_list_len=1)  # One is freed for each that is made, so its memory is used again.
 class Acknowledgement:
-    """It reports the packets from `first` to `last` of the chain, as its SACK blocks would."""
+    """It covers the packets that arrived since the last one. None is ever lost."""
 
-    def __init__(self, first: Packet, last: Packet, acked: i64, window: i64) -> None:
-        self.first, self.last = first, last
-        self.acked: i64 = acked
-        self.window: i64 = window
-        self.arrives_us: i64 = 0
+    def __init__(self, first_sent_us: i64) -> None:
+        self.first_sent_us = self.last_sent_us = first_sent_us  # Of those packets
+        self.first_new: Segment | None = None  # The segments that were no duplicates, as its SACK blocks would tell
+        self.acked: i64 = 0
+        self.window: i64 = 0
         self.echoes_mark = False
+        self.arrives_us: i64 = 0
         self.behind: Acknowledgement | None = None

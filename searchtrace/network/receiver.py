@@ -4,8 +4,8 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from searchtrace.network.packets import Acknowledgement, Packet, Segment
-from searchtrace.network.route import Route
+from searchtrace.network.delay import WayBack
+from searchtrace.network.packets import Acknowledgement, Segment
 from searchtrace.network.rtt import LEAST_VARIANCE_US
 from searchtrace.network.settings import NEVER, UNLIMITED, ReceiverSettings
 
@@ -20,9 +20,10 @@ BUFFER_PER_SEGMENT: Final = 2984.0 / 1448.0  # Memory charged for a segment, ove
 
 class Receiver:
     def __init__(
-        self, settings: ReceiverSettings, mss_bytes: i64, rtt_us: i64, before_first: Segment, route: Route
+        self, settings: ReceiverSettings, mss_bytes: i64, rtt_us: i64, before_first: Segment, way_back: WayBack
     ) -> None:
-        self._route, self._in_order, self._tunes = route, before_first, settings.tunes_window
+        self._way_back: Final = way_back
+        self._in_order, self._tunes = before_first, settings.tunes_window
         self._ceiling: i64 = settings.window
         self._ack_every: i64 = settings.ack_every
         self._path_rtt_us: i64 = rtt_us
@@ -30,11 +31,10 @@ class Receiver:
         self._quick: i64 = QUICK_ACKS
         self._prompt_sacks: i64 = PROMPT_SACKS
         self._unacknowledged: i64 = 0
-        self._oldest: Packet | None = None  # Of those
-        self._newest: Packet | None = None
-        self._timer_us: i64 = NEVER
+        self._ack: Acknowledgement | None = None  # For those
+        self._last_new = before_first
+        self.timer_us: i64 = NEVER
         self._heard_us: i64 = 0
-        self._marked = False  # One of those
 
         self.window: i64 = min(settings.window, settings.first_window)
         if settings.tunes_window and settings.first_window == UNLIMITED:
@@ -45,66 +45,62 @@ class Receiver:
         self._read_before: i64 = 0
         self._most_read: i64 = 10
 
-    def due_us(self) -> i64:
-        return min(self._route.packet_due_us, self._timer_us)
-
-    def step(self, now_us: i64) -> None:
-        if now_us == self._route.packet_due_us:
-            self._receive(self._route.take_packet(), now_us)
-        else:
-            self._acknowledge(now_us)
-
-    def _receive(self, packet: Packet, now_us: i64) -> None:
-        segment, held_before = packet.segment, self._held
+    def receive(self, segment: Segment, sent_us: i64, now_us: i64, marked: bool) -> None:
+        """Packets come in order of arrival, but ahead of the network's clock. So the timer may be overdue."""
+        if self.timer_us < now_us:
+            self.acknowledge(self.timer_us)
+        if (ack := self._ack) is None:
+            ack = self._ack = Acknowledgement(sent_us)
         if now_us - self._heard_us > self._rtt_us + LEAST_VARIANCE_US:  # Its own RTO: the sender may start again.
             self._quick = QUICK_ACKS
-        if packet.marked:
-            self._marked, self._quick = True, max(self._quick, 2)
-        self._heard_us = now_us
-        if self._oldest is None:
-            self._oldest = packet
-        self._newest, self._unacknowledged = packet, self._unacknowledged + 1
+        if marked:
+            ack.echoes_mark, self._quick = True, max(self._quick, 2)
+        ack.last_sent_us, self._heard_us, self._unacknowledged = sent_us, now_us, self._unacknowledged + 1
         if segment.received:
             self._quick = QUICK_ACKS
-            self._acknowledge(now_us)
+            self.acknowledge(now_us)
             return
-        segment.received, self._held = True, self._held + 1
+        if ack.first_new is None:
+            ack.first_new = segment
+        else:
+            self._last_new.received_next = segment
+        self._last_new, held_before = segment, self._held
+        segment.received, segment.received_copy_us, self._held = True, sent_us, self._held + 1
         while (following := self._in_order.following) is not None and following.received:
             self._in_order, self._held, self._prompt_sacks = following, self._held - 1, PROMPT_SACKS
         if self._tunes:
-            self._tune(packet, now_us)
+            self._tune(sent_us, now_us)
         else:
             self.window = min(self._ceiling, self.window + 2)
 
         # A reader that has emptied the socket of a pushed segment acknowledges it at once.
         if self._quick > 0 or (held_before > 0 and self._held == 0) or self._in_order.ends_response:
-            self._acknowledge(now_us)
+            self.acknowledge(now_us)
         elif self._held == 0:
             if self._unacknowledged >= self._ack_every:
-                self._acknowledge(now_us)
+                self.acknowledge(now_us)
             else:
-                self._timer_us = min(self._timer_us, now_us + self._delay_us())
+                self.timer_us = min(self.timer_us, now_us + self._delay_us())
         elif self._prompt_sacks > 0 or self._unacknowledged > MOST_COMPRESSED:
             self._prompt_sacks -= 1
-            self._acknowledge(now_us)
+            self.acknowledge(now_us)
         else:
-            self._timer_us = min(self._timer_us, now_us + min(COMPRESSION_US, self._rtt_us // 20))
+            self.timer_us = min(self.timer_us, now_us + min(COMPRESSION_US, self._rtt_us // 20))
 
     def _delay_us(self) -> i64:
         """What merges more than two segments is a network card, or the link. Neither waits for TCP's timer."""
         return DELAYED_ACK_US if self._ack_every <= 2 else min(DELAYED_ACK_US, self._path_rtt_us // 8)
 
-    def _acknowledge(self, now_us: i64) -> None:
-        if (oldest := self._oldest) is not None and (newest := self._newest) is not None:
-            ack = Acknowledgement(oldest, newest, self._in_order.number + 1, self.window)
-            ack.echoes_mark, self._marked = self._marked, False
-            self._route.send_back(ack, now_us)
-        self._oldest, self._newest, self._unacknowledged, self._timer_us = None, None, 0, NEVER
-        self._quick = max(0, self._quick - 1)
+    def acknowledge(self, now_us: i64) -> None:
+        ack = self._ack
+        assert ack is not None
+        ack.acked, ack.window = self._in_order.number + 1, self.window
+        self._way_back.send(ack, now_us)
+        self._ack, self._unacknowledged, self.timer_us, self._quick = None, 0, NEVER, max(0, self._quick - 1)
 
-    def _tune(self, packet: Packet, now_us: i64) -> None:
+    def _tune(self, sent_us: i64, now_us: i64) -> None:
         """Once an RTT the buffer grows to several times what was read. A window that opens is announced at once."""
-        sample_us = now_us - packet.sent_us + self._path_rtt_us
+        sample_us = now_us - sent_us + self._path_rtt_us
         self._rtt_us = min(sample_us, self._rtt_us + (sample_us - self._rtt_us) // 8)
         if self._tuned_us < 0:
             self._tuned_us = now_us

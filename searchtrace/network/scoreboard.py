@@ -43,9 +43,10 @@ class Scoreboard:
         self.lost_in_all: i64 = 0
         self.lost_ranges: i64 = 0
         self.newest = self._last_acked = before_first
+        self._spare = before_first  # From here to the last acknowledged, all can be used again.
         self.oldest: Segment | None = None  # In flight, by order of sending
         self.latest: Segment | None = None
-        self._lost: dict[int, Segment] = {}
+        self._lost: Final[dict[int, Segment]] = {}
         self._lost_numbers: list[int] = []  # A heap; it may hold some that have since arrived.
         self._last_lost: i64 = -2
         self._reference_order: i64 = 0  # RACK: the last sent of the delivered segments
@@ -66,7 +67,13 @@ class Scoreboard:
         return self._last_acked.following
 
     def new_segment(self) -> Segment:
-        segment = self.newest.following = Segment(self.sent)
+        segment = self._spare
+        if segment is self._last_acked or segment.following is None:
+            segment = Segment(self.sent)
+        else:
+            self._spare = segment.following
+            segment.reuse(self.sent)
+        self.newest.following = segment
         self.newest, self.sent = segment, self.sent + 1
         return segment
 
@@ -106,24 +113,20 @@ class Scoreboard:
         self.in_flight -= 1
 
     def on_ack(self, ack: Acknowledgement, min_rtt_us: i64, sample: Sample) -> None:
-        packet = ack.first
         newest: Segment | None = None
         first_us: i64 = NO_SAMPLE
         newest_us: i64 = NO_SAMPLE
         sample.segments, sample.lost, sample.prior_in_flight = 0, 0, self.in_flight
-        sample.first_sent_us = packet.sent_us
-        while True:
-            segment = packet.segment
-            if not segment.delivered:
-                self._deliver(segment)
-                sample.segments += 1
-                if packet.sent_us == segment.sent_us:  # Timestamps tell a resend from its original.
-                    newest = segment
-                if not segment.resent:
-                    first_us, newest_us = packet.sent_us if first_us < 0 else first_us, packet.sent_us
-            if packet is ack.last or packet.behind is None:
-                break
-            packet = packet.behind
+        segment, sample.first_sent_us = ack.first_new, ack.first_sent_us
+        while segment is not None:
+            self._deliver(segment)
+            sample.segments += 1
+            if segment.received_copy_us == segment.sent_us:  # Timestamps tell a resend from its original.
+                newest = segment
+            if not segment.resent:
+                first_us, newest_us = segment.sent_us if first_us < 0 else first_us, segment.sent_us
+            delivered, segment = segment, segment.received_next
+            delivered.received_next = None
         now_us = sample.now_us = ack.arrives_us
         sample.advanced, self.acked = ack.acked > self.acked, ack.acked
         while (lowest := self._last_acked.following) is not None and lowest.number < self.acked:
@@ -139,7 +142,7 @@ class Scoreboard:
             self._sample_rate(newest, min_rtt_us if first_us < 0 else min(min_rtt_us, sample.rtt_us), sample)
 
     def _deliver(self, segment: Segment) -> None:
-        segment.delivered, self.delivered = True, self.delivered + 1
+        self.delivered += 1
         if segment.lost:
             segment.lost = False
             del self._lost[segment.number]

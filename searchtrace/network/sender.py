@@ -9,6 +9,7 @@ from searchtrace.network.bbr import Bbr
 from searchtrace.network.chance import Chance
 from searchtrace.network.controller import LOSS, OPEN, RECOVERY, Controller
 from searchtrace.network.cubic import Cubic
+from searchtrace.network.delay import WayBack
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.packets import Acknowledgement, Segment
 from searchtrace.network.reno import Reno
@@ -41,14 +42,19 @@ class Sender:
         peer_window: i64,
         before_first: Segment,
         route: Route,
+        way_back: WayBack,
         chance: Chance,
         outcome: Outcome,
     ) -> None:
-        self._route, self._outcome, self._application = route, outcome, Application(flow, outcome)
-        self._board, self._rtt, self._sample = Scoreboard(before_first), RttEstimator(handshake_us), Sample()
-        self._controller = _controller(flow.sender, self._board, self._rtt, chance)
-        self._steering = Steering(flow, self._controller, outcome)
-        self._transmitter = Transmitter(flow, self._application, self._controller, route, outcome)
+        self._way_back: Final = way_back
+        self._outcome: Final = outcome
+        self._application: Final = Application(flow, outcome)
+        self._board: Final = Scoreboard(before_first)
+        self._rtt: Final = RttEstimator(handshake_us)
+        self._sample: Final = Sample()
+        self._controller: Final = _controller(flow.sender, self._board, self._rtt, chance)
+        self._steering: Final = Steering(flow, self._controller, outcome)
+        self._transmitter: Final = Transmitter(flow, self._application, self._controller, route, outcome)
         self._transmitter.right_edge = peer_window
         self._most_sent = MOST_COPIES * (self._application.total + flow.sender.initial_window)
         self._state: i64 = OPEN
@@ -75,11 +81,11 @@ class Sender:
 
     def due_us(self) -> i64:
         timers_us = min(self._transmitter.timer_us, self._timer_us)
-        return min(min(self._route.ack_due_us, self._application.due_us), timers_us)
+        return min(min(self._way_back.due_us, self._application.due_us), timers_us)
 
     def step(self, now_us: i64) -> None:
-        if now_us == self._route.ack_due_us:
-            self._on_ack(self._route.take_ack())
+        if now_us == self._way_back.due_us:
+            self._on_ack(self._way_back.take())
         elif now_us == self._application.due_us:
             self._application.write(now_us)
             is_idle = self._board.sent == self._board.acked > 0
@@ -105,7 +111,7 @@ class Sender:
         if sample.advanced or self._sacks_older_than_lowest():
             self._progress_us = now_us
         if self._probe_at > 0 and board.acked >= self._probe_at:
-            if self._state == OPEN and 0 <= self._probe_resent_us <= ack.last.sent_us:
+            if self._state == OPEN and 0 <= self._probe_resent_us <= ack.last_sent_us:
                 controller.on_probe_repair()
                 self._steering.release()
             self._probe_at = 0

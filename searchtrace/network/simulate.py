@@ -7,7 +7,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from searchtrace.network.chance import Chance
-from searchtrace.network.delay import Delay
+from searchtrace.network.delay import Delay, WayBack
 from searchtrace.network.link import Link
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.packets import Segment
@@ -25,21 +25,24 @@ class Connection:
 
     def __init__(self, flow: Flow, path: Bottleneck, link: Link, seed: i64) -> None:
         delay, before_first = Delay(path), Segment(-1)
-        route = Route(link, delay, Chance(seed), flow.start_us)
+        way_back = WayBack(delay, flow.start_us)
         self.outcome = Outcome()
         self._start_us: i64 = flow.start_us
-        self._receiver = Receiver(flow.receiver, flow.sender.mss_bytes, i64(path.rtt_us), before_first, route)
+        self._receiver: Final = Receiver(flow.receiver, flow.sender.mss_bytes, i64(path.rtt_us), before_first, way_back)
+        route = Route(link, self._receiver, Chance(seed), flow.start_us)
         handshake_us, window = delay.rtt_us(flow.start_us) + link.wait_us(flow.start_us), self._receiver.window
-        self.sender = Sender(flow, handshake_us, window, before_first, route, Chance(seed + 1), self.outcome)
+        self.sender: Final = Sender(
+            flow, handshake_us, window, before_first, route, way_back, Chance(seed + 1), self.outcome
+        )
         self.due_us: i64 = flow.start_us + self.sender.due_us()
 
     def step(self) -> None:
         now_us = self.due_us - self._start_us
-        if self._receiver.due_us() == now_us:
-            self._receiver.step(now_us)
+        if self._receiver.timer_us == now_us:
+            self._receiver.acknowledge(now_us)
         else:
             self.sender.step(now_us)
-        next_us = min(self._receiver.due_us(), self.sender.due_us())
+        next_us = min(self._receiver.timer_us, self.sender.due_us())
         self.due_us = NEVER if next_us == NEVER or self.sender.closed else next_us + self._start_us
 
 

@@ -19,8 +19,11 @@ class Transmitter:
     def __init__(
         self, flow: Flow, application: Application, controller: Controller, route: Route, outcome: Outcome
     ) -> None:
-        self._application, self._controller, self._board = application, controller, controller.board
-        self._route, self._outcome, self._record, self._buffer = route, outcome, flow.record, flow.sender.send_buffer
+        self._application: Final = application
+        self._controller: Final = controller
+        self._board: Final = controller.board
+        self._route: Final = route
+        self._outcome, self._record, self._buffer = outcome, flow.record, flow.sender.send_buffer
         self.right_edge: i64 = 0  # Of the receiver's window
         self._written: i64 = 0
         self._paced = flow.sender.paced or flow.sender.controller == "bbr"
