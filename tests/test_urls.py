@@ -6,6 +6,8 @@ import json
 import logging
 import os
 import pickle
+import signal
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,7 +18,7 @@ import pytest
 import zstandard
 from fsspec.implementations.memory import MemoryFileSystem
 from kit.archives import FIRST, RUNS, SECOND, THIRD, ThisProcess, batch, errors, same_but_for_names, tar, zipped
-from kit.commands import CAMPAIGN, LABELS, searchtrace
+from kit.commands import CAMPAIGN, LABELS, PROGRAM, searchtrace
 
 import searchtrace as st
 from searchtrace.reading.sources import remote
@@ -144,6 +146,17 @@ def test_dask_workers_fetch_for_themselves(s3, web, on_disk):
     with LocalCluster(n_workers=1, threads_per_worker=1, **place) as cluster, Client(cluster) as client:
         rows = batch(urls, labels=LABELS, scheduler=client)
     assert list(rows["exit_s"]) == list(on_disk["exit_s"]) * 3
+
+
+def test_ctrl_c_leaves_no_download_behind(web, tmp_path):
+    rule = "import time, searchtrace as st\nclass Slow(st.ExitRule):\n    def on_ack(self, ack):\n"
+    Path("slow.py").write_text(rule + "        print('begun', flush=True)\n        time.sleep(60)\n")
+    (spools := tmp_path / "spools").mkdir()
+    words = ["batch", f"{web}/open/{FIRST}", "-a", "slow.py:Slow", "-j", "1", "-o", "out.csv"]
+    with subprocess.Popen([*PROGRAM, *words], stderr=subprocess.PIPE, env=os.environ | {"TMPDIR": str(spools)}) as run:
+        assert (run.stderr.readline(), len(os.listdir(spools))) == (b"begun\n", 1)
+        run.send_signal(signal.SIGINT)
+        assert (run.wait(50), os.listdir(spools)) == (130, [])
 
 
 def test_each_failure_names_its_cause_and_no_secret(s3, web, server, caplog):

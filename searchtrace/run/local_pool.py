@@ -2,21 +2,25 @@
 
 import multiprocessing
 import os
+import secrets
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import loky
 
+from searchtrace.reading.sources.spooled import Spooled
 from searchtrace.system.process import ONE_THREAD, may_fork, prepare_process
 
 
-def _follow_parent(parent: int) -> None:
+def _follow_parent(parent: int, prefix: str) -> None:
     """A worker must not outlive a parent that was killed."""
 
     def watch() -> None:
@@ -25,6 +29,7 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     prepare_process()
+    Spooled.prefix = prefix
     sys.stdout = sys.stderr  # What a user's rule prints must not end up among the results.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A fork has the command line's handler.
@@ -46,6 +51,7 @@ class LocalPool:
     def __init__(self, count: int, tasks_each: int = 1) -> None:
         self._count, self._tasks_each = count, tasks_each
         self._workers: list[tuple[Any, Future[Any]]] = []  # Each with its latest task
+        self._prefix = f"{Spooled.prefix}{secrets.token_hex(8)}-"
 
     def slots(self) -> int:
         return self._count * self._tasks_each
@@ -75,7 +81,8 @@ class LocalPool:
         how = {"context": multiprocessing.get_context("fork")} if may_fork() else {"env": ONE_THREAD}
         # A closed terminal and Ctrl-C are for the parent. loky's tracker of semaphores must outlive both as well.
         with _blocked("SIGHUP"):
-            executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), **how)
+            known = os.getpid(), self._prefix
+            executor = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=known, **how)
             with _blocked("SIGINT"):  # Only now, because starting that tracker unblocks it.
                 future: Future[Any] = executor.submit(work)
                 self._workers.append((executor, future))
@@ -84,3 +91,6 @@ class LocalPool:
     def close(self) -> None:
         for executor, latest in self._workers:
             executor.shutdown(kill_workers=not latest.done())
+        with suppress(OSError):  # A worker that was killed could not remove what it had downloaded.
+            for left in Path(tempfile.gettempdir()).glob(f"{self._prefix}*"):
+                left.unlink()

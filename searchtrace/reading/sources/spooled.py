@@ -18,9 +18,11 @@ from searchtrace.reading.sources.packet_list import write_packet_list
 class Spooled(LocalFile):
     """An open binary file or a scapy packet list. The copy lasts as long as this object, not its pickled copies."""
 
+    prefix = "searchtrace-"  # A worker has its pool's own.
+
     def __init__(self, given: Any, name: str, identity: str | None = None) -> None:
         with explaining(name), _needing_room(name):
-            handle, path = tempfile.mkstemp(prefix="searchtrace-")
+            handle, path = tempfile.mkstemp(prefix=self.prefix)
             weakref.finalize(self, _remove, path)
             with open(handle, "wb") as spool:
                 if not hasattr(given, "read"):
