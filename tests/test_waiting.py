@@ -66,11 +66,14 @@ def test_long_work_with_built_in_rules_is_no_warning(monkeypatch):
 
 
 def test_a_deadly_file_kills_two_dask_workers_and_a_cluster_with_none_is_named(run, tmp_path, monkeypatch):
+    import dask
     from distributed import Client, LocalCluster
 
     monkeypatch.setattr(schedule, "PATIENCE_S", 1000)
     place = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with LocalCluster(n_workers=1, threads_per_worker=1, **place) as cluster, Client(cluster) as client:
+    # Or else the cluster gives up its one worker if that is restarting 15 s after a death, and the run waits for ever.
+    patient = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
+    with patient, LocalCluster(n_workers=1, threads_per_worker=1, **place) as cluster, Client(cluster) as client:
         (row,) = run(Kills(str(tmp_path / "deaths")), scheduler=client, on_wait=lambda message: None)
         assert "died twice" in row["error"]
         assert (tmp_path / "deaths").read_text() == "xx"
