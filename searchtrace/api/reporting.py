@@ -53,9 +53,8 @@ def make_report(
     what_if: bool = False,
 ) -> Batch | None:
     """Returns the batch, if captures had to be replayed."""
-    from searchtrace.present.report import Counsel, Evidence, write_report
+    from searchtrace.present.report import Counsel, Evidence, write_advice_report, write_report, write_what_if_report
     from searchtrace.present.report_figures import prepare_folder
-    from searchtrace.present.report_predictions import write_advice_report, write_what_if_report
     from searchtrace.present.saved_advice import saved_advice_view
 
     if os.path.splitext(output)[1].lower() not in (".html", ".htm", ""):

@@ -76,13 +76,12 @@ def _settings(sender: Sender) -> Iterator[str]:
 
 
 def _facts(traffic: Traffic) -> Iterator[str]:
-    clients = counted(traffic.clients, "client") + f" in {counted(traffic.networks, 'network')}" * bool(
-        traffic.networks
-    )
-    rtts = ". RTT {1}, and {0} to {2} for 8 in 10".format(*(number(ms, "ms") for ms in [*traffic.rtts_ms, 0, 0, 0]))
-    yield f"measured: {counted(traffic.flows, 'flow')}, {size(traffic.size_bytes)}, to {clients}" + (
-        rtts * bool(traffic.rtts_ms)
-    )
+    clients = counted(traffic.clients, "client")
+    if traffic.networks:
+        clients += f" in {counted(traffic.networks, 'network')}"
+    if traffic.rtts_ms:
+        clients += ". RTT {1}, and {0} to {2} for 8 in 10".format(*(number(ms, "ms") for ms in traffic.rtts_ms))
+    yield f"measured: {counted(traffic.flows, 'flow')}, {size(traffic.size_bytes)}, to {clients}"
     rules = [RULES.get(rule, rule) + f" in {share:.0%} of flows" * (share < 1) for rule, share in traffic.rules.items()]
     if now := [*rules[:3], *_settings(traffic.sender)]:
         yield f"sender now: {', '.join(now)}"
@@ -99,7 +98,7 @@ def _facts(traffic: Traffic) -> Iterator[str]:
         yield f"self-check: the recorded sender, simulated, is within {traffic.self_check_90:.1%} for 9 flows in 10"
 
 
-def change_text(gains: Gains, at: int) -> str:
+def _change(gains: Gains, at: int) -> str:
     low, high = (end[at] for end in gains.interval)
     return f"{gains.change[at]:+z.0%} ({100 * low:+z.0f} to {100 * high:+z.0f})" if gains.differs[at] else "the same"
 
@@ -108,7 +107,7 @@ def _figures(gains: Gains, at: int) -> list[str]:
     costs = [f"{gains.resent_share[at]:.1%}", f"{gains.peak_queue_ms[at]:,.0f} ms"]
     if not at:
         return [number(gains.total_s[0], "s"), number(gains.p95_s[0], "s"), *costs]
-    return [change_text(gains, at), f"{gains.p95_change[at]:+z.0%}", *costs]
+    return [_change(gains, at), f"{gains.p95_change[at]:+z.0%}", *costs]
 
 
 def _candidates_table(gains: Gains, host: Group, candidates: Sequence[Candidate]) -> TextTable:
@@ -140,7 +139,7 @@ def _finding(host: Group, advice: Advice) -> Iterator[str]:
         yield "No advice: no flow could be predicted."
         return
     yield f"For the whole host: {in_words(advice.candidates[at])}."
-    yield f"{reason[0].upper()}{reason[1:]}." + (f" Expect {change_text(tested, at)} in time." if tested else "")
+    yield f"{reason[0].upper()}{reason[1:]}." + (f" Expect {_change(tested, at)} in time." if tested else "")
     if (unseen := sum(part.byte_share for part in advice.traffic.left_out)) > MUCH_LEFT_OUT:
         yield f"That says nothing of the {unseen:.0%} of bytes that were left out."
 

@@ -4,48 +4,35 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from searchtrace.present.compare_view import Line, change_text
-from searchtrace.present.text import TextTable, counted, number
-from searchtrace.stats.compare import LEAST_PAIRS
-from searchtrace.stats.intervals import CONFIDENCE
+from searchtrace.present.compare_view import INTERVAL
+from searchtrace.present.text import Columns, TextTable, change_text, counted, from_to, table_of, whole
+from searchtrace.stats.intervals import LEAST_PAIRS
 
 CAME = {"yes": "yes", "more": "yes, and more", "less": "in part", "no": "no", "unclear": "cannot tell"}
-CHANGE = f"({CONFIDENCE:.0%} interval)"
+MEASURED: Columns = [
+    ("responses", lambda line: f"{line['before_responses']:,} and {line['after_responses']:,}"),
+    ("total (s)", lambda line: from_to(line["before_busy_s"], line["after_busy_s"])),
+    (f"change {INTERVAL}", lambda line: change_text(line, "measured_busy_change")),
+    ("p95 (s)", lambda line: from_to(line["before_p95_s"], line["after_p95_s"])),
+    ("change", lambda line: change_text(line, "measured_p95_change")),
+    ("resends", lambda line: from_to(line["before_resends"], line["after_resends"], whole)),
+]
+ADVISED: Columns = [
+    ("advised", "advised"),
+    ("predicted", lambda line: change_text(line, "predicted_busy_change")),
+    ("measured", lambda line: change_text(line, "measured_busy_change")),
+    ("did the gain come?", lambda line: CAME.get(str(line["gain_came"]), "not predicted")),
+]
 
 
 def change_tables(changed: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
-    lines, heads = changed.to_dict("records"), list(by) or ["clients"]
-    measured = TextTable(
-        "Measured: response times from before to after, on the mix of responses from before",
-        [*heads, "responses", "total (s)", f"change {CHANGE}", "p95 (s)", "change", "resends"],
-        [
-            [
-                *_names(line, by),
-                f"{line['before_responses']:,} and {line['after_responses']:,}",
-                _from_to(line, "busy_s"),
-                _change(line, "measured_busy"),
-                _from_to(line, "p95_s"),
-                _change(line, "measured_p95"),
-                _from_to(line, "resends"),
-            ]
-            for line in lines
-        ],
-        len(heads),
-    )
-    advised = [
-        [
-            *_names(line, by),
-            line["advised"],
-            _change(line, "predicted_busy"),
-            _change(line, "measured_busy"),
-            CAME.get(str(line["gain_came"]), "not predicted"),
-        ]
-        for line in lines
-        if pd.notna(line["predicted_busy_change"])
-    ]
-    headings = [*heads, "advised", "predicted", "measured", "did the gain come?"]
-    title = f"Predicted beside measured: the change in total time {CHANGE}"
-    return [measured, TextTable(title, headings, advised, len(heads) + 1, 1)] if advised else [measured]
+    groups: Columns = [(name, name) for name in by] or [("clients", lambda _: "all")]
+    caption = "Measured: response times from before to after, on the mix of responses from before"
+    tables = [table_of(caption, changed.to_dict("records"), groups + MEASURED, len(groups))]
+    if advised := changed.dropna(subset="predicted_busy_change").to_dict("records"):
+        caption = f"Predicted beside measured: the change in total time {INTERVAL}"
+        tables.append(table_of(caption, advised, groups + ADVISED, len(groups) + 1, 1))
+    return tables
 
 
 def change_notes(changed: pd.DataFrame) -> list[str]:
@@ -74,16 +61,3 @@ def change_notes(changed: pd.DataFrame) -> list[str]:
             f"Fewer than {LEAST_PAIRS} flows on a side give no interval: they cannot tell a change from chance."
         )
     return notes
-
-
-def _names(line: Line, by: Sequence[str]) -> list[str]:
-    return [str(line[name]) for name in by] or ["all"]
-
-
-def _change(line: Line, name: str) -> str:
-    return change_text(*(line[f"{name}_change{end}"] for end in ("", "_low", "_high")))
-
-
-def _from_to(line: Line, name: str) -> str:
-    ends = [line[f"{side}_{name}"] for side in ("before", "after")]
-    return "-" if pd.isna(ends).any() else " to ".join(f"{e:,.0f}" if name == "resends" else number(e) for e in ends)

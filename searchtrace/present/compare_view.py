@@ -1,93 +1,67 @@
 """A paired comparison as cells of text, for the terminal, the report and a paper."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 import pandas as pd
 
 from searchtrace.model.compared import AT_CHOKEPOINT, VALUES
-from searchtrace.present.campaign_view import percent
-from searchtrace.present.text import TextTable, number
-from searchtrace.stats.compare import CAUSES, LEAST_PAIRS, RESENDS, WITHIN_ERROR
-from searchtrace.stats.intervals import CONFIDENCE
+from searchtrace.present.text import (
+    Columns,
+    Line,
+    TextTable,
+    change_text,
+    from_to,
+    listed,
+    number,
+    percent,
+    table_of,
+    whole,
+)
+from searchtrace.stats.compare import CAUSES, RESENDS, WITHIN_ERROR
+from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS
 
-Line = dict[Any, Any]
+INTERVAL = f"({CONFIDENCE:.0%} interval)"
 
 
 def compare_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable:
-    lines, groups = compared.to_dict("records"), list(compared.columns[: len(by)])
-    kinds = list(dict.fromkeys(compared["kind"]))
+    lines, kinds = compared.to_dict("records"), list(dict.fromkeys(compared["kind"]))
     baseline = lines[0]["baseline"] if lines else "the baseline"
-    return TextTable(
-        f"{' and '.join(kinds).capitalize()}: each rule against {baseline}, as medians over the same flows",
-        [*by, "value", "rule", "pairs", "baseline", "this rule", f"difference ({CONFIDENCE:.0%} interval)", "by flow"],
-        [
-            [
-                *(str(line[name]) for name in groups),
-                f"{line['kind']} " * (len(kinds) > 1) + _value(line),
-                line["rule"],
-                f"{line['pairs']:,} of {line['pairs'] + line['left_out']:,}",
-                *(_level(line, side) for side in ("baseline", "rule")),
-                _difference(line),
-                _tally(line),
-            ]
-            for line in lines
-        ],
-        len(by) + 2,
-        2,
-    )
+    columns: Columns = [
+        *zip(by, compared.columns, strict=False),
+        ("value", lambda line: f"{line['kind']} " * (len(kinds) > 1) + _value(line)),
+        ("rule", "rule"),
+        ("pairs", lambda line: f"{line['pairs']:,} of {line['pairs'] + line['left_out']:,}"),
+        ("baseline", partial(_level, "baseline")),
+        ("this rule", partial(_level, "rule")),
+        (f"difference {INTERVAL}", _difference),
+        ("by flow", _tally),
+    ]
+    caption = f"{' and '.join(kinds).capitalize()}: each rule against {baseline}, as medians over the same flows"
+    return table_of(caption, lines, columns, len(by) + 2, 2)
 
 
 def totals_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable | None:
     """What a median hides where most flows tie. There is none unless a value adds up."""
-    lines, groups = compared[compared["rule_total"].notna()].to_dict("records"), list(compared.columns[: len(by)])
-    if not lines:
+    if not (lines := compared[compared["rule_total"].notna()].to_dict("records")):
         return None
-    resends = not any(line["value"] == RESENDS for line in lines)
-    return TextTable(
-        f"Predicted: totals and tails over the same flows, from {lines[0]['baseline']} to each rule",
-        [
-            *by,
-            "value",
-            "rule",
-            "total",
-            f"change ({CONFIDENCE:.0%} interval)",
-            "p95",
-            *["resends"] * resends,
-            "conclusion",
-        ],
-        [
-            [
-                *(str(line[name]) for name in groups),
-                _value(line),
-                line["rule"],
-                _from_to(line, "total"),
-                change_text(line["total_change"], line["total_change_low"], line["total_change_high"]),
-                _from_to(line, "p95"),
-                *[_from_to(line, "resends")] * resends,
-                "too few pairs" if pd.isna(line["conclusion"]) else line["conclusion"],
-            ]
-            for line in lines
-        ],
-        len(by) + 2,
-        1,
-    )
+    columns: Columns = [
+        *zip(by, compared.columns, strict=False),
+        ("value", _value),
+        ("rule", "rule"),
+        ("total", partial(_from_to, "total")),
+        (f"change {INTERVAL}", lambda line: change_text(line, "total_change")),
+        ("p95", partial(_from_to, "p95")),
+        *[("resends", partial(_from_to, "resends"))] * all(line["value"] != RESENDS for line in lines),
+        ("conclusion", lambda line: "too few pairs" if pd.isna(line["conclusion"]) else line["conclusion"]),
+    ]
+    caption = f"Predicted: totals and tails over the same flows, from {lines[0]['baseline']} to each rule"
+    return table_of(caption, lines, columns, len(by) + 2, 1)
 
 
-def change_text(change: float, low: float, high: float) -> str:
-    if pd.isna(change):
-        return "-"
-    ends = "" if pd.isna(low) else f" ({low:+z.0%} or more)" if pd.isna(high) else f" ({low:+z.0%} to {high:+z.0%})"
-    return f"{change:+z.0%}{ends}"
-
-
-def _from_to(line: Line, name: str) -> str:
-    ends = [line[f"{side}_{name}"] for side in ("baseline", "rule")]
-    if pd.isna(ends).any():
-        return "-"
-    return " to ".join(
-        f"{end:,.0f}" if RESENDS in (line["value"], f"predicted_{name}") else number(end) for end in ends
-    )
+def _from_to(name: str, line: Line) -> str:
+    is_count = name == "resends" or line["value"] == RESENDS
+    return from_to(line[f"baseline_{name}"], line[f"rule_{name}"], whole if is_count else number)
 
 
 def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
@@ -99,7 +73,7 @@ def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
         notes = ["No flow has a value for both rules, so nothing can be compared."]
     if any(line["value"] == AT_CHOKEPOINT for line in paired):
         notes.append("At chokepoint is the share of pairs in which a rule left with the path full and no loss yet.")
-    if tied := _listed(_name(line) for line in paired if _hides_a_difference(line)):
+    if tied := listed(_name(line) for line in paired if _hides_a_difference(line)):
         notes.append(
             f"Ties hold the median or its interval at 0 for {tied}, but the flows that differ show a difference."
         )
@@ -107,11 +81,11 @@ def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
         notes.append("Mixed means that most flows that differ go one way, and the total goes the other.")
     slight = [line for line in paired if str(line["conclusion"]) == WITHIN_ERROR]
     notes += dict.fromkeys(f"For {_name(line)} under {line['rule']}, {line['note']}." for line in slight)
-    if undirected := _listed(_name(line) for line in paired if pd.isna(line["better"])):
+    if undirected := listed(_name(line) for line in paired if pd.isna(line["better"])):
         notes.append(f"Neither higher nor lower is better in itself for {undirected}, so there is no winner there.")
     if any(line["pairs"] < LEAST_PAIRS for line in paired):
         notes.append(f"Fewer than {LEAST_PAIRS} pairs give no interval: they cannot tell a difference from chance.")
-    if inexact := _listed(line["rule"] for line in paired if line["inexact_pairs"]):
+    if inexact := listed(line["rule"] for line in paired if line["inexact_pairs"]):
         notes.append(f"Some pairs of {inexact} are estimates: a rule had changed the sender, or an input is modelled.")
     if any(line["value"] != AT_CHOKEPOINT and CAUSES["loss-first"] in str(line["left_out_why"]) for line in paired):
         notes.append("A rule that does not exit before the loss has no value there, so its pairs omit its worst flows.")
@@ -132,14 +106,9 @@ def _left_out(lines: Sequence[Line], groups: Sequence[str]) -> list[str]:
             values.setdefault((where, line["left_out_why"]), []).append(_name(line))
     every = set(map(_name, lines))
     return [
-        f"Left out for {where}{'' if set(names) == every else f' ({_listed(names)})'}: {why}."
+        f"Left out for {where}{'' if set(names) == every else f' ({listed(names)})'}: {why}."
         for (where, why), names in values.items()
     ]
-
-
-def _listed(words: Iterable[str]) -> str:
-    *others, last = list(dict.fromkeys(words)) or [""]
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _name(line: Line) -> str:
@@ -152,10 +121,10 @@ def _value(line: Line) -> str:
 
 def _amount(line: Line, value: float) -> str:
     is_whole = "(segments)" in VALUES[line["value"]].words and float(value).is_integer()
-    return f"{value:,.0f}" if is_whole else number(value)
+    return whole(value) if is_whole else number(value)
 
 
-def _level(line: Line, side: str) -> str:
+def _level(side: str, line: Line) -> str:
     return percent(line[f"{side}_mean"]) if line["value"] == AT_CHOKEPOINT else _amount(line, line[f"{side}_median"])
 
 

@@ -6,20 +6,18 @@ neither oppose it. The intervals do not allow for the number of rules, so no set
 """
 
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from searchtrace.model.columns import JUDGED_SHARES
 from searchtrace.model.compared import AT_CHOKEPOINT
 from searchtrace.predict.what_if import MODEL_ERROR
-from searchtrace.present.compare_view import change_text
-from searchtrace.present.text import counted, number
-from searchtrace.stats.compare import LEAST_PAIRS, TAIL, WITHIN_ERROR, compare
-from searchtrace.stats.intervals import CONFIDENCE, exact_share
+from searchtrace.present.text import Line, change_text, counted, from_to, listed, number
+from searchtrace.stats.compare import WITHIN_ERROR, compare
+from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, TAIL, exact_share
 from searchtrace.stats.summary import SAME_FLOW, has_pauses, has_result, is_what_if, one_row_a_flow, rule_titles
 
-JUDGED = tuple(JUDGED_SHARES)
 NAMED_SENDERS = 4
 # As their papers write them: in a sentence, "best" and "search" read as ordinary words.
 NAMES = {
@@ -71,10 +69,6 @@ def _senders(flows: pd.DataFrame) -> Counter[str]:
     return Counter(str(names).split(";")[0] for names in flows["sender_rule"].fillna(""))
 
 
-def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
-
-
 def _name(rule: str) -> str:
     return NAMES.get(rule, rule)
 
@@ -91,8 +85,8 @@ def _measured(flows: pd.DataFrame) -> str:
         parts = [f"{count:,} ran {_name(name)}" for name, count in senders[:NAMED_SENDERS]]
         if rest := sum(count for _, count in senders[NAMED_SENDERS:]):
             parts.append(f"{rest:,} ran others")
-        ran = f"Of {len(flows):,} senders, {_listed(parts)}"
-    left, judged = int(flows["sender_exit_s"].count()), sum(int(verdicts.get(name, 0)) for name in JUDGED)
+        ran = f"Of {len(flows):,} senders, {listed(parts)}"
+    left, judged = int(flows["sender_exit_s"].count()), sum(int(verdicts.get(name, 0)) for name in JUDGED_SHARES)
     if not left:
         return f"{ran}." if unknown else f"{ran}; none is seen to leave slow start by itself."
     own = f"{left:,} left slow start by {'itself' if left == 1 else 'themselves'}"
@@ -105,7 +99,7 @@ def _measured(flows: pd.DataFrame) -> str:
 def _replayed(runs: pd.DataFrame, rules: list[str]) -> str:
     flows, baseline = one_row_a_flow(runs), _name(rules[0])
     if not rules[1:]:
-        verdicts = runs["verdict"][runs["verdict"].isin(JUDGED)]
+        verdicts = runs["verdict"][runs["verdict"].isin(JUDGED_SHARES)]
         if verdicts.empty:
             return f"No flow lets {baseline} be judged. {_remedy(flows)}"
         return (
@@ -119,14 +113,15 @@ def _replayed(runs: pd.DataFrame, rules: list[str]) -> str:
         if pd.notna(gain["difference_low"]):
             more = (
                 f" Over the {gain['pairs']:,} where both exit, its goodput at exit differs by a median "
-                f"{_signed(gain['median_difference'])} Mb/s ({_interval(gain)})."
+                f"{_signed(gain['median_difference'])} Mb/s "
+                f"({from_to(gain['difference_low'], gain['difference_high'], _signed)})."
             )
         claim = f"{_name(best['rule'])} times its exit better than {baseline}{_also(better, best)}"
         return f"{claim}: {_tally(best, len(flows))}.{more}"
     contested = [line for line in every if line["wins"] + line["losses"] >= LEAST_PAIRS]
     if worse := [line for line in contested if _win_share(line)[1] < 0.5]:
         nearest = max(worse, key=lambda line: line["wins"] - line["losses"])
-        beaten = _listed([_name(line["rule"]) for line in worse])
+        beaten = listed(_name(line["rule"]) for line in worse)
         rest = " The replay cannot tell it from the other rules." * (len(worse) < len(every))
         return f"{baseline} times its exit better than {beaten}: {_tally(nearest, len(flows))}.{rest}"
     if contested:
@@ -140,7 +135,7 @@ def _replayed(runs: pd.DataFrame, rules: list[str]) -> str:
     return f"The replay cannot tell whether any rule times its exit better than {baseline}: {why}. {_remedy(flows)}"
 
 
-def _tally(line: Any, flows: int) -> str:
+def _tally(line: Line, flows: int) -> str:
     rule, (low, high) = _name(line["rule"]), _win_share(line)
     return (
         f"both can be judged in {line['pairs']:,} of {counted(flows, 'flow')}, and {rule} alone leaves at the "
@@ -196,7 +191,7 @@ def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
     if mixed:
         most, total = ("faster", "slower") if best["wins"] > best["losses"] else ("slower", "faster")
         return f"{rule} is {most} than {baseline} in most flows that differ, but {total} in total. {amount}"
-    beaten = f"{baseline} downloads faster than {_listed([_name(line['rule']) for line in slower])}. " if slower else ""
+    beaten = f"{baseline} downloads faster than {listed(_name(line['rule']) for line in slower)}. " if slower else ""
     if len(slower) == len(others):
         return beaten + amount
     if best["pairs"] < LEAST_PAIRS:
@@ -214,13 +209,13 @@ def _alone(predicted: pd.DataFrame, rule: str) -> str:
     )
 
 
-def _amount(predicted: pd.DataFrame, line: Any) -> str:
+def _amount(predicted: pd.DataFrame, line: Line) -> str:
     """A median is 0 wherever most flows tie, so it comes last."""
     resends = _compared(predicted, [line["baseline"], line["rule"]], "predicted_resends")[line["rule"]]
     total, tail = (
         " to ".join(number(line[f"{side}_{name}"], "s") for side in ("baseline", "rule")) for name in ("total", "p95")
     )
-    change = change_text(line["total_change"], line["total_change_low"], line["total_change_high"])
+    change = change_text(line, "total_change")
     what = TIMES[line["value"]]
     text = (
         f"Over {counted(line['pairs'], 'flow')}, {_name(line['rule'])} takes the total {what} from {total}, a change "
@@ -236,23 +231,19 @@ def _amount(predicted: pd.DataFrame, line: Any) -> str:
     )
 
 
-def _compared(rows: pd.DataFrame, rules: list[str], value: str) -> dict[str, Any]:
+def _compared(rows: pd.DataFrame, rules: list[str], value: str) -> dict[str, Line]:
     return {line["rule"]: line for line in compare(rows, rules, [value]).to_dict("records")}
 
 
-def _win_share(line: Any) -> tuple[float, float]:
+def _win_share(line: Line) -> tuple[float, float]:
     """The exact interval for a rule's share of the flows on which it and the baseline differ."""
     return exact_share(line["wins"], line["wins"] + line["losses"])
 
 
-def _also(winners: list[Any], best: Any, one: str = "does", several: str = "do") -> str:
+def _also(winners: list[Line], best: Line, one: str = "does", several: str = "do") -> str:
     others = [_name(line["rule"]) for line in winners if line is not best]
-    return f" (so {several if others[1:] else one} {_listed(others)})" if others else ""
+    return f" (so {several if others[1:] else one} {listed(others)})" if others else ""
 
 
 def _signed(value: float) -> str:
     return "+" * (value > 0) + number(value, digits=2)
-
-
-def _interval(line: Any) -> str:
-    return f"{_signed(line['difference_low'])} to {_signed(line['difference_high'])}"

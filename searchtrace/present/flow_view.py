@@ -6,7 +6,7 @@ from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.evaluate.rows import flow_row, result_rows
 from searchtrace.model.columns import Row
 from searchtrace.present.sender_view import sender_line, sender_notes
-from searchtrace.present.text import number, size
+from searchtrace.present.text import number, size, whole
 from searchtrace.rules.parameters import title
 
 HEADINGS = ("algorithm", "exit", "window", "pipes", "goodput", "headroom", "verdict", "because")
@@ -98,7 +98,7 @@ def _table_row(row: Row, outcome: Outcome, marks: dict[str, str]) -> tuple[str, 
 def _window(row: Row) -> tuple[str, str]:
     """In segments, and against the pipe."""
     segments, pipes = row.get("exit_cwnd_segments"), row.get("exit_bdp_ratio")
-    return "-" if segments is None else f"{segments:,}", "-" if pipes is None else f"{pipes:.2f} {row['window_fit']}"
+    return whole(segments), "-" if pipes is None else f"{pipes:.2f} {row['window_fit']}"
 
 
 def _goodput(row: Row, name: str, marks: dict[str, str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from searchtrace.model.columns import Row, plain_text, rounded
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.path.spectrum import Spectrum
-from searchtrace.present.text import TextTable, counted, number, printable, size
+from searchtrace.present.text import Columns, Line, TextTable, counted, number, printable, size, table_of, whole
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import as_text, declared, values_of
@@ -13,42 +13,34 @@ from searchtrace.rules.parameters import as_text, declared, values_of
 
 def flows_table(name: str, count: int, rows: Sequence[Row]) -> TextTable:
     more = f"; the largest {len(rows)} (--format csv lists all)" if count > len(rows) else ""
-    cells = [
-        [
-            _ends(row),
-            size(row["payload_bytes"]),
-            number(row.get("duration_s"), "s"),
-            "-" if row.get("resent_packets") is None else f"{row['resent_packets']:,}",
-            f"no: {row['unfit']}" if row["unfit"] else "yes",
-            (row.get("warnings") or "").replace(";", " "),
-        ]
-        for row in rows
+    columns: Columns = [
+        ("sender -> receiver", _ends),
+        ("payload", lambda row: size(row["payload_bytes"])),
+        ("duration", lambda row: number(row.get("duration_s"), "s")),
+        ("resent", lambda row: whole(row.get("resent_packets"))),
+        ("can be replayed", lambda row: f"no: {row['unfit']}" if row["unfit"] else "yes"),
+        ("warnings", lambda row: (row.get("warnings") or "").replace(";", " ")),
     ]
-    headings = ["sender -> receiver", "payload", "duration", "resent", "can be replayed", "warnings"]
-    return TextTable(f"{name}: {counted(count, 'flow')}{more}", headings, cells, 1, 2)
+    return table_of(f"{name}: {counted(count, 'flow')}{more}", rows, columns, 1, 2)
 
 
 def responses_table(about: str, count: int, rows: Sequence[Row]) -> TextTable:
     more = f"; the first {len(rows)} (--format csv lists all)" if count > len(rows) else ""
-    cells = [
-        [
-            str(row["response"]),
-            number(row["start_s"], "s"),
-            size(row["bytes"]),
-            number(row["busy_s"], "s"),
-            number(row["idle_before_s"], "s"),
-            f"{row['first_flight_segments']:,}",
-            {True: "yes", False: "no", None: "-"}[row["restarted"]],
-            "-" if row["resends"] is None else f"{row['resends']:,}",
-            row["limited_by"] or "-",
-        ]
-        for row in rows
+    columns: Columns = [
+        ("", "response"),
+        ("start", lambda row: number(row["start_s"], "s")),
+        ("size", lambda row: size(row["bytes"])),
+        ("busy", lambda row: number(row["busy_s"], "s")),
+        ("idle before", lambda row: number(row["idle_before_s"], "s")),
+        ("first flight", lambda row: whole(row["first_flight_segments"])),
+        ("restarted", lambda row: {True: "yes", False: "no", None: "-"}[row["restarted"]]),
+        ("resent", lambda row: whole(row["resends"])),
+        ("limited by", lambda row: row["limited_by"] or "-"),
     ]
-    headings = ["", "start", "size", "busy", "idle before", "first flight", "restarted", "resent", "limited by"]
-    return TextTable(f"{about}: {counted(count, 'response')}{more}", headings, cells, 0, 1)
+    return table_of(f"{about}: {counted(count, 'response')}{more}", rows, columns, 0, 1)
 
 
-def _ends(row: Row) -> str:
+def _ends(row: Line) -> str:
     ends = Endpoints(*map(row.get, Endpoints._fields))
     return "QUIC flow" if row.get("protocol") == "quic" and not any(ends) else str(ends)
 

@@ -1,4 +1,4 @@
-"""One self-contained HTML page for a set of flows."""
+"""One self-contained HTML page: of replayed flows, of advice, or of what-if rows that were stored."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,29 +6,33 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from searchtrace.model.columns import GRID_PREFIX, VERDICTS, Row
+from searchtrace.model.columns import GRID_PREFIX, JUDGED_SHARES, VERDICTS, Row
 from searchtrace.model.compared import AT_CHOKEPOINT
-from searchtrace.model.errors import InputError
+from searchtrace.model.errors import InputError, UsageError
 from searchtrace.model.notices import meaning_and_remedy
 from searchtrace.present import campaign_view, sweep_view
 from searchtrace.present.advice_view import AdviceView
 from searchtrace.present.compare_view import compare_table, totals_table
-from searchtrace.present.finding import JUDGED, finding, rules_in_order, time_value
+from searchtrace.present.finding import Statement, finding, predicted_finding, rules_in_order, time_value
 from searchtrace.present.html import template
 from searchtrace.present.plots.chart import Chart
-from searchtrace.present.report_figures import MOST_GROUPS, Gallery
+from searchtrace.present.report_figures import MOST_GROUPS, Gallery, group_name
 from searchtrace.present.report_flows import shared_folder, single_flows
 from searchtrace.present.text import TextTable, counted, number
+from searchtrace.present.what_if_view import ASSUMED
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
 from searchtrace.stats.compare import compare
 from searchtrace.stats.gains import Gains
+from searchtrace.stats.predicted_costs import SETTING
 from searchtrace.stats.ranking import rank
 from searchtrace.stats.summary import (
     SAME_FLOW,
+    case_column,
     has_result,
     in_groups,
     label_names,
+    mixed_cases,
     one_row_a_flow,
     rule_titles,
     self_check_misses,
@@ -45,9 +49,7 @@ REPLAYED_VALUES = (AT_CHOKEPOINT, "exit_s", "goodput_mbps", "headroom_rtts")
 RUN_COLUMNS = {
     "status": "status",
     "verdict": "verdict",
-    "exit_s": "exit (s)",
-    "goodput_mbps": "goodput (Mb/s)",
-    "headroom_rtts": "headroom (RTTs)",
+    **campaign_view.MEASURES,
     "first_loss_s": "first loss (s)",
     "capacity_mbps": "capacity (Mb/s)",
     "warnings": "warnings",
@@ -98,11 +100,7 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         gallery.add_sweep(ranking)
     if ranking is not None and titles.nunique() > MOST_RULES:
         best = ranking[(ranking["rank"] <= BEST_FEW) | ranking["default"]]
-        shown = runs[
-            pd.MultiIndex.from_frame(runs[["algorithm", "params"]].fillna("")).isin(
-                list(zip(best["algorithm"], best["params"], strict=True))
-            )
-        ]
+        shown = runs[pd.MultiIndex.from_frame(runs[SETTING].fillna("")).isin(pd.MultiIndex.from_frame(best[SETTING]))]
     gallery.add_runs(shown, downloads, by)
     shared, rules = shared_folder(runs["file"].dropna()), rules_in_order(shown)
     predicted = predictions.table if predictions else None
@@ -116,7 +114,7 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         for single in singles:
             gallery.add("flow", "timeline", single.role, "The flow against time", partial(draw_flow, single.row))
     flows = runs.drop_duplicates(list(SAME_FLOW))
-    write_page(
+    _write_page(
         "report.html",
         output,
         made_by,
@@ -130,8 +128,8 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         group_findings=_group_findings(shown, predicted, rules, by) if ranking is None else [],
         baseline=rules[0],
         paired=_paired(shown, rules, by, REPLAYED_VALUES),
-        paired_predictions=None if predicted is None else paired_predictions(predicted, rules, by),
-        prediction_notes=[*check_notes(predictions.table), " ".join(predictions.notes)] if predictions else [],
+        paired_predictions=None if predicted is None else _paired_predictions(predicted, rules, by),
+        prediction_notes=[*_check_notes(predictions.table), " ".join(predictions.notes)] if predictions else [],
         has_captures=downloads is not None,
         verdicts=_verdicts(shown, by),
         chosen_by=chosen_by,
@@ -142,18 +140,53 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         remarks=[] if ranking is None or ranking.empty else sweep_view.sweep_remarks(ranking, None),
         some_rules_only=shown is not runs,
         gallery=gallery,
-        warnings=warning_counts(flows, predicted),
-        errors=list(
-            dict.fromkeys(e for table in (runs, predicted) if table is not None for e in table["error"].dropna())
-        ),
-        most_errors=SHOWN_ERRORS,
+        **_troubles(runs, predicted),
         runs=_runs_table(shown, shared),
-        rules=runs[["algorithm", "params"]].fillna("").drop_duplicates().to_numpy()[:200].tolist(),
+        rules=runs[SETTING].fillna("").drop_duplicates().to_numpy()[:200].tolist(),
         data_versions=sorted(runs["version"].dropna().unique()),
     )
 
 
-def write_page(name: str, output: str, made_by: str, **parts: Any) -> None:
+def write_advice_report(counsel: Counsel, output: str, folder: str | None, made_by: str) -> None:
+    gallery = Gallery(folder)
+    gallery.add_advice(counsel.table, counsel.gains)
+    _write_page("report_advice.html", output, made_by, gallery=gallery, advice=counsel.view)
+
+
+def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, folder: str | None, made_by: str) -> None:
+    """Senders and paths are never pooled: each has a finding of its own."""
+    if rows.empty:
+        raise InputError("There are no predictions to report. Check the file, or how the rows were chosen.")
+    if case_column(rows, "response").notna().any():
+        raise UsageError("These rows are of single responses, and flows are compared. Run whatif without --responses.")
+    gallery, names, cases = Gallery(folder), mixed_cases(rows), list[dict[str, Any]]()
+    every, by = in_groups(rows, names), [name for name in by if name not in names]
+    for key, own in every[:MOST_GROUPS]:
+        name, rules = group_name(names, key), rules_in_order(own)
+        gallery.add_gains(own, rules, name)
+        said = [Statement("predicted", predicted_finding(own, rules))]
+        cases.append(
+            {"name": name, "finding": said, "baseline": rules[0], "paired": _paired_predictions(own, rules, by)}
+        )
+    flows = rows.drop_duplicates(list(SAME_FLOW))
+    done = rows[rows["status"] == "predicted"].drop_duplicates(list(SAME_FLOW))
+    overview = f"{counted(len(flows), 'flow')}, of which {len(done):,} could be predicted."
+    if len(every) > MOST_GROUPS:
+        overview += f" These are the first {MOST_GROUPS} of {len(every):,} cases of {' and '.join(names)}."
+    _write_page(
+        "report_what_if.html",
+        output,
+        made_by,
+        overview=overview,
+        cases=cases,
+        by=by,
+        gallery=gallery,
+        notes=[*_check_notes(rows), " ".join(ASSUMED)],
+        **_troubles(rows, rows),
+    )
+
+
+def _write_page(name: str, output: str, made_by: str, **parts: Any) -> None:
     page = template(name).render(version=__version__, made_by=made_by, **parts)
     with replacing(output) as file:
         file.write(page.encode("utf-8", "backslashreplace"))
@@ -200,18 +233,14 @@ def _paired(rows: pd.DataFrame, rules: list[str], by: Sequence[str], values: Seq
     return found
 
 
-def group_name(by: Sequence[str], key: Sequence[str]) -> str:
-    return ", ".join(map(" ".join, zip(by, key, strict=True)))
-
-
-def paired_predictions(predicted: pd.DataFrame, rules: list[str], by: Sequence[str]) -> list[Paired]:
+def _paired_predictions(predicted: pd.DataFrame, rules: list[str], by: Sequence[str]) -> list[Paired]:
     if not predicted["status"].eq("predicted").any():
         return []
     every = list(dict.fromkeys([*rules, *rule_titles(predicted)]))
     return _paired(predicted, every, by, (time_value(predicted), "predicted_resends"))
 
 
-def check_notes(table: pd.DataFrame) -> list[str]:
+def _check_notes(table: pd.DataFrame) -> list[str]:
     done, declined = (table[table["status"] == s].drop_duplicates(list(SAME_FLOW)) for s in ("predicted", "declined"))
     notes, (checked, median, most) = [], self_check_misses(done)
     if checked:
@@ -232,7 +261,7 @@ def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
         for rule, rows in group.groupby("rule", sort=False):
             replayed = rows[has_result(rows)]
             counts = replayed["verdict"].fillna("unknown").value_counts()
-            judged = sum(counts.get(verdict, 0) for verdict in JUDGED)
+            judged = sum(counts.get(verdict, 0) for verdict in JUDGED_SHARES)
             lines.append(
                 {
                     "group": group_name(by, key),
@@ -245,13 +274,16 @@ def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
     return lines
 
 
-def warning_counts(flows: pd.DataFrame, predicted: pd.DataFrame | None) -> list[tuple[str, int, str, str]]:
+def _troubles(runs: pd.DataFrame, predicted: pd.DataFrame | None) -> dict[str, Any]:
+    flows, errors = runs.drop_duplicates(list(SAME_FLOW)), list(runs["error"].dropna())
     if predicted is not None:
         both = pd.concat([table[[*SAME_FLOW, "protocol", "warnings"]] for table in (flows, predicted)])
         flows = both.assign(warnings=both["warnings"].str.split(";")).explode("warnings").drop_duplicates()
+        errors += list(predicted["error"].dropna())
     counts = flows["warnings"].dropna().str.split(";").explode().value_counts()
     of_tcp = set(flows["warnings"][~flows["protocol"].isin(["quic"])].dropna().str.split(";").explode())
-    return [(str(code), int(n), *meaning_and_remedy(str(code), code not in of_tcp)) for code, n in counts.items()]
+    warnings = [(str(code), int(n), *meaning_and_remedy(str(code), code not in of_tcp)) for code, n in counts.items()]
+    return {"warnings": warnings, "errors": list(dict.fromkeys(errors)), "most_errors": SHOWN_ERRORS}
 
 
 def _runs_table(runs: pd.DataFrame, shared: str) -> dict[str, Any]:

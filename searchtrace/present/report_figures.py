@@ -22,8 +22,10 @@ from searchtrace.present.plots.canvas import blank_figure, render, save
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.plots.what_if import what_if
 from searchtrace.present.result_files import write_rows
+from searchtrace.present.tables import to_rows
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.stats.compare import compare
+from searchtrace.stats.curves import cdf_points
 from searchtrace.stats.gains import Gains
 from searchtrace.stats.summary import NO_LABEL, SAME_FLOW, default_grouping, in_groups, label_names, rule_titles
 from searchtrace.system.atomic import check_writable
@@ -31,7 +33,8 @@ from searchtrace.system.atomic import check_writable
 MOST_GROUPS = 12
 MOST_SERIES = 12
 MOST_STEM_CHARACTERS, MOST_STEM_BYTES = 100, 200  # File systems allow 255 bytes a name.
-REPLAYED = {
+Figures = dict[str, tuple[Callable[..., Chart], str]]  # By file name: what draws it, and its caption
+REPLAYED: Figures = {
     "verdicts": (replayed.verdicts, "Share of each verdict"),
     "exit-times": (replayed.exit_times, "Exit time"),
     "goodputs": (replayed.goodputs, "Goodput at exit, and at the first loss"),
@@ -40,13 +43,10 @@ REPLAYED = {
     "triggers": (replayed.triggers, "Why HyStart fired"),
     "mean-exits": (replayed.mean_exits, "Mean exit time"),
 }
-MEASURED = {
+MEASURED: Figures = {
     "retransmissions": (measured.retransmissions, "Retransmissions after the first loss"),
     "throughputs": (measured.throughputs, "File throughput"),
-    "throughput-by-window": (
-        measured.throughput_by_window,
-        "File throughput against the sender's own exit window",
-    ),
+    "throughput-by-window": (measured.throughput_by_window, "File throughput against the sender's own exit window"),
 }
 
 
@@ -82,12 +82,7 @@ class Gallery:
             if chart.data.empty:
                 return
             data = chart.data.assign(group=group) if group else chart.data
-            records = data.astype(object).where(data.notna(), None).to_dict("records")
-            write_rows(
-                f"{stem}.csv",
-                [Column(str(name)) for name in data],
-                ({str(k): v for k, v in r.items()} for r in records),
-            )
+            write_rows(f"{stem}.csv", [Column(str(name)) for name in data], to_rows(data))
 
     def _stem(self, wanted: str) -> str:
         """A label must not be able to name another folder, or another figure's file."""
@@ -106,13 +101,8 @@ class Gallery:
             ("at_chokepoint_share", "Share of exits at the chokepoint"),
             ("goodput_mbps_median", "Median goodput at exit"),
         ):
-            self.add(
-                "replayed",
-                f"sweep-{value}",
-                "",
-                f"{caption}, by setting",
-                partial(sweeps.sweep, ranking, value=value),
-            )
+            draw = partial(sweeps.sweep, ranking, value=value)
+            self.add("replayed", f"sweep-{value}", "", f"{caption}, by setting", draw)
 
     def add_runs(self, runs: pd.DataFrame, downloads: pd.DataFrame | None, by: Sequence[str]) -> None:
         for group, rows in self._groups(runs, by):
@@ -140,7 +130,7 @@ class Gallery:
         drawn, groups = [row for row in rows if "curve" in row], dict[str, list[Row]]()
         few = len({row["file"] for row in drawn}) <= MOST_GROUPS
         for row in drawn:
-            labels = ", ".join(f"{name} {row.get(name) or NO_LABEL}" for name in by)
+            labels = group_name(by, [str(row.get(name) or NO_LABEL) for name in by])
             groups.setdefault(labels or (row["file"].removeprefix(folder) if few else ""), []).append(row)
         if len(groups) > MOST_GROUPS:
             self.left_out.append(f"The predictions of the groups after the first {MOST_GROUPS}")
@@ -167,13 +157,15 @@ class Gallery:
 
     def _groups(self, table: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
         groups = in_groups(table, by)
-        if (
-            len(groups) > MOST_GROUPS
-            and (note := f"Every figure of the groups after the first {MOST_GROUPS}") not in self.left_out
-        ):
+        note = f"Every figure of the groups after the first {MOST_GROUPS}"
+        if len(groups) > MOST_GROUPS and note not in self.left_out:
             self.left_out.append(note)
         for key, rows in groups[:MOST_GROUPS]:
-            yield ", ".join(f"{name} {value}" for name, value in zip(by, key, strict=True)), rows
+            yield group_name(by, key), rows
+
+
+def group_name(by: Sequence[str], key: Sequence[str]) -> str:
+    return ", ".join(map(" ".join, zip(by, key, strict=True)))
 
 
 def _predictions(group: str, rows: Sequence[Row], figure: Any) -> Chart:
@@ -195,12 +187,8 @@ def _gains(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Cha
 
 
 def _times(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Chart:
-    times_s = {rule: np.sort(rows[value][rows["rule"] == rule].to_numpy(float)) for rule in rules}
-    curves = [
-        pd.DataFrame({"name": rule, "time_s": own, "share": np.arange(1, len(own) + 1) / len(own)})
-        for rule, own in times_s.items()
-    ]
-    return gains.times(pd.concat(curves, ignore_index=True).assign(recommended=False), figure, "flow")
+    curves = pd.concat([cdf_points(rule, "time_s", rows[value][rows["rule"] == rule]) for rule in rules])
+    return gains.times(curves.set_axis(["name", "time_s", "share"], axis=1).assign(recommended=False), figure, "flow")
 
 
 def prepare_folder(folder: str) -> None:

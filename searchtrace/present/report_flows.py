@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from searchtrace.model.columns import Row
+from searchtrace.present.campaign_view import MEASURES
+from searchtrace.present.tables import to_rows
 from searchtrace.present.text import TextTable, counted, number
 from searchtrace.stats.summary import SAME_FLOW, one_row_a_flow, rule_titles
 
 WORST_FEW = 3
-CELLS = {"exit_s": "exit (s)", "goodput_mbps": "goodput (Mb/s)", "headroom_rtts": "headroom (RTTs)"}
 
 
 class Measure(NamedTuple):
@@ -21,7 +23,7 @@ class Measure(NamedTuple):
 
 
 # The first that at least half of the runs have is used. Each is measured, so the choice favours no rule.
-MEASURES = (
+RANKINGS = (
     Measure(
         "sender_exit_bdp_ratio",
         lambda pipes: np.abs(np.log(pipes.where(pipes > 0))),
@@ -35,7 +37,7 @@ MEASURES = (
 
 class SingleFlow(NamedTuple):
     role: str
-    row: dict[Any, Any]
+    row: Row
     facts: str
     table: TextTable
 
@@ -50,38 +52,37 @@ def single_flows(runs: pd.DataFrame) -> tuple[str, list[SingleFlow]]:
     """How they were chosen, and the middle flow by that measure with the worst few."""
     flows = one_row_a_flow(runs).reset_index(drop=True)
     if len(flows) == 1:
-        return "", [_single("The flow", flows.iloc[0].to_dict(), runs)]
-    for measure in MEASURES:
+        return "", [_single("The flow", flows.iloc[[0]], runs)]
+    for measure in RANKINGS:
         badness = measure.badness(flows[measure.column].astype(float)).dropna().sort_values(kind="stable")
         if 2 * len(badness) >= len(flows) and badness.nunique() > 1:
             break
     else:
-        return "Nothing measured ranks these flows.", [_single("The first", flows.iloc[0].to_dict(), runs)]
+        return "Nothing measured ranks these flows.", [_single("The first", flows.iloc[[0]], runs)]
     middle = (len(badness) - 1) // 2
     worst = badness[badness > badness.iloc[middle]].index[::-1][:WORST_FEW]
     roles = [("Typical", badness.index[middle]), *zip(("Worst", "Second worst", "Third worst"), worst, strict=False)]
     known = f"{len(badness):,} of {counted(len(flows), 'flow')}"
     how = f"Ranked by {measure.words}: known for {known}. Typical is the median."
-    return how, [_single(role, flows.iloc[at].to_dict(), runs) for role, at in roles]
+    return how, [_single(role, flows.iloc[[at]], runs) for role, at in roles]
 
 
-def _single(role: str, row: dict[Any, Any], runs: pd.DataFrame) -> SingleFlow:
-    own = runs.assign(rule=rule_titles(runs))
+def _single(role: str, flow: pd.DataFrame, runs: pd.DataFrame) -> SingleFlow:
+    (row,), own = to_rows(flow), runs.assign(rule=rule_titles(runs))
     for name in SAME_FLOW:
-        own = own[own[name].isna() if pd.isna(row[name]) else own[name].isin([row[name]])]
+        own = own[own[name].isna() if row[name] is None else own[name].isin([row[name]])]
     cells = [
         [
             line["rule"],
-            line["status"] if pd.isna(line["verdict"]) or line["verdict"] == "unknown" else line["verdict"],
-            *(number(None if pd.isna(line[name]) else line[name]) for name in CELLS),
+            line["status"] if line["verdict"] in (None, "unknown") else line["verdict"],
+            *(number(line[name]) for name in MEASURES),
         ]
-        for line in own.to_dict("records")
+        for line in to_rows(own)
     ]
-    row = {name: None if pd.isna(value) else value for name, value in row.items()}
-    return SingleFlow(role, row, _facts(row), TextTable("Replayed", ["rule", "outcome", *CELLS.values()], cells, 2))
+    return SingleFlow(role, row, _facts(row), TextTable("Replayed", ["rule", "outcome", *MEASURES.values()], cells, 2))
 
 
-def _facts(row: dict[Any, Any]) -> str:
+def _facts(row: Row) -> str:
     sender = (row["sender_rule"] or "").split(";")[0]
     facts = {
         "sender_rule": f"ran {'plain slow start' if sender == 'none' else sender}",

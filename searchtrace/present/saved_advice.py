@@ -1,7 +1,5 @@
 """Advice from its rows alone, as `advise -o` wrote them."""
 
-from typing import Any
-
 import pandas as pd
 
 from searchtrace.model.columns import ADVICE, Row
@@ -9,10 +7,10 @@ from searchtrace.model.errors import UsageError
 from searchtrace.predict.candidates import AS_RECORDED, Candidate
 from searchtrace.predict.senders import resolve_senders
 from searchtrace.present.advice_view import RULES, AdviceView, in_words
-from searchtrace.present.compare_view import change_text
 from searchtrace.present.saved_results import is_advice
-from searchtrace.present.text import TextTable, counted, number
-from searchtrace.stats.advice import ALL
+from searchtrace.present.tables import to_rows
+from searchtrace.present.text import TextTable, change_text, counted, number
+from searchtrace.stats.bands import ALL
 
 NAMES = [column.name for column in ADVICE]
 HEADINGS = ["total", "time (95% interval)", "p95", "resent", "faster", "slower", ""]
@@ -31,14 +29,17 @@ def row_in_words(row: Row) -> str:
     return ", ".join([*rule, *(in_words(Candidate(sender=each)) for each in senders)]) or in_words(Candidate())
 
 
+def row_name(row: Row) -> str:
+    return "as recorded" if is_baseline(row) else row_in_words(row)
+
+
 def _groups(table: pd.DataFrame) -> dict[str, list[Row]]:
     """By name. The whole host's is empty, and comes first."""
     if not (is_advice(table) and len(table) and {"flows", "rule", "sender"} <= set(table)):
         raise UsageError("There are no rows of advice here. Give the table of advise, or the file that it wrote.")
     keys = [name for name in table.columns[: list(table.columns).index("rule")] if name not in NAMES]
-    whole, groups = table.reindex(columns=[*keys, *NAMES]), dict[str, list[Row]]()
-    records: Any = whole.astype(object).where(whole.notna(), None).to_dict("records")
-    for row in records:
+    groups: dict[str, list[Row]] = {}
+    for row in to_rows(table.reindex(columns=[*keys, *NAMES])):
         groups.setdefault(", ".join(f"{key} {row[key]}" for key in keys if row[key] != ALL), []).append(row)
     if any(sum(map(is_baseline, rows)) > 1 for rows in groups.values()):
         raise UsageError("These rows hold several sets of advice. Give the rows of one.")
@@ -58,7 +59,7 @@ def saved_advice_view(table: pd.DataFrame) -> AdviceView:
     flows, left_out = rows[0]["flows"], rows[0]["left_out"]
     facts = [f"{counted(flows, 'flow')} could be predicted" + (f", and {left_out:,} could not." if left_out else ".")]
     ranked = sorted(rows, key=lambda row: (not is_baseline(row), row["busy_change"] or 0))
-    cells = [["as recorded" if is_baseline(row) else row_in_words(row), *_figures(row)] for row in ranked]
+    cells = [[row_name(row), *_figures(row)] for row in ranked]
     caption = "predicted: total response time, against the recorded sender"
     tables = [TextTable(caption, ["change", *HEADINGS], cells, 1, 1)] if flows else []
     chosen = [(group, row) for group, own in groups.items() for row in own if row["recommended"] and group != name]
@@ -71,19 +72,15 @@ def saved_advice_view(table: pd.DataFrame) -> AdviceView:
     finding = [f"For {name or 'the whole host'}: {row_in_words(best)}."]
     finding += [f"{reason[0].upper()}{reason[1:]}."] if (reason := best["reason"]) else []
     if best["held_out_change"] is not None:
-        finding.append(f"Expect {_change(best, 'held_out_change')} in time.")
+        finding.append(f"Expect {change_text(best, 'held_out_change')} in time.")
     return AdviceView(facts, tables, finding, [])
-
-
-def _change(row: Row, name: str) -> str:
-    return change_text(row[name], row[f"{name}_low"], row[f"{name}_high"])
 
 
 def _figures(row: Row) -> list[str]:
     shares = ((row["resent_share"], ".1%"), (row["faster_share"], ".0%"), (row["slower_share"], ".0%"))
     return [
         number(row["predicted_busy_s"], "s"),
-        "" if is_baseline(row) else _change(row, "busy_change"),
+        "" if is_baseline(row) else change_text(row, "busy_change"),
         number(row["predicted_p95_s"], "s"),
         *("-" if share is None else format(share, form) for share, form in shares),
         "recommended" + "; weak evidence" * bool(row["weak_evidence"]) if row["recommended"] else row["reason"] or "",

@@ -34,7 +34,7 @@ from searchtrace.reading.sources.saved_table import HEAD_BYTES, SavedTable, has_
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.sources.stream import Stream
 from searchtrace.reading.sources.url import parse_url
-from searchtrace.stats.bands import BANDS
+from searchtrace.stats.bands import ALL, BANDS
 
 KNOWN = {column.name: column for column in (*TUNING, *ADVICE, *WHATIF, *RESULT)}
 ADVISED = {
@@ -133,7 +133,7 @@ def load_recommended(advice: str | pd.DataFrame) -> list[tuple[dict[str, str], R
     if not (rows := [row for row in rows if row.get("recommended") and row.get("busy_change") is not None]):
         raise InputError(f"{name} has no recommended row with a busy_change. {GIVE_ADVICE}")
     rows = [{key: value for key, value in row.items() if value is not None} for row in rows]
-    names = [c.name for c in columns if c.name in BANDS or any(row.get(c.name) == "all" for row in rows)]
+    names = [c.name for c in columns if c.name in BANDS or any(row.get(c.name) == ALL for row in rows)]
     return [({name: row.get(name, "") for name in names}, row) for row in rows]
 
 

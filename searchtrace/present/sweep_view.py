@@ -8,11 +8,23 @@ import pandas as pd
 from searchtrace.evaluate.verdict import MOST_PIPES
 from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR
-from searchtrace.present.campaign_view import between, percent
-from searchtrace.present.text import TextTable, counted, number
+from searchtrace.present.text import (
+    Columns,
+    Line,
+    TextTable,
+    counted,
+    counts_text,
+    listed,
+    number,
+    percent,
+    table_of,
+    whole,
+    with_range,
+)
 from searchtrace.stats.aims import AIMS, conflicts
-from searchtrace.stats.holdout import LEAST_RESAMPLED, Holdout
-from searchtrace.stats.ranking import FITS
+from searchtrace.stats.holdout import Holdout
+from searchtrace.stats.intervals import LEAST_PAIRS
+from searchtrace.stats.predicted_costs import RESENDS
 
 SHOWN_RANKS = 10
 SHOWN_CAUSES = 3
@@ -29,87 +41,56 @@ WISHES = {
     "download": "the shortest download",
     "resends": "the fewest resends",
 }
+REPLAYED: Columns = [
+    ("at-chokepoint", lambda line: _share(line, "at_chokepoint", "n_judged")),
+    ("early", lambda line: _share(line, "early", "n_judged")),
+    ("late", lambda line: _share(line, "late", "n_judged")),
+    ("judged", lambda line: whole(line["n_judged"])),
+    ("window: under", lambda line: _share(line, "under", "n_windows")),
+    ("fits", lambda line: _share(line, "fits", "n_windows")),
+    ("over", lambda line: _share(line, "over", "n_windows")),
+    ("median pipes", lambda line: f"{line['exit_bdp_ratio_median']:,.2f}" if line["n_windows"] else "-"),
+]
+PREDICTED: Columns = [
+    ("predicted download (s)", lambda line: number(line["predicted_s_mean"]) if line["n_predicted"] else "failed"),
+    ("against default", lambda line: "-" if pd.isna(line["change"]) or line["default"] else f"{line['change']:+z.1%}"),
+    ("predicted resends", lambda line: counts_text(*(line[f"{name}_mean"] for name in RESENDS))),
+]
+SHARE_RANGE = " ({share_low:.0%}-{share_high:.0%})"
+HELD_OUT_REPLAYED: Columns = [
+    ("at-chokepoint", lambda line: percent(line["at_chokepoint_share"]) + SHARE_RANGE.format_map(line)),
+    ("late", lambda line: percent(line["late_share"])),
+    ("fits", lambda line: percent(line["fits_share"])),
+    ("exited", lambda line: whole(line["n_exited"])),
+    ("goodput (Mb/s)", lambda line: with_range(line, "goodput_mbps_median", "goodput_low_mbps", "goodput_high_mbps")),
+]
+HELD_OUT_PREDICTED: Columns = [
+    ("predicted download (s)", lambda line: number(line["predicted_s_mean"])),
+    ("predicted resends", lambda line: whole(line["predicted_resends_mean"])),
+]
+
+
+def _share(line: Line, name: str, count: str) -> str:
+    return percent(line[f"{name}_share"]) if line[count] else "-"
 
 
 def ranking_table(ranking: pd.DataFrame, of_what: str = "flows", rank_by: str = "chokepoint") -> TextTable:
-    shown = ranking[(ranking["rank"] <= SHOWN_RANKS) | ranking["default"] | ranking["trade_off"]].to_dict("records")
-    if AIMS[rank_by].predicted:
-        count, default_s = ranking["n_predicted"].max(), ranking["predicted_s_mean"][ranking["default"]].iloc[0]
-        headings = ["predicted download (s)", "against default", "predicted resends"]
-        cells = [_predicted_cells(line, default_s) for line in shown]
-    else:
-        count = ranking["runs"].max()
-        headings = ["at-chokepoint", "early", "late", "judged", "window: under", "fits", "over", "median pipes"]
-        cells = [_replayed_cells(line) for line in shown]
-    return TextTable(
-        f"{counted(len(ranking), 'setting')} on {counted(count, of_what.removesuffix('s'))}, "
-        f"ranked by {ORDERS[rank_by]}",
-        ["rank", "setting", *headings],
-        [
-            [str(line["rank"]), line["rule"] + " (default)" * line["default"], *more]
-            for line, more in zip(shown, cells, strict=True)
-        ],
-        2,
-    )
-
-
-def _replayed_cells(line: dict[Any, Any]) -> list[str]:
-    verdicts = [line[f"{name}_share"] if line["n_judged"] else None for name in ("at_chokepoint", "early", "late")]
-    fits = [line[f"{name}_share"] if line["n_windows"] else None for name in FITS]
-    return [
-        *map(percent, verdicts),
-        f"{line['n_judged']:,}",
-        *map(percent, fits),
-        f"{line['exit_bdp_ratio_median']:,.2f}" if line["n_windows"] else "-",
-    ]
-
-
-def _predicted_cells(line: dict[Any, Any], default_s: float) -> list[str]:
-    if not line["n_predicted"]:
-        return ["failed", "-", "-"]
-    change = line["predicted_s_mean"] / default_s - 1
-    resends, low, high = (f"{line[f'predicted_resends{end}_mean']:,.0f}" for end in ("", "_low", "_high"))
-    return [
-        number(line["predicted_s_mean"]),
-        "-" if pd.isna(change) or line["default"] else f"{change:+z.1%}",
-        resends + f" ({low}-{high})" * (low != high),
-    ]
+    shown = ranking[(ranking["rank"] <= SHOWN_RANKS) | ranking["default"] | ranking["trade_off"]]
+    if predicted := AIMS[rank_by].predicted:
+        shown = shown.assign(change=shown["predicted_s_mean"] / shown["predicted_s_mean"][shown["default"]].iloc[0] - 1)
+    flows = counted(ranking["n_predicted" if predicted else "runs"].max(), of_what.removesuffix("s"))
+    caption = f"{counted(len(ranking), 'setting')} on {flows}, ranked by {ORDERS[rank_by]}"
+    names: Columns = [("rank", "rank"), ("setting", lambda line: line["rule"] + " (default)" * line["default"])]
+    return table_of(caption, shown.to_dict("records"), names + (PREDICTED if predicted else REPLAYED), 2)
 
 
 def holdout_table(holdout: Holdout) -> TextTable:
-    lines = holdout.table.to_dict("records")
+    lines, names = holdout.table.to_dict("records"), [("", "role"), ("setting", "rule")]
     if "n_predicted" in holdout.table:
-        return TextTable(
-            f"Predicted on {counted(lines[0]['n_predicted'], 'held-out flow')}",
-            ["", "setting", "predicted download (s)", "predicted resends"],
-            [
-                [
-                    line["role"],
-                    line["rule"],
-                    number(line["predicted_s_mean"]),
-                    f"{line['predicted_resends_mean']:,.0f}" if line["n_predicted"] else "-",
-                ]
-                for line in lines
-            ],
-            2,
-        )
-    return TextTable(
-        f"On {counted(holdout.table['runs'].max(), 'held-out flow')}, with 95% intervals",
-        ["", "setting", "at-chokepoint", "late", "fits", "exited", "goodput (Mb/s)"],
-        [
-            [
-                line["role"],
-                line["rule"],
-                f"{percent(line['at_chokepoint_share'])} ({line['share_low']:.0%}-{line['share_high']:.0%})",
-                percent(line["late_share"]),
-                percent(line["fits_share"]),
-                f"{line['n_exited']:,}",
-                number(line["goodput_mbps_median"]) + between(line["goodput_low_mbps"], line["goodput_high_mbps"]),
-            ]
-            for line in lines
-        ],
-        2,
-    )
+        caption = f"Predicted on {counted(lines[0]['n_predicted'], 'held-out flow')}"
+        return table_of(caption, lines, [*names, *HELD_OUT_PREDICTED], 2)
+    caption = f"On {counted(holdout.table['runs'].max(), 'held-out flow')}, with 95% intervals"
+    return table_of(caption, lines, [*names, *HELD_OUT_REPLAYED], 2)
 
 
 def sweep_remarks(ranking: pd.DataFrame, holdout: Holdout | None, rank_by: str = "chokepoint") -> list[str]:
@@ -156,7 +137,7 @@ def _held_out_finding(holdout: Holdout, rank_by: str) -> str:
     if pd.isna(gain):
         return "No held-out flow has a prediction for both the best and the default, so the ranking is untested."
     if pd.isna(low):
-        return f"{lead}: {gain:+z,.0f}{unit}. An interval takes {LEAST_RESAMPLED} held-out flows with predictions."
+        return f"{lead}: {gain:+z,.0f}{unit}. An interval takes {LEAST_PAIRS} held-out flows with predictions."
     # Every flow can share the model's error, so no number of flows proves a gain that is within it.
     default = holdout.table.iloc[1]
     margin = {"download": 100 * MODEL_ERROR, "resends": RESENDS_ERROR * default.get("predicted_resends_mean", 0)}
@@ -176,10 +157,8 @@ def _faults(first: "pd.Series[Any]", predicted: bool) -> list[str]:
         faults.append(f"leaves with too small a window on {under:,} (down to {least:.2g} of the pipe)")
     if over:
         faults.append(f"leaves with over {MOST_PIPES} pipes on {over:,}")
-    if not faults:
-        return []
-    listed = " and ".join(filter(None, [", ".join(faults[:-1]), faults[-1]]))
-    return [f"Of {counted(first['runs'], 'replayed flow' if predicted else 'flow')}, the first setting {listed}."]
+    flows = counted(first["runs"], "replayed flow" if predicted else "flow")
+    return [f"Of {flows}, the first setting {listed(faults)}."] if faults else []
 
 
 def left_out_remarks(causes: Counter[str]) -> list[str]:
@@ -195,6 +174,5 @@ def left_out_remarks(causes: Counter[str]) -> list[str]:
 def slower_remarks(slower: dict[str, float]) -> list[str]:
     worst = sorted(slower, key=lambda file: -slower[file])[:SHOWN_CAUSES]
     named = ", ".join(f"{file} ({slower[file]:+.0%})" for file in worst)
-    return [f"It is predicted slower than the default on {counted(len(slower), 'held-out file')}: {named}."] * bool(
-        slower
-    )
+    files = counted(len(slower), "held-out file")
+    return [f"It is predicted slower than the default on {files}: {named}."] if slower else []

@@ -36,6 +36,12 @@ def write_lines(out: IO[str], form: str, columns: Sequence[Column], lines: Itera
             out.write(line + "\n")
 
 
+def to_rows(table: "pd.DataFrame") -> list[Row]:
+    """What is unknown is None."""
+    cells = table.astype(object).where(table.notna(), None).to_numpy().tolist()
+    return [dict(zip(map(str, table.columns), row, strict=True)) for row in cells]
+
+
 def to_frame(columns: Sequence[Column], rows: Iterable[Row]) -> "pd.DataFrame":
     import pandas as pd
 

@@ -21,11 +21,6 @@ def _markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&~$@]|:(?=//)", r"\\\g<0>", printable(text))
 
 
-def _is_numeric(table: TextTable) -> list[bool]:
-    count = len(table.headings)
-    return [table.text_columns <= at < count - table.last_text_columns for at in range(count)]
-
-
 def as_latex(table: TextTable, notes: Sequence[str]) -> str:
     def row(cells: Sequence[str]) -> str:
         texts = [
@@ -34,7 +29,7 @@ def as_latex(table: TextTable, notes: Sequence[str]) -> str:
         ]
         return " & ".join(texts) + r" \\"
 
-    columns = "".join("r" if numeric else "l" for numeric in _is_numeric(table))
+    columns = "".join("r" if numeric else "l" for numeric in table.numeric)
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}",
@@ -53,6 +48,6 @@ def as_latex(table: TextTable, notes: Sequence[str]) -> str:
 
 def as_markdown(table: TextTable, notes: Sequence[str]) -> str:
     heading, *rows = (f"| {' | '.join(map(_markdown, cells))} |" for cells in (table.headings, *table.rows))
-    rule = "|" + "".join("---:|" if numeric else "---|" for numeric in _is_numeric(table))
+    rule = "|" + "".join("---:|" if numeric else "---|" for numeric in table.numeric)
     lines = [f"{_markdown(table.caption)}.", "", heading, rule, *rows, "", *(f"- {_markdown(note)}" for note in notes)]
     return "\n".join(lines).rstrip()

@@ -13,7 +13,7 @@ from searchtrace.predict.what_if import Prediction, Request
 from searchtrace.predict.what_if_rows import BUSY, RESENDS, TIMES, Forecast, is_of_responses
 from searchtrace.present.path_view import queue_text, rate_text
 from searchtrace.present.terminal import Screen
-from searchtrace.present.text import TextTable, counted, number, size
+from searchtrace.present.text import TextTable, counted, counts_text, is_known, number, size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -182,9 +182,9 @@ def _cells(row: Row, time: str, is_whole: bool) -> dict[str, str]:
     cells["against recorded"] = _change(median_s / row[recorded] - 1 if row[recorded] else None)
     if not is_whole:
         return cells
-    (median, low, high), share = (row[name] for name in RESENDS), row["predicted_rival_share"]
+    share = row["predicted_rival_share"]
     return cells | {
-        "resends": f"{median:,}" + f" ({low:,}-{high:,})" * (low != high),
+        "resends": counts_text(*(row[name] for name in RESENDS)),
         "exit": number(row["predicted_exit_s"], "s"),
         "peak RTT": number(row["predicted_peak_rtt_ms"], "ms"),
         "rivals keep": "-" if share is None else f"{share:.0%}",
@@ -192,7 +192,7 @@ def _cells(row: Row, time: str, is_whole: bool) -> dict[str, str]:
 
 
 def _change(share: Any) -> str:
-    if number(share) == "-":
+    if not is_known(share):
         return "-"
     if share >= 1:
         return f"{number(1 + share, digits=2)} times as long"
@@ -215,7 +215,7 @@ def summary_view(summary: "pd.DataFrame", request: Request, declined: Sequence[s
                 *(str(line[name]) for name in (*by, "rule")),
                 number(size_mb, "MB"),
                 *(f"{line[name]:,}" for name in ("runs", *(f"n_{other}" for other in others))),
-                "-" if number(error) == "-" else f"{error:.1%}",
+                f"{error:.1%}" if is_known(error) else "-",
                 *[number(line["predicted_s_median"], "s") + quartiles * (line["n_predicted"] > 1)] * is_whole_flow,
                 *[number(line["predicted_busy_s_median"], "s")] * has_pauses,
                 *[_change(line["predicted_change_median"])] * compares,

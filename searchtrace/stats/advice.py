@@ -7,12 +7,12 @@ from typing import NamedTuple
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts
 from searchtrace.reading.sources.discover import natural_key
-from searchtrace.stats.bands import prefix_of, rtt_band, size_band
+from searchtrace.stats.bands import ALL, prefix_of, rtt_band, size_band
 from searchtrace.stats.choice import LEAST_CLIENTS, Choice, Chooser
 from searchtrace.stats.gains import Gains
 from searchtrace.stats.traffic import Traffic, traffic_of
 
-ALL, NO_VALUE = "all", "(none)"
+NO_VALUE = "(none)"
 
 
 class Group(NamedTuple):

@@ -14,6 +14,7 @@ import pandas as pd
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.stats.front import on_front
 
 
 class Aim(NamedTuple):
@@ -65,14 +66,10 @@ def _steps(values: "pd.Series[float]", error: float) -> "pd.Series[float]":
 
 
 def conflicts(ranking: pd.DataFrame, aim: Aim) -> dict[tuple[str, str], list[int]]:
-    """For each pair on which no setting is best at both: the ranks of those that no other beats on both.
-
-    Of settings that are equal on both, the best-ranked stands for all.
-    """
-    table, found = costs(ranking).set_axis(ranking["rank"]), {}
+    """For each pair on which no setting is best at both: the ranks of those that no other beats on both."""
+    table, found = costs(ranking).set_axis(ranking["rank"]).sort_index(), {}
     for first, second in aim.conflicts:
-        ordered = table.sort_values([first, second, "rank"])[second]
-        unbeaten = ordered.index[ordered < ordered.cummin().shift(fill_value=np.inf)]
+        unbeaten = table[on_front(table[first].to_numpy(), table[second].to_numpy())].sort_values(first).index
         if len(unbeaten) > 1:
             found[first, second] = unbeaten.tolist()
     return found

@@ -10,6 +10,7 @@ RTT_BANDS = ("0-20 ms", "20-50 ms", "50-100 ms", "100-300 ms", "300+ ms")
 SIZE_EDGES_BYTES = (30e3, 300e3, 3e6, 30e6)
 SIZE_BANDS = ("0-30 kB", "30-300 kB", "300-3000 kB", "3000-30000 kB", "30000+ kB")  # In one unit, so that they sort
 BANDS = ("prefix", "rtt", "size")
+ALL = "all"  # The group of the whole host
 
 
 @lru_cache(maxsize=65_536)

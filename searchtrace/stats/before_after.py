@@ -12,13 +12,11 @@ import pandas as pd
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.columns import BEFORE_AFTER, Row, rounded
-from searchtrace.stats.bands import prefix_of
-from searchtrace.stats.compare import LEAST_PAIRS, TAIL
+from searchtrace.stats.bands import ALL, prefix_of
 from searchtrace.stats.grouping import with_bands
-from searchtrace.stats.intervals import CONFIDENCE, RESAMPLES, Z_95, t_95
+from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, RESAMPLES, TAIL, Z_95, t_95
 from searchtrace.stats.summary import in_groups
 
-ALL = "all"  # The whole host, as advice names it
 CELLS_PER_DOUBLING = 3  # Sizes or RTTs in a cell differ by at most a quarter. The bands of --by span up to ten times.
 LEAST_RTT_MS = 1  # Below it, RTTs differ by the hosts' noise.
 ALIKE = ["size_cell", "rtt_cell", "is_first"]  # A connection's first response always begins with a small window.

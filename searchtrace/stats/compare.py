@@ -13,7 +13,7 @@ from searchtrace.model.errors import UsageError, suggest
 from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.stats.grouping import check_grouping, with_bands
-from searchtrace.stats.intervals import CONFIDENCE, bootstrap, total_change
+from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, TAIL, bootstrap, total_change
 from searchtrace.stats.summary import (
     SAME_FLOW,
     has_pauses,
@@ -25,8 +25,6 @@ from searchtrace.stats.summary import (
     rule_titles,
 )
 
-LEAST_PAIRS = 6  # With five, even the least and greatest differences miss the true median once in 16 times.
-TAIL = 0.95
 RESENDS = "predicted_resends"
 WITHIN_ERROR = "within-error"
 NAMES_A_RULE = ("rule", "algorithm", "params")

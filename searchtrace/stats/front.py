@@ -26,9 +26,8 @@ def against_default(found: Array) -> tuple[Array, Array]:
 
     Gives each setting's change in time, as a geometric mean so that every path counts alike, and its rise in resends.
     """
-    return np.expm1(np.log(found[..., 0] / found[:, :1, 0]).mean(axis=0)), (found[..., 1] - found[:, :1, 1]).mean(
-        axis=0
-    )
+    ratios, rises = found[..., 0] / found[:, :1, 0], found[..., 1] - found[:, :1, 1]
+    return np.expm1(np.log(ratios).mean(axis=0)), rises.mean(axis=0)
 
 
 def on_front(change: Array, rise: Array) -> Array:

@@ -8,9 +8,7 @@ import numpy as np
 from searchtrace.model.arrays import Array
 from searchtrace.predict.flow_costs import FlowCosts
 from searchtrace.predict.what_if import MODEL_ERROR, UNCHECKED_ERROR
-from searchtrace.stats.intervals import t_95
-
-TAIL = 0.95
+from searchtrace.stats.intervals import TAIL, t_95
 
 
 class Gains:
@@ -35,9 +33,8 @@ class Gains:
         np.add.at(totals, unit, self._busy_s * self._weights[:, None])
         off, count = totals - np.outer(totals[:, 0], 1 + self.change), len(totals)
         chance = t_95(count) * np.sqrt((off**2).sum(axis=0) * count / (count - 1)) / self.total_s[0] if count > 1 else 0
-        half = np.hypot(
-            chance, (MODEL_ERROR + UNCHECKED_ERROR * (count == 1)) * self.differs
-        )  # One flow shows no spread.
+        of_model = MODEL_ERROR + UNCHECKED_ERROR * (count == 1)  # One flow shows no spread.
+        half = np.hypot(chance, of_model * self.differs)
         return np.maximum(self.change - half, -1), self.change + half
 
     def response_times_s(self, shares: Sequence[float] | Array) -> Array:

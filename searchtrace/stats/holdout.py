@@ -15,11 +15,10 @@ import pandas as pd
 from searchtrace.model.arrays import Array
 from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.reading.sources.discover import path_key
-from searchtrace.stats.intervals import bootstrap, paired_gain, wilson
+from searchtrace.stats.intervals import LEAST_PAIRS, bootstrap, paired_gain, wilson
 from searchtrace.stats.predicted_costs import on_common_flows
 from searchtrace.stats.ranking import fit_of_windows, replayed
 
-LEAST_RESAMPLED = 6  # Fewer values cannot give a 95% interval without assuming their distribution.
 Interval = tuple[float, float, float]  # A value, and its low and high ends
 
 
@@ -34,9 +33,7 @@ class Holdout:
     tuning_files: list[str]
     held_out_files: list[str]
     aim_gain: Interval = (math.nan,) * 3  # In what was ranked by: share gained, share of time saved or resends saved
-    slower: dict[str, float] = field(
-        default_factory=dict
-    )  # Files on which the best is predicted slower, and by how much
+    slower: dict[str, float] = field(default_factory=dict)  # By file: how much slower the best is predicted to be
 
 
 def _by_file(rows: pd.DataFrame) -> pd.DataFrame:
@@ -64,7 +61,7 @@ def split(runs: pd.DataFrame, share: float, seed: int) -> tuple[pd.DataFrame, pd
 def _resampled(values: Array, statistic: Callable[[Array], Any], seed: int) -> Interval:
     """With a bootstrap's interval."""
     value = float(statistic(values)) if len(values) else math.nan
-    if len(values) < LEAST_RESAMPLED:
+    if len(values) < LEAST_PAIRS:
         return value, math.nan, math.nan
     return value, *bootstrap(values, statistic, seed)
 

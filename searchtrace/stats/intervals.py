@@ -9,6 +9,8 @@ import numpy as np
 from searchtrace.model.arrays import Array
 
 CONFIDENCE = 0.95
+LEAST_PAIRS = 6  # With five, even the least and greatest values miss the true median once in 16 times.
+TAIL = 0.95  # The quantile that stands for the slowest times
 RESAMPLES = 2000  # Fifty then lie beyond each end of the interval.
 RESAMPLED_AT_ONCE = 2_000_000  # Values; it bounds the memory.
 # Figures have been published with these rounded values, from which SciPy's differ in the last digits.
@@ -71,8 +73,4 @@ def paired_gain(first: Array, second: Array) -> tuple[float, float, float]:
     count = len(first) + 2
     wins, losses = ((np.count_nonzero(a & ~b) + 1) / count for a, b in ((first, second), (second, first)))
     half = Z_95 * math.sqrt((wins + losses - (wins - losses) ** 2) / count)
-    return (
-        float(first.mean() - second.mean()),
-        max(-1.0, wins - losses - half),
-        min(1.0, wins - losses + half),
-    )
+    return float(first.mean() - second.mean()), max(-1.0, wins - losses - half), min(1.0, wins - losses + half)

@@ -10,15 +10,11 @@ from matplotlib.figure import Figure
 from searchtrace.model.columns import Row
 from searchtrace.present.plots import canvas, gains
 from searchtrace.present.plots.chart import Chart
-from searchtrace.present.saved_advice import first_group, is_baseline, row_in_words
+from searchtrace.present.saved_advice import first_group, is_baseline, row_name
 from searchtrace.stats.gains import Gains
 
 SHARES = np.arange(1, 201) / 200
 COLUMNS = {"busy_change": "change", "busy_change_low": "low", "busy_change_high": "high"}
-
-
-def _name(row: Row) -> str:
-    return "as recorded" if is_baseline(row) else row_in_words(row)
 
 
 def _in_order(rows: Sequence[Row]) -> list[int]:
@@ -28,7 +24,7 @@ def _in_order(rows: Sequence[Row]) -> list[int]:
 
 def gain_against_cost(table: pd.DataFrame, target: Any) -> Chart:
     group, rows = first_group(table)
-    shown = pd.DataFrame([rows[at] | {"name": _name(rows[at])} for at in _in_order(rows)]).rename(columns=COLUMNS)
+    shown = pd.DataFrame([rows[at] | {"name": row_name(rows[at])} for at in _in_order(rows)]).rename(columns=COLUMNS)
     types = {"name": str} | dict.fromkeys([*COLUMNS.values(), "resent_share"], float) | {"recommended": bool}
     return gains.gain_against_cost(shown[list(types)].astype(types), target, f": {group}" * bool(group))
 
@@ -36,7 +32,7 @@ def gain_against_cost(table: pd.DataFrame, target: Any) -> Chart:
 def response_times(table: pd.DataFrame, of_host: Gains, target: Any) -> Chart:
     rows, times_s = first_group(table)[1], of_host.response_times_s(SHARES)
     curves = [
-        pd.DataFrame({"name": _name(rows[at]), "time_s": times_s[:, at], "share": SHARES}).assign(
+        pd.DataFrame({"name": row_name(rows[at]), "time_s": times_s[:, at], "share": SHARES}).assign(
             recommended=rows[at]["recommended"]
         )
         for at in _in_order(rows)

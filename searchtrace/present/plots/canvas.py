@@ -10,6 +10,8 @@ import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
@@ -34,12 +36,15 @@ LEGEND_STYLE: dict[str, Any] = {
     "labelspacing": 0.3,
     "borderpad": 0,
 }
+BELOW: dict[str, Any] = {**LEGEND_STYLE, "loc": "outside lower center", "fontsize": SMALL_POINTS}  # A figure's legend
 LABEL_WIDTHS = (48, 36, 28, 22, 16)  # In characters: a legend's labels are wrapped at the first that fits.
 WIDE = 30  # Greatest over least. Past it, a linear axis squeezes the small values into its first 3%.
 CLEAR = {"facecolor": "white", "edgecolor": "none", "pad": 1}  # Behind text that lines may cross
 ENTRIES = "searchtrace_entries"  # Kept on a panel's legend, so that it can be made again
 FORMATS = ("png", "pdf", "svg")
 SAVING: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.hashsalt": "searchtrace"}
+
+Entries = list[tuple[Artist, str]]  # Of a legend
 
 
 class PaperFigure(Figure):
@@ -147,16 +152,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], note: str = "") -> N
     columns = 2 if (columns, len(labels)) == (3, 4) else columns
     lines = -(-sum(label.count("\n") + 1 for label in labels) // columns) + len(literal(note).splitlines())
     figure.set_figheight(figure.get_figheight() + LEGEND_ROW_INCHES * lines)
-    figure.legend(
-        handles,
-        labels,
-        loc="outside lower center",
-        ncols=columns,
-        title=literal(note) or None,
-        fontsize=SMALL_POINTS,
-        title_fontsize=SMALL_POINTS,
-        **LEGEND_STYLE,
-    )
+    figure.legend(handles, labels, ncols=columns, title=literal(note) or None, title_fontsize=SMALL_POINTS, **BELOW)
 
 
 def _small_legend(ax: Axes, entries: Sequence[tuple[Artist, str]]) -> None:
@@ -205,6 +201,26 @@ def log_if_wide(ax: Axes, values: Any, ratio: float = WIDE, *, y: bool = False, 
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axis.set_minor_formatter(NullFormatter())
     return True
+
+
+def rug(ax: Axes, times_us: Array, width_us: float, height: float, colour: str) -> Artist:
+    """Ticks along the bottom, a thousand at most across `width_us`."""
+    ticks_s = np.unique(np.round(times_us / width_us, 3)) * width_us / 1e6
+    heights = np.full(len(ticks_s), height)
+    return ax.plot(ticks_s, heights, "|", color=colour, mew=0.5, transform=ax.get_xaxis_transform())[0]
+
+
+def spaced_ticks(axis: Axis, labels: Sequence[str], most: int) -> None:
+    """For cells at 0, 1, 2 and so on."""
+    step = -(-len(labels) // most) or 1
+    axis.set_ticks(range(0, len(labels), step), labels[::step])
+
+
+def colour_bar(ax: Axes, shaded: ScalarMappable, label: str, **options: Any) -> Axes:
+    bar = ax.figure.colorbar(shaded, ax=ax, **options)
+    bar.set_label(label, fontsize=FONT_POINTS)
+    bar.ax.tick_params(labelsize=SMALL_POINTS)
+    return bar.ax
 
 
 def say(ax: Axes, text: str) -> None:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
 from searchtrace.model.errors import UsageError
-from searchtrace.present.plots.canvas import LEGEND_STYLE, SMALL_POINTS, is_ours, refit_legends
+from searchtrace.present.plots.canvas import BELOW, is_ours, refit_legends
 
 LegendChoice: TypeAlias = bool | Literal["shared"]
 SHARED = "searchtrace-shared"
@@ -44,14 +44,7 @@ def _share(ax: Axes, own: Legend) -> None:
         legend.remove()
     handles, labels = [handle for handle, _ in merged.values()], [label for _, label in merged.values()]
     for rows in range(1, len(labels) + 1):
-        made = figure.legend(
-            handles,
-            labels,
-            loc="outside lower center",
-            ncols=-(-len(labels) // rows),
-            fontsize=SMALL_POINTS,
-            **LEGEND_STYLE,
-        )
+        made = figure.legend(handles, labels, ncols=-(-len(labels) // rows), **BELOW)
         made.set_gid(SHARED)
         if rows == len(labels) or made.get_window_extent().width <= figure.bbox.width:
             return

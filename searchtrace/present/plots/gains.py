@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -30,7 +29,7 @@ def gain_against_cost(points: pd.DataFrame, target: Any, about: str = "") -> Cha
     points = points.dropna(subset=["change", cost])
     if points.empty:
         raise NothingToDrawError("No flow was predicted, so there is no gain to draw.")
-    (ax,), entries = canvas.panels(target, inches=2.5), list[tuple[Artist, str]]()
+    (ax,), entries = canvas.panels(target, inches=2.5), canvas.Entries()
     note, points = _cut_note(len(points)), points.head(MOST_SERIES)
     ax.axhline(0, color=GREY, linewidth=0.6)
     looks = _looks(list(points["name"]))
@@ -65,7 +64,7 @@ def times(curves: pd.DataFrame, target: Any, of: str = "response", about: str = 
     """`curves` has a name, time_s, share and recommended. The baseline is first."""
     if curves.empty:
         raise NothingToDrawError("No flow was predicted, so there are no times to draw.")
-    (ax,), entries = canvas.panels(target, inches=2.5), list[tuple[Artist, str]]()
+    (ax,), entries = canvas.panels(target, inches=2.5), canvas.Entries()
     every = list(dict.fromkeys(curves["name"]))
     curves = curves[curves["name"].isin(names := every[:MOST_SERIES])]
     span(ax, curves["time_s"])

@@ -1,15 +1,15 @@
 """Figures of many flows: what the recorded senders really did. No rule is replayed in these."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 
 from searchtrace.model.columns import RESULT
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.present.plots.canvas import legend, literal, log_if_wide, name_kind, panels
+from searchtrace.present.plots.canvas import Entries, legend, literal, log_if_wide, name_kind, panels
 from searchtrace.present.plots.chart import Chart, NothingToDrawError, draw_cdfs, rows_axis, rows_inches, span
 from searchtrace.present.plots.style import INK, measured_look
 from searchtrace.stats.curves import cdf_points, floats, mean_downloads
@@ -39,19 +39,13 @@ def _series(table: pd.DataFrame, by: Sequence[str], *needed: str) -> dict[str, p
 
 def download_times(downloads: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
     series = _series(downloads, by, "size_mb", "download_s")
-    (ax,), parts = panels(target), []
-    entries: list[tuple[Artist, str]] = []
+    (ax,), parts, entries = panels(target), [], Entries()
     for at, (name, rows) in enumerate(series.items()):
         means = mean_downloads(rows)
         look, x = measured_look(at), floats(means["size_mb"])
         ax.fill_between(x, floats(means["low_s"]), floats(means["high_s"]), color=look.colour, alpha=0.15, lw=0)
-        (line,) = ax.plot(
-            x,
-            floats(means["mean_s"]),
-            markevery=0.18 if len(x) > 8 else None,
-            **look.line(),
-            **look.points(4, True),
-        )
+        spacing = 0.18 if len(x) > 8 else None
+        (line,) = ax.plot(x, floats(means["mean_s"]), markevery=spacing, **look.line(), **look.points(4, True))
         entries.append((line, f"{name} ({means['runs'].max():,})"))
         parts.append(means.assign(series=name)[["series", *means.columns]])
     data = pd.concat(parts, ignore_index=True)
@@ -65,7 +59,7 @@ def download_times(downloads: pd.DataFrame, by: Sequence[str], target: Any, abou
     return Chart(ax, data)
 
 
-def _cdf(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str, column: str, note: str = "") -> Chart:
+def _cdf(column: str, note: str, runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
     series = _series(one_row_a_flow(runs), by, column)
     (ax,) = panels(target)
     curves = [
@@ -80,19 +74,14 @@ def _cdf(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str, column:
     return Chart(ax, pd.concat([points for points, _, _ in curves], ignore_index=True))
 
 
-def retransmissions(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
-    return _cdf(runs, by, target, about, "resent_after_loss", "A flow with no loss counts as 0.")
-
-
-def throughputs(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
-    return _cdf(runs, by, target, about, "transfer_mbps")
+retransmissions = partial(_cdf, "resent_after_loss", "A flow with no loss counts as 0.")
+throughputs = partial(_cdf, "transfer_mbps", "")
 
 
 def throughput_by_window(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:
     columns = ["sender_exit_cwnd_segments", "transfer_mbps"]
     series = _series(one_row_a_flow(runs), by, *columns)
-    (ax,), parts = panels(target), []
-    entries: list[tuple[Artist, str]] = []
+    (ax,), parts, entries = panels(target), [], Entries()
     for at, (name, rows) in enumerate(series.items()):
         parts.append(rows.dropna(subset=columns).assign(series=name)[["series", "file", *columns]])
         x, y = (floats(parts[-1][column]) for column in columns)
@@ -118,18 +107,8 @@ def means(runs: pd.DataFrame, by: Sequence[str], target: Any, about: str = "", c
     )
     labels = [literal(f"{name} ({len(v):,})", 22) for name, v in values.items()]
     (ax,) = panels(target, 1, rows_inches(labels))
-    errors = np.nan_to_num(floats(data["standard_error"]))
-    ax.errorbar(
-        floats(data["mean"]),
-        range(len(data)),
-        xerr=errors,
-        fmt="o",
-        color=INK,
-        mfc="white",
-        ms=4.5,
-        capsize=2.5,
-        lw=1,
-    )
+    errors, look = np.nan_to_num(floats(data["standard_error"])), measured_look(0).points(hollow=True)
+    ax.errorbar(floats(data["mean"]), range(len(data)), xerr=errors, ls="", color=INK, capsize=2.5, lw=1, **look)
     rows_axis(ax, labels)
     unit = next((declared.unit for declared in RESULT if declared.name == column), "")
     ax.set_xlabel(AXES.get(column) or literal(f"{column} ({unit})" if unit else column))

@@ -8,14 +8,28 @@ from matplotlib.axes import Axes
 from searchtrace.model.trace import Transfer
 from searchtrace.path.model import PathModel
 from searchtrace.present.path_view import rate_text
-from searchtrace.present.plots.canvas import heading, legend, panels, thinned
-from searchtrace.present.plots.rates import draw_rates
-from searchtrace.present.plots.style import INK
-from searchtrace.present.plots.timeline import Entries
+from searchtrace.present.plots.canvas import Entries, heading, legend, panels, rug, thinned
+from searchtrace.present.plots.style import BLUE, INK, SKY
 from searchtrace.present.text import number
 
 MOST_STEPS = 400
 RAW = "#999999"
+
+
+def draw_rates(
+    ax: Axes, path: PathModel, later_us: float = 0, colours: tuple[str, str] = (BLUE, SKY), zorder: float = 3
+) -> Entries:
+    """Solid where a queue stood, and dashed where the rate is an estimate."""
+    rates, entries = path.rate_series(), Entries()
+    edges_s = (np.append(rates.time_us, rates.end_us) + later_us) / 1e6
+    for shown, label, look in (
+        (rates.seen, "link rate, seen", {"color": colours[0]}),
+        (~rates.seen, "link rate, estimated", {"color": colours[1], "linestyle": (0, (2, 1))}),
+    ):
+        if shown.any():
+            mbps = np.where(shown, rates.mbps, np.nan)
+            entries.append((ax.stairs(mbps, edges_s, baseline=None, lw=1.1, zorder=zorder, **look), label))
+    return entries
 
 
 def fitted_path(path: PathModel, transfer: Transfer, min_rtt_us: int, target: Any = None) -> list[Axes]:
@@ -29,22 +43,13 @@ def fitted_path(path: PathModel, transfer: Transfer, min_rtt_us: int, target: An
     rates.set(ylim=(0, None), ylabel="Rate (Mb/s)")
     heading(rates, f"{path.kind.capitalize()}: {rate_text(path)}" if path.mbps else f"Rate: {rate_text(path)}")
 
-    (samples,) = rtts.plot(
-        *thinned(passed_us / 1e6, points["rtt_us"] / 1e3),
-        ".",
-        color=RAW,
-        markersize=2 if len(points) > 2000 else 4,
-        mew=0,
-    )
+    dot = 2 if len(points) > 2000 else 4
+    (samples,) = rtts.plot(*thinned(passed_us / 1e6, points["rtt_us"] / 1e3), ".", color=RAW, markersize=dot, mew=0)
     entries.append((samples, "RTT sample"))
     if path.rtt_ms:
         entries.append((rtts.axhline(path.rtt_ms, color=INK, lw=0.8), f"unloaded RTT: {number(path.rtt_ms, 'ms')}"))
     if len(transfer.drops):
-        ticks_s = np.unique(np.round(transfer.drops["sent_us"] / edges_us[-1], 3)) * edges_us[-1] / 1e6
-        (rug,) = rtts.plot(
-            ticks_s, np.full(len(ticks_s), 0.04), "|", c=INK, mew=0.5, transform=rtts.get_xaxis_transform()
-        )
-        entries.append((rug, f"lost ({path.loss_kind})"))
+        entries.append((rug(rtts, transfer.drops["sent_us"], edges_us[-1], 0.04, INK), f"lost ({path.loss_kind})"))
     rtts.set(xlim=(0, edges_us[-1] / 1e6), ylim=(0, None), xlabel="Time at the bottleneck (s)", ylabel="RTT (ms)")
     legend(rtts, entries)
     return axes

@@ -1,5 +1,6 @@
 """The FreeBSD poster's figure 3: exit time, goodput at exit and headroom, side by side."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -7,10 +8,11 @@ from matplotlib.axes import Axes
 
 from searchtrace.present.plots import replayed
 from searchtrace.present.plots.canvas import PaperFigure, panels, say
-from searchtrace.present.plots.chart import NothingToDrawError
+from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.plots.composing import LegendChoice, place_legend
 
 INCHES = (7.1, 2.2)  # Both columns of a page
+PANELS: list[Callable[..., Chart]] = [replayed.exit_times, replayed.goodputs, replayed.headroom]
 
 
 def poster(runs: pd.DataFrame, target: Any, legend: LegendChoice) -> list[Axes]:
@@ -19,7 +21,7 @@ def poster(runs: pd.DataFrame, target: Any, legend: LegendChoice) -> list[Axes]:
     if isinstance(figure := axes[0].figure, PaperFigure):
         figure.composed = True
         figure.set_size_inches(*INCHES)
-    for ax, draw in zip(axes, (replayed.exit_times, replayed.goodputs, replayed.headroom), strict=True):
+    for ax, draw in zip(axes, PANELS, strict=True):
         try:
             draw(runs, ax)
         except NothingToDrawError:

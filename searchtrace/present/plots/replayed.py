@@ -1,34 +1,18 @@
 """Figures of many flows: what each rule would have done."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.path import Path
 
-from searchtrace.present.plots.canvas import (
-    SMALL_POINTS,
-    TINY_POINTS,
-    is_ours,
-    legend,
-    literal,
-    log_if_wide,
-    name_kind,
-    panels,
-)
-from searchtrace.present.plots.chart import (
-    Chart,
-    NothingToDrawError,
-    draw_cdfs,
-    is_predicted,
-    rows_axis,
-    rows_inches,
-    span,
-)
+from searchtrace.present.plots import canvas, chart
+from searchtrace.present.plots.canvas import Entries, is_ours, literal, panels
+from searchtrace.present.plots.chart import Chart, NothingToDrawError, is_predicted, span
 from searchtrace.present.plots.style import DASHES, GREY, INK, PALE, SKY, VERDICTS, Look, rule_looks
 from searchtrace.stats.curves import cdf_points, floats
 from searchtrace.stats.summary import has_result, one_row_a_flow, require, rule_titles
@@ -40,7 +24,6 @@ TRIGGERS = {
     "no exit": (PALE, ""),
 }
 BELOW_ONE = "Curves end below 1 if flows had no exit."
-JUDGED = {name: fill for name, fill in VERDICTS.items() if name != "unknown"}
 # A marker that starts at its point and points to the right
 ARROW = Path([(0, 0), (1, 0), (0.75, 0.17), (1, 0), (0.75, -0.17)], [1, 2, 1, 2, 2])
 ARROW_LOOK: dict[str, Any] = {"marker": ARROW, "markersize": 19, "fillstyle": "none", "mew": 0.7, "linestyle": ""}
@@ -67,19 +50,19 @@ def _label(rule: str, rows: pd.DataFrame, count: int) -> str:
     return f"{rule}{'*' * bool(estimated)} ({count:,}/{len(rows):,})"
 
 
-def _finish(ax: Axes, about: str, entries: list[tuple[Artist, str]], note: str = "", predicted: bool = False) -> None:
+def _finish(ax: Axes, about: str, entries: Entries, note: str = "", predicted: bool = False) -> None:
     """What the title and the note say on a figure of ours, the labels say on a caller's axes."""
     label = ax.get_xlabel()
-    name_kind(ax, "Replayed", about)
+    canvas.name_kind(ax, "Replayed", about)
     if predicted:
         ax.set_xlabel(f"{label}\nreplayed; half-filled: predicted")
     starred = any("* (" in label for _, label in entries)
     if not is_ours(ax):
         entries = [(handle, label.replace("* (", ", est. (")) for handle, label in entries]
-    legend(ax, entries, f"{note} {'*Holds estimates.' * starred}".strip())
+    canvas.legend(ax, entries, f"{note} {'*Holds estimates.' * starred}".strip())
 
 
-def _predicted_entries(rules: dict[str, pd.DataFrame], looks: dict[str, Look]) -> list[tuple[Artist, str]]:
+def _predicted_entries(rules: dict[str, pd.DataFrame], looks: dict[str, Look]) -> Entries:
     """For each rule, how many of the points that are drawn come from the simulation."""
     return [
         (Line2D([], [], linestyle="", **looks[rule].predicted_points()), f"{rule}, predicted ({count:,})")
@@ -88,7 +71,7 @@ def _predicted_entries(rules: dict[str, pd.DataFrame], looks: dict[str, Look]) -
     ]
 
 
-def _cdf(runs: pd.DataFrame, target: Any, column: str, axis: str, about: str, with_loss: bool = False) -> Chart:
+def _cdf(column: str, axis: str, runs: pd.DataFrame, target: Any, about: str = "", with_loss: bool = False) -> Chart:
     rules = by_rule(runs, column)
     (ax,), looks = panels(target), rule_looks(rules)
     points = {rule: cdf_points(rule, column, rows[column], is_predicted(rows)) for rule, rows in rules.items()}
@@ -101,27 +84,20 @@ def _cdf(runs: pd.DataFrame, target: Any, column: str, axis: str, about: str, wi
         if at_loss.notna().any():
             curves.append((cdf_points("first loss", column, at_loss), Look(INK, "o", DASHES[0]), True))
             labels.append(f"measured at loss ({at_loss.count():,}/{len(flows):,})")
-    entries = list(zip(draw_cdfs(ax, curves, column), labels, strict=True))
+    entries = list(zip(chart.draw_cdfs(ax, curves, column), labels, strict=True))
     if len(curves) > len(rules) and not is_ours(ax):  # The legend may be off, and the axis says "Replayed".
         place: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "rotation": 90, "va": "center"}
         height = float(np.clip(curves[-1][0]["share_of_runs"].iloc[-1], 0.2, 0.8))  # Beside its end, within the panel
-        ax.text(1.015, height, "measured", fontsize=TINY_POINTS, **place)
+        ax.text(1.015, height, "measured", fontsize=canvas.TINY_POINTS, **place)
     entries[len(rules) : len(rules)] = predicted = _predicted_entries(points, looks)
     ax.set_xlabel(axis)
     _finish(ax, about, entries, BELOW_ONE * some_missing, bool(predicted))
     return Chart(ax, pd.concat([points for points, _, _ in curves], ignore_index=True))
 
 
-def exit_times(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
-    return _cdf(runs, target, "exit_s", "Exit time (s)", about)
-
-
-def goodputs(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
-    return _cdf(runs, target, "goodput_mbps", "Goodput at exit (Mb/s)", about, with_loss=True)
-
-
-def exit_windows(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
-    return _cdf(runs, target, "exit_cwnd_segments", "Exit window (segments)", about)
+exit_times = partial(_cdf, "exit_s", "Exit time (s)")
+goodputs = partial(_cdf, "goodput_mbps", "Goodput at exit (Mb/s)", with_loss=True)
+exit_windows = partial(_cdf, "exit_cwnd_segments", "Exit window (segments)")
 
 
 def exit_window_shares(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
@@ -129,7 +105,7 @@ def exit_window_shares(runs: pd.DataFrame, target: Any, about: str = "") -> Char
     column = "exit_cwnd_segments"
     rules = by_rule(runs, column)
     (ax,), looks, parts = panels(target), rule_looks(rules), []
-    entries: list[tuple[Artist, str]] = []
+    entries: Entries = []
     for at, (rule, rows) in enumerate(rules.items()):
         counts = rows[column].value_counts().sort_index()
         x, y = floats(counts.index), floats(counts) / len(rows)
@@ -160,7 +136,7 @@ def headroom(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
     (ax,), looks = panels(target), rule_looks(rules)
     kept = ["rule", "file", *columns, "lower_bound", *["predicted"] * bool(is_predicted(runs).any())]
     points = {rule: rows.dropna(subset=columns)[kept] for rule, rows in rules.items()}
-    entries: list[tuple[Artist, str]] = []
+    entries: Entries = []
     for rule, rows in points.items():
         many, look, predicted = len(rows) > MANY_POINTS, looks[rule], is_predicted(rows)
         (x, y), bound = (floats(rows[column]) for column in columns), rows["lower_bound"].to_numpy(bool)
@@ -187,12 +163,12 @@ def _shares(
 ) -> Chart:
     """Of the flows that have one of the values in `fills`. Where that leaves any out, each rule has its count."""
     counts = {rule: int(rows[column].isin(list(fills)).sum()) for rule, rows in rules.items()}
-    partial = any(counts[rule] < len(rows) for rule, rows in rules.items())
+    is_partial = any(counts[rule] < len(rows) for rule, rows in rules.items())
     labels = [
-        literal(rule.replace(":", ": ").replace(",", ", ") + f" ({counts[rule]:,}/{len(rows):,})" * partial, 20)
+        literal(rule.replace(":", ": ").replace(",", ", ") + f" ({counts[rule]:,}/{len(rows):,})" * is_partial, 20)
         for rule, rows in rules.items()
     ]
-    (ax,) = panels(target, 1, rows_inches(labels))
+    (ax,) = panels(target, 1, chart.rows_inches(labels))
     data = pd.DataFrame(
         {
             "rule": rule,
@@ -205,7 +181,7 @@ def _shares(
         for name in fills
     )
     left = np.zeros(len(rules))
-    entries: list[tuple[Artist, str]] = []
+    entries: Entries = []
     for name, (colour, hatch) in fills.items():
         widths = 100 * np.nan_to_num(floats(data["share_of_judged"][data[column] == name]))
         look: dict[str, Any] = {"facecolor": colour, "hatch": hatch, "edgecolor": "white", "linewidth": 0}
@@ -213,15 +189,15 @@ def _shares(
         entries.append((Patch(**look), name.replace("at-chokepoint", "at chokepoint")))
         left += widths
     for at in np.flatnonzero(left == 0).tolist():
-        ax.text(2, at, "no flow can be judged", va="center", fontsize=SMALL_POINTS, color=GREY)
-    rows_axis(ax, labels)
+        ax.text(2, at, "no flow can be judged", va="center", fontsize=canvas.SMALL_POINTS, color=GREY)
+    chart.rows_axis(ax, labels)
     ax.set(xlim=(0, 100), xlabel=f"Share of {of} (%)")
-    _finish(ax, about, entries, "In brackets: flows that can be judged, of all." * partial)
+    _finish(ax, about, entries, "In brackets: flows that can be judged, of all." * is_partial)
     return Chart(ax, data if column == "verdict" else data.drop(columns="share_of_judged"))
 
 
 def verdicts(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
-    return _shares(by_rule(runs, "verdict"), "verdict", JUDGED, target, about, "judged flows")
+    return _shares(by_rule(runs, "verdict"), "verdict", VERDICTS, target, about, "judged flows")
 
 
 def triggers(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
@@ -250,13 +226,13 @@ def mean_exits(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
     )
     labels = [_label(rule, rules[rule], len(s)) for rule, s in exits.items()]
     wrapped = [literal(label.replace(":", ": ").replace(",", ", ").replace("* (", ", est. ("), 22) for label in labels]
-    (ax,), looks = panels(target, 1, rows_inches(wrapped)), rule_looks(rules)
+    (ax,), looks = panels(target, 1, chart.rows_inches(wrapped)), rule_looks(rules)
     for at, (rule, s) in enumerate(exits.items()):
         if len(s):
             error = floats([s.sem()]) if len(s) > 1 else None
             ax.errorbar(s.mean(), at, xerr=error, color=looks[rule].colour, capsize=2.5, lw=1, **looks[rule].points())
-    rows_axis(ax, wrapped)
-    if not log_if_wide(ax, data["mean_exit_s"]):
+    chart.rows_axis(ax, wrapped)
+    if not canvas.log_if_wide(ax, data["mean_exit_s"]):
         ax.set_xlim(left=0)
     ax.set_xlabel("Mean exit time (s)")
     _finish(ax, about, [], "Of the flows that exited, with standard error.")

@@ -1,12 +1,11 @@
 """A flow's responses: a strip for the whole connection, and their starts on the panels below it."""
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from searchtrace.model.arrays import Array, steps
 from searchtrace.model.trace import Trace
-from searchtrace.present.plots.canvas import SMALL_POINTS, thinned
+from searchtrace.present.plots.canvas import SMALL_POINTS, Entries, thinned
 from searchtrace.present.plots.span import Span
 from searchtrace.present.plots.style import GREY, INK, PALE
 from searchtrace.present.text import counted, number
@@ -26,7 +25,7 @@ def curve(trace: Trace, time_us: Array, values: Array) -> tuple[Array, Array]:
     return np.insert(time_s, at, np.nan), np.insert(values.astype(float), at, np.nan)
 
 
-def mark_responses(axes: list[Axes], trace: Trace, span: Span) -> list[tuple[Artist, str]]:
+def mark_responses(axes: list[Axes], trace: Trace, span: Span) -> Entries:
     """A single download needs no marks."""
     found = trace.transfer.responses
     if len(found) < 2:

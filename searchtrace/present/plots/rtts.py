@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.arrays import Array
 from searchtrace.model.trace import Trace
 from searchtrace.path.spectrum import Spectrum
-from searchtrace.present.plots.canvas import heading, is_ours, legend, log_if_wide, panels, say, thinned
+from searchtrace.present.plots.canvas import Entries, heading, is_ours, legend, log_if_wide, panels, say, thinned
 from searchtrace.present.plots.style import INK, measured_look
 from searchtrace.present.text import counted, number
 
@@ -39,15 +38,8 @@ def spectrum(found: Spectrum, target: Any = None) -> Axes:
 def first_rtts(analysis: Analysis, target: Any = None) -> Axes:
     """Bruhn's figure 3a."""
     (ax,), acks = panels(target), analysis.trace.acks[:FIRST_SAMPLES]
-    ax.plot(
-        (acks["time_us"] - acks["time_us"][0]) / 1e3,
-        acks["rtt_us"] / 1e3,
-        "o",
-        color=INK,
-        ms=3,
-        mfc="none",
-        mew=0.7,
-    )
+    since_ms = (acks["time_us"] - acks["time_us"][0]) / 1e3
+    ax.plot(since_ms, acks["rtt_us"] / 1e3, "o", color=INK, ms=3, mfc="none", mew=0.7)
     ax.set(xlabel="Time since the first ACK (ms)", ylabel="RTT (ms)")
     heading(ax, f"The first {counted(len(acks), 'RTT sample')}")
     return ax
@@ -63,7 +55,7 @@ def _packet_rtts_ms(trace: Trace) -> Array:
 def rtts_by_packet(groups: Mapping[str, Sequence[Trace]], target: Any = None) -> Axes:
     """Bruhn's figure 3b: each group's mean and quartiles, over as many packets as all of its flows have."""
     (ax,) = panels(target)
-    entries: list[tuple[Artist, str]] = []
+    entries: Entries = []
     for at, (name, traces) in enumerate(groups.items()):
         each, look = list(map(_packet_rtts_ms, traces)), measured_look(at)
         packets = np.arange(1, min(map(len, each)) + 1)

@@ -69,7 +69,6 @@ VERDICTS = {
     "early": (ORANGE, "////"),
     "at-chokepoint": ("#004488", ""),
     "late": ("#BB5566", "xxxx"),
-    "unknown": (PALE, ""),
 }
 
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from searchtrace.model.columns import GRID_PREFIX
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.present.plots.canvas import FONT_POINTS, SMALL_POINTS, heading, is_ours, legend, literal, panels
+from searchtrace.present.plots import canvas
+from searchtrace.present.plots.canvas import Entries, heading, is_ours, legend, literal, panels
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.plots.style import INK, rule_looks
 from searchtrace.present.text import counted
@@ -25,10 +25,6 @@ VALUES = {
     "fits_share": ("Windows that fit the pipe (%)", 100),
     "predicted_s_mean": ("Predicted download (s)", 1),
     "predicted_resends_mean": ("Predicted resends", 1),
-}
-MARKS: dict[str, dict[str, Any]] = {
-    "ranked first": {"marker": "*", "markersize": 9},
-    "default": {"marker": "o", "markersize": 5},
 }
 
 
@@ -51,23 +47,11 @@ def _are_numbers(levels: list[Any]) -> bool:
     return all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels)
 
 
-def _ticks(axis: Any, levels: list[Any], most: int) -> None:
-    step = -(-len(levels) // most)
-    axis.set_ticks(range(0, len(levels), step), [_text(level) for level in levels[::step]])
-
-
-def _mark(ax: Axes, ranking: pd.DataFrame, x: "pd.Series[Any]", y: "pd.Series[Any]") -> list[tuple[Artist, str]]:
-    look: dict[str, Any] = {
-        "linestyle": "",
-        "markerfacecolor": "white",
-        "markeredgecolor": INK,
-        "mew": 0.8,
-        "clip_on": False,
-    }
-    chosen = {"ranked first": ranking["rank"] == 1, "default": ranking["default"]}
+def _mark(ax: Axes, ranking: pd.DataFrame, x: "pd.Series[Any]", y: "pd.Series[Any]") -> Entries:
+    marks = (("ranked first", ranking["rank"] == 1, "*", 9), ("default", ranking["default"], "o", 5))
     return [
-        (ax.plot(floats(x[at]), floats(y[at]), **look | MARKS[name])[0], name)
-        for name, at in chosen.items()
+        (ax.plot(floats(x[at]), floats(y[at]), marker, ms=size, mfc="white", mec=INK, mew=0.8, clip_on=False)[0], name)
+        for name, at, marker, size in marks
         if at.any()
     ]
 
@@ -94,16 +78,12 @@ def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share"
             x = ranking[axes[0]].astype(float)
             ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=bool((x % 1 == 0).all())))
         else:
-            _ticks(ax.xaxis, levels, 6)
+            canvas.spaced_ticks(ax.xaxis, list(map(_text, levels)), 6)
         looks, entries = rule_looks(ranking["algorithm"]), []
         for name, look in looks.items():
             order = x[ranking["algorithm"] == name].sort_values().index
-            entries.append(
-                (
-                    ax.plot(floats(x[order]), scale * floats(heights[order]), **look.line(), **look.points(3))[0],
-                    name,
-                )
-            )
+            (line,) = ax.plot(floats(x[order]), scale * floats(heights[order]), **look.line(), **look.points(3))
+            entries.append((line, name))
         ax.set(ylim=(0, 104 if scale == 100 else 1.08 * heights.fillna(0).max() or 1), ylabel=label)
         legend(ax, [*entries, *_mark(ax, ranking, x, scale * heights)])
         return Chart(ax, ranking)
@@ -112,18 +92,11 @@ def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share"
     for row, column, height in reversed(list(zip(y, x, heights, strict=True))):  # The best-ranked is written last.
         if row % 1 == column % 1 == 0:
             cells[int(row), int(column)] = scale * height
-    mesh = ax.pcolormesh(
-        np.arange(len(levels) + 1) - 0.5,
-        np.arange(len(rows) + 1) - 0.5,
-        cells,
-        cmap="cividis",
-        rasterized=True,
-    )
-    bar = ax.figure.colorbar(mesh, ax=ax, pad=0.02)
-    bar.set_label(label, fontsize=FONT_POINTS)
-    bar.ax.tick_params(labelsize=SMALL_POINTS)
-    _ticks(ax.xaxis, levels, 6)
-    _ticks(ax.yaxis, rows, 10)
+    mesh = ax.pcolormesh(np.arange(len(levels) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5, cells, cmap="cividis")
+    mesh.set_rasterized(True)
+    canvas.colour_bar(ax, mesh, label, pad=0.02)
+    canvas.spaced_ticks(ax.xaxis, list(map(_text, levels)), 6)
+    canvas.spaced_ticks(ax.yaxis, list(map(_text, rows)), 10)
     ax.set_ylabel(literal(axes[1].removeprefix(GRID_PREFIX)))
     hidden = len(axes) > 2 or ranking["algorithm"].nunique() > 1
     legend(ax, _mark(ax, ranking, x, y), "Each cell shows its best-ranked setting." * hidden)

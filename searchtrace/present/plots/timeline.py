@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.arrays import Array
 from searchtrace.model.trace import Trace
-from searchtrace.present.plots.canvas import CLEAR, SMALL_POINTS, legend, literal, panels, say, thinned
-from searchtrace.present.plots.rates import draw_rates
+from searchtrace.present.plots import canvas
+from searchtrace.present.plots.canvas import SMALL_POINTS, Entries, legend, literal, panels, rug, say, thinned
+from searchtrace.present.plots.path import draw_rates
 from searchtrace.present.plots.responses import curve, mark_responses
 from searchtrace.present.plots.span import Span, TimeRange, around_us, slow_start_until_us
 from searchtrace.present.plots.style import GREY, INK, PALE, rule_looks
@@ -22,7 +22,6 @@ from searchtrace.rules.search3 import Search41
 from searchtrace.rules.search_bins import BinnedRule
 from searchtrace.sender.replay import seen_by
 
-Entries = list[tuple[Artist, str]]
 NO_EXIT = {"loss": "loss first", "ecn": "ECN first", "sender-exit": "censored", "end": "no exit"}
 SHADED = {"sender-exit": "sender left slow start", "ecn": "after ECN mark"}
 SAND, BROWN = "#D2BC94", "#A67C2E"  # No rule has these.
@@ -85,19 +84,9 @@ def mark_events(axes: list[Axes], analysis: Analysis, span: Span) -> Entries:
 
 def _key(ax: Axes, entries: Entries | None = None) -> None:
     """Names the curves of one panel, just above it."""
-    ax.legend(
-        *zip(*entries or (), strict=True),
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=3,
-        fontsize=SMALL_POINTS,
-        frameon=False,
-        handlelength=1.6,
-        handletextpad=0.4,
-        columnspacing=1,
-        borderpad=0,
-        borderaxespad=0.1,
-    )
+    style: dict[str, Any] = canvas.LEGEND_STYLE | {"handlelength": 1.6, "handletextpad": 0.4, "borderaxespad": 0.1}
+    style |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3}
+    ax.legend(*zip(*entries or (), strict=True), fontsize=SMALL_POINTS, **style)
 
 
 def _tests(analysis: Analysis, done: RuleRun) -> Array:
@@ -127,8 +116,8 @@ def _search_panels(windows: Axes, signals: Axes, trace: Trace, tests: Array, rul
     signals.axhline(100 * rule.thresh, color=GREY, linewidth=0.9, linestyle="--", label="threshold")
     signals.set_ylim(bottom=max(signals.get_ylim()[0], -100))
     if "look-back" in why_not:
-        words = "RTT too long\nfor more tests"
-        signals.text(0.99, 0.05, words, transform=signals.transAxes, ha="right", fontsize=SMALL_POINTS - 1, bbox=CLEAR)
+        words, panel = "RTT too long\nfor more tests", signals.transAxes
+        signals.text(0.99, 0.05, words, transform=panel, ha="right", fontsize=canvas.TINY_POINTS, bbox=canvas.CLEAR)
     _key(windows)
     _key(signals)
 
@@ -231,16 +220,7 @@ def flight(analysis: Analysis, target: Any, wanted: TimeRange) -> Axes:
     (ax,), width_us = panels(target), span.until_us - span.from_us
     entries = _flight_panel(ax, analysis, span)
     if len(resent_us := trace.transfer.resent_us[span.holds(trace.transfer.resent_us)]):
-        ticks_s = np.unique(np.round(resent_us / width_us, 3)) * width_us / 1e6
-        (rug,) = ax.plot(
-            ticks_s,
-            np.full(len(ticks_s), 0.03),
-            "|",
-            color="black",
-            mew=0.5,
-            transform=ax.get_xaxis_transform(),
-        )
-        entries.append((rug, "retransmission"))
+        entries.append((rug(ax, resent_us, width_us, 0.03, "black"), "retransmission"))
     legend(ax, entries + mark_events([ax], analysis, span))
     return ax
 

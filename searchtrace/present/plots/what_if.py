@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from searchtrace.model.columns import Row
 from searchtrace.predict.self_check import has_failed
@@ -55,9 +54,7 @@ def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Ax
             if groups[1:]:
                 place: dict[str, Any] = {"transform": time_ax.transAxes, "va": "top", "fontsize": canvas.SMALL_POINTS}
                 time_ax.text(0.02, 0.98, canvas.literal(name, 46), **place)
-    entries: list[tuple[Artist, str]] = [
-        (Line2D([], [], **look.line(), **look.points(4)), rule) for rule, look in looks.items()
-    ]
+    entries: canvas.Entries = [(Line2D([], [], **look.line(), **look.points(4)), rule) for rule, look in looks.items()]
     entries += [(Line2D([], [], linestyle="", **RECORDED.points(4, hollow=True)), "measured")] * has_recorded
     spread = "quartiles over flows" if pooled else "nine flows in ten"
     canvas.legend(axes[0], entries, f"Rules are predicted. Bands: {spread}.")
@@ -145,7 +142,7 @@ def _resends(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], fl
     sizes = {size(round(row["size_mb"] * 1e6)) for row in flows}
     ax.set_xlabel(f"Segments resent in {sizes.pop() if len(sizes) == 1 else 'each transfer'}")
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
 
 
 def _is_checked(row: Row) -> bool:

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from matplotlib import color_sequences
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.colors import SymLogNorm, to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.ticker import FuncFormatter, NullLocator
 
 from searchtrace.present.plots import canvas
 from searchtrace.present.plots.style import INK, PALE, Look, rule_looks
@@ -41,7 +39,7 @@ def winner_maps(maps: Sequence[WinnerMap], what: str, target: Any) -> list[Axes]
         _resends(resends_ax, one, shades)
         canvas.heading(winner_ax, f"Fastest for {what}: {one.where}")
         canvas.heading(resends_ax, "What it resends")
-    entries: list[tuple[Artist, str]] = [
+    entries: canvas.Entries = [
         (Line2D([], [], color=look.colour, linewidth=7, solid_capstyle="butt", **_marker(look)), name)
         for name, look in looks.items()
     ]
@@ -95,17 +93,13 @@ def _resends(ax: Axes, one: WinnerMap, shades: SymLogNorm) -> None:
     shaded = PatchCollection([stripe for _, stripe in stripes], cmap="YlOrBr", norm=shades, linewidths=0)
     shaded.set_array([entry.resends for entry, _ in stripes])
     ax.add_collection(shaded)
-    bar = ax.figure.colorbar(shaded, ax=ax, format=FuncFormatter(lambda value, _: f"{value:,.0f}"))
-    bar.set_label("Predicted resends", fontsize=canvas.FONT_POINTS)
-    bar.ax.tick_params(labelsize=canvas.SMALL_POINTS)
-    bar.ax.yaxis.set_minor_locator(NullLocator())
+    canvas.colour_bar(ax, shaded, "Predicted resends", format="{x:,.0f}").minorticks_off()
     _frame(ax, one)
 
 
 def _frame(ax: Axes, one: WinnerMap) -> None:
     """Cells are evenly spaced, whatever their values."""
     for axis, key, ticks in zip((ax.xaxis, ax.yaxis), [*one.axes, ""], one.ticks(), strict=False):
-        step = -(-len(ticks) // MOST_TICKS)
-        axis.set_ticks(range(0, len(ticks) * bool(key), step), [canvas.literal(t) for t in ticks[::step] if key])
+        canvas.spaced_ticks(axis, [canvas.literal(tick) for tick in ticks if key], MOST_TICKS)
         axis.label.set_text(canvas.literal(LABELS.get(key, key)))
     ax.set(xlim=(-0.5, len(one.cells[0]) - 0.5), ylim=(-0.5, len(one.cells) - 0.5))

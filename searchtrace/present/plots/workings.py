@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.model.arrays import Array, run_starts
 from searchtrace.model.errors import UsageError
-from searchtrace.present.plots.canvas import heading, legend, literal, panels, say, thinned
+from searchtrace.present.plots.canvas import Entries, heading, legend, literal, panels, say, thinned
 from searchtrace.present.plots.style import GREY, INK, PALE, measured_look, rule_looks
-from searchtrace.present.plots.timeline import Entries
 from searchtrace.rules.parameters import title
 from searchtrace.sender.replay import seen_by
 
@@ -115,7 +114,7 @@ def best(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes:
     if capacity := analysis.path.capacity_mbps:
         entries.append((ax.axhline(capacity, color=INK, linewidth=0.8, linestyle="--"), "capacity"))
     ax.set_yscale("symlog", linthresh=1, linscale=0.4)
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    ax.yaxis.set_major_formatter("{x:,.0f}")
     ax.set_ylim(-0.3, 2 * max(1, capacity or 0, *map(max, by_round.values())))
     ax.set_xticks(list(by_round)[:: len(by_round) // 12 + 1])
     legend(ax, entries)
@@ -135,11 +134,8 @@ def notes_of(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes |
     if not groups:
         raise UsageError(f"{notes.title} noted no numbers on this flow. Call self.note(name=value) in on_ack.")
     shown = list(groups.items())[:MOST_PANELS]
-    axes, entries, time_s = (
-        panels(target, len(shown), 0.9 + 1.05 * len(shown)),
-        Entries(),
-        notes.acks["time_us"] / 1e6,
-    )
+    axes = panels(target, len(shown), 0.9 + 1.05 * len(shown))
+    entries, time_s = Entries(), notes.acks["time_us"] / 1e6
     for ax, (label, names) in zip(axes, shown, strict=True):
         for name in names:
             index, values = series[name]
@@ -153,9 +149,6 @@ def notes_of(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes |
     entries += [(Line2D([], [], **notes.look.line()), "exit")] * bool(notes.done.exit)
     axes[-1].set_xlabel("Time (s)")
     heading(axes[0], notes.outcome)
-    legend(
-        axes[-1],
-        entries,
-        f"{len(groups) - len(shown)} more are in explain()" if len(groups) > len(shown) else "",
-    )
+    hidden = len(groups) - len(shown)
+    legend(axes[-1], entries, f"{hidden} more are in explain()" if hidden else "")
     return axes if len(axes) > 1 else axes[0]
