@@ -15,7 +15,7 @@ from searchtrace.reading.inputs.selection import Selection
 from searchtrace.run.batch import Batch
 from searchtrace.run.response_times import response_times
 from searchtrace.run.settings import Settings
-from searchtrace.stats.before_after import before_and_after, with_advice
+from searchtrace.stats.before_after import before_and_after
 
 # Address, segments of 1,000 bytes, and RTT
 CLIENTS = [("198.51.100.7", 100, 30), ("198.51.100.200", 400, 30), ("203.0.113.9", 480, 120), ("203.0.113.10", 20, 120)]
@@ -184,8 +184,49 @@ def test_whether_the_gain_came(after_s, predicted, came):
     before, after = responses((40, 1000, 30, 1.0)), responses((40, 1000, 30, after_s))
     after["busy_s"] *= np.linspace(0.8, 1.2, 40)
     advice = {"busy_change": predicted, "busy_change_low": predicted - 0.05, "busy_change_high": predicted + 0.05}
-    table = with_advice(before_and_after(before, after, ["rtt"], 0), ["rtt"], [({"prefix": "all"}, advice)])
+    table = before_and_after(before, after, ["rtt"], 0, [({"prefix": "all"}, advice)])
     assert list(table.gain_came.fillna("")) == [came, ""]  # The host's prediction is not one for a group.
+
+
+@pytest.mark.parametrize(
+    ("rule", "sender", "after", "said"),
+    [
+        ("recorded", "cubic:initial_window=32", {"initial_window": 32}, ""),
+        ("recorded", "cubic:initial_window=32", {}, "the initial window is 10, and not 32, in 8 of the 8 flows"),
+        ("recorded", "cubic:initial_window=32", {"initial_window": [None] * 7 + [20]}, "20, and not 32, in the one"),
+        ("recorded", "cubic:initial_window=32", {"initial_window": [32] * 6 + [10] * 2}, ""),
+        ("recorded", "cubic:initial_window=32", {"initial_window": None}, ""),
+        ("recorded", "cubic:initial_window=32", {"initial_window": 32, "rule": "bbr"}, "rule is bbr, and not hystart"),
+        ("recorded", "cubic:restart_after_idle=false", {}, "restart after idle is on, and not off"),
+        ("recorded", "reno", {"rule": "none"}, ""),
+        ("recorded", "my own words", {"initial_window": 32}, ""),
+        ("search:thresh=0.3", "recorded", {"rule": "hystart;search-3.1"}, ""),
+        ("search", "recorded", {}, "the rule is hystart, and not search"),
+        ("search", "recorded", {"rule": "none"}, ""),  # A loss may have come first.
+        ("bbr", "recorded", {"rule": "none"}, "the rule is none, and not bbr"),
+        ("none", "recorded", {}, "the rule is hystart, and not none"),
+    ],
+)
+def test_advice_is_scored_only_if_it_was_followed(rule, sender, after, said):
+    stock = {"initial_window": 10, "restart_after_idle": True, "rule": "hystart;best"}
+    sides = [
+        responses((8, 1000, 30, busy_s)).assign(**{f"sender_{key}": value for key, value in own.items()})
+        for busy_s, own in ((1.0, stock), (0.7, stock | after))
+    ]
+    sides = [side.astype({"sender_initial_window": "Int64"}) for side in sides]
+    advice = {"rule": rule, "sender": sender, "busy_change": -0.3, "busy_change_low": -0.4, "busy_change_high": -0.2}
+    line = before_and_after(*sides, [], 0, [({}, advice)])[["gain_came", "not_as_advised"]].fillna("").iloc[0]
+    assert (line.gain_came, said in line.not_as_advised) == ("" if said else "yes", True)
+
+
+def test_captures_of_an_unchanged_sender_do_not_score_the_advice():
+    Path("after.pcap.gz").write_bytes((before := ROOT / "data/web/browse/cubic.pcap.gz").read_bytes())
+    Path("advice.csv").write_text(
+        'rule,sender,busy_change,recommended\nrecorded,"cubic:initial_window=32,restart_after_idle=false",-0.4,true\n'
+    )
+    said = searchtrace("compare", before, "--after", "after.pcap.gz", "--advice", "advice.csv", "-j", 1).stdout
+    assert "not scored: the initial window is 10, and not 32" in said
+    assert "restart after idle is on, and not off" in said
 
 
 @pytest.mark.parametrize("advice", ["advice.csv", "advice.json", "saved.csv", None])

@@ -14,7 +14,7 @@ from searchtrace.present.tables import to_frame
 from searchtrace.run.batch import Batch
 from searchtrace.run.response_times import COLUMNS, response_times
 from searchtrace.run.settings import Settings
-from searchtrace.stats.before_after import before_and_after, with_advice
+from searchtrace.stats.before_after import before_and_after
 from searchtrace.stats.grouping import check_grouping
 
 
@@ -47,7 +47,7 @@ def run(
             raise InputError(f"No response in {', '.join(paths)} could be timed. {why}")
     if both := set(sides[0]["file"]) & set(sides[1]["file"]):
         raise UsageError(f"{min(both)} is among the captures from both before and after. Keep the two apart.")
-    table = with_advice(before_and_after(sides[0], sides[1], groups, seed), groups, recommended)
+    table = before_and_after(sides[0], sides[1], groups, seed, recommended)
     if recommended[1:] and set(names := recommended[0][0]) != set(groups):
         remarks.append(f"The advice has groups too. To check them, give --by {','.join(names)}.")
     if len({(row.get("rule"), row.get("sender")) for _, row in recommended}) > 1:

@@ -394,7 +394,8 @@ BEFORE_AFTER = _declare(
     ("predicted_busy_change", float, "", "The advice's busy_change"),
     ("predicted_busy_change_low", float, "", "Low end of its interval"),
     ("predicted_busy_change_high", float, "", "Its high end"),
-    ("gain_came", str, "", "yes, more, less, no or unclear; empty if no gain was predicted"),
+    ("gain_came", str, "", "yes, more, less, no or unclear; empty if no gain was predicted, or not_as_advised is set"),
+    ("not_as_advised", str, "", "How the senders after the change differ from the advised one, where flows show it"),
 )
 TUNING = _declare(
     ("file", str, "", "The capture, or the typed path"),

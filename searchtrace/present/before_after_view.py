@@ -4,11 +4,26 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from searchtrace.predict.candidates import AS_RECORDED
 from searchtrace.present.compare_view import INTERVAL
-from searchtrace.present.text import Columns, TextTable, change_text, counted, from_to, table_of, whole
+from searchtrace.present.saved_advice import row_in_words
+from searchtrace.present.text import Columns, Line, TextTable, change_text, counted, from_to, table_of, whole
 from searchtrace.stats.intervals import LEAST_PAIRS
 
 CAME = {"yes": "yes", "more": "yes, and more", "less": "in part", "no": "no", "unclear": "cannot tell"}
+
+
+def _advised(line: Line) -> str:
+    rule, _, sender = line["advised"].partition(" with ")
+    return row_in_words({"rule": rule, "sender": sender or AS_RECORDED})
+
+
+def _came(line: Line) -> str:
+    if pd.notna(line["not_as_advised"]):
+        return f"not scored: {line['not_as_advised']}"
+    return CAME.get(str(line["gain_came"]), "not predicted")
+
+
 MEASURED: Columns = [
     ("responses", lambda line: f"{line['before_responses']:,} and {line['after_responses']:,}"),
     ("total (s)", lambda line: from_to(line["before_busy_s"], line["after_busy_s"])),
@@ -18,10 +33,10 @@ MEASURED: Columns = [
     ("resends", lambda line: from_to(line["before_resends"], line["after_resends"], whole)),
 ]
 ADVISED: Columns = [
-    ("advised", "advised"),
+    ("advised", _advised),
     ("predicted", lambda line: change_text(line, "predicted_busy_change")),
     ("measured", lambda line: change_text(line, "measured_busy_change")),
-    ("did the gain come?", lambda line: CAME.get(str(line["gain_came"]), "not predicted")),
+    ("did the gain come?", _came),
 ]
 
 
@@ -52,6 +67,8 @@ def change_notes(changed: pd.DataFrame) -> list[str]:
         if host[name]
     ]
     notes += [f"Left out: {'; '.join(causes)}."] * bool(causes)
+    if changed["not_as_advised"].notna().any():
+        notes.append("The flows show another change than the advised one. Where they do, the advice is not scored.")
     if timed["interval_over"].eq("flows").any():
         notes.append(
             f"With fewer than {LEAST_PAIRS} clients, an interval is over flows, and holds for those clients only."

@@ -6,7 +6,9 @@ from searchtrace.run.job import ChosenFlow, Job
 COLUMNS = (
     FILE,
     Column("dst"),
-    *(Column(name, int) for name in ("transfer_bytes", "response", "bytes", "resends")),
+    *(Column(name, int) for name in ("transfer_bytes", "response", "bytes", "resends", "sender_initial_window")),
+    Column("sender_restart_after_idle", bool),
+    Column("sender_rule"),
     *(Column(name, float) for name in ("min_rtt_ms", "busy_s")),
 )
 
@@ -20,6 +22,9 @@ def response_times() -> Job[list[Row]]:
         about |= {"transfer_bytes": trace.transfer.payload_bytes, "response": 1}
         if not trace.is_fit() or not len(found):
             return [about | {"bytes": trace.transfer.payload_bytes}]
+        own = trace.sender
+        about |= {"sender_initial_window": own.initial_window, "sender_restart_after_idle": own.restarts_after_idle}
+        about["sender_rule"] = ";".join(own.rules) or None
         shows_resends = trace.transfer.resent_packets is not None
         return [
             about

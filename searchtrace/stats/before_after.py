@@ -6,6 +6,7 @@ so that each cell counts as much as it did before.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pandas as pd
 from searchtrace.model.arrays import Array
 from searchtrace.model.columns import BEFORE_AFTER, Row, rounded
 from searchtrace.stats.bands import ALL, prefix_of
+from searchtrace.stats.followed import departures
 from searchtrace.stats.grouping import with_bands
 from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, RESAMPLES, TAIL, Z_95, t_95
 from searchtrace.stats.summary import in_groups
@@ -22,17 +24,26 @@ LEAST_RTT_MS = 1  # Below it, RTTs differ by the hosts' noise.
 ALIKE = ["size_cell", "rtt_cell", "is_first"]  # A connection's first response always begins with a small window.
 
 
-def before_and_after(before: pd.DataFrame, after: pd.DataFrame, by: Sequence[str], seed: int) -> pd.DataFrame:
-    """A row for the whole host, and then one for each group. Both tables have a row for each response."""
+def before_and_after(
+    before: pd.DataFrame, after: pd.DataFrame, by: Sequence[str], seed: int, advice: Sequence[tuple[Row, Row]] = ()
+) -> pd.DataFrame:
+    """A row for the whole host, and then one for each group. Both tables have a row for each response.
+
+    `advice` has each group's names and its recommended row. A group gets only the prediction made for just it.
+    """
     rows = pd.concat([before.assign(_is_after=False), after.assign(_is_after=True)], ignore_index=True)
     rows = with_bands(rows, by)
     rows["_flow"] = rows["response"].eq(1).cumsum()
     rows["_client"] = rows["dst"].astype(object).fillna(rows["file"].astype(object))
     rows["_group"] = rows.groupby(list(by), dropna=False).ngroup() if by else 0
     rows["_cell"] = _cells(rows[rows["busy_s"].notna()])
-    groups = [((ALL,) * len(by), rows), *(in_groups(rows, by) if by else ())]
+    of_group = {frozenset((n, v) for n, v in names.items() if v != ALL): row for names, row in advice}
+    lines: list[Row] = []
+    for key, group in [((ALL,) * len(by), rows), *(in_groups(rows, by) if by else ())]:
+        line = dict(zip(by, key, strict=True)) | _measured(group, seed)
+        found = of_group.get(frozenset(zip(by, key, strict=True) if lines else ()))
+        lines.append(line | _beside_advice(group, line, found) if found else line)
     types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in BEFORE_AFTER}
-    lines = [dict(zip(by, key, strict=True)) | _measured(group, seed) for key, group in groups]
     return pd.DataFrame(lines, columns=[*by, *types]).astype(types)
 
 
@@ -122,28 +133,19 @@ def _measured(group: pd.DataFrame, seed: int) -> Row:
     return row
 
 
-def with_advice(
-    measured: pd.DataFrame, by: Sequence[str], advice: Sequence[tuple[dict[str, str], Row]]
-) -> pd.DataFrame:
-    """`advice` has each group's names and its recommended row. A group gets only the prediction made for just it."""
-    of_group = {frozenset((n, v) for n, v in names.items() if v != ALL): row for names, row in advice}
-    measured = measured.copy()
-    for at, line in enumerate(measured.to_dict("records")):
-        if found := of_group.get(frozenset((name, line[name]) for name in by if at)):
-            predicted = {"busy_change_low": found["busy_change"], "busy_change_high": found["busy_change"]} | found
-            measured.loc[at, "advised"] = " with ".join(filter(None, (found.get("rule"), found.get("sender"))))
-            for end in ("", "_low", "_high"):
-                measured.loc[at, f"predicted_busy_change{end}"] = found.get(f"busy_change{end}", np.nan)
-            if found["busy_change"] < 0:
-                ends = line["measured_busy_change_low"], line["measured_busy_change_high"]
-                measured.loc[at, "gain_came"] = _gain_came(
-                    *ends, predicted["busy_change_low"], predicted["busy_change_high"]
-                )
-    return measured
+def _beside_advice(group: pd.DataFrame, measured: Row, advice: Row) -> Row:
+    flows, change = group[group["response"].eq(1)], advice["busy_change"]
+    row: Row = {f"predicted_busy_change{end}": advice.get(f"busy_change{end}") for end in ("", "_low", "_high")}
+    row["advised"] = " with ".join(filter(None, (advice.get("rule"), advice.get("sender"))))
+    row["not_as_advised"] = departures(flows[~flows["_is_after"]], flows[flows["_is_after"]], advice)
+    if change < 0 and not row["not_as_advised"]:
+        low, high = (measured.get(f"measured_busy_change_{end}") for end in ("low", "high"))
+        predicted: list[Any] = [advice.get(f"busy_change_{end}", change) for end in ("low", "high")]
+        row["gain_came"] = "unclear" if low is None or high is None else _gain_came(low, high, *predicted)
+    return row
 
 
 def _gain_came(low: float, high: float, predicted_low: float, predicted_high: float) -> str:
-    """With no interval, every comparison is false."""
     if high < 0:
         return "more" if high < predicted_low else "less" if low > predicted_high else "yes"
     return "no" if low > min(predicted_high, 0) else "unclear"
