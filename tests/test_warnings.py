@@ -21,6 +21,8 @@ LONG_DETAIL = "By 0.123 s, with about 1,234 segments in flight. " + "So " * 30 +
 SLOW = """
 import os, time
 from dataclasses import dataclass
+from pathlib import Path
+
 import searchtrace as st
 
 @dataclass
@@ -56,7 +58,15 @@ def test_a_warning_is_said_once_with_a_count():
 
 
 def test_pauses_between_responses_are_no_warning():
-    assert "sender-limited" not in searchtrace("analyze", DATA / "web/browse/cubic.pcap.gz").stderr
+    paused = DATA / "web/browse/cubic.pcap.gz"
+    commands = [["analyze"], ["flows"], ["path", "--format", "csv"], ["whatif", "--size-mb", 1]]
+    # The second batch reads the cache.
+    commands += [["batch", "-o", "rows.csv", "-j", 1]] * 2 + [["compare", "-a", "hystart", "-a", "best", "-j", 1]]
+    said = [(done := searchtrace(command, paused, *options)).stdout + done.stderr for command, *options in commands]
+    st.report("rows.csv", "report.html")
+    said += [Path(name).read_text() for name in ("rows.csv", "report.html")] + [repr(st.analyze(paused))]
+    assert [text for text in said if "sender-limited" in text] == []
+    assert "sender-left-slow-start" in said[-2]
 
 
 def test_help_lists_every_command_once():

@@ -23,7 +23,7 @@ def analyzing(rules: Sequence[ExitRule], form: str, pictures: Pictures) -> Job[C
         shown: Any = flow_view(analysis, _among(flow)) if form == "table" else result_rows(analysis, identities)
         if form in ("csv", "json"):
             shown = list(lines_of(form, RESULT, shown))
-        return Checked(flow.title, flow.trace.worth_saying(analysis.all_notices()), analysis.fit, shown)
+        return Checked(flow.title, analysis.all_notices(), analysis.fit, shown)
 
     return Job(work, rules)
 

@@ -27,7 +27,7 @@ class Checked(NamedTuple):
 
 def if_fit(work: Callable[[ChosenFlow], Any], **job: Any) -> Job[Checked]:
     def checked(flow: ChosenFlow) -> Checked:
-        notices = flow.trace.worth_saying(flow.trace.warnings(flow.whence.options.force))
+        notices = flow.trace.warnings(flow.whence.options.force)
         return Checked(flow.title, notices, flow.is_fit, work(flow) if flow.is_fit else None)
 
     return Job(checked, packs=False, **job)

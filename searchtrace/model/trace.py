@@ -1,6 +1,5 @@
 """A flow as its sender saw it. Knows nothing of files or of any rule. Times count from time zero."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
@@ -219,18 +218,18 @@ class Trace(FlowFacts):
     def has(self, code: str) -> bool:
         return any(notice.code == code for notice in self.notices)
 
-    def worth_saying(self, notices: Iterable[Notice]) -> list[Notice]:
+    def warnings(self, forced: bool = False) -> list[Notice]:
+        """Why the flow is unfit, first. What an unfit flow seems to show of its sender is left out."""
+        found = [n for n in self.notices if not (n.code == "sender-limited" and self._only_pauses())]
+        if self.unfit is None:
+            return found
+        return [self.unfit, *(n for n in found if forced or n.code not in ABOUT_THE_SENDER)]
+
+    def _only_pauses(self) -> bool:
         """Pauses between responses are ordinary. They are no limit unless something held the responses back too."""
         rows = self.transfer.responses
         held_us = sum(int(rows[wait].sum()) for wait in ("send_buffer_us", "application_us", "plateau_us"))
-        only_pauses = len(rows) > 1 and held_us < HELD_BUSY_SHARE * self.busy_us
-        return [notice for notice in notices if not (only_pauses and notice.code == "sender-limited")]
-
-    def warnings(self, forced: bool = False) -> list[Notice]:
-        """Why the flow is unfit, first. What an unfit flow seems to show of its sender is left out."""
-        if self.unfit is None:
-            return list(self.notices)
-        return [self.unfit, *(n for n in self.notices if forced or n.code not in ABOUT_THE_SENDER)]
+        return len(rows) > 1 and held_us < HELD_BUSY_SHARE * self.busy_us
 
     def before_loss(self) -> "Trace":
         """Without the ACKs after the first loss, which only figures use, unless they show BBR's startup."""

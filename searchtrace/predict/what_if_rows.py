@@ -43,8 +43,6 @@ class Forecast:
         if not self.prediction:  # Why the flow is unfit comes first, whatever it is.
             return self.trace.warnings() if self.trace else []
         found = self.prediction.notices
-        if self.trace and self.as_recorded:  # Its pauses are then simulated too.
-            found = self.trace.worth_saying(found)
         if self.trace and self.trace.origin.protocol == "quic":
             found = [Notice("predicted-for-tcp"), *found]
         return [notice for notice in found if notice.code not in ONLY_FOR_REPLAYS]

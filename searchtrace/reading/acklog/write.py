@@ -60,6 +60,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         rows[["time_us", "segments", "cwnd_growth"]][-1] = (trace.end.time_us, 0, 0)
     is_last = np.arange(len(rows)) == len(rows) - 1
     delivered = np.cumsum(rows["segments"], dtype=np.int64)
+    codes = {n.code for n in (trace.unfit, *trace.notices) if n}  # Also those that are not said, which verdicts read
     lost_from = trace.loss.start_bytes if trace.loss else None
     return {
         "now_us": rows["time_us"] + trace.clock_origin_us % 1000,  # hystart-4.19 reads the ms phase.
@@ -82,7 +83,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         "cwnd_growth": rows["cwnd_growth"],
         "idle_restart": rows["idle_restart"].astype(np.int64),
         "slow_start_end": is_last * (ENDINGS.index(trace.end.reason) + 1),
-        "warning_bits": is_last * sum({1 << CARRIED.index(n.code) for n in trace.warnings(True) if n.code in CARRIED}),
+        "warning_bits": is_last * sum(1 << at for at, code in enumerate(CARRIED) if code in codes),
         "timed_bytes": rows["timed_bytes"],
         "exact": is_last * int(trace.exact),
         "bulk_start_us": is_last * trace.bulk_start_us,
