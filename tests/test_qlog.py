@@ -467,6 +467,16 @@ def test_an_exported_log_keeps_the_handshakes_rtt_and_an_older_one_still_opens()
     assert now.first_loss_s == older.first_loss_s
 
 
+@needs_shared
+@pytest.mark.parametrize("name", ["public/quicgo-2020-cellular.qlog", "quicgo-shallow.sqlog", "aioquic-deep.qlog"])
+def test_an_exported_log_keeps_the_first_real_loss_and_the_senders_verdict(name):
+    """In the first, a needless loss ends slow start. In the last, the sender leaves just after an ACK."""
+    found = st.read(SHARED / f"field/qlog/{name}.gz").flow()
+    again = flow(found.kernel_log().to_csv(index=False).encode())
+    columns = ["first_loss_s", "first_loss_sent_s", "sender_verdict", "warnings"]
+    pd.testing.assert_frame_equal(again.replay("search").table[columns], found.replay("search").table[columns])
+
+
 def test_a_prediction_says_that_it_is_for_tcp():
     found = st.what_if(EXIT_OFF, ["none"], sizes_mb=[0.1], runs=1)
     assert (found.table.status[0], found.table.protocol[0]) == ("predicted", "quic")

@@ -50,8 +50,8 @@ def judge_sender(trace: Trace, path: PathEstimate) -> RecordedSender:
 
 
 def with_sender_judged(trace: Trace) -> Trace:
-    """For an exported log, whose rows stop before the exit of HyStart++ or BBR."""
-    if (trace.sender.exit_us or 0) <= trace.end.time_us:
+    """For an exported log, whose rows can stop before the exit, as they do for HyStart++ and BBR."""
+    if (trace.sender.exit_us or 0) <= trace.valid["time_us"].max(initial=0):
         return trace
     judged = judge_sender(trace, estimate_path(trace))
     stated = trace.sender._replace(stated_verdict=judged.verdict, stated_pipes=rounded(judged.pipes))

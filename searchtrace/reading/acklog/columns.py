@@ -33,6 +33,7 @@ EXTRAS = (
     *("sender_verdict", "sender_nanopipes"),
     *("path_kind", "link_bps", "queue_stood", "is_quic", "climbed_from_bps"),
     *("sender_initial_cwnd", "sender_restarts", "sender_too_short", "early_rtt_us"),
+    *("first_loss_us", "first_loss_sent_us"),
 )
 KNOWN = REQUIRED + OPTIONAL + RATE + EXTRAS
 RANGES = {
@@ -47,7 +48,7 @@ RANGES = {
     "path_kind": (0, 3),
     "sender_verdict": (0, 4),
     "sender_restarts": (0, 2),
-    "lost_from_bytes": (-1, 1 << 48),
+    **dict.fromkeys(("lost_from_bytes", "first_loss_us", "first_loss_sent_us"), (-1, 1 << 48)),
     "now_us": (-(1 << 60), 1 << 60),
     "snd_nxt": (-(1 << 32), 1 << 48),
     "snd_una": (-(1 << 32), 1 << 48),

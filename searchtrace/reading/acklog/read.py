@@ -38,9 +38,8 @@ def _observe(columns: Columns) -> Observations:
     last = {name: int(log[name][-1]) for name in log} if origin.states_exit and log["slow_start_end"][-1] else {}
     end, loss = SlowStartEnd("end", int(acks.time_us[-1]), len(acks.time_us)), None
     if lost is not None:
-        start_bytes = last.get("lost_from_bytes", -1)
-        loss = Loss(int(acks.time_us[lost]), lost + 1, start_bytes=start_bytes if start_bytes >= 0 else None)
-        end = SlowStartEnd("loss", loss.time_us, lost)
+        end = SlowStartEnd("loss", int(acks.time_us[lost]), lost)
+        loss = _loss(last, end)
     elif last.get("slow_start_end", 0) > 1:
         end = end._replace(reason=ENDINGS[last["slow_start_end"] - 1])
     holes = Holes() if origin.states_exit else _holes(log, acks, end.acks + 1)
@@ -75,6 +74,14 @@ def _observe(columns: Columns) -> Observations:
         gaps=holes.gaps,
         cut=holes.cut or limit,
     )
+
+
+def _loss(last: dict[str, int], end: SlowStartEnd) -> Loss | None:
+    """At the row that marks it, unless an export says otherwise."""
+    told = {name: value for name, value in last.items() if value >= 0}
+    time_us = last.get("first_loss_us", end.time_us)
+    loss = Loss(time_us, end.acks + 1, told.get("first_loss_sent_us"), told.get("lost_from_bytes"))
+    return loss._replace(rebuilt=time_us == end.time_us) if time_us >= 0 else None
 
 
 def _drops(log: Log, acks: AckColumns, rows: int | None) -> Array:

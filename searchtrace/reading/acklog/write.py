@@ -5,15 +5,16 @@ Read back, the full log gives the capture's exits, sender, verdicts, capacity, c
 - Addresses and the time of day. `exit_frame` counts rows, and that row's `frame` is the capture's packet.
 - Whatever follows slow start: the transfer's size, time and resends, a loss after an ECN mark or the sender's own exit,
   the path's later rate, queue and kind of loss, and the `hystart++` row's exit on a sender that ran it.
-- `bulk_start_s`, `first_loss_sent_s`, `first_ecn_s`, the details of each warning, and why a capacity is unknown.
+- `bulk_start_s`, `first_ecn_s`, the details of each warning, and why a capacity is unknown.
 - The moment at which a slow start ends without a loss. The last row stands in for it, in `valid_until_s` and
   `headroom_at_least_s`. `goodput_at_loss_mbps` is taken at the closing row, so it can differ too.
 
 `link_bps` and `queue_stood` are the path's at each row. `slow_start_end` and what describes the whole flow are on the
 last row. `path_kind` is 1 steady, 2 varying or 3 policed, `proven_bps` is a rate that the flow surely got, and
 `climbed_from_bps` is where a queue first stood on a link that climbs; 0 is unknown. A log with no such estimate of the
-path gets one from its rows. `early_rtt_us` is a qlog's least RTT before its first data, or 0. Users store these logs,
-so no code ever changes its meaning.
+path gets one from its rows. `early_rtt_us` is a qlog's least RTT before its first data, or 0. The closing row can be a
+qlog's needless loss, so `first_loss_us` gives the first real one, or -1. Users store these logs, so no code ever
+changes its meaning.
 """
 
 import numpy as np
@@ -61,7 +62,11 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
     is_last = np.arange(len(rows)) == len(rows) - 1
     delivered = np.cumsum(rows["segments"], dtype=np.int64)
     codes = {n.code for n in (trace.unfit, *trace.notices) if n}  # Also those that are not said, which verdicts read
-    lost_from = trace.loss.start_bytes if trace.loss else None
+    loss = trace.loss
+
+    def at_last(value: int | None) -> Array:
+        return np.where(is_last, -1 if value is None else value, -1)
+
     return {
         "now_us": rows["time_us"] + trace.clock_origin_us % 1000,  # hystart-4.19 reads the ms phase.
         "bytes_acked": rows["acked_bytes"],
@@ -87,7 +92,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         "timed_bytes": rows["timed_bytes"],
         "exact": is_last * int(trace.exact),
         "bulk_start_us": is_last * trace.bulk_start_us,
-        "lost_from_bytes": np.where(is_last, -1 if lost_from is None else lost_from, -1),
+        "lost_from_bytes": at_last(loss and loss.start_bytes),
         "capacity_bps": is_last * round(path.capacity_mbps * 1e6),
         "unloaded_rtt_ns": is_last * round(path.unloaded_rtt_us * 1e3),
         "proven_bps": is_last * round(path.proven_mbps * 1e6),
@@ -101,7 +106,9 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         **{name: is_last * value for name, value in _of_sender(trace).items()},
         "is_quic": is_last * int(trace.origin.protocol == "quic"),
         "early_rtt_us": is_last * (trace.transfer.early_rtt_us or 0),
-        "frame": np.where(is_last & closing, trace.loss.frame if trace.loss else 0, rows["frame"]),
+        "first_loss_us": at_last(loss and loss.time_us),
+        "first_loss_sent_us": at_last(loss and loss.sent_us),
+        "frame": np.where(is_last & closing, loss.frame if loss else 0, rows["frame"]),
     }
 
 
