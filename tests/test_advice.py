@@ -86,7 +86,13 @@ def test_a_label_stays_a_comment_among_the_commands():
 
 def test_a_send_buffer_that_never_limited_is_given_no_size():
     facts = advice_view(advice(clients(2, (1, 1, 1), sender=st.Sender(send_buffer_mb=AMPLE_MB)))).facts
-    assert "sender now: an unknown rule, ample send buffer" in facts
+    assert "sender now: no flow shows its rule, ample send buffer" in facts
+
+
+def test_only_flows_that_show_their_rule_name_the_servers():
+    short, long = clients(9, (1, 1, 1), rule="hystart"), clients(1, (1, 1, 1), 1, rule="none", shows_rule=True)
+    assert advice(short + long).traffic.rules == {"none": 1}
+    assert "sender now: no flow shows its rule (HyStart is assumed)" in advice_view(advice(short)).facts
 
 
 def test_quic_flows_get_no_commands_for_the_kernel():

@@ -68,6 +68,18 @@ def test_a_short_flow_is_not_called_plain_slow_start():
     assert [name for name, _ in stand_ins(RecordedSender(too_short=True))] == ["hystart"]
 
 
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "ruled_out"),
+    [("file-shallow/cubic-iw32", False), ("page-slow/cubic-iw32", False), ("file-shallow/reno", True)],
+)
+def test_a_loss_that_hides_hystarts_exit_does_not_rule_hystart_out(name, ruled_out):
+    """By the kernel's counters HyStart fired in the first two. Reno has no exit rule."""
+    result = st.analyze(WEB / f"{name}.pcap.gz", "hystart")
+    assert result.table.sender_rule[0] == "none"
+    assert ("ran plain slow start" in str(result)) == ruled_out
+
+
 def test_a_flow_that_outgrows_hystarts_exit_is_plain_slow_start():
     assert st.analyze(capture(connection(segments=1000, queue=2000)), "hystart").table.sender_rule[0] == "none"
 

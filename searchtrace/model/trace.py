@@ -93,7 +93,7 @@ class SenderExit(NamedTuple):
     # Its settings, where the flow shows them
     initial_window: int | None = None
     restarts_after_idle: bool | None = None
-    too_short: bool = False  # It ended in slow start, and would have looked the same with HyStart as without.
+    too_short: bool = False  # Its slow start would have looked the same with HyStart as without.
 
 
 class Download(NamedTuple):

@@ -22,6 +22,7 @@ from searchtrace.predict.scenario import Scenario, scenario_of
 from searchtrace.predict.self_check import check_of, stand_ins, why_far_off
 from searchtrace.predict.senders import LINUX, Sender, over
 from searchtrace.rules.base import ExitRule
+from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import title
 
 LEFT_OUT = CAUSES | {
@@ -44,6 +45,7 @@ class FlowCosts:
     labels: dict[str, str] = field(default_factory=dict)
     is_quic: bool = False
     rule: str = ""
+    shows_rule: bool = False  # If not, that one is only assumed.
     sender: Sender = field(default_factory=Sender)
     responses: int = 0
     segments: int = 0
@@ -73,7 +75,11 @@ def flow_costs(
     if costs.size_bytes > limits.SIMULATED_BYTES:
         return replace(costs, left_out="too-large")
     scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or costs.rtt_ms))
-    stage, (own, *same_exit) = Stage(scenario, make_draws(runs, seed)), stand_ins(judge_sender(trace, estimate))
+    stage, recorded = Stage(scenario, make_draws(runs, seed)), judge_sender(trace, estimate)
+    own, *same_exit = stand_ins(recorded)
+    costs.shows_rule = bool(recorded.names or recorded.exit_us) and not recorded.too_short
+    if recorded.too_short and recorded.names:  # A loss came first. Most likely the host has Linux's default.
+        own, same_exit = ("hystart", HyStart()), [own]
     costs.rule, costs.sender, costs.responses = title(own[1]) if own[1].name else "", scenario.recorded, len(responses)
     costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_packets
     costs.time_by_limit_s, costs.is_quic = _time_by_limit_s(trace), trace.origin.protocol == "quic"

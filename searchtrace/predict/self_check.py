@@ -55,7 +55,7 @@ def stand_ins(sender: RecordedSender) -> list[tuple[str, ExitRule]]:
     """The recorded sender's rule, if it is known, and then its exit, if it had one. Each comes with its name."""
     if sender.kind == "bbr":
         return [("bbr", Bbr())]
-    if sender.too_short:  # Linux's default would have sent the same.
+    if sender.too_short and sender.kind != "none":  # Linux's default would have sent the same.
         return [("hystart", HyStart())]
     found: list[tuple[str, ExitRule]] = [(sender.names[0], rule) for rule in sender.rules[:1]]
     if sender.window_segments and all(name != "hystart++" for name, _ in found):  # Its growth is part of it.

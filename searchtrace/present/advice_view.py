@@ -82,7 +82,12 @@ def _facts(traffic: Traffic) -> Iterator[str]:
     if traffic.rtts_ms:
         clients += ". RTT {1}, and {0} to {2} for 8 in 10".format(*(number(ms, "ms") for ms in traffic.rtts_ms))
     yield f"measured: {counted(traffic.flows, 'flow')}, {size(traffic.size_bytes)}, to {clients}"
-    rules = [RULES.get(rule, rule) + f" in {share:.0%} of flows" * (share < 1) for rule, share in traffic.rules.items()]
+    rules = [
+        RULES.get(rule, rule) + f" in {share:.0%} of the flows that show a rule" * (share < 1)
+        for rule, share in traffic.rules.items()
+    ]
+    if rules and not traffic.rules_shown:
+        rules = ["no flow shows its rule" + " (HyStart is assumed)" * ("hystart" in traffic.rules)]
     if now := [*rules[:3], *_settings(traffic.sender)]:
         yield f"sender now: {', '.join(now)}"
     if traffic.limits:

@@ -10,6 +10,8 @@ LIMITS = ("receive-window-limited", "sender-limited")
 
 def sender_line(analysis: Analysis) -> str:
     sender = analysis.sender
+    if sender.kind == "none" and sender.too_short:
+        return "recorded sender shows no exit of its own, but with HyStart it would have looked the same"
     if sender.kind == "none":
         return "recorded sender ran plain slow start, with no exit of its own"
     if sender.too_short:

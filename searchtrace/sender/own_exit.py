@@ -58,9 +58,11 @@ def own_exit(
     if left:
         at = hystart_exit(rows, places, seen.flow)
         return ending._replace(initial_window=at and implied_initial_window(evidence, at, first, initial))
-    may_be_short = seen.end.reason == "end" and (ending.sender.rules or pauses)
-    if may_be_short and not outgrows_hystart(evidence, rows, places, seen.flow):
-        return ending._replace(sender=SenderExit(too_short=True))
+    is_cut_short = seen.end.reason != "end"  # Then it is still true that no rule had acted.
+    if (ending.sender.rules or (pauses and not is_cut_short)) and not outgrows_hystart(
+        evidence, rows, places, seen.flow
+    ):
+        return ending._replace(sender=SenderExit(ending.sender.rules * is_cut_short, too_short=True))
     return ending
 
 

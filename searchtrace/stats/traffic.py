@@ -31,7 +31,8 @@ class Traffic(NamedTuple):
     drawn: int  # The flows that were tried. What follows is scaled up from them.
     left_out: list[LeftOut]
     responses: int
-    rules: dict[str, float]  # Shares of the flows, the commonest first
+    rules: dict[str, float]  # Shares of the flows that show their rule, the commonest first
+    rules_shown: bool  # If none does, the shares are of the rules assumed.
     sender: Sender  # Each setting as most of the flows that show it have it
     limits: dict[str, float]  # Shares of response time
     self_check_90: float | None  # The size of error that nine flows in ten stay within
@@ -46,6 +47,7 @@ def traffic_of(flows: Sequence[FlowCosts]) -> Traffic:
     by_bytes = _shares((flow.left_out, flow.weight * flow.size_bytes) for flow in drawn)
     details = {flow.left_out: flow.detail for flow in reversed(drawn)}
     settings = {key: _shares((getattr(flow.sender, key), flow.weight) for flow in drawn) for key in KEYS}
+    showing = [flow for flow in drawn if flow.shows_rule]
     errors = [abs(flow.self_check_error) for flow in drawn if flow.self_check_error is not None]
     return Traffic(
         len(flows),
@@ -56,7 +58,8 @@ def traffic_of(flows: Sequence[FlowCosts]) -> Traffic:
         len(drawn),
         [LeftOut(code, share, by_bytes.get(code, 0), details[code]) for code, share in by_flows.items() if code],
         sum(flow.responses for flow in drawn),
-        _shares((flow.rule or "an unknown rule", flow.weight) for flow in drawn if flow.responses),
+        _shares((flow.rule or "an unknown rule", flow.weight) for flow in showing or drawn if flow.responses),
+        bool(showing),
         Sender(**{key: next(iter(found)) for key, found in settings.items() if found}),
         _shares((limit, flow.weight * time_s) for flow in drawn for limit, time_s in flow.time_by_limit_s.items()),
         float(np.percentile(errors, 90)) if errors else None,
