@@ -11,7 +11,8 @@ import searchtrace as st
 from searchtrace.predict import what_if
 from searchtrace.predict.self_check import SelfCheck, why_far_off
 from searchtrace.predict.what_if import Request
-from searchtrace.present.what_if_view import as_text, summary_view
+from searchtrace.present.terminal import view_as_text
+from searchtrace.present.what_if_view import summary_view
 
 RUN = CAMPAIGN / "lte/hystart-on/run1.pcap.gz"
 
@@ -26,7 +27,7 @@ def checked_to(error, monkeypatch):
 def test_nothing_is_set_against_the_record_beside_a_failed_self_check(error, shown, monkeypatch):
     guess = checked_to(error, monkeypatch)
     summary = st.summarize(guess.table)
-    for text in (repr(guess), guess._repr_html_(), as_text(summary_view(summary, Request(), [], False))):
+    for text in (repr(guess), guess._repr_html_(), view_as_text(summary_view(summary, Request(), [], False))):
         assert ("against recorded" in text.replace("&#39;", "")) == shown
     assert summary.predicted_change_median.notna().all() == shown
     times, resends = guess.plot()

@@ -21,8 +21,7 @@ from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.advising import costs_of_flows
 from searchtrace.run.batch import Batch
 from searchtrace.run.settings import Settings
-from searchtrace.stats.advice import Advice, advice_on
-from searchtrace.stats.advice_rows import advice_rows
+from searchtrace.stats.advice import Advice, advice_on, advice_rows
 from searchtrace.stats.bands import BANDS
 from searchtrace.stats.choice import Chooser
 from searchtrace.stats.grouping import check_free, check_grouping

@@ -13,7 +13,7 @@ from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_rows import Forecast
 from searchtrace.present import what_if_view
 from searchtrace.present.tables import to_frame
-from searchtrace.present.text import counted
+from searchtrace.present.text import View, counted
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.stats.grouping import with_bands
 
@@ -86,7 +86,7 @@ class Predicted:
         sent = {what_if_view.what_is_sent(found) for found in self._simulated()}
         return winner_maps(maps[:MOST_GROUPS], sent.pop() if len(sent) == 1 else "its own size", ax)
 
-    def _map_views(self) -> list[what_if_view.WhatIfView]:
+    def _map_views(self) -> list[View]:
         from searchtrace.present.map_view import map_views
 
         flows, views = [found for found in self.forecasts if found.prediction], []
@@ -137,11 +137,11 @@ class Predicted:
             return names
         return default_grouping(self.table, labels) or ["file"] * (self.batch.run_count <= MOST_GROUPS)
 
-    def views(self, by: str | Sequence[str] | None = None) -> list[what_if_view.WhatIfView]:
+    def views(self, by: str | Sequence[str] | None = None) -> list[View]:
         if self.has_map:
             return self._map_views()
         if not self.batch:
-            unread = [what_if_view.WhatIfView([f"error: {row['error']}"], None, []) for row in self.unread[:1]]
+            unread = [View([f"error: {row['error']}"]) for row in self.unread[:1]]
             return unread + [what_if_view.forecast_view(found) for found in self.forecasts]
         from searchtrace.stats.summary import declined_flows, has_pauses, summarize_what_if
 

@@ -9,9 +9,10 @@ from searchtrace.model.columns import RESULT
 from searchtrace.model.errors import UnfitError, UsageError
 from searchtrace.model.notices import Notice
 from searchtrace.present.explanation import NotedTests, noted_tests
-from searchtrace.present.flow_view import HEADINGS, flow_view
+from searchtrace.present.flow_view import flow_view
 from searchtrace.present.tables import to_frame
-from searchtrace.present.text import printable
+from searchtrace.present.terminal import view_as_text
+from searchtrace.present.text import View
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import RuleLike, resolve
 from searchtrace.rules.names import rule_name
@@ -86,20 +87,16 @@ class Result:
             raise UsageError(f"This result has {count} flows. Pick one with index=0 to {count - 1}.")
         return Result([self._analyses[index]])._fit[0]
 
+    def _views(self) -> list[View]:
+        return [flow_view(analysis)._replace(notices=analysis.all_notices()) for analysis in self._analyses]
+
     def __repr__(self) -> str:
-        from searchtrace.present.terminal import flow_as_text
-
-        def text(analysis: Analysis) -> str:
-            warnings = (printable(f"warning ({each.code}): {each.message}") for each in analysis.all_notices())
-            return "\n".join([flow_as_text(flow_view(analysis)), *warnings])
-
-        return "\n\n".join(map(text, self._analyses))
+        return "\n\n".join(map(view_as_text, self._views()))
 
     def _repr_html_(self) -> str:
         from searchtrace.present.html import template
 
-        flows = [(flow_view(analysis), analysis.all_notices()) for analysis in self._analyses]
-        return template("flows.html").render(flows=flows, headings=HEADINGS)
+        return template("views.html").render(views=self._views())
 
 
 def meant_by(wanted: RuleLike, known: Sequence[ExitRule]) -> list[ExitRule]:

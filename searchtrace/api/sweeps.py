@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
+from searchtrace.deploy.hosts import deploy_lines
 from searchtrace.model.columns import WHATIF, Column, Row
 from searchtrace.model.errors import UnfitError
 from searchtrace.predict.candidates import Candidate
 from searchtrace.present import sweep_view
-from searchtrace.present.deploy_view import deploy_lines
 from searchtrace.present.result_files import write_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import tables_as_text

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.api.sweeps import Rows, Sweep, ranked
+from searchtrace.deploy.hosts import deploy_lines
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array
 from searchtrace.model.checks import check_resent_rise
@@ -20,7 +21,6 @@ from searchtrace.path.model import PathModel
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.senders import resolve_senders
 from searchtrace.present import tuning_view
-from searchtrace.present.deploy_view import deploy_lines
 from searchtrace.present.text import counted
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.batch import Batch

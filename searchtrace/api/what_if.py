@@ -20,7 +20,7 @@ from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
 from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.predict.what_if_rows import Forecast, error_rows
-from searchtrace.present import what_if_view
+from searchtrace.present.terminal import view_as_text
 from searchtrace.reading.sources.discover import is_one_file
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
@@ -96,12 +96,12 @@ class WhatIf:
         return found
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(what_if_view.as_text, self._done.views()))
+        return "\n\n".join(map(view_as_text, self._done.views()))
 
     def _repr_html_(self) -> str:
         from searchtrace.present.html import template
 
-        return template("what_if.html").render(views=self._done.views())
+        return template("views.html").render(views=self._done.views())
 
 
 def _find(wanted: RuleLike, found: Sequence[RulePrediction]) -> RulePrediction:

@@ -68,7 +68,7 @@ def analyze(
 
         for at, (_, one) in enumerate(done):
             print(end="\n" * bool(at))
-            Screen(sys.stdout).flow(one.found)
+            Screen(sys.stdout).show(one.found)
     elif any(done) and made == "rows":
         write(form, done.with_labels(RESULT), (row | labels for labels, one in done for row in one.found))
     elif any(done):

@@ -93,9 +93,9 @@ def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, **given: 
 def _write(table: "pd.DataFrame", caveats: list[str], form: str) -> None:
     from searchtrace.cli.console import write
     from searchtrace.model.columns import Column
+    from searchtrace.present.tables import to_rows
 
-    cells = table.astype(object).where(table.notna(), None)
-    write(form, [Column(name) for name in cells.columns], [dict(row) for _, row in cells.iterrows()])
+    write(form, [Column(name) for name in table.columns], to_rows(table))
     for caveat in caveats:
         tell(caveat)
 

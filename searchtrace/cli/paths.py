@@ -56,7 +56,7 @@ def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **ho
             if series and model.mbps:
                 screen.line()
                 cells = ([f"{r['time_s']:.3f}", r["rate_mbps"], "yes" if r["seen"] else "no"] for r in rate_rows(model))
-                screen.table([column.name for column in RATES], cells, ("time_s", "rate_mbps"))
+                screen.table([column.name for column in RATES], cells, (True, True, False))
     elif found and series:
         rows = (about | row for _, about, model in found for row in rate_rows(model))
         is_one = len(files) == 1 and not (how["labels"] or Selection.parse(how["flow"]).every)

@@ -87,11 +87,10 @@ def whatif(
 
 def _show(done: "Predicted", by: Sequence[str] = ()) -> None:
     from searchtrace.present.terminal import Screen
-    from searchtrace.present.what_if_view import show
 
     for at, view in enumerate(done.views(by)):
         print(end="\n" * bool(at))
-        show(Screen(sys.stdout), view)
+        Screen(sys.stdout).show(view)
 
 
 def _account(done: "Predicted", form: str, output: str | None) -> None:

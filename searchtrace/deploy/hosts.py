@@ -3,7 +3,8 @@
 import ipaddress
 
 from searchtrace.deploy.rules import CONTROL, deploy_rule
-from searchtrace.deploy.steps import Deployment, as_lines, command, joined, note, sysctl
+from searchtrace.deploy.steps import NEEDS, Deployment, as_lines, command, joined, note, sysctl
+from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.senders import Sender
 from searchtrace.rules.base import ExitRule
 
@@ -46,6 +47,12 @@ def _routes(options: str, network: str | None, versions: str) -> list[Deployment
     if network:
         return [command(f"{ip} replace {network} via GATEWAY {options}", f"{ip} del {network}") for ip in tools]
     return [command(f"{ip} change default via GATEWAY {options}", f"{ip} change default via GATEWAY") for ip in tools]
+
+
+def deploy_lines(winner: Candidate) -> list[str]:
+    """Those with which a sweep ends."""
+    found = deploy(*winner)
+    return ["", f"# To deploy {winner.rule_title}: {NEEDS[found.need]}.", *as_lines(found)]
 
 
 def effort(rule: ExitRule | None, sender: Sender) -> tuple[int, ...]:

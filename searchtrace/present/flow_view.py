@@ -1,16 +1,14 @@
 """What the terminal and a notebook show of one flow: a few lines of facts, a table and footnotes."""
 
-from dataclasses import dataclass
-
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.evaluate.rows import flow_row, result_rows
 from searchtrace.model.columns import Row
 from searchtrace.present.sender_view import sender_line, sender_notes
-from searchtrace.present.text import number, size, whole
+from searchtrace.present.text import TextTable, View, number, size, whole
 from searchtrace.rules.parameters import title
 
-HEADINGS = ("algorithm", "exit", "window", "pipes", "goodput", "headroom", "verdict", "because")
-NUMERIC = ("window", "goodput", "headroom")
+HEADINGS = ["algorithm", "exit", "window", "pipes", "goodput", "headroom", "verdict", "because"]
+NUMERIC = [heading in ("window", "goodput", "headroom") for heading in HEADINGS]
 CAPACITY_SOURCES = {"flow-share": "this flow's share"}  # The others read well as they are.
 LEAST_HEADROOM_RTTS = 0.1  # A smaller lower bound says only that the replay ends at this exit.
 ENDINGS = {
@@ -20,36 +18,28 @@ ENDINGS = {
 }
 
 
-@dataclass
-class FlowView:
-    facts: list[str]
-    rows: list[tuple[str, ...]]
-    footnotes: list[str]
-
-
-def flow_view(analysis: Analysis, among: str = "") -> FlowView:
+def flow_view(analysis: Analysis, among: str = "") -> View:
     flow = flow_row(analysis)
     first = [analysis.name, analysis.trace.source]
     if flow.get("transfer_bytes"):
         first.append(f"{size(flow['transfer_bytes'])} in {number(flow['transfer_s'], 's')}")
-    view = FlowView(["   ".join(filter(None, [*first, among]))], [], [])
+    heading = "   ".join(filter(None, [*first, among]))
     if not analysis.fit:
-        view.facts.append(f"cannot be replayed: {analysis.notices[0].code}")
-        return view
-    view.facts += [sender_line(analysis), "   ".join(_path_facts(flow))]
+        return View([heading, f"cannot be replayed: {analysis.notices[0].code}"])
+    facts = [heading, sender_line(analysis), "   ".join(_path_facts(flow))]
     if flow["valid_until_reason"] != "loss":
         ending = ENDINGS[flow["valid_until_reason"]]
         if analysis.trace.predicted and flow["valid_until_reason"] == "sender-exit":  # Or its rule set the window.
             ending = "the simulated sender had departed from plain slow start"
-        view.facts.append(f"replay valid until {number(flow['valid_until_s'], 's')}: {ending}")
+        facts.append(f"replay valid until {number(flow['valid_until_s'], 's')}: {ending}")
     marks: dict[str, str] = {}  # Footnote -> its mark
-    view.rows = [_table_row(*pair, marks) for pair in zip(result_rows(analysis), analysis.outcomes, strict=True)]
-    view.footnotes = [f"{mark} {note}" for note, mark in marks.items()] + sender_notes(analysis)
+    rows = [_table_row(*pair, marks) for pair in zip(result_rows(analysis), analysis.outcomes, strict=True)]
+    notes = [f"{mark} {note}" for note, mark in marks.items()] + sender_notes(analysis)
     if flow["capacity_unknown"]:
-        view.footnotes.append(f"capacity unknown: {flow['capacity_unknown']}. If you know it, give --capacity.")
+        notes.append(f"capacity unknown: {flow['capacity_unknown']}. If you know it, give --capacity.")
     if any(outcome.judgement.status == "censored" for outcome in analysis.outcomes):
-        view.footnotes.append("censored: the replay ends before the rule exits. 'searchtrace whatif' predicts it.")
-    return view
+        notes.append("censored: the replay ends before the rule exits. 'searchtrace whatif' predicts it.")
+    return View(facts, TextTable("", HEADINGS, rows, len(HEADINGS)) if rows else None, notes)
 
 
 def _path_facts(flow: Row) -> list[str]:
@@ -65,7 +55,7 @@ def _path_facts(flow: Row) -> list[str]:
     return facts
 
 
-def _table_row(row: Row, outcome: Outcome, marks: dict[str, str]) -> tuple[str, ...]:
+def _table_row(row: Row, outcome: Outcome, marks: dict[str, str]) -> list[str]:
     name = title(outcome.rule)
     exit_text = number(row.get("exit_s"), "s")
     if row["status"] == "exited" and not row["exact"]:
@@ -92,7 +82,7 @@ def _table_row(row: Row, outcome: Outcome, marks: dict[str, str]) -> tuple[str, 
         because = f"{row['status'].replace('-', ' ')}; {because}".rstrip("; ")
     elif row["verdict"] == "early" and row["chokepoint_s"] is None:
         marks[f"{name} is early: {row['verdict_reason']}"] = "-"
-    return name, exit_text, *_window(row), _goodput(row, name, marks), headroom, verdict, because
+    return [name, exit_text, *_window(row), _goodput(row, name, marks), headroom, verdict, because]
 
 
 def _window(row: Row) -> tuple[str, str]:

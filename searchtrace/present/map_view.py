@@ -5,14 +5,13 @@ from collections.abc import Callable, Sequence
 from string import ascii_uppercase
 
 from searchtrace.predict.what_if import MODEL_ERROR
-from searchtrace.present.text import TextTable, counted, number
-from searchtrace.present.what_if_view import WhatIfView
+from searchtrace.present.text import TextTable, View, counted, number
 from searchtrace.stats.winners import Entry, WinnerMap
 
 TIES = f"A tie: within {MODEL_ERROR:.0%} of the fastest, or ahead of it by more in one paired run of ten."
 
 
-def map_views(one: WinnerMap, what: str, facts: Sequence[str]) -> list[WhatIfView]:
+def map_views(one: WinnerMap, what: str, facts: Sequence[str]) -> list[View]:
     """`what` was downloaded."""
     is_few = len(one.names) <= len(ascii_uppercase)
     marks = {name: ascii_uppercase[at] if is_few else str(at + 1) for at, name in enumerate(one.names)}
@@ -33,10 +32,6 @@ def map_views(one: WinnerMap, what: str, facts: Sequence[str]) -> list[WhatIfVie
     failed = Counter((entry.name, entry.prediction.reason) for entry in one.failures)
     notes = [f"{name} is left out at {counted(count, 'point')}: {why}" for (name, why), count in failed.items()]
     times = table("Its predicted time (s)", lambda cell: number(min(entry.time_s for entry in cell)))
-    return [
-        WhatIfView(
-            list(facts), table(f"Predicted fastest for {what} (several in one place tie)", who), [key, TIES, *notes]
-        ),
-        WhatIfView([], times, []),
-        WhatIfView([], table("Its predicted resends (in a tie, the fewest and the most)", resends), []),
-    ]
+    fastest = table(f"Predicted fastest for {what} (several in one place tie)", who)
+    resent = table("Its predicted resends (in a tie, the fewest and the most)", resends)
+    return [View(list(facts), fastest, [key, TIES, *notes]), View([], times), View([], resent)]

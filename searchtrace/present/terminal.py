@@ -1,11 +1,11 @@
 """Text for a terminal. Nothing that a user wrote is read as markup or as a control sequence."""
 
 import io
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import IO
 
-from searchtrace.present.flow_view import HEADINGS, NUMERIC, FlowView
-from searchtrace.present.text import TextTable, aligned, printable
+from searchtrace.present.flow_view import HEADINGS, NUMERIC
+from searchtrace.present.text import TextTable, View, aligned, printable
 
 LEAST_REASON_WIDTH = 36  # Most reasons then take one line, and the longest three.
 COLOURS = {"early": "yellow", "at chokepoint": "green", "late": "red"}
@@ -31,10 +31,10 @@ class Screen:
         """Never wrapped: the second half of a comment must not become a command when it is pasted."""
         print(printable(text), file=self._out)
 
-    def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Collection[str] = ()) -> None:
+    def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[bool]) -> None:
         cells = [[printable(cell) for cell in row] for row in (headings, *rows)]
         if not self._console:
-            print(*aligned(cells, [heading in numeric for heading in headings]), sep="\n", file=self._out)
+            print(*aligned(cells, numeric), sep="\n", file=self._out)
             return
         from rich.table import Table
         from rich.text import Text
@@ -43,28 +43,30 @@ class Screen:
         widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
         roomy = sum(widths[:-1]) + min(widths[-1], 14) <= self._console.width
         table = Table(box=None, pad_edge=False, header_style="bold")
-        for at, heading in enumerate(cells[0], 1):
-            table.add_column(
-                Text(heading),
-                justify="right" if heading in numeric else "left",
-                overflow="fold",
-                no_wrap=roomy and at < len(headings),
-            )
+        for at, heading in enumerate(cells[0]):
+            fixed = roomy and at < len(headings) - 1
+            table.add_column(Text(heading), justify="right" if numeric[at] else "left", overflow="fold", no_wrap=fixed)
         for row in cells[1:]:
             table.add_row(*(Text(cell, COLOURS.get(cell, "")) for cell in row))
         self._console.print(table)
 
     def captioned(self, table: TextTable) -> None:
         self.line(table.caption, "bold")
-        self.table(table.headings, table.rows, table.headings[table.text_columns : -table.last_text_columns or None])
+        self.table(table.headings, table.rows, table.numeric)
         self.line()
 
-    def flow(self, view: FlowView) -> None:
+    def show(self, view: View) -> None:
+        """Without its notices, which a command gives on standard error."""
         for at, fact in enumerate(view.facts):
             self.line(fact, "" if at else "bold")
-        if view.rows:
-            self.line()
-            self._outcomes(view.rows)
+        if table := view.table:
+            if view.facts:
+                self.line()
+            if table.headings == HEADINGS:
+                self._outcomes(table.rows)
+            else:
+                self.line(table.caption, "bold")
+                self.table(table.headings, table.rows, table.numeric)
         for note in view.footnotes:
             self.line(note, "dim")
 
@@ -74,15 +76,17 @@ class Screen:
         if not self._console or self._console.width - before_reasons >= LEAST_REASON_WIDTH:
             self.table(HEADINGS, rows, NUMERIC)
             return
-        self.table(HEADINGS[:-1], [row[:-1] for row in rows], NUMERIC)
+        self.table(HEADINGS[:-1], [row[:-1] for row in rows], NUMERIC[:-1])
         self.line()
         for name, *_, reason in rows:
             if reason:
                 self.line(f"{name}: {reason}")
 
 
-def flow_as_text(view: FlowView) -> str:
-    Screen(out := io.StringIO()).flow(view)
+def view_as_text(view: View) -> str:
+    (screen := Screen(out := io.StringIO())).show(view)
+    for notice in view.notices:
+        screen.line(f"warning ({notice.code}): {notice.message}")
     return out.getvalue().rstrip("\n")
 
 

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from searchtrace.model.notices import Notice
+
 REORDERING = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"  # They turn the text that follows around.
 
 Line = Mapping[Any, Any]  # A row of results, or of a DataFrame
@@ -22,6 +24,15 @@ class TextTable(NamedTuple):
     def numeric(self) -> list[bool]:
         count = len(self.headings)
         return [self.text_columns <= at < count - self.last_text_columns for at in range(count)]
+
+
+class View(NamedTuple):
+    """What the terminal and a notebook show of one flow or one what-if. The first fact is its heading."""
+
+    facts: list[str]
+    table: TextTable | None = None
+    footnotes: Sequence[str] = ()
+    notices: Sequence[Notice] = ()
 
 
 def table_of(caption: str, lines: Iterable[Line], columns: Columns, text_columns: int, last: int = 0) -> TextTable:

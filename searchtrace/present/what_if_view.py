@@ -1,19 +1,16 @@
 """What the terminal and a notebook show of a what-if: the self-check first, the predictions, and what they assume."""
 
-import io
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from searchtrace.model.columns import Row
-from searchtrace.model.notices import Notice
 from searchtrace.path.model import PathModel
 from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, has_failed
 from searchtrace.predict.senders import Sender
 from searchtrace.predict.what_if import Prediction, Request
 from searchtrace.predict.what_if_rows import BUSY, RESENDS, TIMES, Forecast, is_of_responses
 from searchtrace.present.path_view import queue_text, rate_text
-from searchtrace.present.terminal import Screen
-from searchtrace.present.text import TextTable, counted, counts_text, is_known, number, size
+from searchtrace.present.text import TextTable, View, counted, counts_text, is_known, number, size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,16 +24,9 @@ NOTABLE_ERROR = 0.025  # A self-check this far off could pass for a rule's gain.
 LEAST_HONEST_RUNS = 9  # Fewer cannot reach the ends of a range for nine runs in ten.
 
 
-class WhatIfView(NamedTuple):
-    facts: list[str]
-    table: TextTable | None
-    footnotes: list[str]
-    notices: Sequence[Notice] = ()
-
-
-def forecast_view(found: Forecast) -> WhatIfView:
+def forecast_view(found: Forecast) -> View:
     if not found.prediction:
-        return WhatIfView([_heading(found), f"cannot be simulated: {found.notices[0].code}"], None, [], found.notices)
+        return View([_heading(found), f"cannot be simulated: {found.notices[0].code}"], None, [], found.notices)
     rows, prediction = found.rows(), found.prediction
     facts = [_heading(found), *_self_checks(found, prediction), _path(prediction, found.request)]
     senders = found.request.senders
@@ -48,13 +38,13 @@ def forecast_view(found: Forecast) -> WhatIfView:
     count = len({(row["rule"], row["sender"]) for row in rows})
     notes = [f"{'every rule' if len(of) == count > 1 else ', '.join(of)}: {why}" for why, of in failures.items()]
     if all(row["status"] != "predicted" for row in rows):
-        return WhatIfView(facts + notes, None, [], found.notices)
+        return View(facts + notes, None, [], found.notices)
     check = prediction.same_exit or prediction.self_check  # Where the recorded rule fired is partly luck.
     if check and abs(check.error) >= NOTABLE_ERROR and _compares(rows):
         notes.append(f"The self-check's {check.error:+.0%} is part of 'against recorded', and is no rule's doing.")
     if any(row.get("predicted_rival_share") is not None for row in rows):
         notes.append("'rivals keep' is what they delivered meanwhile, over what they would have alone.")
-    return WhatIfView(facts, _table(rows, found), notes + assumptions(found.request), found.notices)
+    return View(facts, _table(rows, found), notes + assumptions(found.request), found.notices)
 
 
 def assumptions(request: Request) -> list[str]:
@@ -199,7 +189,7 @@ def _change(share: Any) -> str:
     return f"{abs(share):.0%} {'slower' if share > 0 else 'faster'}" if round(100 * share) else "the same"
 
 
-def summary_view(summary: "pd.DataFrame", request: Request, declined: Sequence[str], has_pauses: bool) -> WhatIfView:
+def summary_view(summary: "pd.DataFrame", request: Request, declined: Sequence[str], has_pauses: bool) -> View:
     by, is_whole_flow = list(summary.columns[: list(summary).index("rule")]), not request.by_response
     times = [*["download"] * is_whole_flow, *["in responses"] * has_pauses]
     others = [name for name in ("declined", "unfit", "error") if summary[f"n_{name}"].any()]
@@ -226,23 +216,4 @@ def summary_view(summary: "pd.DataFrame", request: Request, declined: Sequence[s
     left_out = [f"'against recorded' leaves out flows whose self-check is over {NEAR_ENOUGH:.0%} off."] * compares
     left_out += ["For a flow of several responses it compares the time in them."] * (compares and has_pauses)
     table = TextTable(caption, [*headings, "resends"], rows, len(by) + 1)
-    return WhatIfView([], table, [*declined, *left_out, *assumptions(request)])
-
-
-def show(screen: Screen, view: WhatIfView) -> None:
-    for at, fact in enumerate(view.facts):
-        screen.line(fact, "" if at else "bold")
-    if table := view.table:
-        if view.facts:
-            screen.line()
-        screen.line(table.caption, "bold")
-        screen.table(table.headings, table.rows, table.headings[table.text_columns :])
-    for note in view.footnotes:
-        screen.line(note, "dim")
-
-
-def as_text(view: WhatIfView) -> str:
-    show(screen := Screen(out := io.StringIO()), view)
-    for notice in view.notices:
-        screen.line(f"warning ({notice.code}): {notice.message}")
-    return out.getvalue().rstrip("\n")
+    return View([], table, [*declined, *left_out, *assumptions(request)])
