@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from kit.commands import CAMPAIGN, FLOWS, LABELS, searchtrace
+from kit.commands import CAMPAIGN, FLOWS, LABELS, ROOT, searchtrace
 
 import searchtrace as st
 from searchtrace.api.figures import KINDS
@@ -262,3 +262,18 @@ def test_side_by_side_no_legend_is_wider_than_its_axes():
             draw(source, ax=ax)
         figure.draw_without_rendering()
         assert all(ax.get_legend().get_window_extent().width <= ax.bbox.width for ax in axes if ax.get_legend())
+
+
+def test_nothing_is_drawn_in_flight_during_a_pause():
+    flow = st.read(ROOT / "data/web/video/cubic.pcap.gz").flow()
+    time_s, flight_mb = flow.replay().plot("transfer")[0].lines[1].get_data()
+    pauses_s = (flow.responses.start_s - flow.responses.idle_before_s / 2)[1:]
+    assert list(flight_mb[time_s.searchsorted(pauses_s)]) == [0] * 4  # Each step is drawn up to its point.
+
+
+def test_senders_on_one_flow_share_their_scales():
+    senders = ["cubic", "cubic:initial_window=32"]
+    guess = st.what_if(ROOT / "data/web/browse/cubic.pcap.gz", "hystart", sender=senders)
+    first, _, second, _ = guess.plot(ax=plt.subplots(2, 2)[1])
+    assert first.get_xlim() == second.get_xlim()
+    assert (first.get_xlabel(), first.get_ylabel()) == ("Predicted time in responses (s)", "")

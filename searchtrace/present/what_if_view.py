@@ -193,8 +193,9 @@ def summary_view(summary: "pd.DataFrame", request: Request, declined: Sequence[s
     by, is_whole_flow = list(summary.columns[: list(summary).index("rule")]), not request.by_response
     times = [*["download"] * is_whole_flow, *["in responses"] * has_pauses]
     others = [name for name in ("declined", "unfit", "error") if summary[f"n_{name}"].any()]
+    sent = "sent" if "size" in by else "size"  # The band has that name.
     compares = bool(summary["predicted_change_median"].notna().any())
-    headings = [*by, "rule", "size", "flows", *others, "self-check", *times, *["against recorded"] * compares]
+    headings = [*by, "rule", sent, "flows", *others, "self-check", *times, *["against recorded"] * compares]
     rows = []
     for line in summary.to_dict("records"):
         size_mb, error, resends = (line[n] for n in ("size_mb", "self_check_error_median", "predicted_resends_median"))

@@ -43,11 +43,13 @@ def response_times(table: pd.DataFrame, of_host: Gains, target: Any) -> Chart:
 def both(table: pd.DataFrame, of_host: Gains) -> Figure:
     """Side by side, two columns wide."""
     figure = canvas.blank_figure()
-    inches = 2.8 + 0.1 * min(len(first_group(table)[1]), gains.MOST_SERIES)  # With room for the legends
+    inches = 3 + 0.1 * min(len(first_group(table)[1]), gains.MOST_SERIES)  # With room for the legends
     left, right = canvas.panels(figure, 2, inches, (1, 1))
     figure.set_figwidth(2 * canvas.COLUMN_INCHES)
     figure.composed = True
     gain_against_cost(table, left)
     response_times(table, of_host, right)
+    words = "All is predicted by simulation, the recorded sender too. Lower is faster; bars are 95% intervals."
+    figure.suptitle(words, fontsize=canvas.FONT_POINTS, style="italic")
     canvas.refit_legends(left)
     return figure

@@ -88,7 +88,7 @@ def panels(target: Any, count: int = 1, inches: float = 2.2, widths: Sequence[fl
             text.set_fontsize(FONT_POINTS)
         for axis in (ax.xaxis, ax.yaxis):
             axis.get_offset_text().set_fontsize(SMALL_POINTS)
-    target.align_ylabels(made)
+    target.align_ylabels(made if len(widths) == 1 else [])  # In a grid, rows of names would push the others away.
     return made
 
 

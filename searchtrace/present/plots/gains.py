@@ -45,7 +45,7 @@ def gain_against_cost(points: pd.DataFrame, target: Any, about: str = "") -> Cha
         entries.append((Line2D([], [], markersize=8, **RING), "recommended"))
     most = points[cost].max() or (0.01 if cost == "resent_share" else 1)
     ax.set_xlim(-0.06 * most, 1.08 * most)
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=cost == "resends"))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=cost == "resends"))
     ax.margins(y=0.1)
     if np.ptp(ax.get_ylim()) < 0.02:
         ax.set_ylim(-0.02, 0.02)
@@ -53,7 +53,7 @@ def gain_against_cost(points: pd.DataFrame, target: Any, about: str = "") -> Cha
         FuncFormatter(lambda x, _: f"{x:z,.0f}" if cost == "resends" else f"{round(100 * x, 6):zg}%")
     )
     ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{round(100 * y, 6):zg}%"))
-    ax.set_xlabel("Segments resent in all" if cost == "resends" else "Share of the data resent")
+    ax.set_xlabel("Segments resent in all" if cost == "resends" else "Share of data resent")
     ax.set_ylabel("Change in total time")
     canvas.name_kind(ax, "Predicted", about)
     canvas.legend(ax, entries, f"Lower is faster. Bars: 95% intervals.{note}")

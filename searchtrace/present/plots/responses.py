@@ -49,5 +49,5 @@ def _strip(ax: Axes, trace: Trace, span: Span) -> None:
     ax.xaxis.set_major_formatter("{x:g} s")
     ax.tick_params(labelsize=SMALL_POINTS - 1, length=2, pad=1)
     ax.spines[["left", "right", "top"]].set_visible(False)
-    words = f"{counted(len(found), 'response')}, busy {number(trace.busy_us / 1e6, 's')}; box shown below"
+    words = f"{counted(len(found), 'response')}, busy {number(trace.busy_us / 1e6, 's')}; the box is drawn below"
     ax.set_title(words, loc="left", fontsize=SMALL_POINTS, pad=2)

@@ -207,8 +207,14 @@ def _flight_panel(ax: Axes, analysis: Analysis, span: Span) -> Entries:
     acks, valid = trace.acks[shown], (trace.acks if simulated else trace.valid)[shown]
     window_mb = valid["cwnd_segments"].astype(float) * trace.mss_bytes / 1e6
     flight_mb = (acks["sent_bytes"] - acks["acked_bytes"]) / 1e6
+    # A step reaches back to the ACK before, but nothing is in flight during a pause.
+    found = trace.transfer.responses
+    starts_us = found["start_us"][1:][found["start_us"][1:] > found["end_us"][:-1]]
+    starts_us = starts_us[(starts_us > acks["time_us"][0]) & (starts_us < acks["time_us"][-1])]
+    at = acks["time_us"].searchsorted(starts_us)
+    time_s, flight_mb = np.insert(acks["time_us"], at, starts_us) / 1e6, np.insert(flight_mb, at, 0)
     (window,) = ax.plot(*thinned(valid["time_us"] / 1e6, window_mb), color=SAND, linewidth=2.2, drawstyle="steps-pre")
-    (flight,) = ax.plot(*thinned(acks["time_us"] / 1e6, flight_mb), color=INK, linewidth=0.8, drawstyle="steps-pre")
+    (flight,) = ax.plot(*thinned(time_s, flight_mb), color=INK, linewidth=0.8, drawstyle="steps-pre")
     ax.set(ylim=(0, None), ylabel="In flight (MB)")
     entries: Entries = [(flight, "unacknowledged"), (window, "window" if simulated else "slow-start window")]
     return entries if len(valid) else entries[:1]
@@ -235,13 +241,16 @@ def transfer(analysis: Analysis, target: Any, wanted: TimeRange) -> list[Axes]:
     width_us = min(span.until_us, int(acks["time_us"][-1])) - span.from_us
     step_us = max(2 * analysis.trace.min_rtt_us, width_us // 200)
     edges_us = span.from_us + np.arange(0, max(width_us, step_us) + 1, step_us)
+    peaks_mbps = []
     for name, label, colour, width in (
         ("transmitted_bytes", "throughput", "#A0A0A0", 2),
         ("acked_bytes", "goodput", INK, 0.8),
     ):
         rate_mbps = 8 * np.diff(np.interp(edges_us, acks["time_us"], acks[name], left=0)) / step_us
         rates.stairs(rate_mbps, edges_us / 1e6, baseline=None, color=colour, linewidth=width, label=label)
-    rates.set(ylim=(0, None), ylabel="Rate (Mb/s)")
+        peaks_mbps.append(rate_mbps.max())
+    # A hole that is filled makes a spike of goodput, which must not flatten the rest.
+    rates.set(ylim=(0, 1.05 * min(max(peaks_mbps), 2 * peaks_mbps[0]) or 1), ylabel="Rate (Mb/s)")
     _key(rates)
     slots, counts = np.unique(
         trace.transfer.resent_us[span.holds(trace.transfer.resent_us)] // 10_000, return_counts=True

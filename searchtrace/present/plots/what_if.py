@@ -17,6 +17,7 @@ from searchtrace.present.plots.chart import rows_axis
 from searchtrace.present.plots.style import Look, measured_look, rule_looks
 from searchtrace.present.text import counted, size
 from searchtrace.stats.curves import MEDIAN_AND_QUARTILES, pooled_curve
+from searchtrace.stats.summary import SAME_FLOW
 
 PAGE_INCHES = 7.0
 RECORDED = measured_look(0)
@@ -49,11 +50,15 @@ def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Ax
         pooled |= len(flows) > 1
         canvas.heading(time_ax, name := name + f" ({counted(len(flows), 'flow')})" * (len(flows) > 1))
         if not canvas.is_ours(time_ax):  # With no title or note, the axes say what they show.
-            time_ax.set_ylabel("Predicted time (s)")
+            time_ax.set_ylabel(time_ax.get_ylabel() and "Predicted time (s)")
+            time_ax.set_xlabel(time_ax.get_xlabel().replace("Time in", "Predicted time in"))
             resends_ax.set_xlabel(resends_ax.get_xlabel().replace("Segments resent", "Predicted resends"))
             if groups[1:]:
                 place: dict[str, Any] = {"transform": time_ax.transAxes, "va": "top", "fontsize": canvas.SMALL_POINTS}
                 time_ax.text(0.02, 0.98, canvas.literal(name, 46), **place)
+    if len({frozenset(tuple(map(row.get, SAME_FLOW)) for row in rows) for _, rows in groups}) == 1 and groups[1:]:
+        _same_scale(axes[::2])  # Senders on the same flows are there to be compared.
+        _same_scale(axes[1::2])
     entries: canvas.Entries = [(Line2D([], [], **look.line(), **look.points(4)), rule) for rule, look in looks.items()]
     entries += [(Line2D([], [], linestyle="", **RECORDED.points(4, hollow=True)), "measured")] * has_recorded
     spread = "quartiles over flows" if pooled else "nine flows in ten"
@@ -66,6 +71,12 @@ def _panels(target: Any, groups: int, rules: int) -> list[Axes]:
     if isinstance(figure := axes[0].figure, canvas.PaperFigure) and (target is None or isinstance(target, Figure)):
         figure.set_size_inches(PAGE_INCHES, groups * max(2.5, 0.8 + 0.16 * rules))
     return axes
+
+
+def _same_scale(axes: Sequence[Axes]) -> None:
+    widest, tallest = max((ax.get_xlim() for ax in axes), key=max), max((ax.get_ylim() for ax in axes), key=max)
+    for ax in axes:
+        ax.set(xlim=widest, ylim=ax.get_ylim() if ax.yaxis_inverted() else tallest)
 
 
 def _times(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look]) -> None:
