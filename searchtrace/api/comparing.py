@@ -137,7 +137,7 @@ def run(
             if kind == "predicted":
                 _check_cases(runs, groups)
             titles = _titles(asked, list(dict.fromkeys(rule_titles(runs))))
-            part, hidden = pairing.compare_and_tell(runs, titles, of_kind, groups, seed)
+            part, hidden = pairing.compare(runs, titles, of_kind, groups, seed)
             parts.append(part)
             censored |= hidden
             rows = runs[rule_titles(runs).isin(titles)]

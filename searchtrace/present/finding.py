@@ -232,7 +232,7 @@ def _amount(predicted: pd.DataFrame, line: Line) -> str:
 
 
 def _compared(rows: pd.DataFrame, rules: list[str], value: str) -> dict[str, Line]:
-    return {line["rule"]: line for line in compare(rows, rules, [value]).to_dict("records")}
+    return {line["rule"]: line for line in compare(rows, rules, [value]).table.to_dict("records")}
 
 
 def _win_share(line: Line) -> tuple[float, float]:

@@ -221,7 +221,7 @@ def _paired(rows: pd.DataFrame, rules: list[str], by: Sequence[str], values: Seq
     for group, own in parts:
         present = set(rule_titles(own))
         if rules[0] in present and len(present) > 1:
-            compared = compare(own, [rule for rule in rules if rule in present], values)
+            compared = compare(own, [rule for rule in rules if rule in present], values).table
             table = compare_table(compared, [])
             whys = compared["left_out_why"].fillna("")
             left_out = [(cells[0], cells[1], why) for cells, why in zip(table.rows, whys, strict=True) if why]

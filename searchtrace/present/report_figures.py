@@ -180,7 +180,7 @@ def _predictions(group: str, rows: Sequence[Row], figure: Any) -> Chart:
 
 def _gains(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Chart:
     ends = {"total_change": "change", "total_change_low": "low", "total_change_high": "high"}
-    points = compare(rows, rules, [value]).set_index("rule")[list(ends)].rename(columns=ends).reindex(rules)
+    points = compare(rows, rules, [value]).table.set_index("rule")[list(ends)].rename(columns=ends).reindex(rules)
     points.loc[rules[0]] = 0.0
     points = points.assign(resends=rows.groupby("rule")["predicted_resends"].sum().astype(float), recommended=False)
     return gains.gain_against_cost(points.reset_index(names="name"), figure, f", against {rules[0]}")

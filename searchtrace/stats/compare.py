@@ -1,7 +1,7 @@
 """Rules paired on the same flows. A flow that cannot be paired is counted, with its cause."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from searchtrace.stats.summary import (
     rule_titles,
 )
 
+Names = Sequence[str]
 RESENDS = "predicted_resends"
 WITHIN_ERROR = "within-error"
 NAMES_A_RULE = ("rule", "algorithm", "params")
@@ -38,21 +39,13 @@ CAUSES = {  # Each follows a rule's name.
 }
 
 
-def compare(
-    runs: pd.DataFrame,
-    rules: Sequence[str] | None = None,
-    values: Sequence[str] | None = None,
-    by: Sequence[str] = (),
-    seed: int = 0,
-) -> pd.DataFrame:
+class Compared(NamedTuple):
+    table: pd.DataFrame
+    censored: bool  # A flow was left out because its sender's own exit hid a rule's.
+
+
+def compare(runs: pd.DataFrame, rules: Names, values: Names, by: Names = (), seed: int = 0) -> Compared:
     """A row for each group, value and rule against the first. The groups' columns come first, in the order of `by`."""
-    return compare_and_tell(runs, rules, values, by, seed)[0]
-
-
-def compare_and_tell(
-    runs: pd.DataFrame, rules: Sequence[str] | None, values: Sequence[str] | None, by: Sequence[str], seed: int
-) -> tuple[pd.DataFrame, bool]:
-    """Also whether a flow was left out because its sender's own exit hid a rule's."""
     require(runs, ["file", "algorithm", "status"])
     kind = "predicted" if is_what_if(runs) else "replayed"
     names = check_pairable(check_grouping(by, label_names(runs), runs.columns))
@@ -87,7 +80,8 @@ def compare_and_tell(
                     for rule in others
                 ]
     types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in COMPARISON}
-    return pd.DataFrame(rows, columns=[*headings, *types]).astype(types), any(row["censored"] for row in rows)
+    table = pd.DataFrame(rows, columns=[*headings, *types]).astype(types)
+    return Compared(table, any(row["censored"] for row in rows))
 
 
 def _usual_values(runs: pd.DataFrame, kind: str) -> list[str]:
@@ -102,7 +96,7 @@ def check_pairable(by: list[str]) -> list[str]:
     return by
 
 
-def _chosen(rules: Sequence[str] | None, present: list[str]) -> list[str]:
+def _chosen(rules: Names, present: list[str]) -> list[str]:
     chosen = list(dict.fromkeys(rules or present))
     for rule in chosen:
         if rule not in present:
