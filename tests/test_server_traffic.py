@@ -203,6 +203,8 @@ def test_whether_the_gain_came(after_s, predicted, came):
         ("search:thresh=0.3", "recorded", {"rule": "hystart;search-3.1"}, ""),
         ("search", "recorded", {}, "the rule is hystart, and not search"),
         ("search", "recorded", {"rule": "none"}, ""),  # A loss may have come first.
+        ("hystart", "recorded", {"rule": "none;hystart"}, ""),
+        ("hystart", "recorded", {"rule": "none"}, "the rule is none, and not hystart"),
         ("bbr", "recorded", {"rule": "none"}, "the rule is none, and not bbr"),
         ("none", "recorded", {}, "the rule is hystart, and not none"),
     ],

@@ -24,7 +24,7 @@ def response_times() -> Job[list[Row]]:
             return [about | {"bytes": trace.transfer.payload_bytes}]
         own = trace.sender
         about |= {"sender_initial_window": own.initial_window, "sender_restart_after_idle": own.restarts_after_idle}
-        about["sender_rule"] = ";".join(own.rules) or None
+        about["sender_rule"] = ";".join([*own.rules, *["hystart"] * own.too_short]) if own.rules else None
         shows_resends = trace.transfer.resent_packets is not None
         return [
             about

@@ -15,6 +15,7 @@ from searchtrace.predict.candidates import AS_RECORDED
 from searchtrace.predict.senders import Sender, resolve_senders
 
 MOST = 0.5  # Of the flows that show a setting. A few may be misread, or have begun before the change.
+TOLD_FROM_NO_RULE = (NO_RULE, BBR, "hystart")  # BBR paces, and a flow that HyStart would fit too names both.
 SETTINGS = {"initial_window": "the initial window", "restart_after_idle": "restart after idle", "rule": "the rule"}
 
 
@@ -50,8 +51,8 @@ def _shown(flows: pd.DataFrame, setting: str, wanted: str) -> list[list[str]]:
     values = flows[f"sender_{setting}"].dropna().tolist()
     if setting != "rule":
         return [[_word(value)] for value in values]
-    # A sender whose rule had not fired by the first loss looks like one with no rule. Only BBR never does.
-    telling = [names for names in values if names != NO_RULE or wanted in (NO_RULE, BBR)]
+    # A sender whose rule had not fired by the first loss looks like one with no rule.
+    telling = [names for names in values if not names.startswith(NO_RULE) or wanted in TOLD_FROM_NO_RULE]
     return [list(dict.fromkeys(map(_family, names.split(";")))) for names in telling]
 
 
