@@ -1,7 +1,7 @@
 """From what a user gives to the rules and the Request of a what-if. What is past a limit is refused here."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
@@ -33,8 +33,6 @@ def checked_request(
 ) -> tuple[list[ExitRule], Request]:
     given = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else rules
     chosen, runs = resolve(given) if given else list(_default_rules()), Request.runs if runs is None else runs
-    if len(chosen) > limits.SIMULATED_RULES:
-        raise UsageError(f"{len(chosen):,} rules are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
     if not is_within(Integral, runs, 1, limits.SIMULATED_RUNS):
         raise UsageError(f"The number of runs is {runs!r}. Give a whole number from 1 to {limits.SIMULATED_RUNS}.")
     check_seed(seed)
@@ -42,14 +40,21 @@ def checked_request(
     if queue_kb is not None and not is_within(Real, queue_kb, *QUEUE_KB):
         raise UsageError(f"The queue is {queue_kb!r}. Give its size in kB, from {QUEUE_KB[0]} to {QUEUE_KB[1]}.")
     sizes_bytes = () if sizes_mb is None else _sizes_bytes(sizes_mb)
-    if sizes_bytes and (why := why_too_much(sizes_bytes[-1], runs, len(chosen) * len(senders))):
-        raise UsageError(f"Together, {why}.")
     if sizes_bytes and responses:
         raise UsageError("A size replaces the recorded responses. Give either sizes or --responses.")
     queue_bytes = None if queue_kb is None else float(queue_kb) * 1e3
-    native.tell_if_plain()  # Every what-if passes here, and none of its workers does.
     recorded = bool(options.paced), options.capacity_mbps
-    return chosen, Request(sizes_bytes, int(runs), int(seed), senders, *recorded, queue_bytes, bool(responses))
+    request = Request(sizes_bytes, int(runs), int(seed), senders, *recorded, queue_bytes, bool(responses))
+    check_amount(chosen, request)
+    native.tell_if_plain()  # Every what-if passes here, and none of its workers does.
+    return chosen, request
+
+
+def check_amount(rules: Sequence[ExitRule], request: Request) -> None:
+    if len(rules) > limits.SIMULATED_RULES:
+        raise UsageError(f"{len(rules):,} rules are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
+    if why := why_too_much(max(request.sizes_bytes, default=0), request.runs, len(rules) * len(request.senders)):
+        raise UsageError(f"Together, {why}.")
 
 
 @cache

@@ -15,12 +15,12 @@ import numpy as np
 import platformdirs
 
 from searchtrace.model.errors import OutputError, UsageError
-from searchtrace.model.trace import Trace
+from searchtrace.model.trace import Trace, Transfer
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
-from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, decode, encode, identity, whole_bytes
+from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, decode, encode
 from searchtrace.run.shares import Held, Waiting
 from searchtrace.system.atomic import replacing
 from searchtrace.version import __version__
@@ -30,6 +30,10 @@ ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.v\d+\.npz\.zst")
 PART_NAME = re.compile(r"\.searchtrace-[0-9a-f]+\.part")
 ABANDONED_AFTER_S = 3600
 FLOW_BYTES = 10_000  # What a flow takes in memory besides its ACKs
+# Left out of a flow, whose fitted path holds all that they showed. A companion keeps them.
+ONLY_FOR_FITTING = {
+    name: getattr(Transfer(), name) for name in ("resent_us", "deliveries", "drops", "sends", "stated_path")
+}
 CANNOT_SHAPE_A_TRACE = ("api", "cli", "present")  # The rules can: they name its sender.
 
 
@@ -130,8 +134,8 @@ class Slot:
         return self._size_bytes <= MOST_BYTES
 
     def add(self, number: int, trace: Trace, path: PathEstimate) -> None:
-        if trace.companions:
-            trace = replace(trace, companions=tuple(map(self._kept_once, trace.companions)))
+        companions = tuple(map(self._kept_once, trace.companions))
+        trace = replace(trace, transfer=replace(trace.transfer, **ONLY_FOR_FITTING), companions=companions)
         self._flows.append(Waiting(number, trace, path))
         self._size_bytes += trace.acks.nbytes + trace.transfer.progress.nbytes + FLOW_BYTES
         if not self.has_room:
@@ -140,9 +144,11 @@ class Slot:
 
     def _kept_once(self, companion: Trace) -> Trace:
         """Each share comes back from its worker with a copy of its own."""
-        if identity(companion) not in self._companions:
-            self._size_bytes += whole_bytes(companion) + FLOW_BYTES
-        return self._companions.setdefault(identity(companion), companion)
+        identity = companion.endpoints, companion.clock_origin_us, companion.transfer.payload_bytes
+        if identity not in self._companions:
+            tables = [each for each in vars(companion.transfer).values() if isinstance(each, np.ndarray)]
+            self._size_bytes += sum(each.nbytes for each in (companion.acks, *tables)) + FLOW_BYTES
+        return self._companions.setdefault(identity, companion)
 
     def fill(self, crossings: Crossings | None, connection_count: int, left_out: LeftOut) -> None:
         # A file that tcpdump is still writing has changed since it was hashed.

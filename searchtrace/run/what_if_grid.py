@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from searchtrace.evaluate.options import Options
 from searchtrace.model import limits
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import UsageError, suggest
@@ -15,7 +14,7 @@ from searchtrace.path.model import PathModel
 from searchtrace.predict import senders
 from searchtrace.predict.senders import LINUX, Sender, over, resolve_senders
 from searchtrace.predict.what_if import Request
-from searchtrace.predict.what_if_request import checked_request, why_too_much
+from searchtrace.predict.what_if_request import check_amount
 from searchtrace.predict.what_if_rows import Forecast
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.hints import WORDS
@@ -41,11 +40,9 @@ class WhatIfGrid:
             for own in [self._own(rule)]
             for point in (expand([rule], own) if own else [rule])
         }
-        self.rules, _ = checked_request([rule for _, _, rule in self._rules.values()], Options())
+        self.rules = [rule for _, _, rule in self._rules.values()]
         self.request = replace(request, senders=resolve_senders(senders_on(request.senders, self.axes)))
-        count = len(self.rules) * len(self.request.senders)
-        if why := why_too_much(max(request.sizes_bytes, default=0), request.runs, count):
-            raise UsageError(f"Together, {why}.")
+        check_amount(self.rules, self.request)
         self._paths = {path.spelled: (base, point, path) for base, point, path in self._on_path_axes(paths)}
         self.paths = [path for _, _, path in self._paths.values()]
         points = [point for _, point, _ in (*self._rules.values(), *self._paths.values())]
