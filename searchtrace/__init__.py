@@ -21,9 +21,10 @@ _HOMES = {
     "rules.search2": ("Search", "Search2Module"),
     "rules.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
     "api.advising": ("advise",),
-    "api.campaigns": ("batch", "download_times", "report", "summarize", "sweep"),
+    "api.campaigns": ("batch", "download_times", "summarize", "sweep"),
     "api.captures": ("Capture", "Flow", "analyze", "read", "sample"),
     "api.comparing": ("compare",),
+    "api.reporting": ("report",),
     "api.result": ("Explanation", "Result"),
     "api.sweeps": ("Sweep",),
     "api.what_if": ("WhatIf", "what_if"),
@@ -42,7 +43,6 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
     from searchtrace.api.campaigns import (
         batch as batch,
         download_times as download_times,
-        report as report,
         summarize as summarize,
         sweep as sweep,
     )
@@ -54,6 +54,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
         sample as sample,
     )
     from searchtrace.api.comparing import compare as compare
+    from searchtrace.api.reporting import report as report
     from searchtrace.api.result import Explanation as Explanation, Result as Result
     from searchtrace.api.sweeps import Sweep as Sweep
     from searchtrace.api.what_if import WhatIf as WhatIf, what_if as what_if

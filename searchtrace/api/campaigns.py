@@ -1,22 +1,18 @@
-"""Many captures at once: `batch`, `sweep`, `download_times` and `report`."""
+"""Many captures at once: `batch`, `summarize`, `sweep` and `download_times`."""
 
-import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from searchtrace.api.given_paths import PathLike, Paths, files_and_paths, path_names
-from searchtrace.api.reporting import make_report
+from searchtrace.api.given_paths import Paths, files_and_paths, path_names
 from searchtrace.api.sweeps import Sweep
 from searchtrace.api.tuning import swept
 from searchtrace.model.checks import MOST_RESENT_RISE
 from searchtrace.model.errors import UsageError
 from searchtrace.predict.senders import Senders
 from searchtrace.present.tables import to_frame
-from searchtrace.reading.sources.url import shown
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
@@ -141,40 +137,3 @@ def download_times(
     settings = Settings(labels, flow, False, None, jobs, scheduler, cache)
     _tell(done := Batch(path_names(paths), [downloads(sizes_bytes)], settings))
     return to_frame(done.columns(), done.rows())
-
-
-def report(
-    source: Paths | pd.DataFrame,
-    output: PathLike,
-    rules: Rules = None,
-    *,
-    by: str | Sequence[str] | None = None,
-    figures: PathLike | None = None,
-    what_if: bool = False,
-    labels: str | None = None,
-    flow: str | int = "largest",
-    paced: bool = False,
-    capacity_mbps: Capacity = None,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    cache: bool = True,
-) -> Path:
-    """Write one self-contained HTML page, and return its path. The other arguments are `batch`'s.
-
-    Args:
-        source: What `batch` takes; or the rows of `batch`, `what_if` or `advise`, as a DataFrame or as a file.
-        by: The labels, or columns such as sender_rule, to group by; by default the first label.
-        figures: A folder for each figure as PDF, with its data as CSV.
-        what_if: Also simulate each rule on each flow's path, for download times and resends. It needs captures.
-            Those that average six flows or more and have six clients count as a server's, and get what `advise`
-            says too. That advice ignores `capacity_mbps` and `paced`.
-    """
-    given = source if isinstance(source, pd.DataFrame) else path_names(source)
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
-    options = {"by": by, "labels": labels, "flow": flow, "paced": paced, "capacity_mbps": capacity_mbps}
-    options |= {"what_if": True} if what_if else {}
-    named = "<DataFrame>" if isinstance(given, pd.DataFrame) else repr(list(map(shown, given)))
-    call = f"searchtrace.report({named}, {', '.join(f'{name}={value!r}' for name, value in options.items())})"
-    folder = None if figures is None else os.fspath(figures)
-    _tell(make_report(given, os.fspath(output), rules, settings, by, folder, call, what_if))
-    return Path(output)

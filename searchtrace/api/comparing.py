@@ -14,8 +14,10 @@ from searchtrace.model.checks import check_seed
 from searchtrace.model.columns import RESULT, WHATIF, Row
 from searchtrace.model.compared import VALUES, checked_values
 from searchtrace.model.errors import UsageError
+from searchtrace.predict.what_if_request import checked_request
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted
+from searchtrace.present.what_if_view import ASSUMED
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.rules.parameters import title
 from searchtrace.run.batch import Batch
@@ -23,6 +25,7 @@ from searchtrace.run.capacities import Capacity
 from searchtrace.run.job import Job
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
+from searchtrace.run.what_ifs import what_ifs
 from searchtrace.stats import compare as pairing
 from searchtrace.stats.bands import BANDS
 from searchtrace.stats.grouping import check_free, check_grouping
@@ -189,9 +192,6 @@ def _made(
     jobs: dict[str, Job[list[Row]]] = {}
     chosen = resolve(rules)
     if "predicted" in kinds:
-        from searchtrace.predict.what_if_request import checked_request
-        from searchtrace.run.what_ifs import what_ifs
-
         given = chosen if rules or "replayed" in kinds else None
         chosen, request = checked_request(given, settings.options, seed=seed, **what_if)
         check_free(labels, ["sender"] * (len(request.senders) > 1))
@@ -225,8 +225,6 @@ def _titles(asked: Sequence[Any], present: list[str]) -> list[str]:
 
 
 def _caveats(rows: pd.DataFrame) -> list[str]:
-    from searchtrace.present.what_if_view import ASSUMED
-
     predicted = rows[rows["status"] == "predicted"]
     if predicted.empty:
         return []

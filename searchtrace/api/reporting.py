@@ -1,27 +1,49 @@
-"""From what `report` is given to the rows that it shows."""
+"""`report`: from what it is given to the rows that it shows."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from searchtrace.api import advising
+from searchtrace.api.figures import draw
+from searchtrace.api.given_paths import PathLike, Paths, path_names
 from searchtrace.api.saved import relabelled, rows_or_captures
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import RESULT, WHATIF, Column, Row, utc
 from searchtrace.model.errors import SearchtraceError, UsageError
+from searchtrace.predict.what_if_request import checked_request
+from searchtrace.present.advice_view import advice_view
+from searchtrace.present.plots.chart import Chart, NothingToDrawError
+from searchtrace.present.report import (
+    Counsel,
+    Evidence,
+    Predictions,
+    write_advice_report,
+    write_report,
+    write_what_if_report,
+)
+from searchtrace.present.report_figures import prepare_folder
+from searchtrace.present.saved_advice import saved_advice_view
 from searchtrace.present.saved_results import is_advice
 from searchtrace.present.tables import to_frame
+from searchtrace.present.what_if_view import assumptions
+from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.batch import Batch
+from searchtrace.run.capacities import Capacity
 from searchtrace.run.downloads import downloads
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.labels import LabelPattern
 from searchtrace.run.replays import replays
 from searchtrace.run.settings import Settings
+from searchtrace.run.what_ifs import what_ifs
 from searchtrace.stats.bands import BANDS
 from searchtrace.stats.choice import LEAST_CLIENTS
 from searchtrace.stats.compare import check_pairable
@@ -37,70 +59,118 @@ from searchtrace.stats.summary import (
 )
 from searchtrace.system.atomic import check_writable
 
-if TYPE_CHECKING:
-    from searchtrace.present.plots.chart import Chart
-    from searchtrace.present.report import Counsel, Evidence
+Names = str | Sequence[str] | None
+
+
+class Target(NamedTuple):
+    output: str
+    folder: str | None  # For the figures
+    made_by: str  # The command or the call
+
+
+def report(
+    source: Paths | pd.DataFrame,
+    output: PathLike,
+    rules: Rules = None,
+    *,
+    by: str | Sequence[str] | None = None,
+    figures: PathLike | None = None,
+    what_if: bool = False,
+    labels: str | None = None,
+    flow: str | int = "largest",
+    paced: bool = False,
+    capacity_mbps: Capacity = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    cache: bool = True,
+) -> Path:
+    """Write one self-contained HTML page, and return its path. The other arguments are `batch`'s.
+
+    Args:
+        source: What `batch` takes; or the rows of `batch`, `what_if` or `advise`, as a DataFrame or as a file.
+        by: The labels, or columns such as sender_rule, to group by; by default the first label.
+        figures: A folder for each figure as PDF, with its data as CSV.
+        what_if: Also simulate each rule on each flow's path, for download times and resends. It needs captures.
+            Those that average six flows or more and have six clients count as a server's, and get what `advise`
+            says too. That advice ignores `capacity_mbps` and `paced`.
+    """
+    given = source if isinstance(source, pd.DataFrame) else path_names(source)
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
+    options = {"by": by, "labels": labels, "flow": flow, "paced": paced, "capacity_mbps": capacity_mbps}
+    options |= {"what_if": True} if what_if else {}
+    named = "<DataFrame>" if isinstance(given, pd.DataFrame) else repr(list(map(shown, given)))
+    call = f"searchtrace.report({named}, {', '.join(f'{name}={value!r}' for name, value in options.items())})"
+    to = Target(os.fspath(output), None if figures is None else os.fspath(figures), call)
+    done = make_report(given, to, rules, settings, by, what_if)
+    for remark in done.remarks() if done else ():
+        warnings.warn(remark, stacklevel=2)
+    return Path(output)
 
 
 def make_report(
-    source: Sequence[str] | pd.DataFrame,
-    output: str,
-    rules: Rules,
-    settings: Settings,
-    by: str | Sequence[str] | None,
-    folder: str | None,
-    made_by: str,
-    what_if: bool = False,
+    source: Paths | pd.DataFrame, to: Target, rules: Rules, settings: Settings, by: Names, what_if: bool
 ) -> Batch | None:
     """Returns the batch, if captures had to be replayed."""
-    from searchtrace.present.report import Counsel, Evidence, write_advice_report, write_report, write_what_if_report
-    from searchtrace.present.report_figures import prepare_folder
-    from searchtrace.present.saved_advice import saved_advice_view
-
-    if os.path.splitext(output)[1].lower() not in (".html", ".htm", ""):
-        raise UsageError(f"A report cannot be written as '{output}'. End the name in .html.")
-    check_writable(output)
+    if os.path.splitext(to.output)[1].lower() not in (".html", ".htm", ""):
+        raise UsageError(f"A report cannot be written as '{to.output}'. End the name in .html.")
+    check_writable(to.output)
     tables, paths = rows_or_captures(source, or_advice=True)
+    if tables:
+        _of_rows(tables, to, rules, settings, by, what_if)
+        return None
+    labels = settings.pattern.names
+    groups = _prepared(to, by, labels, RESULT)
+    advised_by = [name for name in groups if name in (*labels, *BANDS)]
+    done, evidence = _from_captures(paths, rules, settings, what_if, advised_by)
+    if evidence.counsel and not has_result(evidence.runs).any():
+        write_advice_report(evidence.counsel, *to)
+    else:
+        _of_replays(evidence, to, groups, labels)
+    return done
+
+
+def _of_rows(
+    tables: list[pd.DataFrame], to: Target, rules: Rules, settings: Settings, by: Names, what_if: bool
+) -> None:
     if len(set(map(is_what_if, tables))) > 1 or (tables[1:] and any(map(is_advice, tables))):
         raise UsageError("A report takes replayed rows, or predicted rows, or one file of advice. Give one kind.")
-    if tables and (rules or settings.changes_rows):
+    if rules or settings.changes_rows:
         raise UsageError("Result rows are reported as they are. To change the rules or the flow, give the captures.")
-    if tables and is_advice(tables[0]):
+    if is_advice(tables[0]):
         if by or settings.labels:
             raise UsageError("Rows of advice keep the groups that they were made with. Give --by or --label to advise.")
-        if folder is not None:
-            prepare_folder(folder)
-        write_advice_report(Counsel(saved_advice_view(tables[0]), tables[0]), output, folder, made_by)
-        return None
-    columns_known = WHATIF if tables and is_what_if(tables[0]) else RESULT
-    if tables and what_if and columns_known is RESULT:
+        _prepared(to, by, [], [])
+        write_advice_report(Counsel(saved_advice_view(tables[0]), tables[0]), *to)
+        return
+    columns = WHATIF if is_what_if(tables[0]) else RESULT
+    if what_if and columns is RESULT:
         raise UsageError("A what-if simulates each flow's path, which result rows do not hold. Give the captures.")
-    runs = _complete(pd.concat(tables, ignore_index=True), columns_known, settings.pattern) if tables else None
-    labels = settings.pattern.names if runs is None else label_names(runs)
-    groups = check_pairable(check_grouping(by, labels, [column.name for column in columns_known]))
-    if folder is not None:
-        prepare_folder(folder)
-    if runs is None:
-        advised_by = [name for name in groups if name in (*labels, *BANDS)]
-        done, evidence = _from_captures(paths, rules, settings, what_if, advised_by)
-        if evidence.counsel and not has_result(evidence.runs).any():
-            write_advice_report(evidence.counsel, output, folder, made_by)
-            return done
-    elif columns_known is WHATIF:
-        groups = groups or ([] if runs.empty else default_grouping(runs, labels)[:1])
-        write_what_if_report(with_bands(runs, groups), groups, output, folder, made_by)
-        return None
+    runs = _complete(pd.concat(tables, ignore_index=True), columns, settings.pattern)
+    groups = _prepared(to, by, labels := label_names(runs), columns)
+    if columns is RESULT:
+        _of_replays(Evidence(runs), to, groups, labels)
     else:
-        done, evidence = None, Evidence(runs)
+        groups = groups or ([] if runs.empty else default_grouping(runs, labels)[:1])
+        write_what_if_report(with_bands(runs, groups), groups, *to)
+
+
+def _prepared(to: Target, by: Names, labels: Sequence[str], columns: Sequence[Column]) -> list[str]:
+    """The groups. Only once they have been checked is the folder made."""
+    groups = check_pairable(check_grouping(by, labels, [column.name for column in columns]))
+    if to.folder is not None:
+        prepare_folder(to.folder)
+    return groups
+
+
+def _of_replays(evidence: Evidence, to: Target, groups: list[str], labels: Sequence[str]) -> None:
     if columns := [name for name in groups if name not in labels]:
         evidence = _grouped_by_columns(evidence, columns)
     runs = evidence.runs
     first_label = label_names(runs)[:1] if runs.empty else default_grouping(runs, label_names(runs))[:1]
-    write_report(evidence, groups or first_label, output, folder, made_by)
-    return done
+    write_report(evidence, groups or first_label, *to)
 
 
-def _grouped_by_columns(evidence: "Evidence", names: Sequence[str]) -> "Evidence":
+def _grouped_by_columns(evidence: Evidence, names: Sequence[str]) -> Evidence:
     """Downloads and predictions have the labels, but not every result column."""
     runs, times, predictions = with_bands(evidence.runs, names), evidence.downloads, evidence.predictions
     for name in names:
@@ -119,16 +189,11 @@ def _grouped_by_columns(evidence: "Evidence", names: Sequence[str]) -> "Evidence
 
 def _from_captures(
     paths: list[str], rules: Rules, settings: Settings, what_if: bool, by: list[str]
-) -> tuple[Batch, "Evidence"]:
-    from searchtrace.present.report import Evidence, Predictions
+) -> tuple[Batch, Evidence]:
 
     chosen, predictions = resolve(rules), None
     jobs = [replays(chosen), downloads()]
     if what_if:
-        from searchtrace.predict.what_if_request import checked_request
-        from searchtrace.present.what_if_view import assumptions
-        from searchtrace.run.what_ifs import what_ifs
-
         simulated, request = checked_request(chosen if rules else None, settings.options)
         jobs.append(what_ifs(simulated, request))
     done = Batch(paths, jobs, settings)
@@ -141,23 +206,18 @@ def _from_captures(
     return done, Evidence(runs, times, predictions, partial(_draw_flow, done, chosen), done.left_out_note(), counsel)
 
 
-def _counsel(paths: list[str], rules: Rules, settings: Settings, by: list[str]) -> "Counsel | None":
+def _counsel(paths: list[str], rules: Rules, settings: Settings, by: list[str]) -> Counsel | None:
     """What `advise` says of the same captures, if they are a server's: one with enough clients to test advice on."""
-    from searchtrace.api.advising import run
-    from searchtrace.present.advice_view import advice_view
-    from searchtrace.present.report import Counsel
-
     flow = settings.flow if settings.selection.every else "all"
-    done = run(paths, replace(settings, flow=flow, paced=False, capacity_mbps=None), rules, by=by)
+    settings = replace(settings, flow=flow, paced=False, capacity_mbps=None)
+    done = advising.run(paths, settings, rules, by=by)
     if done.advice.traffic.clients < LEAST_CLIENTS:
         return None
     return Counsel(advice_view(done.advice), to_frame(done.columns(), done.rows()), done.advice.groups[0].gains)
 
 
-def _draw_flow(done: Batch, rules: Sequence[ExitRule], row: Row, figure: Any) -> "Chart":
+def _draw_flow(done: Batch, rules: Sequence[ExitRule], row: Row, figure: Any) -> Chart:
     """A batch keeps no ACKs, so the few flows that are drawn are read again."""
-    from searchtrace.api.figures import draw
-    from searchtrace.present.plots.chart import Chart, NothingToDrawError
 
     def if_it_is_the_rows(flow: ChosenFlow) -> Analysis | None:
         trace = flow.trace

@@ -36,11 +36,11 @@ def report(
     PATH is what batch takes, or rows that batch, sweep, whatif or advise wrote. To report predictions, give it
     the rows of 'whatif -o rows.csv'.
     """
-    from searchtrace.api.reporting import make_report
+    from searchtrace.api.reporting import Target, make_report
 
     made_by = shlex.join(["searchtrace", *map(shown, sys.argv[1:])])
     with running("Simulating" if what_if else "Replaying", **how) as settings:
-        done = make_report(paths, output, rules, settings, by, figures, made_by, what_if)
+        done = make_report(paths, Target(output, figures, made_by), rules, settings, by, what_if)
     if done:
         account(done, output)
     else:
