@@ -79,18 +79,10 @@ def _leave(status: list[int]) -> None:
 
 
 def _run() -> int:
+    status = 0
     try:
-        with searchtrace.make_context("searchtrace", sys.argv[1:]) as context:
-            searchtrace.invoke(context)
+        status = _invoke()
         sys.stdout.flush()
-    except click.exceptions.Exit as stop:
-        return _after_flush(stop.exit_code)
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except SearchtraceError as error:
-        complain(error)
-        return _after_flush(2 if isinstance(error, UsageError) else 1)
     except KeyboardInterrupt:
         complain("Interrupted.")
         return 130
@@ -98,21 +90,23 @@ def _run() -> int:
         complain("Out of memory. Filter the capture to one flow, or use fewer jobs.")
         return 1
     except OSError as error:
-        return _output_failed(error)
-    return 0
-
-
-def _after_flush(status: int) -> int:
-    try:
-        sys.stdout.flush()
-    except OSError as error:
-        return _output_failed(error) or status
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush it again on exit.
+        if not isinstance(error, BrokenPipeError):  # Or else the reader, such as head, has all that it wants.
+            complain(f"The output cannot be written: {error.strerror or error}. Check the disk.")
+            return 1
     return status
 
 
-def _output_failed(error: OSError) -> int:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush it again on exit.
-    if isinstance(error, BrokenPipeError):  # The reader, such as head, has all that it wants.
-        return 0
-    complain(f"The output cannot be written: {error.strerror or error}. Check the disk.")
-    return 1
+def _invoke() -> int:
+    try:
+        with searchtrace.make_context("searchtrace", sys.argv[1:]) as context:
+            searchtrace.invoke(context)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except SearchtraceError as error:
+        complain(error)
+        return 2 if isinstance(error, UsageError) else 1
+    return 0
