@@ -3,6 +3,7 @@ import io
 import os
 import shutil
 import subprocess
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,9 @@ from kit.commands import FLOWS, PROGRAM, ROOT, rows_of, searchtrace
 from kit.files import later, pcap, plain
 
 import searchtrace as st
+from searchtrace.path.estimate import estimate_path
+from searchtrace.run.cache_entry import decode, encode
+from searchtrace.run.shares import Held, Waiting
 
 
 def entries():
@@ -96,3 +100,25 @@ def test_an_entry_of_a_release_is_not_read_but_is_counted_and_cleared(release):
     assert rows_of(Path("out.csv").read_text()) == rows_of(searchtrace("analyze", capture, "--format", "csv").stdout)
     assert ": 0 captures" in searchtrace("cache", "clear").stdout
     assert os.listdir(".cache") == []
+
+
+def same(one, other):
+    """In type too, all the way down."""
+    if isinstance(one, np.ndarray):
+        return one.dtype == other.dtype and one.tobytes() == other.tobytes()
+    if is_dataclass(one):
+        return type(one) is type(other) and all(same(getattr(one, f.name), getattr(other, f.name)) for f in fields(one))
+    if isinstance(one, tuple | list):
+        return type(one) is type(other) and len(one) == len(other) and all(map(same, one, other))
+    return one == other
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["flows/lte.pcap.gz", "paths/policed/none.pcap.gz", "quic/quicgo-shallow.sqlog.gz"],
+)
+def test_an_entry_comes_back_as_it_was_stored(file):
+    trace = st.read(ROOT / "data" / file).flow()._trace
+    held = Held([Waiting(0, trace, estimate_path(trace))])
+    assert same(decode(encode(held, "key"), "key"), held)
+    assert decode(encode(held, "key"), "other") is None
