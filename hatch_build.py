@@ -14,6 +14,7 @@ checkout's own folder, and with a `librt` (mypyc's library of vectors) that does
 
 import os
 import sys
+import sysconfig
 from glob import glob
 from typing import Any
 
@@ -34,8 +35,10 @@ COMPILED = {
 # Without NumPy's types, compiled code does not check that a result is an array and no scalar.
 MYPY = ["--config-file=", "--no-site-packages", "--ignore-missing-imports", "--follow-imports=silent"]
 # A fused multiply-add rounds once where Python rounds twice. A new compiler's warning must not cost the speed.
-# The last one makes the machine code on all cores.
-FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off", "-w", "-flto=auto"]
+FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off", "-w"]
+# With this, GCC works on one large file with all cores. Clang has no such form of it.
+IS_GCC = sys.platform == "linux" and "clang" not in os.environ.get("CC", sysconfig.get_config_var("CC"))
+ON_ALL_CORES = [f"-flto={os.cpu_count() or 1}"] * IS_GCC
 
 
 def compile_library() -> dict[str, str]:
@@ -47,12 +50,13 @@ def compile_library() -> dict[str, str]:
     sources = sorted(os.path.normpath(file) for pattern in patterns for file in glob(pattern))
     # As one library: only then does mypyc see every subclass and constructor, and so call and read directly.
     arguments = [*MYPY, "--cache-dir=build/mypy", *sources]
-    extensions = mypycify(arguments, group_name="searchtrace.loops", opt_level="2", debug_level="0")
-    for extension in extensions:
-        extension.extra_compile_args = [*extension.extra_compile_args, *FLAGS]
-        extension.extra_link_args = FLAGS
-        extension.depends.append(__file__)
-    build = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
+    library, *loaders = mypycify(arguments, group_name="searchtrace.loops", opt_level="2", debug_level="0")
+    library.extra_compile_args = [*library.extra_compile_args, *FLAGS, *ON_ALL_CORES]
+    library.extra_link_args = [*FLAGS, *ON_ALL_CORES]
+    library.depends.append(__file__)
+    for loader in loaders:
+        loader.extra_compile_args = [*loader.extra_compile_args, *FLAGS]
+    build = Distribution({"ext_modules": [library, *loaders]}).get_command_obj("build_ext")
     build.parallel = True
     build.ensure_finalized()
     build.run()
