@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import re
 import shutil
 import time
 from contextlib import suppress
@@ -10,18 +11,23 @@ from typing import Any
 from searchtrace.run.cache import Cache, code_digest
 
 ABANDONED_AFTER_S = 7 * 86_400
+NAME = re.compile(r"journal-[0-9a-f]{32}")  # The cache may share its folder with a user's own files.
+
+
+def remove_journals(older_than_s: float) -> None:
+    for used, _, folder in Cache().files(NAME):
+        if used < time.time() - older_than_s:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 class Journal:
-    """A folder with a file for each. Like the cache it only saves time, so a failure to use it is passed over."""
+    """A folder with a file for each flow. Like the cache it only saves time, so its failures are passed over."""
 
     def __init__(self, asked: str) -> None:
         home = Cache().folder.absolute()
         self._folder = home / f"journal-{hashlib.sha256((code_digest() + asked).encode()).hexdigest()[:32]}"
+        remove_journals(ABANDONED_AFTER_S)
         with suppress(OSError):
-            for old in home.glob("journal-*"):
-                if old.stat().st_mtime < time.time() - ABANDONED_AFTER_S:
-                    shutil.rmtree(old, ignore_errors=True)
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def get(self, key: bytes) -> Any:
