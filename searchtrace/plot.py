@@ -83,7 +83,7 @@ def poster(
     """`exit_times`, `goodputs` and `headroom` side by side, as in the FreeBSD poster. Returns the three axes.
 
     Args:
-        source: What `batch` takes, or its rows.
+        source: What `batch` takes; or its rows, as a DataFrame or as files.
         rules: By default search, hystart and hystart++; or all that the rows hold.
         simulate: Where a replay of HyStart++ has no exit, predict one, and draw it with a half-filled marker.
         ax: Three axes of your own.

@@ -239,6 +239,17 @@ def test_the_poster_predicts_hystart_plus_plus_where_a_replay_has_no_exit(runs):
     assert not half_filled(st.plot.poster(rows, simulate=False)[0])
 
 
+def test_the_poster_takes_result_files_and_counts_a_run_once(runs):
+    rows = runs[runs.link == "geo"]  # 12 captures
+    rows.to_csv("all.csv", index=False)
+    rows[rows.algorithm == "hystart"].to_csv("again.csv", index=False)
+    for files in ("all.csv", ["all.csv", "again.csv"]):
+        assert key(st.plot.poster(files, "hystart")[0])[0] == "hystart (12/12)"
+    st.what_if(rows.file.iloc[0], "hystart", runs=1).table.to_csv("predicted.csv", index=False)
+    with pytest.raises(st.UsageError, match="Give one that batch or sweep made"):
+        st.plot.poster(["all.csv", "predicted.csv"])
+
+
 def test_the_poster_says_what_it_could_not_simulate_or_find(runs):
     rows = runs[runs.link == "geo"].assign(file=lambda rows: "gone/" + rows.file)
     with pytest.warns(UserWarning, match="not simulated on 12 flows.*cannot be read"):

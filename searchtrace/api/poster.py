@@ -17,6 +17,7 @@ import pandas as pd
 
 from searchtrace.api.given_paths import Paths
 from searchtrace.api.saved import rows_or_captures
+from searchtrace.model.columns import RESULT
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable
@@ -38,9 +39,8 @@ def poster_rows(source: Paths | pd.DataFrame, rules: Rules, settings: Settings, 
     """Only for drawing: where the column `predicted` is true, the columns of PREDICTED are the simulation's."""
     tables, paths = rows_or_captures(source)
     if tables:
-        require(runs := pd.concat(tables), [*SAME_FLOW, "algorithm", "params", *PREDICTED])
-        # Rows do not say how their flows were chosen.
-        runs, paths, settings = _of_rules(runs, rules), [], replace(settings, flow="all")
+        runs = _of_rules(_joined(tables), rules)
+        paths, settings = [], replace(settings, flow="all")  # Rows do not say how their flows were chosen.
     else:
         done = Batch(paths, [replays(resolve(POSTER_RULES if rules is None else rules))], settings)
         for remark in done.remarks():
@@ -57,6 +57,14 @@ def poster_rows(source: Paths | pd.DataFrame, rules: Rules, settings: Settings, 
             example = printable(f"{left['file'].iloc[0]}: {left['reason'].iloc[0]}")
             warnings.warn(f"HyStart++ was not simulated on {counted(len(left), 'flow')}, as {example}.", stacklevel=3)
     return runs
+
+
+def _joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """As in a report, a run that several files hold counts once."""
+    for runs in tables:
+        require(runs, [*SAME_FLOW, "algorithm", "params", *PREDICTED])
+    runs = pd.concat(tables)
+    return runs.drop_duplicates([column.name for column in RESULT if column.name in runs]) if tables[1:] else runs
 
 
 def _of_rules(runs: pd.DataFrame, rules: Rules) -> pd.DataFrame:
