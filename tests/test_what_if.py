@@ -78,6 +78,10 @@ def test_a_file_a_capture_and_a_flow_give_the_same_rows(guess):
         pd.testing.assert_frame_equal(again.table, guess.table)
 
 
+def test_a_flow_needs_no_choosing():
+    assert st.what_if(st.read(RUN).flow(), "none", runs=1, flow=None).table.status.tolist() == ["predicted"]
+
+
 def test_a_simulated_run_is_the_median_one_and_is_marked(guess):
     flow = guess.flow("search")
     assert "predicted" in [warning.code for warning in flow.warnings]

@@ -194,6 +194,8 @@ def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Requ
     if not paths or len(paths) < len(items):
         if has_labels or settings.scheduler is not None:
             raise UsageError("labels and scheduler are for files. Give their paths, or leave those out.")
+        if isinstance(source, Flow):  # It has been chosen already.
+            settings = replace(settings, flow=Settings.flow)
         return Predicted(request, on_each_flow(_opened(source), job, replace(settings, cache=False)))
     if has_labels or paths[1:] or not is_one_file(paths[0]):
         from searchtrace.run.batch import Batch
