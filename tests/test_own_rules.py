@@ -74,9 +74,10 @@ def test_an_error_shows_the_users_line_and_the_frame(mine):
         ("class Mine: pass", "x.py:Mine", 2, "Subclass searchtrace.ExitRule"),
         ("def (", "x.py:Mine", 1, "SyntaxError"),
         (SOURCE.replace('st.Exit("=enough")', "True"), "x.py:Mine", 1, "must return searchtrace.Exit"),
+        (SOURCE.replace('st.Exit("=enough")', 'self.skip_until("1")'), "x.py:Mine", 1, "a time in microseconds"),
         (SOURCE.replace("@dataclass", ""), "x.py:Mine:segments=3", 2, "@dataclass"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_mistakes_in_a_rule_file(source, rule, status, message):
     Path("x.py").write_text(source)

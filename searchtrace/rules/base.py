@@ -80,6 +80,8 @@ class ExitRule:
 
     def skip_until(self, time_us: int) -> None:
         """Say that ACKs before this time cannot matter. The replay may then leave them out, for speed."""
+        if not isinstance(time_us, (int, Real)):
+            raise TypeError(f"skip_until takes a time in microseconds, not {time_us!r}")
         self._host.wake_us = time_us
 
     def set_window(self, segments: int) -> None:
