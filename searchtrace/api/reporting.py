@@ -190,7 +190,6 @@ def _grouped_by_columns(evidence: Evidence, names: Sequence[str]) -> Evidence:
 def _from_captures(
     paths: list[str], rules: Rules, settings: Settings, what_if: bool, by: list[str]
 ) -> tuple[Batch, Evidence]:
-
     chosen, predictions = resolve(rules), None
     jobs = [replays(chosen), downloads()]
     if what_if:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 RANKED_BY = ("file", "algorithm", "params", "status", "verdict", "goodput_mbps", "exit_bdp_ratio", "valid_until_reason")
-NOT_HELD = "It did not hold on the held-out flows, so keep the default. No commands are given for it."
+NOT_HELD = "The held-out flows show no gain for it, so keep the default. No commands are given for it."
 
 
 class Rows(NamedTuple):
