@@ -219,3 +219,15 @@ def test_a_signal_always_stops_a_run_that_calls_no_rule(controller):
             assert "simulate" in [entry.name for entry in stop.traceback]  # And not just after it
     finally:
         signal.signal(signal.SIGVTALRM, before)
+
+
+def test_a_finished_run_leaves_nothing_for_the_collector_of_cycles():
+    """That collector is off during a run, so a cycle among resent segments would hold all that follow them."""
+    link = Bottleneck(4e4, [50.0], queue_bytes=100_000, random_loss=0.001)
+    gc.collect()
+    gc.disable()
+    try:
+        (outcome,) = simulate(link, [Flow([Response(5000)])], 1)
+        assert (outcome.finished, outcome.resent > 0, gc.collect()) == (True, True, 0)
+    finally:
+        gc.enable()

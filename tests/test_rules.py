@@ -238,3 +238,26 @@ def test_parameters_are_checked_in_python_too():
         st.Search(thresh=-1)
     assert resolve([" Search : thresh = .3 ", st.Search(thresh=0.3)]) == [st.Search(thresh=0.3)]
     assert st.Search(thresh=np.float64(0.3), bins=np.int64(5)) == st.Search(thresh=0.3, bins=5)
+
+
+def test_a_users_rule_is_copied_as_its_class_says():
+    @dataclass
+    class Restored(st.ExitRule):
+        frame: int = 1
+
+        def __setstate__(self, state):
+            self.frame = state["frame"] + 2
+
+        def on_ack(self, ack):
+            return st.Exit() if ack.frame == self.frame else None
+
+    assert run(Restored(), time_us=[10, 20, 30, 40]).exit_index == 2
+
+
+def test_a_rule_wakes_at_the_time_that_it_named_however_many_acks_pass():
+    class Sleeper(st.ExitRule):
+        def on_ack(self, ack):
+            self.note(time_us=ack.time_us)
+            self.skip_until(ack.time_us + 1000 if ack.time_us < 3000 else 0)
+
+    assert noted(run(Sleeper(), time_us=range(3003)), "time_us") == [0, 1000, 2000, 3000, 3001, 3002]

@@ -20,7 +20,6 @@ from searchtrace.rules.watchdog import EndlessLoop, watch
 
 UNCHANGING: Final = frozenset([bool, int, float, str, type(None)])
 _new_tuple: Final[Any] = tuple.__new__
-_set: Final[Any] = object.__setattr__  # A rule may be frozen.
 
 
 class Stretch:
@@ -59,8 +58,7 @@ class RuleDriver:
         self._notes: list[tuple[int, dict[str, Any]]] = []
         watch(type(rule))
         try:
-            self._rule = _copy_of(rule)
-            _set(self._rule, "_host", self.signals)
+            self._rule = _copy_of(rule, self.signals)
             self._rule.start()
             if greets and handshake is not None:
                 self._rule.on_handshake(handshake)
@@ -161,14 +159,17 @@ class RuleDriver:
         return RuleError(f"{self._name} failed{where}: {blame(error)}")
 
 
-def _copy_of(rule: ExitRule) -> ExitRule:
-    """A deep copy costs as much as a short flow's replay, and Python then reads its attributes more slowly."""
+def _copy_of(rule: ExitRule, signals: RuleSignals) -> ExitRule:
+    """A deep copy costs as much as a short flow's replay. Only of a built-in rule is it known that less will do."""
     values = vars(rule)
-    if hasattr(rule, "__slots__") or hasattr(rule, "__deepcopy__") or {*map(type, values.values())} - UNCHANGING:
-        return copy.deepcopy(rule)
-    copied = object.__new__(type(rule))
-    for name, value in values.items():
-        _set(copied, name, value)
+    if type(rule).__module__.startswith("searchtrace.") and {*map(type, values.values())} <= UNCHANGING:
+        copied = object.__new__(type(rule))
+        for name, value in (values | {"_host": signals}).items():
+            setattr(copied, name, value)
+    else:
+        copied = copy.deepcopy(rule)
+        # Python reads attributes faster from a new dict than from the one that a copy is left with.
+        object.__setattr__(copied, "__dict__", {**vars(copied), "_host": signals})
     return copied
 
 
