@@ -30,6 +30,7 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
     """Only `acks` and figures need the ACKs past the first loss. So does BBR's exit on a BBR sender."""
     rows, end, of_sender = NO_ROWS, seen.end if seen.sending else seen.end._replace(acks=0), list[Notice]()
     sender, is_bbr, bbr_end, window_from = seen.stated_sender, seen.states_bbr, None, None
+    transfer = _with_deliveries(seen)  # First, so that its working columns are gone before the rows are made
     if seen.acks:
         acks = seen.acks if past_loss else _until_loss(seen, seen.acks)
         rates = rate_columns(seen, acks)
@@ -64,7 +65,7 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
     doubts = _doubts(seen, end, sender)
     unfit = seen.unfit or (None if end.acks else Notice("too-little-data", "A loss comes before the first RTT sample."))
     return Trace(
-        **vars(changed(seen.flow, transfer=_with_deliveries(seen))),
+        **vars(changed(seen.flow, transfer=transfer)),
         acks=rows,
         end=end,
         bulk_start_us=seen.sending.bulk_start_us if seen.sending else 0,
