@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import io
 import os
@@ -122,3 +123,12 @@ def test_an_entry_comes_back_as_it_was_stored(file):
     held = Held([Waiting(0, trace, estimate_path(trace))])
     assert same(decode(encode(held, "key"), "key"), held)
     assert decode(encode(held, "key"), "other") is None
+
+
+def test_writing_an_entry_leaves_no_array_for_the_collector_of_cycles():
+    """A worker seldom runs that collector, so its memory would grow with each capture."""
+    held = Held([Waiting(0, st.read(FLOWS / "wired.pcap.gz").flow()._trace)])
+    encode(held, "key")  # For the late imports
+    gc.collect()
+    encode(held, "key")
+    assert gc.collect() == 0

@@ -3,6 +3,7 @@
 import io
 import json
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,32 +30,34 @@ OF_A_PATH = (PathEstimate, PathModel, RateSeries, DelayNoise, Policer, Tie)
 RECORDS: tuple[Any, ...] = (Held, Waiting, Crossings, LeftOut, *OF_A_TRACE, *OF_A_PATH)
 
 
-def encode(held: Held, key: str) -> bytes:
+def _plain(steps: list[Array], traces: dict[int, int], value: Any) -> Any:
     """In the JSON, an object's "@" says what it stands for. A companion that flows share is stored once."""
-    steps, traces = list[Array](), dict[int, int]()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    plain = partial(_plain, steps, traces)
+    if isinstance(value, list):
+        return list(map(plain, value))
+    if type(value) is tuple:
+        return {"@": "tuple", "items": list(map(plain, value))}
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        # Column by column and as differences, which compress ten times better.
+        steps.append(np.diff(np.array([value[name] for name in value.dtype.names], np.int64), prepend=0).ravel())
+        return {"@": "table", "which": TABLES.index(value.dtype), "size": len(steps[-1])}
+    if isinstance(value, np.ndarray):
+        return {"@": "array", "items": value.tolist(), "dtype": value.dtype.str}
+    if id(value) in traces:
+        return {"@": "again", "which": traces[id(value)]}
+    names = value._fields if isinstance(value, tuple) else [field.name for field in fields(value)]  # type: ignore[attr-defined]
+    record = {"@": RECORDS.index(type(value))} | {name: plain(getattr(value, name)) for name in names}
+    if isinstance(value, Trace):
+        traces[id(value)] = len(traces)
+    return record
 
-    def plain(value: Any) -> Any:
-        if value is None or isinstance(value, str | int | float):
-            return value
-        if isinstance(value, list):
-            return list(map(plain, value))
-        if type(value) is tuple:
-            return {"@": "tuple", "items": list(map(plain, value))}
-        if isinstance(value, np.ndarray) and value.dtype.names:
-            # Column by column and as differences, which compress ten times better.
-            steps.append(np.diff(np.array([value[name] for name in value.dtype.names], np.int64), prepend=0).ravel())
-            return {"@": "table", "which": TABLES.index(value.dtype), "size": len(steps[-1])}
-        if isinstance(value, np.ndarray):
-            return {"@": "array", "items": value.tolist(), "dtype": value.dtype.str}
-        if id(value) in traces:
-            return {"@": "again", "which": traces[id(value)]}
-        names = value._fields if isinstance(value, tuple) else [field.name for field in fields(value)]  # type: ignore[attr-defined]
-        record = {"@": RECORDS.index(type(value))} | {name: plain(getattr(value, name)) for name in names}
-        if isinstance(value, Trace):
-            traces[id(value)] = len(traces)
-        return record
 
-    head, body = json.dumps({"format": FORMAT_VERSION, "key": key}).encode(), json.dumps(plain(held)).encode()
+def encode(held: Held, key: str) -> bytes:
+    steps = list[Array]()
+    head = json.dumps({"format": FORMAT_VERSION, "key": key}).encode()
+    body = json.dumps(_plain(steps, {}, held)).encode()
     packed = io.BytesIO()
     np.savez(packed, head=np.frombuffer(head, np.uint8), body=np.frombuffer(body, np.uint8), steps=np.hstack(steps))
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(packed.getbuffer())
