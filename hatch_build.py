@@ -11,8 +11,8 @@ In a module that is compiled:
 tests/test_compiled.py looks for the second and the third. The source also runs in place of the compiled code from the
 checkout's own folder, and with a `librt` (mypyc's library of vectors) that does not fit.
 
-mypyc makes the simulator's unchanged source about 30 times as fast. Cython 3.3 made it 1.3 times as fast, and Numba
-0.68 refused it. Both would need type declarations of their own to do better.
+mypyc was chosen because, from the simulator's unchanged source, it made code over 20 times as fast as Cython 3.3 did.
+Numba 0.68 refused that source. Both would need type declarations of their own to do better.
 """
 
 import os

@@ -42,5 +42,5 @@ def tell_if_plain() -> None:
     if not COMPILED:
         import logging
 
-        slowly = "searchtrace is running as plain Python, which gives the same results up to 30 times more slowly."
+        slowly = "searchtrace is running as plain Python, which gives the same results up to 100 times more slowly."
         logging.getLogger("searchtrace").warning(f"{slowly} {WHY_PLAIN}")
