@@ -149,7 +149,7 @@ def _list_responses(files: tuple[str, ...], form: str, flow: str) -> None:
     from searchtrace.present.listings import responses_table
     from searchtrace.present.terminal import Screen
 
-    done = Flows(files, if_fit(lambda one: (one.title, response_rows(one.name, one.trace))), flow=flow)
+    done = Flows(files, if_fit(lambda one: (one.title, response_rows(one.name, one.trace, one.path))), flow=flow)
     found = [one for _, one in done.fit_ones()]
     if form == "table":
         for title, rows in found:

@@ -6,9 +6,9 @@ from searchtrace.model.arrays import Array, previous
 from searchtrace.model.columns import Row, plain_text, seconds
 from searchtrace.model.observations import INITIAL_WINDOW, LEAST_RTO_MARGIN_US
 from searchtrace.model.trace import Trace
-from searchtrace.path.estimate import estimate_path
+from searchtrace.path.estimate import PathEstimate, estimate_path
+from searchtrace.sender.settings import CUT_SHARE
 
-CUT_SHARE = 0.75  # A restart at least halves the window. This is midway to no change.
 QUEUED_RTTS = 1.5  # An RTT of so many minimum RTTs is taken for a queue, and not for a link's own noise.
 
 
@@ -18,7 +18,7 @@ def response_count(trace: Trace) -> int | None:
     return len(found) if len(found) and found["resends"][-1] >= 0 and trace.origin.has_whole_transfer else None
 
 
-def response_rows(name: str, trace: Trace) -> list[Row]:
+def response_rows(name: str, trace: Trace, estimate: PathEstimate | None = None) -> list[Row]:
     """There are none for a flow that cannot be replayed: its times need not be the sender's."""
     found = trace.transfer.responses
     if not trace.is_fit() or not len(found):
@@ -33,7 +33,7 @@ def response_rows(name: str, trace: Trace) -> list[Row]:
         "first_flight_segments": found["first_flight"].tolist(),
         "restarted": _restarted(trace, idle_us),
         "resends": [None] * len(found) if trace.transfer.resent_packets is None else found["resends"].tolist(),
-        "limited_by": _limited_by(trace),
+        "limited_by": _limited_by(trace, (estimate or estimate_path(trace, with_noise=False)).capacity_mbps),
     }
     flow = {"file": plain_text(name), **trace.endpoints._asdict()}
     rows = [flow | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
@@ -60,11 +60,11 @@ def _restarted(trace: Trace, idle_us: Array) -> list[bool | None]:
     return [True if cut else False if kept else None for cut, kept in zip(yes.tolist(), no.tolist(), strict=True)]
 
 
-def _limited_by(trace: Trace) -> list[str]:
+def _limited_by(trace: Trace, capacity_mbps: float | None) -> list[str]:
     """The path takes the time that it was busy. The rest is shared out as the sender's waits were."""
     found = trace.transfer.responses
     busy_us = found["end_us"] - found["start_us"]
-    path_us = np.minimum(_path_us(trace), busy_us)
+    path_us = np.minimum(_path_us(trace, capacity_mbps), busy_us)
     by_model = trace.sender_is_bbr  # Its flight stands still because it has measured the path.
     waits = {
         "path": found["plateau_us"] * by_model,
@@ -82,10 +82,9 @@ def _limited_by(trace: Trace) -> list[str]:
     return list(np.array(list(waits))[times_us.argmax(axis=0)].tolist())
 
 
-def _path_us(trace: Trace) -> Array:
+def _path_us(trace: Trace, capacity_mbps: float | None) -> Array:
     """The bytes at the path's rate, or the time in which ACKs showed a queue if that is more, as beside a rival."""
     found, seen = trace.transfer.responses, trace.transfer.deliveries
-    capacity_mbps = estimate_path(trace).capacity_mbps
     at_rate_us = 8 * found["size_bytes"] / capacity_mbps if capacity_mbps else 0
     # An ACK vouches for the time since the one before it, within its response and as far as its own delay goes.
     next_start = found["start_us"].searchsorted(seen["time_us"])

@@ -82,7 +82,7 @@ def flow_costs(
         own, same_exit = ("hystart", HyStart()), [own]
     costs.rule, costs.sender, costs.responses = title(own[1]) if own[1].name else "", scenario.recorded, len(responses)
     costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_packets
-    costs.time_by_limit_s, costs.is_quic = _time_by_limit_s(trace), trace.origin.protocol == "quic"
+    costs.time_by_limit_s, costs.is_quic = _time_by_limit_s(trace, estimate), trace.origin.protocol == "quic"
 
     done: dict[tuple[str, Sender], EachRun | None] = {}
 
@@ -119,8 +119,8 @@ def _as_it_acts(sender: Sender, scenario: Scenario, size_bytes: int) -> Sender:
     return sender
 
 
-def _time_by_limit_s(trace: Trace) -> dict[str, float]:
+def _time_by_limit_s(trace: Trace, estimate: PathEstimate) -> dict[str, float]:
     found = Counter[str]()
-    for row in response_rows("", trace):
+    for row in response_rows("", trace, estimate):
         found[row["limited_by"]] += row["busy_s"]
     return dict(found) or {"path": trace.busy_us / 1e6}  # It fitted in one flight.
