@@ -32,7 +32,7 @@ from searchtrace.stats.grouping import check_free, check_grouping
 from searchtrace.stats.pooling import pooling_remarks
 from searchtrace.stats.summary import (
     SAME_FLOW,
-    case_column,
+    check_whole_flows,
     has_pauses,
     is_what_if,
     label_names,
@@ -152,8 +152,7 @@ def run(
 
 
 def _check_cases(runs: pd.DataFrame, groups: Sequence[str]) -> None:
-    if case_column(runs, "response").notna().any():
-        raise UsageError("These rows are of single responses, and flows are compared. Run whatif without --responses.")
+    check_whole_flows(runs)
     for name in mixed_cases(runs):
         if name not in groups:
             raise UsageError(f"The rows are of several {name}s. Keep them apart with --by {name}, or give one's rows.")

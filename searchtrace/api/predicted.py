@@ -102,7 +102,7 @@ class Predicted:
 
     def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         from searchtrace.present.plots.what_if import what_if as draw
-        from searchtrace.stats.summary import NO_LABEL
+        from searchtrace.stats.bands import NO_LABEL
 
         if self.has_map:
             return self.map(ax=ax)

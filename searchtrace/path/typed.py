@@ -9,7 +9,7 @@ from searchtrace.model.errors import UsageError, suggest
 from searchtrace.path.model import PathModel
 from searchtrace.path.wander import WANDERS
 from searchtrace.rules.hints import WORDS
-from searchtrace.rules.parameters import as_text, key_values
+from searchtrace.rules.parameters import as_typed, key_values
 
 KEYS = {
     "mbps": "The payload rate, in Mb/s",
@@ -105,17 +105,18 @@ def _built(name: str, words: Mapping[str, str]) -> PathModel:
 
 
 def _spelled(name: str, values: Mapping[str, Any]) -> str:
-    pairs = ",".join(f"{key}={as_text(values[key]).removesuffix('.0')}" for key in KEYS if key in values)
+    pairs = ",".join(f"{key}={as_typed(values[key])}" for key in KEYS if key in values)
     return f"{name}:{pairs}" if pairs else name
 
 
 def _values(words: Mapping[str, str]) -> dict[str, Any]:
     for key in words.keys() - KEYS.keys():
         raise UsageError(f"A path has no key '{key}'. {suggest(key, KEYS)}")
-    return {key: _value(word.strip().lower()) for key, word in words.items()}
+    return {key: value_of(word.strip()) for key, word in words.items()}
 
 
-def _value(word: str) -> Any:
+def value_of(word: str) -> Any:
+    word = word.lower()
     try:
         return float(word)
     except ValueError:

@@ -9,7 +9,7 @@ from searchtrace.model import limits
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.rules.base import tunable
 from searchtrace.rules.hints import checked, from_text, hint_of
-from searchtrace.rules.parameters import as_text, key_values
+from searchtrace.rules.parameters import as_typed, key_values
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Sender:
             object.__setattr__(self, key, value)
 
     def __str__(self) -> str:
-        given = [f"{key}={as_text(value).removesuffix('.0')}" for key, value in _given(self).items()]
+        given = [f"{key}={as_typed(value)}" for key, value in _given(self).items()]
         return self.control + ":" * bool(given) + ",".join(given)
 
 

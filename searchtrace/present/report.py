@@ -8,7 +8,7 @@ import pandas as pd
 
 from searchtrace.model.columns import GRID_PREFIX, JUDGED_SHARES, VERDICTS, Row
 from searchtrace.model.compared import AT_CHOKEPOINT
-from searchtrace.model.errors import InputError, UsageError
+from searchtrace.model.errors import InputError
 from searchtrace.model.notices import meaning_and_remedy
 from searchtrace.present import campaign_view, sweep_view
 from searchtrace.present.advice_view import AdviceView
@@ -28,7 +28,7 @@ from searchtrace.stats.predicted_costs import SETTING
 from searchtrace.stats.ranking import rank
 from searchtrace.stats.summary import (
     SAME_FLOW,
-    case_column,
+    check_whole_flows,
     has_result,
     in_groups,
     label_names,
@@ -157,8 +157,7 @@ def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, fol
     """Senders and paths are never pooled: each has a finding of its own."""
     if rows.empty:
         raise InputError("There are no predictions to report. Check the file, or how the rows were chosen.")
-    if case_column(rows, "response").notna().any():
-        raise UsageError("These rows are of single responses, and flows are compared. Run whatif without --responses.")
+    check_whole_flows(rows)
     gallery, names, cases = Gallery(folder), mixed_cases(rows), list[dict[str, Any]]()
     every, by = in_groups(rows, names), [name for name in by if name not in names]
     for key, own in every[:MOST_GROUPS]:

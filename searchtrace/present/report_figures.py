@@ -24,10 +24,11 @@ from searchtrace.present.plots.what_if import what_if
 from searchtrace.present.result_files import write_rows
 from searchtrace.present.tables import to_rows
 from searchtrace.reading.sources.discover import natural_key
+from searchtrace.stats.bands import NO_LABEL
 from searchtrace.stats.compare import compare
 from searchtrace.stats.curves import cdf_points
 from searchtrace.stats.gains import Gains
-from searchtrace.stats.summary import NO_LABEL, SAME_FLOW, default_grouping, in_groups, label_names, rule_titles
+from searchtrace.stats.summary import SAME_FLOW, default_grouping, in_groups, label_names, rule_titles
 from searchtrace.system.atomic import check_writable
 
 MOST_GROUPS = 12

@@ -13,7 +13,7 @@ from searchtrace.model.errors import RuleError, blame
 from searchtrace.model.limits import WINDOW_SEGMENTS
 from searchtrace.rules.base import ExitRule, defines, whole_window
 from searchtrace.rules.moments import Handshake, Recovery
-from searchtrace.rules.names import rule_name
+from searchtrace.rules.names import is_built_in, rule_name
 from searchtrace.rules.outcomes import Exit, RuleRun
 from searchtrace.rules.signals import RuleSignals
 from searchtrace.rules.watchdog import EndlessLoop, watch
@@ -56,7 +56,8 @@ class RuleDriver:
         self._exit_index: int | None = None
         self._action_index: int | None = None
         self._notes: list[tuple[int, dict[str, Any]]] = []
-        watch(type(rule))
+        if not is_built_in(rule):
+            watch(type(rule))
         try:
             self._rule = _copy_of(rule, self.signals)
             self._rule.start()
@@ -162,7 +163,7 @@ class RuleDriver:
 def _copy_of(rule: ExitRule, signals: RuleSignals) -> ExitRule:
     """A deep copy costs as much as a short flow's replay. Only of a built-in rule is it known that less will do."""
     values = vars(rule)
-    if type(rule).__module__.startswith("searchtrace.") and {*map(type, values.values())} <= UNCHANGING:
+    if is_built_in(rule) and {*map(type, values.values())} <= UNCHANGING:
         copied = object.__new__(type(rule))
         for name, value in (values | {"_host": signals}).items():
             setattr(copied, name, value)

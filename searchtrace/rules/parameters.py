@@ -30,6 +30,11 @@ def as_text(value: Any) -> str:
     return re.sub(r", ?", ";", re.sub(r" at 0x[0-9a-f]+", "", str(getattr(value, "__name__", value))))
 
 
+def as_typed(value: Any) -> str:
+    """As a user would write it: 20, and not 20.0."""
+    return as_text(value).removesuffix(".0")
+
+
 def params_text(rule: ExitRule) -> str:
     """Every parameter that is set, in the form that -a takes."""
     return ",".join(f"{name}={as_text(value)}" for name, value in values_of(rule).items() if value is not None)

@@ -27,8 +27,6 @@ class EndlessLoop(BaseException):
 
 def watch(kind: type) -> None:
     global _thread
-    if kind.__module__.startswith("searchtrace."):
-        return
     _watched.update(code for name in CALLS if (code := getattr(getattr(kind, name), "__code__", None)))
     if _thread is None or not _thread.is_alive():  # A fork has no threads.
         _thread = threading.Thread(target=_look_on, name="rule-watchdog", daemon=True)

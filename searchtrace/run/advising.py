@@ -12,6 +12,7 @@ from searchtrace.model.trace import Trace
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts, flow_costs, measured
 from searchtrace.predict.what_if_rows import can_be_predicted
+from searchtrace.rules.names import is_built_in
 from searchtrace.run.batch import Batch
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.journal import Journal
@@ -31,7 +32,7 @@ def costs_of_flows(
 ) -> tuple[list[FlowCosts], Batch]:
     rules = [each.rule for each in candidates if each.rule]
     # A user's own rule may have been edited since the run that was killed.
-    keeps = settings.cache and all(type(rule).__module__.startswith("searchtrace.") for rule in rules)
+    keeps = settings.cache and all(map(is_built_in, rules))
     # A trace from the cache lacks what limited its responses, and reading is the lesser part here.
     settings = replace(settings, cache=False, flow=replace(settings.selection, small=True))
     per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.rules.base import ExitRule
+from searchtrace.rules.names import is_built_in
 from searchtrace.system.process import may_fork
 
 if TYPE_CHECKING:  # What only workers need is imported late, because most runs have none.
@@ -191,7 +192,7 @@ class _Standstill:
     def __init__(self, tell: Callable[[str], None] | None, rules: Sequence[ExitRule]) -> None:
         self._tell = tell
         # With the built-in rules alone, a long wait is only long work.
-        self._may_hang = any(not type(rule).__module__.startswith("searchtrace.") for rule in rules)
+        self._may_hang = not all(map(is_built_in, rules))
         self.restart()
 
     def restart(self) -> None:

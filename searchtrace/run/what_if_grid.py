@@ -17,8 +17,7 @@ from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import check_amount
 from searchtrace.predict.what_if_rows import Forecast
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.hints import WORDS
-from searchtrace.rules.parameters import as_text, declared, title
+from searchtrace.rules.parameters import as_text, as_typed, declared, title
 from searchtrace.run.grid import PATH, SENDER, axes_of, cells_of, column_of, expand, paths_on, senders_on
 from searchtrace.stats.winners import Entry, WinnerMap, winner_map
 
@@ -88,7 +87,8 @@ class WhatIfGrid:
 
     def _on_path_axes(self, paths: Sequence[PathModel]) -> Iterator[tuple[str, Point, PathModel]]:
         names = self._names(PATH)
-        points = [dict(zip(names, map(_meant, at), strict=True)) for at in product(*map(self.axes.get, names))]  # type: ignore[arg-type]
+        values = [[typed.value_of(as_text(value)) for value in self.axes[name]] for name in names]
+        points = [dict(zip(names, at, strict=True)) for at in product(*values)]
         for base in paths:
             for point, path in zip(points, paths_on([base], self.axes), strict=True):
                 yield base.spelled, point, path
@@ -136,13 +136,5 @@ def _named(base: str, point: Point, keys: Sequence[str]) -> str:
     name, _, given = base.rpartition(":") if "=" in base else (base, "", "")
     varied = {key.removeprefix(PATH) for key in point}
     kept = [pair for pair in given.split(",") if pair and pair.partition("=")[0] not in varied]
-    kept += [f"{key.removeprefix(PATH)}={as_text(point[key]).removesuffix('.0')}" for key in point if key not in keys]
+    kept += [f"{key.removeprefix(PATH)}={as_typed(point[key])}" for key in point if key not in keys]
     return name + ":" * bool(kept) + ",".join(kept)
-
-
-def _meant(value: Any) -> Any:
-    word = as_text(value).lower()
-    try:
-        return float(word)
-    except ValueError:
-        return WORDS.get(word, word)

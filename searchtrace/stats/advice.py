@@ -8,12 +8,10 @@ from searchtrace.model.columns import Row, rounded
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts
 from searchtrace.reading.sources.discover import natural_key
-from searchtrace.stats.bands import ALL, prefix_of, rtt_band, size_band
+from searchtrace.stats.bands import ALL, NO_LABEL, prefix_of, rtt_band, size_band
 from searchtrace.stats.choice import LEAST_CLIENTS, Choice, Chooser
 from searchtrace.stats.gains import Gains
 from searchtrace.stats.traffic import Traffic, traffic_of
-
-NO_VALUE = "(none)"
 
 
 class Group(NamedTuple):
@@ -42,9 +40,9 @@ def _grouped(flows: Sequence[FlowCosts], by: Sequence[str], chooser: Chooser) ->
     names, members = by or ["prefix"], defaultdict(list)
     groups = [host := _group(dict.fromkeys(names, ALL), flows, chooser, 0)]
     for flow in flows:
-        members[tuple(_value(flow, name) or NO_VALUE for name in names)].append(flow)
+        members[tuple(_value(flow, name) or NO_LABEL for name in names)].append(flow)
     for key in sorted(members, key=lambda key: list(map(natural_key, key))):
-        if by or (NO_VALUE not in key and len({flow.client for flow in members[key]}) >= LEAST_CLIENTS):
+        if by or (NO_LABEL not in key and len({flow.client for flow in members[key]}) >= LEAST_CLIENTS):
             group = _group(dict(zip(names, key, strict=True)), members[key], chooser, host.choice.candidate)
             groups += [group] * bool(by or (group.departs and not group.choice.is_weak and len(members) > 1))
     return groups

@@ -11,6 +11,7 @@ SIZE_EDGES_BYTES = (30e3, 300e3, 3e6, 30e6)
 SIZE_BANDS = ("0-30 kB", "30-300 kB", "300-3000 kB", "3000-30000 kB", "30000+ kB")  # In one unit, so that they sort
 BANDS = ("prefix", "rtt", "size")
 ALL = "all"  # The group of the whole host
+NO_LABEL = "(none)"  # That of flows without the label or band
 
 
 @lru_cache(maxsize=65_536)

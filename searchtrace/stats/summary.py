@@ -29,11 +29,11 @@ from searchtrace.predict.self_check import has_failed
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
+from searchtrace.stats.bands import NO_LABEL
 from searchtrace.stats.grouping import check_grouping, with_bands
 
 NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
 SAME_FLOW = ("file", "src", "sport", "dst", "dport", "start_utc")
-NO_LABEL = "(none)"
 CASES = ("sender", "path", "response")  # Beside the rule and the size, these say what a prediction is of.
 
 
@@ -153,6 +153,11 @@ def case_column(runs: pd.DataFrame, name: str) -> "pd.Series[Any]":
 def mixed_cases(runs: pd.DataFrame) -> list[str]:
     """The columns by which predictions must be kept apart."""
     return [name for name in CASES if case_column(runs, name).nunique(dropna=False) > 1]
+
+
+def check_whole_flows(runs: pd.DataFrame) -> None:
+    if case_column(runs, "response").notna().any():
+        raise UsageError("These rows are of single responses, and flows are compared. Run whatif without --responses.")
 
 
 def has_pauses(runs: pd.DataFrame) -> "pd.Series[bool]":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from searchtrace.predict.ranges import Margin, RulePrediction, range_of
 from searchtrace.predict.what_if import MODEL_ERROR
-from searchtrace.rules.parameters import as_text
+from searchtrace.rules.parameters import as_typed
 
 
 class Entry(NamedTuple):
@@ -32,7 +32,7 @@ class WinnerMap(NamedTuple):
 
     def ticks(self) -> list[list[str]]:
         """Across, then up."""
-        ticks = [[as_text(value).removesuffix(".0") for value in values] for values in self.axes.values()]
+        ticks = [[as_typed(value) for value in values] for values in self.axes.values()]
         return [*ticks, [""]][:2]
 
 
