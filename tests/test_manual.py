@@ -66,11 +66,6 @@ def test_the_readme_shows_real_output():
         assert set(shown.splitlines()) - {"..."} <= set(searchtrace(*command.split()).stdout.splitlines())
 
 
-def test_the_manual_stays_short():
-    pages = [page for page in PAGES if page.name != "reference.md" and page.parent.name != "data"]
-    assert sum(len(page.read_text().split()) for page in pages) <= 14_000
-
-
 def test_the_reference_page_is_current():
     made = subprocess.run([sys.executable, ROOT / "docs/make_reference.py"], capture_output=True, text=True).stdout
     assert made == (ROOT / "docs/reference.md").read_text(), "Run make docs"

@@ -102,6 +102,11 @@ max_resent_rise = click.option(
     metavar="SHARE",
     help="The share of the data that a change may add in resends.",
 )
+predict = click.option(
+    "--predict/--no-predict",
+    default=None,
+    help="Simulate what a replay cannot tell. It is the default, except under --flow all.",
+)
 force = click.option("--force", is_flag=True, help="Replay a flow that was judged unfit.")
 
 

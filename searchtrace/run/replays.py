@@ -8,10 +8,10 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
 
 
-def replays(rules: Sequence[ExitRule]) -> Job[list[Row]]:
+def replays(rules: Sequence[ExitRule], predict: bool = False) -> Job[list[Row]]:
     identities = [identity("", rule) for rule in rules]
 
     def rows(flow: ChosenFlow) -> list[Row]:
         return result_rows(flow.analysis(rules, keep_errors=True), identities)
 
-    return Job(rows, rules, RESULT, [row | {"status": "error"} for row in identities])
+    return Job(rows, rules, RESULT, [row | {"status": "error"} for row in identities], simulates=predict)

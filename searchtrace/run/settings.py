@@ -28,6 +28,7 @@ class Settings:
     on_wait: Callable[[str], None] = warnings.warn  # Told what a run that stands still is waiting for
     jitter_us: int = 0
     force: bool = False
+    predict: bool | None = None  # Whether to simulate what a replay cannot tell. None leaves it to `predicts`.
 
     def __post_init__(self) -> None:
         if self.jobs is not None and not (isinstance(self.jobs, int) and 1 <= self.jobs <= MOST_JOBS):
@@ -51,6 +52,13 @@ class Settings:
         return self.flow if isinstance(self.flow, Selection) else Selection.parse(self.flow, self.force)
 
     @property
+    def predicts(self) -> bool:
+        """Unless the user chose, a server's many flows are only replayed, because predictions would take long."""
+        every_flow = self.selection.every and not self.selection.names_an_end
+        return not every_flow if self.predict is None else bool(self.predict)
+
+    @property
     def changes_rows(self) -> bool:
         """Whether it asks for something that saved rows cannot give."""
-        return bool(self.flow != Settings.flow or self.options != Options() or self.mbps_by_label or self.scheduler)
+        other_flows = self.flow != Settings.flow or self.scheduler
+        return bool(other_flows or self.options != Options() or self.mbps_by_label or self.predict is not None)
