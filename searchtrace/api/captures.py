@@ -80,9 +80,11 @@ class Flow:
         capacity_mbps: float | None = None,
         jitter_us: int = 0,
         force: bool = False,
+        predict: bool = True,
     ) -> Result:
         """Replay rules, given as names, classes or instances. The options are those of `analyze`."""
-        return _replayed([self._file], resolve(rules), Options(paced, capacity_mbps, jitter_us, force), Selection())
+        options = Options(paced, capacity_mbps, jitter_us, force)
+        return _replayed([self._file], resolve(rules), replace(HERE, predict=predict, **vars(options)))
 
     def spectrum(self, *, capacity_mbps: float | None = None, force: bool = False) -> Spectrum:
         """The main oscillation of the RTT, once the flow's own queue is taken out."""
@@ -169,6 +171,7 @@ def analyze(
     capacity_mbps: float | None = None,
     jitter_us: int = 0,
     force: bool = False,
+    predict: bool | None = None,
 ) -> Result:
     """Replay exit rules on a capture, a qlog or an ACK log, or on each of a list of them.
 
@@ -181,15 +184,17 @@ def analyze(
         capacity_mbps: The bottleneck's payload rate, in place of the estimate.
         jitter_us: Also replay under this much timing noise, for a range around each exit.
         force: Replay a flow that was judged unfit.
+        predict: Simulate what the replay cannot tell. It is the default, except with flow="all".
     """
     selection, chosen = Selection.parse(flow, force), resolve(rules)
     options = Options(paced, capacity_mbps, jitter_us, force)
-    return _replayed(recordings_of(source), chosen, options, selection)
+    return _replayed(recordings_of(source), chosen, replace(HERE, flow=selection, predict=predict, **vars(options)))
 
 
-def _replayed(sources: Sequence[Any], rules: Sequence[ExitRule], options: Options, selection: Selection) -> Result:
-    job = Job(lambda found: found.analysis(rules), rules, past_loss=True, packs=False)
-    return Result(on_each_flow(sources, job, replace(HERE, flow=selection, **vars(options))))
+def _replayed(sources: Sequence[Any], rules: Sequence[ExitRule], settings: Settings) -> Result:
+    predict = settings.predicts
+    job = Job(lambda one: one.analysis(rules, predict=predict), rules, simulates=predict, past_loss=True, packs=False)
+    return Result(on_each_flow(sources, job, settings))
 
 
 def sample(name: str = "geo-busy") -> Path:

@@ -14,18 +14,18 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
 
 
-def analyzing(rules: Sequence[ExitRule], form: str, pictures: Pictures) -> Job[Checked]:
+def analyzing(rules: Sequence[ExitRule], form: str, pictures: Pictures, predict: bool) -> Job[Checked]:
     """`form` is table for a view, csv or json for lines, or rows."""
     identities = [identity("", rule) for rule in rules]
 
     def work(flow: ChosenFlow) -> Checked:
-        pictures.offer(analysis := flow.analysis(rules))
+        pictures.offer(analysis := flow.analysis(rules, predict=predict))
         shown: Any = flow_view(analysis, _among(flow)) if form == "table" else result_rows(analysis, identities)
         if form in ("csv", "json"):
             shown = list(lines_of(form, RESULT, shown))
         return Checked(flow.title, analysis.all_notices(), analysis.fit, shown)
 
-    return Job(work, rules)
+    return Job(work, rules, simulates=predict)
 
 
 def _among(flow: ChosenFlow) -> str:

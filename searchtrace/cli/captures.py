@@ -37,7 +37,7 @@ plot_options = options.together(
 )
 @options.together(options.files, options.rules, options.flow, options.paced, options.capacity, options.jitter)
 @options.together(options.workers, options.cache, options.labels)
-@options.together(options.force, options.form("table", "csv", "json"), plot_options)
+@options.together(options.force, options.predict, options.form("table", "csv", "json"), plot_options)
 def analyze(
     files: tuple[str, ...],
     rules: tuple[str, ...],
@@ -58,11 +58,12 @@ def analyze(
     from searchtrace.model.columns import RESULT
     from searchtrace.present.tables import write_lines
     from searchtrace.rules.catalog import resolve
+    from searchtrace.run.settings import Settings
 
     with users_rules():
         chosen, pictures = resolve(rules), Pictures(plot, plot_kind, plot_time)
     made = "rows" if how["labels"] and form != "table" else form  # Labels are added before rows become lines.
-    done = Flows(files, analyzing(chosen, made, pictures), pictures, **how)
+    done = Flows(files, analyzing(chosen, made, pictures, Settings(**how).predicts), pictures, **how)
     if form == "table":
         from searchtrace.present.terminal import Screen
 

@@ -107,6 +107,13 @@ predict = click.option(
     default=None,
     help="Simulate what a replay cannot tell. It is the default, except under --flow all.",
 )
+columns = click.option(
+    "--columns",
+    multiple=True,
+    metavar="A,B,C",
+    callback=lambda context, option, texts: ",".join(texts) if texts else None,
+    help="Only these columns, in this order; short gives the main ones.",
+)
 force = click.option("--force", is_flag=True, help="Replay a flow that was judged unfit.")
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from searchtrace.evaluate.jitter import ExitRange, exit_ranges
 from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.predicted_exit import PredictedExit
 from searchtrace.evaluate.recorded_sender import RecordedSender, judge_sender
 from searchtrace.evaluate.verdict import Judgement, judge, stray_loss
 from searchtrace.model.errors import RuleError
@@ -25,6 +26,12 @@ class Outcome:
     replay: RuleRun
     judgement: Judgement
     range: ExitRange | None = None
+    predicted: PredictedExit | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the replay cannot tell the exit: it ended first, or the rule would have changed what was sent."""
+        return self.judgement.status in ("censored", "no-exit") or self.replay.slows_sender
 
     @property
     def fragile(self) -> bool:

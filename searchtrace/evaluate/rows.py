@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.evaluate.responses import response_count
-from searchtrace.evaluate.verdict import window_fit
-from searchtrace.model.columns import Row, plain_text, rounded, seconds, utc
+from searchtrace.evaluate.verdict import lost_sent_us, standing_queue_ms, window_fit
+from searchtrace.model.columns import RESULT, Row, plain_text, rounded, seconds, utc
 from searchtrace.model.trace import SlowStartEnd, Trace
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import params_text, title
 from searchtrace.sender.replay import drove, is_senders_own, seen_by
 from searchtrace.version import __version__
+
+PREDICTED = [column.name for column in RESULT if column.name.startswith("predicted_")]
 
 
 def identity(name: str, rule: ExitRule) -> Row:
@@ -107,6 +109,9 @@ def _outcome_columns(analysis: Analysis, outcome: Outcome, warnings: str | None)
     if found := outcome.range:
         row |= {"exit_low_s": seconds(found.low_us), "exit_high_s": seconds(found.high_us)}
         row["exit_share"] = rounded(found.exit_share)
+    for name in PREDICTED if outcome.predicted else ():
+        value = getattr(outcome.predicted, name.removeprefix("predicted_"))
+        row[name] = rounded(value) if isinstance(value, float) else value
     row["warnings"] = ";".join(filter(None, [warnings, *analysis.own_codes(outcome)])) or None
     return row
 
@@ -144,6 +149,9 @@ def _exit_columns(analysis: Analysis, index: int, window_after: int | None) -> R
         row["utilization"] = rounded(goodput_mbps / float(path.rate_mbps_at(ack["time_us"])))
         row["exit_bdp_ratio"] = rounded(window * trace.mss_bytes / pipe_bytes)
         row["window_fit"] = window_fit(row["exit_bdp_ratio"])
+        row["exit_queue_ms"] = rounded(standing_queue_ms(path, ack["time_us"], window * trace.mss_bytes))
+    if (sent_us := lost_sent_us(trace)) is not None:
+        row["avoids_loss"] = int(ack["time_us"]) < sent_us
     room_us = trace.end.time_us - int(ack["time_us"])
     if trace.end.reason != "loss":
         return row | {"headroom_at_least_s": seconds(room_us)}

@@ -124,6 +124,21 @@ def _later_rise(path: PathEstimate, time_us: int) -> str:
     return f"; the rate later rose from {now_mbps:.3g} to {high_mbps:.3g} Mb/s" * (high_mbps > WELL_PAST * now_mbps)
 
 
+def standing_queue_ms(path: PathEstimate, time_us: float, window_bytes: int) -> float | None:
+    """What does not fit into the pipe waits at the bottleneck for this long."""
+    if not (pipe_bytes := path.pipe_bytes_at(time_us)):
+        return None
+    return 8 * max(0.0, window_bytes - pipe_bytes) / float(path.rate_mbps_at(time_us)) / 1e3
+
+
+def lost_sent_us(trace: Trace) -> int | None:
+    """When the first lost segment was sent. A log does not say, but its loss was noticed about an RTT later."""
+    if not trace.loss or trace.loss.sent_us is not None:
+        return trace.loss.sent_us if trace.loss else None
+    before = max(1, int(trace.acks["time_us"].searchsorted(trace.loss.time_us, "right")))
+    return trace.loss.time_us - int(trace.acks["rtt_us"][before - 1])
+
+
 def window_fit(pipes: float) -> str:
     return "under" if pipes < LEAST_PIPES else "over" if pipes > MOST_PIPES else "fits"
 
@@ -140,11 +155,9 @@ def _most_mbps(trace: Trace, flight_bytes: int) -> float:
 
 def stray_loss(trace: Trace, path: PathEstimate) -> Notice | None:
     """A warning if the segment whose loss ended slow start was sent on a path that was not yet full."""
-    if trace.end.reason != "loss" or not trace.loss:
+    if trace.end.reason != "loss" or (sent_us := lost_sent_us(trace)) is None:
         return None
-    acks, sent_us = trace.valid, trace.loss.sent_us
-    if sent_us is None:  # A log does not say. Its loss was noticed about an RTT later.
-        sent_us = trace.loss.time_us - int(acks["rtt_us"][-1])
+    acks = trace.valid
     if path.chokepoint_index is not None and acks["time_us"][path.chokepoint_index] <= sent_us:
         return None
     peak_bytes = _peak_flight(trace, 0, min(len(acks), int(acks["time_us"].searchsorted(sent_us)) + 1))

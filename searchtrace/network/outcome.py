@@ -22,6 +22,9 @@ class Outcome:
         self.first_window: i64 = 0  # The rule's, if it set one
         self.exit_us: i64 = -1
         self.exit_window: i64 = -1
+        self.exit_ack: Ack | None = None  # As the rule saw it
+        self.taken_over_us: i64 = -1  # When the run reached the point of its Takeover
+        self.stopped_us: i64 = -1  # When its EarlyStop ended it
         self.first_loss_us: i64 = -1  # The first resend of a segment given up for lost
         self.first_lost: i64 = -1
         self.first_lost_sent_us: i64 = -1

@@ -16,7 +16,7 @@ from searchtrace.network.reno import Reno
 from searchtrace.network.route import Route
 from searchtrace.network.rtt import LEAST_VARIANCE_US, LONGEST_RTO_US, RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.settings import NEVER, Flow, SenderSettings
+from searchtrace.network.settings import NEVER, EarlyStop, Flow, SenderSettings
 from searchtrace.network.steering import KEEP, Steering
 from searchtrace.network.transmitter import Transmitter
 
@@ -56,6 +56,7 @@ class Sender:
         self._steering: Final = Steering(flow, self._controller, outcome)
         self._transmitter: Final = Transmitter(flow, self._application, self._controller, route, outcome)
         self._transmitter.right_edge = peer_window
+        self._early_stop: Final = flow.early_stop
         self._most_sent = MOST_COPIES * (self._application.total + flow.sender.initial_window)
         self._state: i64 = OPEN
         self._repaired_at: i64 = 0  # A reduction ends when this much is acknowledged.
@@ -72,7 +73,9 @@ class Sender:
 
     @property
     def closed(self) -> bool:
-        """It has finished, or given up."""
+        """It has finished, stopped early, or given up."""
+        if self._outcome.stopped_us >= 0:
+            return True
         return self._outcome.finished or self._backoffs > MOST_BACKOFFS or self._board.transmitted > self._most_sent
 
     @property
@@ -94,6 +97,14 @@ class Sender:
         elif now_us != self._transmitter.timer_us:
             self._on_timer(now_us)
         self._send(now_us)
+        if self._early_stop is not None and self._has_shown_enough(self._early_stop):
+            self._outcome.stopped_us = now_us
+
+    def _has_shown_enough(self, stop: EarlyStop) -> bool:
+        outcome = self._outcome
+        has_lost = outcome.first_loss_us >= 0 and not self._timed_out  # A timeout may yet prove needless.
+        has_exited = stop.stops_at_exit and outcome.exit_us >= 0
+        return has_lost or has_exited or outcome.first_mark_us >= 0 or self._board.acked >= stop.most_segments
 
     def _on_ack(self, ack: Acknowledgement) -> None:
         board, sample, controller, transmitter = self._board, self._sample, self._controller, self._transmitter

@@ -5,7 +5,9 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from searchtrace.model.ack import Ack
 from searchtrace.rules.base import ExitRule
+from searchtrace.rules.driver import RuleDriver
 
 NEVER: Final[i64] = 1 << 60
 UNLIMITED: Final = 1 << 40
@@ -67,6 +69,27 @@ class Response:
 
 
 @dataclass
+class Takeover:
+    """The point at which a simulated slow start takes over from a recorded one.
+
+    Until then the simulated sender runs without its rule, only to fill the link and the window as the recorded one did.
+    From then on the rule gets simulated ACKs, whose times and counts go on from the last recorded ACK.
+    """
+
+    segments: i64  # So many are acknowledged at that point.
+    last_ack: Ack
+    driver: RuleDriver | None  # It has stepped the rule through the recorded ACKs.
+
+
+@dataclass
+class EarlyStop:
+    """Makes a run stop as soon as it shows how the first slow start ends: at a loss or a mark, at the latest."""
+
+    most_segments: i64  # It also stops when so many are acknowledged.
+    stops_at_exit: bool  # If not, the rule's exit is only noted, and plain slow start goes on until the loss.
+
+
+@dataclass
 class Flow:
     """One connection. Its clock, which its rule and its outcome use, reads 0 at `start_us`."""
 
@@ -78,3 +101,5 @@ class Flow:
     milestones: list[int] = field(default_factory=list)  # Amounts whose acknowledgement is timed, rising
     background: bool = False  # A rival: the simulation does not wait for it to finish.
     record: bool = False  # Keep every send, ACK and drop
+    early_stop: EarlyStop | None = None
+    takeover: Takeover | None = None  # Its driver stands in for `rule`.

@@ -10,13 +10,25 @@ from searchtrace.model.errors import RuleError
 from searchtrace.network.controller import OPEN, RECOVERY, Controller
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.scoreboard import Sample
-from searchtrace.network.settings import NEVER, Flow
+from searchtrace.network.settings import NEVER, Flow, Takeover
 from searchtrace.rules.driver import RuleDriver
 from searchtrace.rules.moments import Handshake, Recovery
 from searchtrace.rules.names import rule_name
 
 KEEP: Final[i64] = -1
 _new_ack: Final = Ack.__new__  # Calling the class would first put the names into a dict, at twice the cost.
+
+
+class Shift:
+    """What is added to a simulated ACK's times and counts, so that they go on from those of a recording."""
+
+    def __init__(self) -> None:
+        self.time_us: i64 = 0
+        self.clock_us: i64 = 0
+        self.size_bytes: i64 = 0
+        self.segments: i64 = 0
+        self.rounds: i64 = 0
+        self.least_sent_bytes: i64 = 0  # The recorded sender had sent so much, and the count must not fall.
 
 
 class Steering:
@@ -30,6 +42,9 @@ class Steering:
             None if flow.rule is None else RuleDriver(flow.rule, False, True, self._handshake)
         )
         self._wake_us: i64 = NEVER if flow.rule is None else 0
+        self._takeover = flow.takeover  # Until the run reaches it
+        self._shift: Final = Shift()
+        self._obeys_exit = flow.early_stop is None or flow.early_stop.stops_at_exit
         self._samples: i64 = 0
         self._min_rtt_us: i64 = NEVER
         self._watches_later = len(self._armed_by) > 0
@@ -90,6 +105,8 @@ class Steering:
     def on_sample(self, sample: Sample, state: i64, window_limited: bool) -> i64:
         """The window that the rule wants after this ACK, or KEEP."""
         self._samples, self._min_rtt_us = self._samples + 1, min(self._min_rtt_us, sample.rtt_us)
+        if self._takeover is not None and self._controller.board.acked >= self._takeover.segments:
+            return self._take_over(self._takeover, sample.now_us)
         asks = sample.now_us >= self._wake_us and (
             self._controller.starting()
             or (self._watches_later and state != RECOVERY and self._controller.starting_again())
@@ -108,6 +125,30 @@ class Steering:
             outcome.acks_in_slow_start = len(outcome.acks) if controller.starting() else outcome.acks_in_slow_start
         return self._ask(ack, sample.now_us) if asks else KEEP
 
+    def _take_over(self, takeover: Takeover, now_us: i64) -> i64:
+        """This ACK stands for the last recorded one, which the rule has had already."""
+        last, shift = takeover.last_ack, self._shift
+        self._takeover, self._outcome.taken_over_us, self._min_rtt_us = None, now_us, last.min_rtt_us
+        self._idle_restart = self.after_timeout = False
+        shift.time_us, shift.clock_us = last.time_us - now_us, last.clock_us - now_us
+        shift.size_bytes = last.acked_bytes - takeover.segments * self._controller.mss_bytes
+        shift.segments = last.delivered_segments - takeover.segments
+        shift.rounds, shift.least_sent_bytes = last.round - self._controller.board.round, last.sent_bytes
+        if (driver := takeover.driver) is None:
+            return KEEP
+        self._driver = self._outcome.driver = driver
+        self._wake_us = 0
+        return self._take_signals(driver)
+
+    def _take_signals(self, driver: RuleDriver) -> i64:
+        """Follows what the rule asked for on its last ACK, and returns the window that it set, or KEEP."""
+        window: i64 = driver.window or KEEP
+        driver.window = None
+        if driver.signals.wake_us is not None:
+            self._wake_us, driver.signals.wake_us = _whole_us(driver.signals.wake_us) - self._shift.time_us, None
+        self._take_pacing_rate(driver)
+        return window
+
     def _ask(self, ack: Ack, now_us: i64) -> i64:
         controller, outcome, is_first = self._controller, self._outcome, self._controller.starting()
         if self._afresh and not is_first and self._rule is not None:  # Within the first, the Ack tells the rule.
@@ -116,33 +157,31 @@ class Steering:
         driver, self._afresh = self._driver, False
         assert driver is not None
         exits = driver.step(self._samples - 1, ack)  # Frames count the samples from 1.
-        window: i64 = driver.window or KEEP
-        driver.window = None
-        if driver.signals.wake_us is not None:
-            self._wake_us, driver.signals.wake_us = _whole_us(driver.signals.wake_us), None
-        self._take_pacing_rate(driver)
+        window = self._take_signals(driver)
         if not exits:
             return window
         window, self._wake_us = controller.window if window == KEEP else window, NEVER
         if is_first:
-            outcome.exit_us, outcome.exit_window = now_us, window
-        controller.leave_slow_start(window)
+            outcome.exit_us, outcome.exit_window, outcome.exit_ack = now_us, window, ack
+        if self._obeys_exit:
+            controller.leave_slow_start(window)
         self.release()
         return KEEP
 
     def _ack(self, sample: Sample, state: i64, window_limited: bool) -> Ack:
         controller, board, mss_bytes = self._controller, self._controller.board, self._controller.mss_bytes
+        shift = self._shift
         return _new_ack(
             Ack,
             frame=self._samples,
-            time_us=sample.now_us,
-            clock_us=sample.now_us,
+            time_us=sample.now_us + shift.time_us,
+            clock_us=sample.now_us + shift.clock_us,
             rtt_us=sample.rtt_us,
             srtt_us=controller.rtt.smoothed_us,
             min_rtt_us=self._min_rtt_us,
-            acked_bytes=board.acked * mss_bytes,
-            sent_bytes=board.sent * mss_bytes,
-            transmitted_bytes=board.transmitted * mss_bytes,
+            acked_bytes=board.acked * mss_bytes + shift.size_bytes,
+            sent_bytes=max(board.sent * mss_bytes + shift.size_bytes, shift.least_sent_bytes),
+            transmitted_bytes=max(board.transmitted * mss_bytes + shift.size_bytes, shift.least_sent_bytes),
             segments=sample.segments,
             cwnd_segments=controller.window,
             mss_bytes=mss_bytes,
@@ -152,8 +191,8 @@ class Steering:
             cwnd_growth=controller.growth(sample, window_limited),
             idle_restart=self._idle_restart,
             after_timeout=self.after_timeout,
-            round=board.round,
-            delivered_segments=board.delivered,
+            round=board.round + shift.rounds,
+            delivered_segments=board.delivered + shift.segments,
             in_flight_segments=sample.prior_in_flight,
             sample_segments=sample.rate_segments,
             sample_interval_us=sample.rate_interval_us,

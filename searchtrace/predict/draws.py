@@ -167,10 +167,15 @@ def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None
         return path.queue_bytes * float(_spread(draw.queue, QUEUE_ERROR * (is_fitted or not path.fitted)))
     if path.hidden_queue:
         return max(path.queue_at_least_bytes or 0, pipe_bytes * _between(draw.queue, *SHORT_QUEUE_PIPES))
-    least_bytes = max((1 + QUEUE_ERROR) * (path.queue_at_least_bytes or 0), LEAST_QUEUE_PIPES * pipe_bytes)
     if draw.queue > 0.9:
         return None
-    return _between(draw.queue, least_bytes, max(MOST_QUEUE_PIPES * pipe_bytes, 4 * least_bytes))
+    return _between(draw.queue, *likely_queue_bytes(path, pipe_bytes))
+
+
+def likely_queue_bytes(path: PathModel, pipe_bytes: float) -> tuple[float, float]:
+    """The least and the most that a queue which never overflowed is taken to hold."""
+    least_bytes = max((1 + QUEUE_ERROR) * (path.queue_at_least_bytes or 0), LEAST_QUEUE_PIPES * pipe_bytes)
+    return least_bytes, max(MOST_QUEUE_PIPES * pipe_bytes, 4 * least_bytes)
 
 
 def _random_loss(path: PathModel, draw: Draw, sent_segments: int) -> float:

@@ -54,7 +54,7 @@ class Download:
 
     def run(self, draw: Draw) -> Outcome:
         link, rivals = world_of(self.scenario, draw)
-        return simulate(link, [*self._flows, *rivals], draw.seed, LONGEST_US)[0]
+        return simulate(link, [*self.flows, *rivals], draw.seed, LONGEST_US)[0]
 
     def runs(self, stage: Stage, with_rivals_share: bool = False) -> list[Run]:
         """It stops after one that cannot finish."""
@@ -64,7 +64,7 @@ class Download:
                     return known
         runs = []
         for draw, link, rivals in stage.worlds:
-            ours, *others = simulate(link, [*self._flows, *rivals], draw.seed, LONGEST_US)
+            ours, *others = simulate(link, [*self.flows, *rivals], draw.seed, LONGEST_US)
             wanted = with_rivals_share and rivals and ours.finished
             runs.append(Run(ours, share_kept(link, rivals, others[-len(rivals) :], ours, draw) if wanted else None))
             if not ours.finished:
@@ -75,7 +75,7 @@ class Download:
         """The same run, as a capture of it would show it."""
         (link, rivals), flow = world_of(self.scenario, draw), self._own_flow()
         flow.record = True
-        outcome = simulate(link, [flow, *self._flows[1:], *rivals], draw.seed, LONGEST_US)[0]
+        outcome = simulate(link, [flow, *self.flows[1:], *rivals], draw.seed, LONGEST_US)[0]
         return observations_of(flow, outcome, -self.scenario.opening_us)
 
     @property
@@ -83,8 +83,8 @@ class Download:
         return type(self.rule), vars(self.rule), tuple(self.sizes_bytes), self.sender
 
     @cached_property
-    def _flows(self) -> list[Flow]:
-        """The client's other flows come from the same server, so they have the same rule and settings."""
+    def flows(self) -> list[Flow]:
+        """The flow itself, and then the client's others. They come from one server, so all have the same settings."""
         flows = [self._own_flow()]
         for later_us, other in self.scenario.companions:
             if other.responses:
@@ -121,4 +121,4 @@ class Download:
         return Flow([Response(*each) for each in responses], settings, receiver, rule)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_flows"}
+        return {name: value for name, value in vars(self).items() if name != "flows"}

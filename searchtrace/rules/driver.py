@@ -42,7 +42,12 @@ class RuleDriver:
     """The rule given is never changed, and whatever its code raises becomes a RuleError."""
 
     def __init__(
-        self, rule: ExitRule, with_notes: bool = False, simulated: bool = False, handshake: Handshake | None = None
+        self,
+        rule: ExitRule,
+        with_notes: bool = False,
+        simulated: bool = False,
+        handshake: Handshake | None = None,
+        has_started: bool = False,
     ) -> None:
         self.signals, self._name = RuleSignals(with_notes, simulated), rule_name(rule)
         self.exit: Exit | None = None
@@ -60,7 +65,8 @@ class RuleDriver:
             watch(type(rule))
         try:
             self._rule = _copy_of(rule, self.signals)
-            self._rule.start()
+            if not has_started:
+                self._rule.start()
             if greets and handshake is not None:
                 self._rule.on_handshake(handshake)
         except (Exception, SystemExit, EndlessLoop) as error:
@@ -70,6 +76,12 @@ class RuleDriver:
             self._sets_window = True
             self._depart(0, "first flight set" + (f" to {self.first_window} segments" if self.first_window else ""))
         self._take_pacing_rate(0)
+
+    def fork(self) -> "RuleDriver":
+        """A driver that goes on from here with its own copy of the rule, and with what the rule last asked for."""
+        other = RuleDriver(self._rule, self.signals.keeps_notes, self.signals.simulated, None, True)
+        other.window, other.pacing_rate = self.window, self.pacing_rate
+        return other
 
     def step(self, index: int, ack: Ack) -> bool:
         """Whether the rule exits on this ACK. ACKs before `signals.wake_us` may be left out."""
@@ -162,7 +174,7 @@ class RuleDriver:
 
 def _copy_of(rule: ExitRule, signals: RuleSignals) -> ExitRule:
     """A deep copy costs as much as a short flow's replay. Only of a built-in rule is it known that less will do."""
-    values = vars(rule)
+    values = {name: value for name, value in vars(rule).items() if name != "_host"}
     if is_built_in(rule) and {*map(type, values.values())} <= UNCHANGING:
         copied = object.__new__(type(rule))
         for name, value in (values | {"_host": signals}).items():

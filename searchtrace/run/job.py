@@ -54,9 +54,15 @@ class ChosenFlow:
         is_one_of_several = self.whence.selection.every and self.trace.endpoints.src
         return f"{self.name} {self.trace.endpoints}" if is_one_of_several else self.name
 
-    def analysis(self, rules: Sequence[ExitRule] = (), keep_errors: bool = False) -> Analysis:
+    def analysis(self, rules: Sequence[ExitRule] = (), keep_errors: bool = False, predict: bool = False) -> Analysis:
+        """A job that asks for predictions must say that it `simulates`."""
         path = self.path if self.is_fit else None
-        return analyze_flow(self.name, self.trace, self.whence.options, rules, path, keep_errors)
+        analysis = analyze_flow(self.name, self.trace, self.whence.options, rules, path, keep_errors)
+        if not predict:
+            return analysis
+        from searchtrace.predict.exits import with_predictions  # Late, because start-up is half of a short run
+
+        return with_predictions(analysis)
 
 
 @dataclass(frozen=True)

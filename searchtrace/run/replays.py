@@ -12,6 +12,6 @@ def replays(rules: Sequence[ExitRule], predict: bool = False) -> Job[list[Row]]:
     identities = [identity("", rule) for rule in rules]
 
     def rows(flow: ChosenFlow) -> list[Row]:
-        return result_rows(flow.analysis(rules, keep_errors=True), identities)
+        return result_rows(flow.analysis(rules, keep_errors=True, predict=predict), identities)
 
     return Job(rows, rules, RESULT, [row | {"status": "error"} for row in identities], simulates=predict)

@@ -1,5 +1,6 @@
 """Feed a rule the ACKs of a Trace, for as long as the replay is valid."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from struct import Struct
@@ -37,8 +38,8 @@ class AckStream:
     def of(cls, trace: Trace, paced: bool, obeyed: bool = False) -> "AckStream":
         return cls(trace.valid, trace.mss_bytes, paced, trace.clock_origin_us, obeyed)
 
-    def stretch(self, first: int) -> Stretch:
-        span = slice(first, first + STRETCH_ACKS)
+    def stretch(self, first: int, stop: int = sys.maxsize) -> Stretch:
+        span = slice(first, min(stop, first + STRETCH_ACKS))
         rows = self._rows[span]
         derived = self._constant | {
             "clock_us": rows["time_us"] + self._clock_origin_us,

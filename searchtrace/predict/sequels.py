@@ -1,0 +1,176 @@
+"""Simulated sequels of a recorded slow start: what would have followed where its replay has to stop.
+
+The rule first gets the recorded ACKs, for as long as they hold for it, and then those of a simulated sender that has
+come equally far. So it keeps what it had really learnt, such as the minimum RTT or an estimate of the pipe, and a
+prediction cannot contradict the replay. A run in which the simulated sender does not get that far as the recorded one
+did, without a loss and in about the same time, says nothing of this flow and is left out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from searchtrace.model.ack import Ack
+from searchtrace.model.trace import Trace
+from searchtrace.network.outcome import Outcome
+from searchtrace.network.settings import UNLIMITED, Bottleneck, EarlyStop, Flow, Takeover
+from searchtrace.network.simulate import simulate
+from searchtrace.path.model import PathModel
+from searchtrace.predict.draws import Draw, likely_queue_bytes, make_draws, path_of
+from searchtrace.predict.ranges import possible
+from searchtrace.predict.runs import LONGEST_US, Download, world_of
+from searchtrace.predict.scenario import scenario_of
+from searchtrace.predict.self_check import FAR_OFF
+from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import NoExit
+from searchtrace.rules.driver import RuleDriver
+from searchtrace.sender.replay import AckStream
+
+RUNS = 9  # As in a what-if
+DRAWS = 3 * RUNS  # So many are tried for them. A model that fits the record less often than that is not of this flow.
+# A run gives up on an exit after so many times the largest flight that the path and the buffers allow. The slowest
+# rule, HyStart++, needs two to get there and five more for its conservative rounds.
+MOST_FLIGHTS = 12
+
+
+class World(NamedTuple):
+    """What one run draws."""
+
+    draw: Draw
+    link: Bottleneck  # Where the queue's size is unknown, it is the deepest that is likely.
+    shallowest_link: Bottleneck  # The same with the queue that was seen, which brings the earliest possible loss
+    rivals: list[Flow]
+
+
+class Sequel(NamedTuple):
+    """How one simulated slow start ended. Times are on the recording's clock."""
+
+    world: World
+    exit_ack: Ack | None
+    exit_window: int
+    reason: str  # The rule's own, for its exit or for having none
+    has_steered: bool  # The rule changed the window or the pace before its exit.
+    end_us: int
+    end_reason: str  # exit, loss, ecn or end
+    lost_sent_us: int | None
+
+
+class Start(NamedTuple):
+    """Where a rule's sequels begin."""
+
+    flows: list[Flow]
+    takeover: Takeover | None  # None if the simulation starts with the first response
+    time_us: int
+
+
+class Sequels:
+    """The sequels of one flow. Every rule meets the same draws."""
+
+    def __init__(self, trace: Trace, path: PathModel, paced: bool) -> None:
+        self._trace, self._paced = trace, paced
+        scenario = scenario_of(trace, path)
+        *earlier, (_, at_us, after_us) = scenario.responses or ((0, 0, -1),)
+        self._scenario = replace(
+            scenario,
+            responses=(*earlier, (UNLIMITED, at_us, after_us)),  # The last response goes on.
+            recorded=replace(scenario.recorded, paced=paced or scenario.recorded.paced),
+        )
+        self._last_response_from = sum(segments for segments, _, _ in earlier)
+        self._draws = (draw for seed in range(DRAWS // RUNS) for draw in make_draws(RUNS, seed))
+        self._worlds: list[World] = []
+        # Whether the flow showed what drops its packets. If not, the time of a loss has only a lower bound.
+        self.knows_loss = all(each.queue_bytes or each.policer or each.has_codel for each in possible(path))
+
+    def start_of(self, rule: ExitRule, count: int) -> Start:
+        """After the rule has had the first `count` recorded ACKs."""
+        if not count or not (segments := self._segments_by(count - 1)):
+            return Start(Download(self._scenario, rule, [1]).flows, None, self._scenario.start_us)
+        stream = AckStream(self._trace.acks[:count], self._trace.mss_bytes, self._paced, self._trace.clock_origin_us)
+        driver = None if type(rule) is NoExit else RuleDriver(rule, simulated=True)
+        while driver and driver.next_index < count - 1 and not driver.exit:
+            driver.run(stream.stretch(driver.next_index, count - 1), stream.time_us)
+        last_ack = stream.stretch(count - 1).ack(count - 1)
+        if driver and driver.next_index == count - 1 and not driver.exit:
+            driver.window = None  # The sender never obeyed an earlier one.
+            driver.step(count - 1, last_ack)
+        own, *others = Download(self._scenario, rule, [1]).flows
+        return Start([replace(own, rule=None), *others], Takeover(segments, last_ack, driver), last_ack.time_us)
+
+    def until_exit(self, start: Start) -> list[Sequel]:
+        """Up to RUNS runs that fit the record. Each stops at the exit, or else at the first loss."""
+        runs = (self._run(start, world, world.link, stops_at_exit=True) for world in self._each_world())
+        return list(islice(filter(None, runs), RUNS))
+
+    def until_loss(self, start: Start, world: World) -> Sequel | None:
+        """The run in which the sender ignores the exit, and meets the first loss as early as the flow allows."""
+        return self._run(start, world, world.link if self.knows_loss else world.shallowest_link, stops_at_exit=False)
+
+    def _each_world(self) -> Iterator[World]:
+        yield from list(self._worlds)
+        for draw in self._draws:
+            self._worlds.append(self._world(draw))
+            yield self._worlds[-1]
+
+    def _world(self, draw: Draw) -> World:
+        (link, rivals), path = world_of(self._scenario, draw), path_of(self._scenario, draw)
+        if path.queue_bytes:
+            return World(draw, link, link, rivals)
+        deepest_bytes = likely_queue_bytes(path, self._pipe_bytes)[1]
+        seen_bytes = max(path.queue_at_least_bytes or 0, self._trace.mss_bytes)
+        deep, shallow = (replace(link, queue_bytes=round(size)) for size in (deepest_bytes, seen_bytes))
+        return World(draw, deep, shallow, rivals)
+
+    @cached_property
+    def _pipe_bytes(self) -> float:
+        path = self._scenario.path
+        return (path.mbps or 0) * (path.rtt_ms or 0) * 1e3 / 8
+
+    def _segments_by(self, index: int) -> int:
+        """The segments of the responses that this recorded ACK covers. A response's last one is usually short."""
+        size_bytes = max(0, int(self._trace.acks["acked_bytes"][index]) - self._scenario.opening_bytes)
+        responses = self._trace.transfer.responses
+        earlier = responses[:-1][responses["size_bytes"][:-1].cumsum() <= size_bytes]
+        rest_bytes = size_bytes - int(earlier["size_bytes"].sum())
+        return int(earlier["segments"].sum() + np.rint(rest_bytes / self._trace.mss_bytes))
+
+    def _run(self, start: Start, world: World, link: Bottleneck, stops_at_exit: bool) -> Sequel | None:
+        (own, *others), takeover = start.flows, start.takeover
+        if takeover and takeover.driver:
+            takeover = replace(takeover, driver=takeover.driver.fork())
+        held_segments = round((self._pipe_bytes + int(link.queue_bytes)) / self._trace.mss_bytes) + 1
+        flight_segments = min(held_segments, own.sender.send_buffer, own.receiver.window)
+        from_segments = max(self._last_response_from, takeover.segments if takeover else 0)
+        early_stop = EarlyStop(from_segments + MOST_FLIGHTS * flight_segments, stops_at_exit)
+        own = replace(own, early_stop=early_stop, takeover=takeover)
+        outcome = simulate(link, [own, *others, *world.rivals], world.draw.seed, LONGEST_US)[0]
+        if outcome.stopped_us < 0 or (takeover and not self._fits_record(outcome, start)):
+            return None
+        return _sequel(world, outcome, start.time_us - (outcome.taken_over_us if takeover else 0))
+
+    def _fits_record(self, outcome: Outcome, start: Start) -> bool:
+        if outcome.taken_over_us < 0:
+            return False
+        sooner_us, later_us = sorted([int(outcome.taken_over_us), start.time_us - self._scenario.start_us])
+        return later_us <= (1 + FAR_OFF) * sooner_us + self._trace.min_rtt_us
+
+
+def _sequel(world: World, outcome: Outcome, shift_us: int) -> Sequel:
+    end_reason, end_us, lost_sent_us = "end", outcome.stopped_us, None
+    if outcome.first_loss_us >= 0:
+        end_reason, end_us, lost_sent_us = "loss", outcome.first_loss_us, outcome.first_lost_sent_us + shift_us
+    elif outcome.first_mark_us >= 0:
+        end_reason = "ecn"
+    elif outcome.exit_us == outcome.stopped_us:
+        end_reason = "exit"
+    reason, has_steered = "", False
+    if driver := outcome.driver:
+        run = driver.finish()
+        reason, has_steered = run.exit.reason if run.exit else run.why_not, driver.departed_index is not None
+    exit_ack = outcome.exit_ack and outcome.exit_ack._replace(time_us=outcome.exit_us + shift_us)
+    return Sequel(
+        world, exit_ack, outcome.exit_window, reason, has_steered, end_us + shift_us, end_reason, lost_sent_us
+    )
