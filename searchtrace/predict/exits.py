@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from statistics import median, median_low
+from statistics import median
 
 import numpy as np
 
@@ -12,13 +12,16 @@ from searchtrace.evaluate.predicted_exit import PredictedExit
 from searchtrace.evaluate.verdict import standing_queue_ms
 from searchtrace.model import limits
 from searchtrace.model.errors import RuleError
-from searchtrace.predict.ranges import TAIL, Margin, range_of
-from searchtrace.predict.sequels import RUNS, Sequel, Sequels, Start
+from searchtrace.predict.ranges import TAIL
+from searchtrace.predict.sequels import Sequel, Sequels, Start
 from searchtrace.rules.catalog import NoExit
 
-# Rules decide once in a round, so a small error in the model can move an exit by part of one.
-EXIT_ERROR_RTTS = 0.5
-EXIT_ERROR = 0.05  # And so much of the time that was simulated, as a what-if's times are off by about 4%
+# The runs show the path's luck, but not the model's own error. So each end of their range moves out by these.
+ROUND_ERROR = 0.25  # Of the RTT at the exit. A rule tests at a few moments in a round, and may fire at the next.
+TIME_ERROR = 0.05  # Of the time that was simulated. A what-if's times are off by about as much.
+# Where the path's rate is unknown, each run draws one. If the goodputs at the exit then differ by this factor, the rate
+# decides the answer. A rate that bursts hint at gives 1.7, and one that nothing shows gives 6.
+MOST_GOODPUT_SPREAD = 2
 
 MISFIT = "a simulated Linux sender does not repeat the recorded slow start"
 HELD_BACK = "the recorded sender was held back by its application or its buffer, and a simulated one would not be"
@@ -36,29 +39,25 @@ def with_predictions(analysis: Analysis) -> Analysis:
     return replace(analysis, results=results)
 
 
-def _why_none(analysis: Analysis) -> str:
-    path, trace = analysis.path, analysis.trace
-    if trace.transfer.stated_path:
-        return "an exported log does not hold the path's queue and noise. Give the capture itself"
-    if path.model.mbps is None:
-        return f"the path's rate is unknown, because {path.why_unknown}. If you know it, give --capacity"
-    if trace.valid["acked_bytes"][-1] > limits.SIMULATED_BYTES:
-        return f"its slow start is past the limit of {limits.SIMULATED_BYTES / 1e6:,.0f} MB for a simulation"
-    return ""
-
-
 class _Predictor:
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis, self._trace = analysis, analysis.trace
-        self._misfit = HELD_BACK if self._trace.has("sender-limited") else MISFIT
-        self._plain_losses: dict[int, Sequel | None] = {}  # By the draw's seed
+        self._trace, self._path, self._paced = analysis.trace, analysis.path, analysis.options.paced
+        self._misfit = PredictedExit(reason=HELD_BACK if self._trace.has("sender-limited") else MISFIT)
+        why = f"the path's rate is unknown, because {self._path.why_unknown}. If you know it, give --capacity"
+        self._no_rate = PredictedExit(reason=why)
 
     def of(self, outcome: Outcome) -> PredictedExit | None:
-        lacks_headroom = outcome.replay.exit and self._trace.end.reason in ("sender-exit", "end")
+        """None where the replay has the whole answer."""
+        trace, model = self._trace, self._path.model
+        lacks_headroom = outcome.replay.exit and trace.end.reason in ("sender-exit", "end")
         if not outcome.is_open and (outcome.rule.for_bbr or not lacks_headroom):
             return None
-        if why := _why_none(self._analysis):
-            return PredictedExit(reason=why)
+        if trace.transfer.stated_path:
+            return PredictedExit(reason="an exported log does not hold the path's queue and noise. Give the capture")
+        if not (model.mbps or model.mbps_at_least or model.mbps_floor):
+            return self._no_rate
+        if trace.valid["acked_bytes"][-1] > limits.SIMULATED_BYTES:
+            return PredictedExit(reason=f"its slow start is past the limit of {limits.SIMULATED_BYTES / 1e6:,.0f} MB")
         try:
             return self._exit(outcome) if outcome.is_open else self._headroom_of_replayed(outcome)
         except RuleError as error:
@@ -66,103 +65,121 @@ class _Predictor:
 
     @cached_property
     def _sequels(self) -> Sequels:
-        return Sequels(self._trace, self._analysis.path.model, self._analysis.options.paced)
+        return Sequels(self._trace, self._path.model, self._paced)
 
     @cached_property
-    def _count(self) -> int:
+    def _plain_acks(self) -> int:
         """The recorded ACKs of plain slow start. The very last of a flow may have waited for the receiver's timer."""
-        return self._trace.end.acks - (self._trace.end.reason == "end")
+        end = self._trace.end
+        return end.acks - 1 if end.reason == "end" else end.acks
 
     @cached_property
-    def _plain_start(self) -> Start:
-        return self._sequels.start_of(NoExit(), self._count)
+    def _plain_runs(self) -> list[Sequel]:
+        """The sender that never exits. It is the same for all the rules that only watch until their exit."""
+        return self._sequels.runs(self._sequels.start_of(NoExit(), self._plain_acks), stops_at_exit=False)
 
-    @cached_property
-    def _plain_losses_that_fit(self) -> list[Sequel]:
-        return self._sequels.until_exit(self._plain_start)
-
-    def _start(self, outcome: Outcome) -> Start:
+    def _acks_for(self, outcome: Outcome) -> int:
         """The recorded ACKs hold for a rule until it first changes what is sent."""
-        run, count = outcome.replay, self._count
-        if outcome.rule.for_bbr or run.partial:
-            count = 0
-        elif run.action_index is not None and (run.slows_sender or (run.exit_index or 0) >= self._trace.end.acks):
-            count = min(count, run.action_index + 1) if run.action_index else 0
-        return self._sequels.start_of(outcome.rule, count)
-
-    def _loss_after(self, start: Start, run: Sequel) -> Sequel | None:
-        """The sender of this run, had it not left slow start. That is one sender for all rules that only watch."""
-        if run.has_steered or not start.takeover or start.time_us != self._plain_start.time_us:
-            return self._sequels.until_loss(start, run.world)
-        if (seed := run.world.draw.seed) not in self._plain_losses:
-            self._plain_losses[seed] = self._sequels.until_loss(self._plain_start, run.world)
-        return self._plain_losses[seed]
+        run = outcome.replay
+        if outcome.rule.for_bbr or run.partial or (run.slows_sender and not run.action_index):
+            return 0
+        if run.slows_sender and run.action_index:
+            return min(self._plain_acks, run.action_index + 1)
+        return self._plain_acks
 
     def _headroom_of_replayed(self, outcome: Outcome) -> PredictedExit:
         index = outcome.replay.exit_index or 0
         if index >= self._trace.end.acks:  # The recorded sender ran this rule, and was slowed by it before the exit.
             found = self._exit(outcome)
-            return PredictedExit(headroom_rtts=found.headroom_rtts, headroom_at_least_s=found.headroom_at_least_s)
-        if len(runs := self._plain_losses_that_fit) < RUNS:
-            return PredictedExit(reason=self._misfit)
-        losses = runs if self._sequels.knows_loss else [self._loss_after(self._plain_start, run) for run in runs]
-        exits_us = [int(self._trace.acks["time_us"][index])] * len(runs)
-        return self._headroom(exits_us, losses, self._plain_start)._replace(avoids_loss=None)
+        elif self._plain_runs:
+            found = self._headroom([(int(self._trace.acks["time_us"][index]), run) for run in self._plain_runs])
+        else:
+            return self._misfit
+        return PredictedExit(headroom_rtts=found.headroom_rtts, headroom_at_least_s=found.headroom_at_least_s)
 
     def _exit(self, outcome: Outcome) -> PredictedExit:
-        start = self._start(outcome)
-        if len(runs := self._sequels.until_exit(start)) < RUNS:
-            return PredictedExit(reason=self._misfit)
-        exited = [run for run in runs if run.end_reason == "exit"]
+        count = self._acks_for(outcome)
+        start = self._sequels.start_of(outcome.rule, count)
+        if not (runs := self._sequels.runs(start, stops_at_exit=True)):
+            return self._misfit
+        exited = sorted((run for run in runs if run.end_reason == "exit"), key=lambda run: run.end_us)
+        if self._path.model.mbps is None and _depends_on_rate(runs):
+            return self._no_rate
         if 2 * len(exited) < len(runs):
             return self._no_exit(runs)._replace(exit_share=len(exited) / len(runs))
-        acks = [run.exit_ack for run in exited if run.exit_ack]
-        exits_us = [ack.time_us for ack in acks]
-        at = exits_us.index(median_low(exits_us))
-        exit_us, low_us, high_us = range_of(np.array(exits_us, float), Margin())
-        path, window = self._analysis.path, exited[at].exit_window
-        rtt_us = path.unloaded_rtt_us or 0
-        low_us -= EXIT_ERROR_RTTS * rtt_us + EXIT_ERROR * (low_us - start.time_us)
-        high_us += EXIT_ERROR_RTTS * rtt_us + EXIT_ERROR * (high_us - start.time_us)
-        pipe_bytes, verdict = path.pipe_bytes_at(exit_us), "unknown"
-        if pipe_bytes:
-            verdict = "at-chokepoint" if acks[at].in_flight_segments * acks[at].mss_bytes >= pipe_bytes else "early"
-        return self._headroom(exits_us, [self._loss_after(start, run) for run in exited], start)._replace(
+        middle = exited[len(exited) // 2]
+        low_us, high_us = self._range_us(exited, start)
+        only_watches = count == self._plain_acks and not outcome.rule.for_bbr
+        losses = [(run.end_us, self._loss_after(start, run, only_watches)) for run in exited]
+        return self._headroom(losses)._replace(
             status="exited",
-            reason=exited[at].reason,
-            exit_s=exit_us / 1e6,
-            exit_low_s=max(low_us, start.time_us) / 1e6,
+            reason=middle.reason,
+            exit_s=middle.end_us / 1e6,
+            exit_low_s=low_us / 1e6,
             exit_high_s=high_us / 1e6,
-            goodput_mbps=median(8 * ack.sample_segments * ack.mss_bytes / ack.rtt_us for ack in acks),
-            verdict=verdict,
-            exit_queue_ms=standing_queue_ms(path, exit_us, window * self._trace.mss_bytes),
-            window_segments=window,
+            goodput_mbps=median(run.goodput_mbps for run in exited),
+            verdict=self._verdict(exited),
+            exit_queue_ms=standing_queue_ms(self._path, middle.end_us, middle.exit_window * self._trace.mss_bytes),
+            window_segments=middle.exit_window,
             exit_share=len(exited) / len(runs),
         )
 
+    def _range_us(self, exited: Sequence[Sequel], start: Start) -> tuple[float, float]:
+        """A round's length is no surer than the RTT is steady, so a noisy path adds its spread to the error."""
+        model = self._path.model
+        error = TIME_ERROR + model.rtt_spread_ms / (model.rtt_ms or self._trace.min_rtt_us / 1e3)
+        ends_us = np.array([run.end_us for run in exited])
+        slack_us = ROUND_ERROR * np.array([run.exit_rtt_us for run in exited]) + error * (ends_us - start.time_us)
+        low_us, high_us = np.quantile(ends_us - slack_us, TAIL), np.quantile(ends_us + slack_us, 1 - TAIL)
+        return max(float(low_us), start.time_us), float(high_us)
+
+    def _verdict(self, exited: Sequence[Sequel]) -> str:
+        """As in a replay, the path is full when a pipe of data is in flight."""
+        if self._path.model.shared:
+            return "unknown"
+        full = [run.flight_bytes >= (self._path.pipe_bytes_at(run.end_us) or run.world.pipe_bytes) for run in exited]
+        if self._path.model.mbps is None and any(full) and not all(full):
+            return "unknown"
+        return "at-chokepoint" if 2 * sum(full) > len(full) else "early"
+
     def _no_exit(self, runs: Sequence[Sequel]) -> PredictedExit:
-        lost = [run for run in runs if run.end_reason in ("loss", "ecn")]
+        lost = sorted((run for run in runs if run.end_reason in ("loss", "ecn")), key=lambda run: run.end_us)
         endless = [run for run in runs if run.end_reason == "end"]
         if len(endless) > len(lost):
-            reason = f"a buffer keeps the flight from growing, so nothing is lost; {endless[0].reason}"
+            reason = f"the flight stops growing before anything is lost; {endless[0].reason}"
             return PredictedExit("no-exit", reason.removesuffix("; "), verdict="unknown")
-        middle = sorted(lost, key=lambda run: run.end_us)[len(lost) // 2]
-        signal = "a loss" if middle.end_reason == "loss" else "an ECN mark"
-        reason = f"{signal} comes first, near {middle.end_us / 1e6:.3g} s"
-        if not self._sequels.knows_loss:
+        middle, model = lost[len(lost) // 2], self._path.model
+        if middle.end_reason == "ecn":
+            reason = f"an ECN mark comes first, near {middle.end_us / 1e6:.3g} s"
+        elif self._sequels.knows_loss or model.random_loss or model.hidden_queue:
+            reason = f"a loss comes first, near {middle.end_us / 1e6:.3g} s"
+        else:
             reason = f"a loss comes first even if the queue holds {int(middle.world.link.queue_bytes) / 1e3:,.0f} kB"
         return PredictedExit("loss-first", f"{reason}; {middle.reason}".removesuffix("; "), verdict="late")
 
-    def _headroom(self, exits_us: Sequence[int], losses: Sequence[Sequel | None], start: Start) -> PredictedExit:
-        """From each run's exit to its loss. A run that lost before it got as far as the record counts from there."""
-        ends_us = np.array([loss.end_us if loss else start.time_us for loss in losses])
-        sent_us = np.array([(loss.lost_sent_us or loss.end_us) if loss else 0 for loss in losses])
-        room_s, in_time = np.maximum(ends_us - exits_us, 0) / 1e6, sent_us > exits_us
-        if self._sequels.knows_loss and 2 * sum(bool(loss and loss.end_reason == "loss") for loss in losses) > len(
-            losses
-        ):
-            headroom_rtts = 1e6 * float(np.median(room_s)) / self._trace.min_rtt_us
-            return PredictedExit(headroom_rtts=headroom_rtts, avoids_loss=bool(2 * in_time.sum() > len(losses)))
-        return PredictedExit(
-            headroom_at_least_s=float(np.quantile(room_s, TAIL)), avoids_loss=True if in_time.all() else None
-        )
+    def _loss_after(self, start: Start, run: Sequel, only_watches: bool) -> Sequel | None:
+        """The sender of this run, had it gone on in slow start at the exit."""
+        if only_watches and not run.has_steered:
+            return next((plain for plain in self._plain_runs if plain.world is run.world), None)
+        return self._sequels.run(start, run.world, stops_at_exit=False)
+
+    def _headroom(self, pairs: Sequence[tuple[int, Sequel | None]]) -> PredictedExit:
+        """Each pair is an exit's time, and the run that ignored that exit if there is one that fits the record."""
+        if not (found := [(exit_us, run) for exit_us, run in pairs if run]):
+            return PredictedExit(headroom_at_least_s=0.0)
+        room_s = [max(0, run.end_us - exit_us) / 1e6 for exit_us, run in found]
+        in_time = [exit_us < run.lost_sent_us for exit_us, run in found if run.lost_sent_us is not None]
+        if self._sequels.knows_loss and 2 * len(in_time) > len(found):
+            headroom_rtts = 1e6 * median(room_s) / self._trace.min_rtt_us
+            return PredictedExit(headroom_rtts=headroom_rtts, avoids_loss=2 * sum(in_time) > len(in_time))
+        # A loss in the least queue is no real one. But an exit that avoids it avoids the real one too.
+        avoids_loss = True if in_time and all(in_time) else None
+        return PredictedExit(headroom_at_least_s=float(np.quantile(room_s, TAIL)), avoids_loss=avoids_loss)
+
+
+def _depends_on_rate(runs: Sequence[Sequel]) -> bool:
+    """Whether runs on different rates end in different ways, or with goodputs that are far apart."""
+    if len({run.end_reason for run in runs}) > 1:
+        return True
+    low_mbps, high_mbps = np.quantile([run.goodput_mbps for run in runs], [TAIL, 1 - TAIL])
+    return bool(high_mbps > MOST_GOODPUT_SPREAD * low_mbps)

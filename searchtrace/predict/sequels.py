@@ -8,13 +8,12 @@ did, without a loss and in about the same time, says nothing of this flow and is
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.model.ack import Ack
+from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.settings import UNLIMITED, Bottleneck, EarlyStop, Flow, Takeover
@@ -41,6 +40,7 @@ class World(NamedTuple):
     """What one run draws."""
 
     draw: Draw
+    pipe_bytes: float
     link: Bottleneck  # Where the queue's size is unknown, it is the deepest that is likely.
     shallowest_link: Bottleneck  # The same with the queue that was seen, which brings the earliest possible loss
     rivals: list[Flow]
@@ -50,13 +50,16 @@ class Sequel(NamedTuple):
     """How one simulated slow start ended. Times are on the recording's clock."""
 
     world: World
-    exit_ack: Ack | None
-    exit_window: int
+    end_reason: str  # exit, loss, ecn or end
+    end_us: int
+    lost_sent_us: int | None  # When the first lost segment was sent
     reason: str  # The rule's own, for its exit or for having none
     has_steered: bool  # The rule changed the window or the pace before its exit.
-    end_us: int
-    end_reason: str  # exit, loss, ecn or end
-    lost_sent_us: int | None
+    # At the exit, if there was one
+    exit_window: int = 0
+    exit_rtt_us: int = 0
+    flight_bytes: int = 0
+    goodput_mbps: float = 0.0
 
 
 class Start(NamedTuple):
@@ -72,7 +75,7 @@ class Sequels:
 
     def __init__(self, trace: Trace, path: PathModel, paced: bool) -> None:
         self._trace, self._paced = trace, paced
-        scenario = scenario_of(trace, path)
+        scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or trace.min_rtt_us / 1e3))
         *earlier, (_, at_us, after_us) = scenario.responses or ((0, 0, -1),)
         self._scenario = replace(
             scenario,
@@ -100,14 +103,30 @@ class Sequels:
         own, *others = Download(self._scenario, rule, [1]).flows
         return Start([replace(own, rule=None), *others], Takeover(segments, last_ack, driver), last_ack.time_us)
 
-    def until_exit(self, start: Start) -> list[Sequel]:
-        """Up to RUNS runs that fit the record. Each stops at the exit, or else at the first loss."""
-        runs = (self._run(start, world, world.link, stops_at_exit=True) for world in self._each_world())
-        return list(islice(filter(None, runs), RUNS))
+    def runs(self, start: Start, stops_at_exit: bool) -> list[Sequel]:
+        """RUNS runs that fit the record, or none if there are not so many among the draws."""
+        runs = (self.run(start, world, stops_at_exit) for world in self._each_world())
+        found = list(islice(filter(None, runs), RUNS))
+        return found if len(found) == RUNS else []
 
-    def until_loss(self, start: Start, world: World) -> Sequel | None:
-        """The run in which the sender ignores the exit, and meets the first loss as early as the flow allows."""
-        return self._run(start, world, world.link if self.knows_loss else world.shallowest_link, stops_at_exit=False)
+    def run(self, start: Start, world: World, stops_at_exit: bool) -> Sequel | None:
+        """None if the run does not fit the record.
+
+        A run that stops at the exit shows when that comes. One that ignores it shows how soon a loss could follow.
+        """
+        link = world.link if stops_at_exit or self.knows_loss else world.shallowest_link
+        (own, *others), takeover = start.flows, start.takeover
+        if takeover and takeover.driver:
+            takeover = replace(takeover, driver=takeover.driver.fork())
+        held_segments = round((world.pipe_bytes + int(link.queue_bytes)) / self._trace.mss_bytes) + 1
+        flight_segments = min(held_segments, own.sender.send_buffer, own.receiver.window)
+        from_segments = max(self._last_response_from, takeover.segments if takeover else 0)
+        early_stop = EarlyStop(from_segments + MOST_FLIGHTS * flight_segments, stops_at_exit)
+        own = replace(own, early_stop=early_stop, takeover=takeover)
+        outcome = simulate(link, [own, *others, *world.rivals], world.draw.seed, LONGEST_US)[0]
+        if outcome.stopped_us < 0 or (takeover and not self._fits_record(outcome, start)):
+            return None
+        return _sequel(world, outcome, start.time_us - (outcome.taken_over_us if takeover else 0))
 
     def _each_world(self) -> Iterator[World]:
         yield from list(self._worlds)
@@ -117,17 +136,13 @@ class Sequels:
 
     def _world(self, draw: Draw) -> World:
         (link, rivals), path = world_of(self._scenario, draw), path_of(self._scenario, draw)
+        pipe_bytes = (path.mbps or link.token_mbps or link.rates_mbps[0]) * link.rtt_us / 8
         if path.queue_bytes:
-            return World(draw, link, link, rivals)
-        deepest_bytes = likely_queue_bytes(path, self._pipe_bytes)[1]
-        seen_bytes = max(path.queue_at_least_bytes or 0, self._trace.mss_bytes)
-        deep, shallow = (replace(link, queue_bytes=round(size)) for size in (deepest_bytes, seen_bytes))
-        return World(draw, deep, shallow, rivals)
-
-    @cached_property
-    def _pipe_bytes(self) -> float:
-        path = self._scenario.path
-        return (path.mbps or 0) * (path.rtt_ms or 0) * 1e3 / 8
+            return World(draw, pipe_bytes, link, link, rivals)
+        shallow = replace(link, queue_bytes=round(max(path.queue_at_least_bytes or 0, self._trace.mss_bytes)))
+        if not path.hidden_queue:  # Losses show that such a queue is short, so it keeps the size that was drawn.
+            link = replace(link, queue_bytes=round(likely_queue_bytes(path, pipe_bytes)[1]))
+        return World(draw, pipe_bytes, link, shallow, rivals)
 
     def _segments_by(self, index: int) -> int:
         """The segments of the responses that this recorded ACK covers. A response's last one is usually short."""
@@ -136,20 +151,6 @@ class Sequels:
         earlier = responses[:-1][responses["size_bytes"][:-1].cumsum() <= size_bytes]
         rest_bytes = size_bytes - int(earlier["size_bytes"].sum())
         return int(earlier["segments"].sum() + np.rint(rest_bytes / self._trace.mss_bytes))
-
-    def _run(self, start: Start, world: World, link: Bottleneck, stops_at_exit: bool) -> Sequel | None:
-        (own, *others), takeover = start.flows, start.takeover
-        if takeover and takeover.driver:
-            takeover = replace(takeover, driver=takeover.driver.fork())
-        held_segments = round((self._pipe_bytes + int(link.queue_bytes)) / self._trace.mss_bytes) + 1
-        flight_segments = min(held_segments, own.sender.send_buffer, own.receiver.window)
-        from_segments = max(self._last_response_from, takeover.segments if takeover else 0)
-        early_stop = EarlyStop(from_segments + MOST_FLIGHTS * flight_segments, stops_at_exit)
-        own = replace(own, early_stop=early_stop, takeover=takeover)
-        outcome = simulate(link, [own, *others, *world.rivals], world.draw.seed, LONGEST_US)[0]
-        if outcome.stopped_us < 0 or (takeover and not self._fits_record(outcome, start)):
-            return None
-        return _sequel(world, outcome, start.time_us - (outcome.taken_over_us if takeover else 0))
 
     def _fits_record(self, outcome: Outcome, start: Start) -> bool:
         if outcome.taken_over_us < 0:
@@ -170,7 +171,12 @@ def _sequel(world: World, outcome: Outcome, shift_us: int) -> Sequel:
     if driver := outcome.driver:
         run = driver.finish()
         reason, has_steered = run.exit.reason if run.exit else run.why_not, driver.departed_index is not None
-    exit_ack = outcome.exit_ack and outcome.exit_ack._replace(time_us=outcome.exit_us + shift_us)
-    return Sequel(
-        world, exit_ack, outcome.exit_window, reason, has_steered, end_us + shift_us, end_reason, lost_sent_us
+    sequel = Sequel(world, end_reason, end_us + shift_us, lost_sent_us, reason, has_steered)
+    if (ack := outcome.exit_ack) is None:
+        return sequel
+    return sequel._replace(
+        exit_window=outcome.exit_window,
+        exit_rtt_us=ack.rtt_us,
+        flight_bytes=ack.in_flight_segments * ack.mss_bytes,
+        goodput_mbps=8 * ack.sample_segments * ack.mss_bytes / ack.rtt_us,  # What arrived within this ACK's RTT
     )
