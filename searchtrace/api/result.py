@@ -88,7 +88,10 @@ class Result:
         return Result([self._analyses[index]])._fit[0]
 
     def _views(self) -> list[View]:
-        return [flow_view(analysis)._replace(notices=analysis.all_notices()) for analysis in self._analyses]
+        return [
+            flow_view(analysis)._replace(notices=[each for each in analysis.all_notices() if not each.is_ordinary])
+            for analysis in self._analyses
+        ]
 
     def __repr__(self) -> str:
         return "\n\n".join(map(view_as_text, self._views()))

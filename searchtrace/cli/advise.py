@@ -23,7 +23,7 @@ from searchtrace.cli.messages import apart, running, tell
 @click.option("--sample", type=int, metavar="N", help="Simulate about so many flows, drawn by size and time.")
 @options.seed(show_default=False, help="Decides the draws, and which clients test the choice.")
 @click.option("--flow", default="all", metavar="WHICH", help="Only the flows of this port, address or prefix.")
-@options.together(options.labels, options.form("table", "csv", "json"))
+@options.together(options.labels, options.table("table", "csv", "json"))
 @options.output(help="Also write the rows: .csv, .parquet or .json.")
 @options.plot(help="Also draw gain against cost, and the response times.")
 @options.together(options.workers, options.no_cache)
@@ -34,17 +34,18 @@ def advise(paths: tuple[str, ...], form: str, output: str | None, plot: str | No
     or by default what a stock Linux can be set to, and SEARCH. It prints the commands, and never runs them.
     """
     from searchtrace.api.advising import run
-    from searchtrace.cli.console import write
+    from searchtrace.cli.console import chosen, save, write
+    from searchtrace.model.columns import ADVICE, Column
     from searchtrace.present.advice_view import advice_view, show
-    from searchtrace.present.result_files import write_rows
     from searchtrace.present.terminal import Screen
 
     how, asked = apart(given)
+    chosen([*(Column(name.strip()) for text in asked["by"] for name in text.split(",")), *ADVICE])
     with running("Simulating", **how) as settings:
         done = run(paths, settings, **asked)
     view = advice_view(done.advice)
     if output is not None:
-        write_rows(output, done.columns(), done.rows())
+        save(output, done.columns(), done.rows())
     if form == "table":
         show(Screen(sys.stdout), view)
     else:

@@ -1,29 +1,40 @@
 """The job of `analyze`. It makes each flow's text too, so that workers share that work as well."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from searchtrace.cli.console import Checked
 from searchtrace.cli.pictures import Pictures
 from searchtrace.evaluate.rows import identity, result_rows
-from searchtrace.model.columns import RESULT
+from searchtrace.model.columns import RESULT, Row
 from searchtrace.present.flow_view import flow_view
 from searchtrace.present.tables import lines_of
-from searchtrace.present.text import counted
+from searchtrace.present.text import View, counted
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
 
 
-def analyzing(rules: Sequence[ExitRule], form: str, pictures: Pictures, predict: bool) -> Job[Checked]:
-    """`form` is table for a view, csv or json for lines, or rows."""
+class Analyzed(NamedTuple):
+    """One flow, in the forms that were asked for."""
+
+    view: View | None
+    lines: list[str]
+    rows: list[Row]
+
+
+def analyzing(
+    rules: Sequence[ExitRule], form: str | None, keeps_rows: bool, pictures: Pictures, predict: bool
+) -> Job[Checked]:
+    """`form` is table for a view, csv or json for lines, or None for neither."""
     identities = [identity("", rule) for rule in rules]
 
     def work(flow: ChosenFlow) -> Checked:
         pictures.offer(analysis := flow.analysis(rules, predict=predict))
-        shown: Any = flow_view(analysis, _among(flow)) if form == "table" else result_rows(analysis, identities)
-        if form in ("csv", "json"):
-            shown = list(lines_of(form, RESULT, shown))
-        return Checked(flow.title, analysis.all_notices(), analysis.fit, shown)
+        view = flow_view(analysis, _among(flow)) if form == "table" else None
+        rows = result_rows(analysis, identities) if keeps_rows or not view else []
+        lines = list(lines_of(form, RESULT, rows)) if form in ("csv", "json") else []
+        found = Analyzed(view, lines, rows if keeps_rows else [])
+        return Checked(flow.title, analysis.all_notices(), analysis.fit, found)
 
     return Job(work, rules, simulates=predict)
 

@@ -13,6 +13,9 @@ from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from searchtrace.model.columns import Row
     from searchtrace.run.job import ChosenFlow
 
 LISTED_FLOWS = 40
@@ -32,12 +35,13 @@ plot_options = options.together(
     epilog=options.examples(
         "analyze capture.pcap",
         "analyze capture.pcap -a search:thresh=0.26 -a hystart-4.19 --jitter-us 20",
-        "analyze capture.pcap -a all --flow all --format csv",
+        "analyze capture.pcap -a all --flow all --columns short -o rows.csv",
     )
 )
 @options.together(options.files, options.rules, options.flow, options.paced, options.capacity, options.jitter)
 @options.together(options.workers, options.cache, options.labels)
-@options.together(options.force, options.predict, options.form("table", "csv", "json"), plot_options)
+@options.together(options.force, options.predict, options.table("table", "csv", "json"), plot_options)
+@options.output(help="Also write the rows: .csv, .parquet or .json.")
 def analyze(
     files: tuple[str, ...],
     rules: tuple[str, ...],
@@ -45,41 +49,58 @@ def analyze(
     plot: str | None,
     plot_kind: str,
     plot_time: str | None,
+    output: str | None,
     **how: Any,
 ) -> None:
-    """Replay each rule on a flow: its exit, goodput and headroom.
+    """Each rule's exit, goodput and headroom on a flow.
+
+    Each rule is replayed on the recorded ACKs, and what a replay cannot tell is predicted by simulation.
 
     FILE is a pcap, a pcapng or a per-ACK kernel log, compressed or not; - is standard input.
     The default rules are search, hystart, hystart++ and best.
     """
+    from searchtrace.cli import console
     from searchtrace.cli.analyzing import analyzing
-    from searchtrace.cli.console import Flows, write
     from searchtrace.cli.pictures import Pictures
-    from searchtrace.model.columns import RESULT
+    from searchtrace.model.columns import RESULT, with_labels
     from searchtrace.present.tables import write_lines
     from searchtrace.rules.catalog import resolve
     from searchtrace.run.settings import Settings
 
     with users_rules():
         chosen, pictures = resolve(rules), Pictures(plot, plot_kind, plot_time)
-    made = "rows" if how["labels"] and form != "table" else form  # Labels are added before rows become lines.
-    done = Flows(files, analyzing(chosen, made, pictures, Settings(**how).predicts), pictures, **how)
+    settings = Settings(**how)
+    columns = with_labels(settings.pattern.names)
+    # Workers write the lines themselves, unless the rows are still needed here.
+    as_lines = console.chosen(columns) == RESULT and form in ("csv", "json") and output is None
+    keeps_rows = output is not None or not (as_lines or form == "table")
+    job = analyzing(chosen, form if as_lines or form == "table" else None, keeps_rows, pictures, settings.predicts)
+    done = console.Flows(files, job, pictures, **how)
+
+    def rows() -> "Iterator[Row]":
+        return (row | labels for labels, one in done for row in one.found.rows)
+
+    if output is not None and any(done):
+        console.save(output, columns, rows())
     if form == "table":
         from searchtrace.present.terminal import Screen
 
         for at, (_, one) in enumerate(done):
-            print(end="\n" * bool(at))
-            Screen(sys.stdout).show(one.found)
-    elif any(done) and made == "rows":
-        write(form, done.with_labels(RESULT), (row | labels for labels, one in done for row in one.found))
+            if at:
+                print()
+            Screen(sys.stdout).show(one.found.view)
+    elif any(done) and as_lines:
+        write_lines(sys.stdout, form, RESULT, (line for _, one in done for line in one.found.lines))
     elif any(done):
-        write_lines(sys.stdout, form, RESULT, (line for _, one in done for line in one.found))
+        console.write(form, columns, rows())
+    if output is not None and any(done):
+        tell(f"Wrote {output}.")
     done.warn()
     done.finish()
 
 
 @click.command(epilog=options.examples("demo", "demo --plot flow.png"))
-@options.together(options.rules, options.form("table", "csv", "json"), plot_options)
+@options.together(options.rules, options.table("table", "csv", "json"), plot_options)
 def demo(**arguments: Any) -> None:
     """Try analyze, whatif and advise on captures that are included.
 
@@ -105,7 +126,7 @@ def demo(**arguments: Any) -> None:
 @click.command(
     epilog=options.examples("flows capture.pcap", "flows capture.pcap --format csv", "flows capture.pcap --responses")
 )
-@options.together(options.files, options.form("table", "csv", "json"))
+@options.together(options.files, options.table("table", "csv", "json"))
 @click.option("--rebuild-all", is_flag=True, help="With over 500 flows too, give each one's resends and warnings.")
 @click.option("--responses", is_flag=True, help="List a flow's responses instead, and what limited each.")
 @options.flow
@@ -164,7 +185,7 @@ def _list_responses(files: tuple[str, ...], form: str, flow: str) -> None:
     epilog=options.examples("acks capture.pcap > acks.csv", "acks capture.pcap --format kernel-log > log.csv")
 )
 @options.together(
-    options.files, options.flow, options.force, options.form("csv", "json", "kernel-log", "kernel-log-short")
+    options.files, options.flow, options.force, options.table("csv", "json", "kernel-log", "kernel-log-short")
 )
 @options.workers
 def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
@@ -199,7 +220,7 @@ def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
 
 
 @click.command(epilog=options.examples("spectrum capture.pcap --plot spectrum.png"))
-@options.together(options.files, options.flow, options.capacity, options.force, options.form("table", "csv", "json"))
+@options.together(options.files, options.flow, options.capacity, options.force, options.table("table", "csv", "json"))
 @options.plot(help="Also draw the spectrum.")
 @options.together(options.workers, options.cache, options.labels)
 def spectrum(files: tuple[str, ...], form: str, plot: str | None, **how: Any) -> None:

@@ -12,7 +12,9 @@ from searchtrace.cli.pictures import Pictures
 from searchtrace.model.columns import Column, Row, with_labels
 from searchtrace.model.errors import InputError, SearchtraceError
 from searchtrace.model.notices import Notice
+from searchtrace.present.chosen_columns import chosen_columns
 from searchtrace.present.tables import lines_of, write_lines
+from searchtrace.present.text import aligned, printable
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.pipeline import Labels, Run
@@ -87,5 +89,23 @@ class Flows:
             raise click.exceptions.Exit(1)
 
 
+def chosen(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """Those that --columns names, or else all. Ask before long work, so that a wrong name is refused at once."""
+    return chosen_columns(click.get_current_context().meta.get("columns"), columns)
+
+
 def write(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> None:
-    write_lines(sys.stdout, form, columns, lines_of(form, columns, rows))
+    """To standard output: as csv, as json, or aligned for people."""
+    columns = chosen(columns)
+    if form == "aligned":
+        names = [column.name for column in columns]
+        texts = [names, *(["-" if row.get(name) is None else printable(row[name]) for name in names] for row in rows)]
+        print(*aligned(texts, [column.kind in (int, float) for column in columns]), sep="\n")
+    else:
+        write_lines(sys.stdout, form, columns, lines_of(form, columns, rows))
+
+
+def save(path: str, columns: Sequence[Column], rows: Iterable[Row]) -> None:
+    from searchtrace.present.result_files import write_rows
+
+    write_rows(path, chosen(columns), rows)

@@ -32,7 +32,9 @@ def warn(found: Iterable[tuple[str, Iterable[Notice]]], of_what: str = "flow") -
     """Each flow's name and notices. A warning is said once, with a count and its first case."""
     counts, firsts = Counter[tuple[str, bool]](), dict[tuple[str, bool], tuple[str, Notice]]()
     for about, notices in found:
-        for kind, notice in {(notice.code, notice.of_qlog): notice for notice in notices}.items():
+        for kind, notice in {
+            (notice.code, notice.of_qlog): notice for notice in notices if not notice.is_ordinary
+        }.items():
             counts[kind] += 1
             firsts.setdefault(kind, (about, notice))
     for kind, (about, notice) in firsts.items():
@@ -44,7 +46,8 @@ def account(done: "Batch", output: str | None) -> None:
     for remark in done.remarks():
         tell(f"warning: {remark}")
     for notice, count in done.notices():
-        tell(f"warning: {counted(count, 'flow')}: {notice.code}: {notice.message}")
+        if not notice.is_ordinary:
+            tell(f"warning: {counted(count, 'flow')}: {notice.code}: {notice.message}")
     if not done.left_out_much and (note := done.left_out_note()):  # Or else it is among the remarks.
         tell(note)
     passed_over = f"; {counted(done.passed_over_count, 'other file')} passed over" * bool(done.passed_over_count)

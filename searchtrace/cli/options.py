@@ -122,9 +122,32 @@ def sender(*default: str) -> Callable[[Command], Command]:
     return click.option("--sender", multiple=True, default=default, metavar="NAME[:key=value,...]", help=meaning)
 
 
-def form(*choices: str) -> Callable[[Command], Command]:
+def form(*choices: str, **more: Any) -> Callable[[Command], Command]:
     kind = click.Choice(choices, case_sensitive=False)
-    return click.option("--format", "form", type=kind, default=choices[0], show_default=True, help="Of the output.")
+    return click.option(
+        "--format", "form", type=kind, default=choices[0], show_default=True, help="Of the output.", **more
+    )
+
+
+def table(*choices: str) -> Callable[[Command], Command]:
+    """--format and --columns, for a command that writes its rows with `console.write`.
+
+    Chosen columns have no layout of their own, so with them the format `table` reaches the command as `aligned`.
+    """
+
+    def keep(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> None:
+        context.meta["columns"] = ",".join(texts) if texts else None
+
+    def with_columns(context: click.Context, option: click.Parameter, chosen: str) -> str:
+        if context.meta.get("columns") is None or chosen in ("csv", "json"):
+            return chosen
+        if chosen != "table":
+            raise UsageError(f"The format {chosen} has a fixed layout. Leave --columns out, or give --format csv.")
+        return "aligned"
+
+    meaning = "Only these columns, in this order; short gives the main ones."
+    chosen = partial(click.option, "--columns", multiple=True, metavar="A,B,C", help=meaning)
+    return together(form(*choices, callback=with_columns), chosen(is_eager=True, expose_value=False, callback=keep))
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
         "path capture.pcap --format mahimahi > downlink.trace",
     )
 )
-@options.together(options.files, options.flow, options.force, options.form("table", "csv", "json", "mahimahi"))
+@options.together(options.files, options.flow, options.force, options.table("table", "csv", "json", "mahimahi"))
 @click.option("--series", is_flag=True, help="Give the rate over time, in place of one row for the path.")
 @options.plot(help="Also draw the path over the flow's own data.")
 @options.together(options.workers, options.cache, options.labels)

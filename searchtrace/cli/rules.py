@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     epilog=options.examples("explain capture.pcap -a search", "explain capture.pcap -a my_rule.py:MyRule --format csv")
 )
 @options.together(options.files, options.rules, options.flow, options.paced, options.capacity, options.force)
-@options.form("table", "csv", "json")
+@options.table("table", "csv", "json")
 @click.option("--all", "whole", is_flag=True, help="On a terminal, show every test. Piped output always does.")
 @options.together(options.workers, options.cache)
 def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bool, **how: Any) -> None:

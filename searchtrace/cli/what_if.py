@@ -40,7 +40,7 @@ SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
     help="A rule's parameter, sender.KEY or path.KEY, with START:STOP:STEP or A,B,C. Two make a map of winners.",
 )
 @click.option("--responses", is_flag=True, help="A row for each of the recorded responses.")
-@options.together(options.form("table", "csv", "json"), options.by)
+@options.together(options.table("table", "csv", "json"), options.by)
 @options.plot(help="Also draw time against size, or the map; and resends.")
 @options.output(help="Also write the rows: .csv, .parquet or .json.")
 def whatif(
@@ -53,8 +53,8 @@ def whatif(
     hystart++, search, best and bbr (the whole BBR sender).
     """
     from searchtrace.api.what_if import run
-    from searchtrace.cli.console import write
-    from searchtrace.model.columns import WHATIF
+    from searchtrace.cli.console import chosen, save, write
+    from searchtrace.model.columns import WHATIF, with_labels
     from searchtrace.path.typed import typed_path
     from searchtrace.predict.what_if_request import checked_request
     from searchtrace.run.grid import parse_axes
@@ -68,11 +68,11 @@ def whatif(
     with running("Simulating", **how) as settings:
         rules, request = checked_request(options=settings.options, **asked)
         check_grouping(by, settings.pattern.names, [column.name for column in WHATIF])
+        if not grid:  # A grid adds columns of its own.
+            chosen(with_labels(settings.pattern.names, WHATIF))
         done = run(paths or list(map(typed_path, typed)), rules, request, settings, parse_axes(grid) or None)
     if output is not None:
-        from searchtrace.present.result_files import write_rows
-
-        write_rows(output, done.columns(), done.rows())
+        save(output, done.columns(), done.rows())
     if form != "table":
         write(form, done.columns(), done.rows())
     elif not done.unread:

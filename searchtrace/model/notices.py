@@ -38,7 +38,7 @@ CODES = {
     ),
     "sender-left-slow-start": (
         "The recorded sender left slow start by itself, so the replay ends there.",
-        "Use 'whatif' to see past it, or record CUBIC with HyStart off, tcp_no_metrics_save=1 and a large tcp_wmem.",
+        "That is normal, and is not printed as a warning; later exits are predicted.",
     ),
     "receive-window-limited": (
         "The receiver's window held growth back, so the plateau is not the path's capacity.",
@@ -161,7 +161,7 @@ FOR_A_QLOG: dict[str, tuple[str | None, str]] = {
     ),
     "no-handshake": (None, "Give the whole log, from the connection's first packet."),
     "too-little-data": (None, "Log a longer download, or choose another connection with --flow."),
-    "sender-left-slow-start": (None, "To replay further, record with CUBIC or Reno and the stack's own exit rule off."),
+    "sender-left-slow-start": (None, "To replay it, record with CUBIC or Reno and the stack's own exit rule off."),
     "sender-limited": (
         "The application, flow control or the stack held growth back, so the plateau is not the path's capacity.",
         "Log one long download, and raise the receiver's limits (initial_max_data and those for streams).",
@@ -206,6 +206,11 @@ class Notice:
     code: str
     detail: str = ""
     of_qlog: bool = False
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Nearly every real sender leaves slow start by itself. Rows record that, but nobody is warned of it."""
+        return self.code == "sender-left-slow-start"
 
     @property
     def message(self) -> str:

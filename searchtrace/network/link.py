@@ -14,6 +14,7 @@ class Link:
 
     def __init__(self, path: Bottleneck) -> None:
         self._random_loss = path.random_loss
+        self._spared_packets: i64 = path.spared_packets
         self._policer = Policer(path.token_mbps, path.bucket_bytes) if path.token_mbps > 0.0 else None
         self._queue: Final = Queue(path.queue_bytes, path.overflow_share, path.hard_queue_bytes)
         self._marks, self._mark_bytes = path.marks, path.mark_bytes
@@ -32,7 +33,9 @@ class Link:
 
     def carry(self, size_bytes: i64, now_us: i64, chance: Chance) -> i64:
         """When the packet leaves, or NEVER if it is dropped. Luck is drawn from the stream of its own flow."""
-        if self._random_loss > 0.0 and chance.draw() < self._random_loss:
+        if self._spared_packets > 0:
+            self._spared_packets -= 1
+        elif self._random_loss > 0.0 and chance.draw() < self._random_loss:
             return NEVER
         if self._policer is not None and not self._policer.admits(size_bytes, now_us):
             return NEVER

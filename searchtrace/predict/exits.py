@@ -12,7 +12,7 @@ from searchtrace.evaluate.predicted_exit import PredictedExit
 from searchtrace.evaluate.verdict import standing_queue_ms
 from searchtrace.model import limits
 from searchtrace.model.errors import RuleError
-from searchtrace.predict.ranges import TAIL
+from searchtrace.predict.ranges import TAIL, possible
 from searchtrace.predict.sequels import Sequel, Sequels, Start
 from searchtrace.rules.catalog import NoExit
 
@@ -24,6 +24,7 @@ TIME_ERROR = 0.05  # Of the time that was simulated. A what-if's times are off b
 MOST_GOODPUT_SPREAD = 2
 
 MISFIT = "a simulated Linux sender does not repeat the recorded slow start"
+NO_RATE = PredictedExit(reason="the answer depends on the path's rate, which the flow does not show")
 HELD_BACK = "the recorded sender was held back by its application or its buffer, and a simulated one would not be"
 
 
@@ -43,8 +44,6 @@ class _Predictor:
     def __init__(self, analysis: Analysis) -> None:
         self._trace, self._path, self._paced = analysis.trace, analysis.path, analysis.options.paced
         self._misfit = PredictedExit(reason=HELD_BACK if self._trace.has("sender-limited") else MISFIT)
-        why = f"the path's rate is unknown, because {self._path.why_unknown}. If you know it, give --capacity"
-        self._no_rate = PredictedExit(reason=why)
 
     def of(self, outcome: Outcome) -> PredictedExit | None:
         """None where the replay has the whole answer."""
@@ -55,7 +54,7 @@ class _Predictor:
         if trace.transfer.stated_path:
             return PredictedExit(reason="an exported log does not hold the path's queue and noise. Give the capture")
         if not (model.mbps or model.mbps_at_least or model.mbps_floor):
-            return self._no_rate
+            return NO_RATE
         if trace.valid["acked_bytes"][-1] > limits.SIMULATED_BYTES:
             return PredictedExit(reason=f"its slow start is past the limit of {limits.SIMULATED_BYTES / 1e6:,.0f} MB")
         try:
@@ -104,7 +103,7 @@ class _Predictor:
             return self._misfit
         exited = sorted((run for run in runs if run.end_reason == "exit"), key=lambda run: run.end_us)
         if self._path.model.mbps is None and _depends_on_rate(runs):
-            return self._no_rate
+            return NO_RATE
         if 2 * len(exited) < len(runs):
             return self._no_exit(runs)._replace(exit_share=len(exited) / len(runs))
         middle = exited[len(exited) // 2]
@@ -146,12 +145,12 @@ class _Predictor:
         lost = sorted((run for run in runs if run.end_reason in ("loss", "ecn")), key=lambda run: run.end_us)
         endless = [run for run in runs if run.end_reason == "end"]
         if len(endless) > len(lost):
-            reason = f"the flight stops growing before anything is lost; {endless[0].reason}"
+            reason = f"the flight stops growing, as at a buffer's limit, and nothing is lost; {endless[0].reason}"
             return PredictedExit("no-exit", reason.removesuffix("; "), verdict="unknown")
         middle, model = lost[len(lost) // 2], self._path.model
         if middle.end_reason == "ecn":
             reason = f"an ECN mark comes first, near {middle.end_us / 1e6:.3g} s"
-        elif self._sequels.knows_loss or model.random_loss or model.hidden_queue:
+        elif self._sequels.knows_loss or any(each.random_loss or each.hidden_queue for each in possible(model)):
             reason = f"a loss comes first, near {middle.end_us / 1e6:.3g} s"
         else:
             reason = f"a loss comes first even if the queue holds {int(middle.world.link.queue_bytes) / 1e3:,.0f} kB"

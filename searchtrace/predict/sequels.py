@@ -83,6 +83,7 @@ class Sequels:
             recorded=replace(scenario.recorded, paced=paced or scenario.recorded.paced),
         )
         self._last_response_from = sum(segments for segments, _, _ in earlier)
+        self._unlost_segments = self._segments_in(_unlost_bytes(trace))
         self._draws = (draw for seed in range(DRAWS // RUNS) for draw in make_draws(RUNS, seed))
         self._worlds: list[World] = []
         # Whether the flow showed what drops its packets. If not, the time of a loss has only a lower bound.
@@ -90,7 +91,7 @@ class Sequels:
 
     def start_of(self, rule: ExitRule, count: int) -> Start:
         """After the rule has had the first `count` recorded ACKs."""
-        if not count or not (segments := self._segments_by(count - 1)):
+        if not count or not (segments := self._segments_in(self._trace.acks["acked_bytes"][count - 1])):
             return Start(Download(self._scenario, rule, [1]).flows, None, self._scenario.start_us)
         stream = AckStream(self._trace.acks[:count], self._trace.mss_bytes, self._paced, self._trace.clock_origin_us)
         driver = None if type(rule) is NoExit else RuleDriver(rule, simulated=True)
@@ -136,6 +137,7 @@ class Sequels:
 
     def _world(self, draw: Draw) -> World:
         (link, rivals), path = world_of(self._scenario, draw), path_of(self._scenario, draw)
+        link.spared_packets = self._unlost_segments
         pipe_bytes = (path.mbps or link.token_mbps or link.rates_mbps[0]) * link.rtt_us / 8
         if path.queue_bytes:
             return World(draw, pipe_bytes, link, link, rivals)
@@ -144,9 +146,9 @@ class Sequels:
             link = replace(link, queue_bytes=round(likely_queue_bytes(path, pipe_bytes)[1]))
         return World(draw, pipe_bytes, link, shallow, rivals)
 
-    def _segments_by(self, index: int) -> int:
-        """The segments of the responses that this recorded ACK covers. A response's last one is usually short."""
-        size_bytes = max(0, int(self._trace.acks["acked_bytes"][index]) - self._scenario.opening_bytes)
+    def _segments_in(self, first_bytes: int) -> int:
+        """The responses' segments in so many of the flow's first bytes. A response's last one is usually short."""
+        size_bytes = max(0, int(first_bytes) - self._scenario.opening_bytes)
         responses = self._trace.transfer.responses
         earlier = responses[:-1][responses["size_bytes"][:-1].cumsum() <= size_bytes]
         rest_bytes = size_bytes - int(earlier["size_bytes"].sum())
@@ -157,6 +159,14 @@ class Sequels:
             return False
         sooner_us, later_us = sorted([int(outcome.taken_over_us), start.time_us - self._scenario.start_us])
         return later_us <= (1 + FAR_OFF) * sooner_us + self._trace.min_rtt_us
+
+
+def _unlost_bytes(trace: Trace) -> int:
+    """The data of the recorded slow start that is known to have arrived. A sequel has the same luck with it."""
+    last = trace.valid[-1]
+    if trace.loss and trace.loss.start_bytes is not None:
+        return min(int(last["sent_bytes"]), trace.loss.start_bytes)
+    return int(last["acked_bytes"] if trace.end.reason == "loss" else last["sent_bytes"])
 
 
 def _sequel(world: World, outcome: Outcome, shift_us: int) -> Sequel:

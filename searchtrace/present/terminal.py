@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Sequence
 from typing import IO
 
-from searchtrace.present.flow_view import HEADINGS, NUMERIC
+from searchtrace.present.exit_table import HEADINGS, PREDICTED
 from searchtrace.present.text import TextTable, View, aligned, printable
 
 LEAST_REASON_WIDTH = 36  # Most reasons then take one line, and the longest three.
@@ -47,7 +47,7 @@ class Screen:
             fixed = roomy and at < len(headings) - 1
             table.add_column(Text(heading), justify="right" if numeric[at] else "left", overflow="fold", no_wrap=fixed)
         for row in cells[1:]:
-            table.add_row(*(Text(cell, COLOURS.get(cell, "")) for cell in row))
+            table.add_row(*(Text(cell, _style(cell, row)) for cell in row))
         self._console.print(table)
 
     def captioned(self, table: TextTable) -> None:
@@ -73,14 +73,22 @@ class Screen:
     def _outcomes(self, rows: Sequence[Sequence[str]]) -> None:
         """Where the reasons would wrap into a thin column, they follow the table."""
         before_reasons = sum(max(map(len, column)) + 2 for column in list(zip(HEADINGS, *rows, strict=True))[:-1])
+        left = [False] * len(HEADINGS)
         if not self._console or self._console.width - before_reasons >= LEAST_REASON_WIDTH:
-            self.table(HEADINGS, rows, NUMERIC)
+            self.table(HEADINGS, rows, left)
             return
-        self.table(HEADINGS[:-1], [row[:-1] for row in rows], NUMERIC[:-1])
+        self.table(HEADINGS[:-1], [row[:-1] for row in rows], left[:-1])
         self.line()
         for name, *_, reason in rows:
             if reason:
                 self.line(f"{name}: {reason}")
+
+
+def _style(cell: str, row: Sequence[str]) -> str:
+    """A verdict has its colour, and what is predicted is in italics."""
+    colour = "red" if cell.endswith("too late to avoid the loss") else COLOURS.get(cell.partition(",")[0], "")
+    is_predicted = PREDICTED in row[1:2] or cell.endswith(f"({PREDICTED})")
+    return f"italic {colour}" if is_predicted else colour
 
 
 def view_as_text(view: View) -> str:

@@ -49,7 +49,7 @@ class BinnedRule(ExitRule):
         if h > most_h:
             self.skip_test("the RTT was longer than the look-back")
         elif self.k - h < least_j:
-            self.skip_test("no earlier window was filled")
+            self.skip_test("the flow was still too short to compare two of its windows")
         return h <= most_h and self.k - h >= least_j
 
     def skip_test(self, why: str) -> None:
