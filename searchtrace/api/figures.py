@@ -29,7 +29,7 @@ def _flow(analysis: Analysis, target: Any, wanted: TimeRange) -> Any:
 
 
 def _path(analysis: Analysis, target: Any) -> Any:
-    return path.fitted_path(analysis.path.model, analysis.trace.transfer, analysis.trace.min_rtt_us, target)
+    return path.fitted_path(analysis.path, analysis.trace.transfer, analysis.trace.min_rtt_us, target)
 
 
 def _spectrum(analysis: Analysis, target: Any) -> Any:

@@ -38,27 +38,28 @@ def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **ho
 
     def work(one: "ChosenFlow") -> Any:
         pictures.offer(analysis := one.analysis())
-        return one.title, path_row(one.name, one.trace, analysis.path.model), analysis.path.model
+        return one.title, path_row(analysis), analysis.path
 
     pictures, screen = Pictures(plot, "path"), Screen(sys.stdout)
     done = Flows(files, if_fit(work), pictures, **how)
-    found = [(title, row | labels, model) for labels, (title, row, model) in done.fit_ones()]
+    found = [(title, row | labels, fitted) for labels, (title, row, fitted) in done.fit_ones()]
     if form == "mahimahi" and len(found) > 1:
         raise UsageError(f"A trace holds one path, and {len(found)} flows were chosen. Give one file, and --flow PORT.")
     if form == "mahimahi" and found:
-        sys.stdout.writelines(mahimahi_text(found[0][2]))
+        sys.stdout.writelines(mahimahi_text(found[0][2].model))
     elif form == "table":
-        for at, (title, _, model) in enumerate(found):
+        for at, (title, _, fitted) in enumerate(found):
             print(end="\n" * bool(at))
             screen.line(title, "bold")
-            for name, fact in path_facts(model):
+            for name, fact in path_facts(fitted):
                 screen.line(f"{name:14}{fact}")
-            if series and model.mbps:
+            if series and fitted.model.mbps:
+                rates = rate_rows(fitted.model)
                 screen.line()
-                cells = ([f"{r['time_s']:.3f}", r["rate_mbps"], "yes" if r["seen"] else "no"] for r in rate_rows(model))
+                cells = ([f"{r['time_s']:.3f}", r["rate_mbps"], "yes" if r["seen"] else "no"] for r in rates)
                 screen.table([column.name for column in RATES], cells, (True, True, False))
     elif found and series:
-        rows = (about | row for _, about, model in found for row in rate_rows(model))
+        rows = (about | row for _, about, fitted in found for row in rate_rows(fitted.model))
         is_one = len(files) == 1 and not (how["labels"] or Selection.parse(how["flow"]).every)
         write(form, RATES if is_one else (*RATES, *ENDS, *done.with_labels((FILE,))), rows)
     elif found:

@@ -23,6 +23,9 @@ def _declare(*columns: tuple[str, type, str, str]) -> tuple[Column, ...]:
 FILE = Column("file", str, "", "The input; for a rotated capture, its first part")
 PROTOCOL = Column("protocol", str, "", "Of the recording: tcp or quic")
 RULE = Column("rule", str, "", "The rule's name, and any parameters that differ from its defaults")
+CAPACITY = Column(
+    "capacity_mbps", float, "Mb/s", "Payload rate of the bottleneck; if it varies, when first full or after a climb"
+)
 ENDS = _declare(
     ("src", str, "", "Address of the end that sent more"),
     ("sport", int, "", "Its port"),
@@ -73,7 +76,7 @@ RESULT = _declare(
     ("mss_bytes", int, "bytes", "Payload of a full segment"),
     ("initial_rtt_ms", float, "ms", "First RTT sample on data"),
     ("min_rtt_ms", float, "ms", "Least RTT sample up to valid_until_s; in a qlog, the handshake's too"),
-    ("capacity_mbps", float, "Mb/s", "Payload rate of the bottleneck; if it varies, when first full or after a climb"),
+    CAPACITY,
     ("chokepoint_s", float, "s", "First ACK of slow start with a whole pipe in flight"),
     ("warnings", str, "", "Warning codes, joined by ;"),
     ("error", str, "", "Why the file could not be read, or what the rule raised"),
@@ -214,23 +217,21 @@ PATH = _declare(
     FILE,
     *ENDS,
     ("path_kind", str, "", "steady, varying, policed or unknown"),
-    (
-        "capacity_mbps",
-        float,
-        "Mb/s",
-        "In payload. Steady: the rate. Varying: the mean where seen, or after a climb. Policed: the token rate",
-    ),
-    ("capacity_at_least_mbps", float, "Mb/s", "A rate that the flow surely got; for when it never filled the path"),
+    CAPACITY,
+    ("capacity_at_least_mbps", float, "Mb/s", "A lower bound: proven_mbps, unless that is over the capacity"),
     ("unloaded_rtt_ms", float, "ms", "Mean RTT without the flow's own queue"),
     ("unloaded_rtt_spread_ms", float, "ms", "Its standard deviation"),
-    ("queue_bytes", int, "bytes", "Payload waiting at the bottleneck when it first overflowed; empty if it never did"),
-    ("queue_at_least_bytes", int, "bytes", "The most that it was seen to hold"),
+    ("queue_bytes", int, "bytes", "Payload waiting at the bottleneck when its drops began; empty if they never did"),
+    ("queue_at_least_bytes", int, "bytes", "A lower bound: peak_queue_bytes, unless that is over queue_bytes"),
     ("loss_kind", str, "", "Of the first loss: overflow, early (an AQM), policer, random, none or unknown"),
     ("reason", str, "", "The evidence"),
     ("warnings", str, "", "The flow's warning codes, joined by ;"),
     PROTOCOL,
     ("policer_bytes", int, "bytes", "The payload that a policer's full bucket lets through; empty with no policer"),
     ("shared", bool, "", "Whether other traffic was seen to share the bottleneck; empty if the flow cannot tell"),
+    ("mean_rate_mbps", float, "Mb/s", "A varying link's mean rate where it was seen; of any other, the capacity"),
+    ("proven_mbps", float, "Mb/s", "The highest rate that the flow surely got, if only for an RTT"),
+    ("peak_queue_bytes", int, "bytes", "The most that was seen queued"),
 )
 RATES = _declare(
     ("time_s", float, "s", "When data passed the bottleneck: its ACK's arrival less the unloaded RTT"),
@@ -279,7 +280,7 @@ WHATIF = _declare(
     PROTOCOL,
     ("sender", str, "", "The sender as --sender spells it, with the settings that were asked for and change something"),
     ("path", str, "", "A typed path, as --path spells it; empty for one fitted to a flow"),
-    ("path_mbps", float, "Mb/s", "The simulated path's rate, fitted or given; empty if it is unknown"),
+    ("path_mbps", float, "Mb/s", "The simulated rate, if known; where it varies, its mean or what it climbed to"),
     ("path_rtt_ms", float, "ms", "Its unloaded RTT"),
     ("responses", int, "", "Measured: how many the flow had. Empty where a size was given in their place"),
     ("response", int, "", "With --responses: the one that this row is for, from 1. size_mb is then its size"),

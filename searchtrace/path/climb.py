@@ -22,7 +22,7 @@ def climbed(model: PathModel, first_mbps: float, trace: Trace) -> PathModel | No
 
     The proven rate decides, because neither bunched ACKs nor a moment's rise under a long queue can raise it.
     """
-    proven_mbps = model.mbps_at_least or 0
+    proven_mbps = model.proven_mbps or 0
     if proven_mbps < SEVERALFOLD * first_mbps:
         return None
     points, rtt = of_transfer(trace), Unloaded(1e3 * (model.rtt_ms or 0), 0.0)

@@ -10,7 +10,7 @@ from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import PATH_KINDS, StatedPath, Trace
 from searchtrace.path.climb import climbed, mean_delivered_mbps
-from searchtrace.path.fit import fit_path
+from searchtrace.path.fit import fit_path, with_bounds
 from searchtrace.path.model import PathModel, RateSeries, unknown_path
 
 CLEARLY_MORE = 1.25
@@ -24,6 +24,7 @@ class PathEstimate:
     chokepoint_index: int | None = None  # Into the Trace's ACKs
     capacity_mbps: float | None = None  # On a varying path, the rate when it was first full, or that it climbed to
     given: bool = False
+    stated: bool = False  # It was read from an exported log, and not fitted.
 
     @property
     def source(self) -> Literal["estimated", "varying", "policed", "given"] | None:
@@ -37,7 +38,19 @@ class PathEstimate:
 
     @property
     def proven_mbps(self) -> float:
-        return self.model.mbps_at_least or 0.0
+        return self.model.proven_mbps or 0.0
+
+    @property
+    def mean_rate_mbps(self) -> float | None:
+        """The link's mean rate where it was seen. One rate is its own mean."""
+        rates = self.model.rates
+        if self.model.kind != "varying" or not rates:
+            return self.model.mbps
+        if self.stated:  # An exported log stops too soon to show it.
+            return None
+        if self.model.climbed_from_mbps:
+            return float(np.average(rates.mbps[rates.seen], weights=rates.durations_us[rates.seen]))
+        return self.model.mbps
 
     @property
     def unloaded_rtt_us(self) -> float | None:
@@ -78,16 +91,20 @@ def estimate_path(trace: Trace, with_noise: bool = True) -> PathEstimate:
     if not trace.end.acks:
         return PathEstimate()
     if stated := trace.transfer.stated_path:
-        return _with_chokepoint(PathEstimate(_as_stated(stated)), trace)
+        return _with_chokepoint(PathEstimate(with_bounds(_as_stated(stated)), stated=True), trace)
     path = _with_chokepoint(PathEstimate(fit_path(trace, with_noise)), trace)
-    return _with_varying_capacity(path, trace) if path.source == "varying" else path
+    if path.source != "varying":
+        return path
+    path = _with_varying_capacity(path, trace)
+    return changed(path, model=with_bounds(path.model, path.capacity_mbps))
 
 
 def with_capacity(path: PathEstimate, trace: Trace, rate_mbps: float) -> PathEstimate:
     """The unloaded RTT stays the flow's own: fitted to a rate that it never saw, it would take in the queue."""
     rtt_ms = path.model.rtt_ms or trace.min_rtt_us / 1e3
     model = changed(path.model, mbps=rate_mbps, rtt_ms=rtt_ms, kind="steady", rates=None, policer=None)
-    return _with_chokepoint(PathEstimate(changed(model, climbed_from_mbps=0.0, shared=None), given=True), trace)
+    model = with_bounds(changed(model, climbed_from_mbps=0.0, shared=None))
+    return _with_chokepoint(PathEstimate(model, given=True), trace)
 
 
 def contradiction(path: PathEstimate, rate_mbps: float) -> Notice | None:
@@ -156,7 +173,7 @@ def _as_stated(stated: StatedPath) -> PathModel:
         stated.unloaded_rtt_us / 1e3 or None,
         kind=PATH_KINDS[stated.kind] if known else "unknown",
         loss_kind="unknown",
-        mbps_at_least=stated.proven_mbps or None,
+        proven_mbps=stated.proven_mbps or None,
         climbed_from_mbps=stated.climbed_from_mbps,
         rates=rates if known else None,
         reason=why_unknown or "as the capture behind this log showed it",

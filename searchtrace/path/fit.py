@@ -20,6 +20,28 @@ from searchtrace.path.together import line_for_all
 
 def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
     """The RTTs choose the line, and the losses what drops. Only a simulation needs the noise."""
+    return with_bounds(_fit(trace, with_noise))
+
+
+def with_bounds(model: PathModel, capacity_mbps: float | None = None) -> PathModel:
+    """The path with its lower bounds, which are the most that the flow showed, unless that is over the fitted value.
+
+    A flow outruns the capacity while a bucket has tokens or a varying link is at its best. A queue that drops only a
+    share of what arrives grows past the size at which its drops begin.
+    """
+    return changed(
+        model,
+        mbps_at_least=_unless_over(_unless_over(model.proven_mbps, model.mbps), capacity_mbps),
+        queue_at_least_bytes=_unless_over(model.peak_queue_bytes, model.queue_bytes),
+        ties=tuple(tie._replace(path=with_bounds(tie.path)) for tie in model.ties),
+    )
+
+
+def _unless_over(seen: float | None, fitted: float | None) -> float | None:
+    return None if seen and fitted and seen > fitted else seen
+
+
+def _fit(trace: Trace, with_noise: bool) -> PathModel:
     if trace.has("coarse-clock"):  # It can put any number of bytes into no time, which proves nothing.
         return _unknown("the capture's clock is too coarse", None, trace)
     carried_mbps = proven_mbps(trace, trace.min_rtt_us) or None
@@ -41,7 +63,7 @@ def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
 
 
 def _unknown(reason: str, carried_mbps: float | None, trace: Trace) -> PathModel:
-    return changed(unknown_path(reason), loss_kind="unknown" if trace.loss else "none", mbps_at_least=carried_mbps)
+    return changed(unknown_path(reason), loss_kind="unknown" if trace.loss else "none", proven_mbps=carried_mbps)
 
 
 def _with_drops(line: Line, trace: Trace, others: list[Sends]) -> PathModel:

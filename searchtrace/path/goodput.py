@@ -1,4 +1,8 @@
-"""Goodput, from the bytes cumulatively acknowledged."""
+"""Goodput: the rate at which data was acknowledged.
+
+Behind a lost or late segment the cumulative ACK stalls, and it leaps when the hole is filled. The data of that leap
+crossed the path earlier, when it was SACKed, so it never counts at the time of the leap.
+"""
 
 import numpy as np
 
@@ -14,13 +18,26 @@ class Delivery:
         self.acks = trace.acks
         self._time_us = np.append(0.0, trace.acks["time_us"])
         self._acked_bytes = np.append(0.0, trace.acks["acked_bytes"])
+        self._segments = np.append(0.0, trace.acks["delivered_segments"])
+        self._trace = trace
         self._ranges_mbps: dict[int, tuple[float, float]] = {}
 
     def goodput_mbps(self, index: int | Array) -> Array:
         """Over the RTT sample of each ACK named, up to that ACK. Interpolates between ACKs."""
         time_us, rtt_us, acked_bytes = (self.acks[name][index] for name in ("time_us", "rtt_us", "acked_bytes"))
-        earlier_bytes = np.interp(time_us - rtt_us, self._time_us, self._acked_bytes)
-        rate_mbps: Array = 8 * (acked_bytes - earlier_bytes) / rtt_us
+        new_bytes = acked_bytes - np.interp(time_us - rtt_us, self._time_us, self._acked_bytes)
+        segments = self._segments[index + 1] - np.interp(time_us - rtt_us, self._time_us, self._segments)
+        if self._trace.origin.protocol == "tcp":  # QUIC's count has no holes, and its packets have no one size.
+            new_bytes = np.minimum(new_bytes, segments * self._trace.mss_bytes)
+        rate_mbps: Array = 8 * new_bytes / rtt_us
+        return rate_mbps
+
+    def arrived_mbps(self, from_us: Array, until_us: Array) -> Array:
+        """Between any times, with SACKed data counted as it arrives. For curves, which go on through a recovery."""
+        rows = self._trace.transfer.deliveries
+        time_us = np.maximum.accumulate(np.append(0.0, rows["time_us"]))
+        before, after = np.interp([from_us, until_us], time_us, np.append(0.0, rows["delivered_bytes"]))
+        rate_mbps: Array = 8 * (after - before) / (until_us - from_us)
         return rate_mbps
 
     def range_mbps(self, index: int) -> tuple[float, float]:
@@ -31,7 +48,10 @@ class Delivery:
 
     def _range_mbps(self, index: int) -> tuple[float, float]:
         near_us = NEARBY_RTTS * self.acks["rtt_us"][index] * np.array([-1, 1])
-        rates_mbps = self.goodput_mbps(np.arange(*self._time_us[1:].searchsorted(self._time_us[index + 1] + near_us)))
+        edges_us = self._time_us[index + 1] + near_us
+        if loss := self._trace.loss:  # No exit comes after it.
+            edges_us[1] = min(edges_us[1], loss.time_us + 1)
+        rates_mbps = self.goodput_mbps(np.arange(*self._time_us[1:].searchsorted(edges_us)))
         here_mbps = float(self.goodput_mbps(index))
         return float(rates_mbps.min(initial=here_mbps)), float(rates_mbps.max(initial=here_mbps))
 

@@ -67,10 +67,10 @@ def fit_line(trace: Trace, points: QueueModel, carried_mbps: float | None) -> Li
     hint_mbps = rate_mbps if model.mbps is None and could_carry and _hints_at(points, rate_mbps) else None
     model = changed(
         model,
-        mbps_at_least=carried_mbps,
+        proven_mbps=carried_mbps,
         mbps_hint=hint_mbps,
         rtt_spread_ms=rtt.spread_us / 1e3,
-        queue_at_least_bytes=float(queue_bytes.max()) or None,
+        peak_queue_bytes=float(queue_bytes.max()) or None,
     )
     return Line(model, points, rtt, rate_mbps, wait_us, queue_bytes, noise_us)
 
@@ -81,8 +81,8 @@ def line_of_one_rate(points: QueueModel, known: PathModel) -> Line | None:
         return None
     rest, wait_us = points.rest(rate_mbps), points.wait_us(rate_mbps)
     rtt, queue_bytes = Unloaded(max(points.least_rtt_us, rest.mean_us), rest.spread_us), wait_us * rate_mbps / 8
-    model = changed(_steady(points, rate_mbps, rtt), mbps_at_least=known.mbps_at_least)
-    model = changed(model, rtt_spread_ms=rtt.spread_us / 1e3, queue_at_least_bytes=float(queue_bytes.max()) or None)
+    model = changed(_steady(points, rate_mbps, rtt), proven_mbps=known.proven_mbps)
+    model = changed(model, rtt_spread_ms=rtt.spread_us / 1e3, peak_queue_bytes=float(queue_bytes.max()) or None)
     return Line(model, points, rtt, rate_mbps, wait_us, queue_bytes, 0.0)
 
 

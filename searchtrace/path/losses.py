@@ -133,7 +133,7 @@ def _codel(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
 def _queues(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
     """A queue holds bytes. But where others fill part of it, only the wait shows how full it is."""
     model, waited_us = line.model, line.waited_us(sends.time_us)
-    bytes_a_us = (model.mbps or model.mbps_at_least or 0) / 8
+    bytes_a_us = (model.mbps or model.proven_mbps or 0) / 8
     noise_bytes = line.rtt.margin_us * bytes_a_us
     views = [
         _Queue(seen.queue_bytes, seen.queue_bytes, noise_bytes),
@@ -202,7 +202,7 @@ def _limits(line: Line, sends: Sends, through_bucket: Sends) -> Iterator[Candida
 
 def _policer(line: Line, sends: Sends, limiter: Limiter, found: Explanation, at_limit: Array) -> Candidate:
     model, size_bytes = line.model, found.level
-    link_mbps = max(model.mbps or model.mbps_hint or 0, model.mbps_at_least or 0, limiter.high_mbps)
+    link_mbps = max(model.mbps or model.mbps_hint or 0, model.proven_mbps or 0, limiter.high_mbps)
     policer = Policer(size_bytes, link_mbps, limiter.low_mbps, limiter.high_mbps)
     lost = f"{round(sends.lost_bytes.sum() / sends.mss_bytes):,} segments were lost with no queue"
     reason = f"{lost}, whenever a bucket of {size_bytes / 1e3:,.0f} kB had run dry"
@@ -215,6 +215,6 @@ def _policer(line: Line, sends: Sends, limiter: Limiter, found: Explanation, at_
         model = changed(model, mbps=limiter.mbps, rates=rates, why_unknown="")
     else:
         why = "the flow never came near the policer's rate"
-        model = changed(model, mbps=None, rates=None, mbps_at_least=limiter.low_mbps, why_unknown=why)
+        model = changed(model, mbps=None, rates=None, proven_mbps=limiter.low_mbps, why_unknown=why)
         reason += f"; {why}"
     return Candidate("a policer", found.score, found.strays, changed(model, reason=reason))

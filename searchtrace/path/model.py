@@ -99,6 +99,7 @@ class PathModel:
 
     Make one from `mbps`, `rtt_ms`, a queue and any other key of `--path`; or with `from_mahimahi`.
     `Flow.path` gives one that was fitted, and fills in the rest. `dataclasses.replace` changes either kind.
+    Where the rate varies, `mbps` is its mean, or the rate that the link climbed to.
     """
 
     mbps: float | None
@@ -124,6 +125,8 @@ class PathModel:
     ecn: bool = False  # The hosts use ECN, and the queue marks as CoDel would drop.
     shared: bool | None = None  # Other traffic was seen to share the bottleneck.
     reason: str = field(default="given", repr=False)
+    proven_mbps: float | None = field(default=None, repr=False)  # The highest rate that the flow surely got
+    peak_queue_bytes: float | None = field(default=None, repr=False)  # The most that was seen queued
     # Not part of the public interface
     fitted: bool = field(default=False, repr=False)  # So its numbers need no check
     why_unknown: str = field(default="", repr=False)  # Where the fit found no rate
@@ -187,6 +190,8 @@ class PathModel:
             put(rates=rates._replace(mbps=ratio * rates.mbps) if rates and original.mbps else None, hidden_queue=False)
             put(policer=policer and policer._replace(link_mbps=max(policer.link_mbps, self.mbps)))
             put(climbed_from_mbps=ratio * self.climbed_from_mbps, kind=self.kind.replace("unknown", "steady"))
+            if self.fitted and (self.mbps_at_least or 0) > self.mbps:
+                put(mbps_at_least=None)
         if "queue_kb" in given:
             put(queue_bytes=given["queue_kb"] and 1e3 * given["queue_kb"])
         if given.keys() & {"queue_bytes", "queue_kb"} and not given.get("queue_pipes"):

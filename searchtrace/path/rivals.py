@@ -46,7 +46,7 @@ def with_rivals(model: PathModel, line: Line, trace: Trace) -> PathModel:
     low_us, high_us = np.sort(others_us)[[len(points) // 50, -1 - len(points) // 20]]
     is_smooth = median(np.abs(steps(points.rtt_us))) < LEAST_WAIT_RTTS * (high_us - low_us)
     is_queue = is_smooth and high_us - low_us > max(LEAST_WAIT_RTTS * low_us, LEAST_QUEUE_US)
-    if not (is_queue and OWN_SHARES[0] < (model.mbps_at_least or 0) / mbps < OWN_SHARES[1]):
+    if not (is_queue and OWN_SHARES[0] < (model.proven_mbps or 0) / mbps < OWN_SHARES[1]):
         return model
     if not _got_a_part(points, mbps, others_us > low_us + LEAST_QUEUE_US):
         return model
@@ -61,8 +61,8 @@ def with_rivals(model: PathModel, line: Line, trace: Trace) -> PathModel:
         base_us / 1e3,
         queue_bytes if has_drops else None,
         loss_kind="overflow" if has_drops else "none",
-        mbps_at_least=model.mbps_at_least,
-        queue_at_least_bytes=(top_us - base_us) * mbps / 8,
+        proven_mbps=model.proven_mbps,
+        peak_queue_bytes=(top_us - base_us) * mbps / 8,
         rival_lead_s=min(LEAD_S, 8 * LEAD_BYTES / 1e6 / mbps),
         shared=True,
         reason=reason,

@@ -83,7 +83,7 @@ def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
     if queue_bytes := _queue_bytes(path, draw, float(path.mbps or mbps.mean()) * link.rtt_us / 8):
         link.queue_bytes = mss_bytes * max(1, round(queue_bytes / mss_bytes))
         if path.overflow_share < 1:  # Where the queue really ends was never seen.
-            link.hard_queue_bytes = mss_bytes * round(2 * max(queue_bytes, path.queue_at_least_bytes or 0) / mss_bytes)
+            link.hard_queue_bytes = mss_bytes * round(2 * max(queue_bytes, path.peak_queue_bytes or 0) / mss_bytes)
     link.overflow_share = float(path.overflow_share)
     link.codel = path.has_codel
     if path.ecn:
@@ -143,7 +143,7 @@ def _varying_rates(path: PathModel, draw: Draw) -> Rates:
     seen_us, durations_us = rates.time_us[rates.seen], rates.durations_us
     if not len(seen_us):
         return Rates(rates.time_us.astype(float), rates.mbps)
-    if path.mbps_at_least is None:  # A trace that was given starts over, as it does in Mahimahi.
+    if path.proven_mbps is None:  # A trace that was given starts over, as it does in Mahimahi.
         return Rates(rates.time_us, rates.mbps, len(rates.mbps), float(durations_us.sum()))
     nearest = np.clip(seen_us.searchsorted(rates.time_us), 1, len(seen_us))
     away_us = np.minimum(*(np.abs(seen_us.take(at, mode="clip") - rates.time_us) for at in (nearest - 1, nearest)))
@@ -162,7 +162,7 @@ def _varying_rates(path: PathModel, draw: Draw) -> Rates:
 
 def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None:
     """None is a queue without end."""
-    is_fitted = path.mbps_at_least is not None and path.queue_at_least_bytes != path.queue_bytes
+    is_fitted = path.proven_mbps is not None and path.queue_at_least_bytes != path.queue_bytes
     if path.queue_bytes:
         return path.queue_bytes * float(_spread(draw.queue, QUEUE_ERROR * (is_fitted or not path.fitted)))
     if path.hidden_queue:

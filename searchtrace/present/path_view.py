@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import Row, plain_text, rounded
-from searchtrace.model.trace import Trace
+from searchtrace.path.estimate import PathEstimate
 from searchtrace.path.model import PathModel
 from searchtrace.present.ack_table import as_rows
 from searchtrace.present.text import number, size
@@ -18,13 +19,14 @@ LOSSES = {
 }
 
 
-def path_row(name: str, trace: Trace, path: PathModel) -> Row:
+def path_row(analysis: Analysis) -> Row:
+    trace, path = analysis.trace, analysis.path.model
     return {
-        "file": plain_text(name),
+        "file": plain_text(analysis.name),
         **trace.endpoints._asdict(),
         "protocol": trace.origin.protocol,
         "path_kind": path.kind,
-        "capacity_mbps": rounded(path.mbps),
+        "capacity_mbps": rounded(analysis.path.capacity_mbps),
         "capacity_at_least_mbps": rounded(path.mbps_at_least),
         "unloaded_rtt_ms": rounded(path.rtt_ms),
         "unloaded_rtt_spread_ms": rounded(path.rtt_spread_ms or None),
@@ -32,9 +34,12 @@ def path_row(name: str, trace: Trace, path: PathModel) -> Row:
         "queue_at_least_bytes": path.queue_at_least_bytes and round(path.queue_at_least_bytes),
         "loss_kind": path.loss_kind,
         "reason": path.reason,
-        "warnings": ";".join(notice.code for notice in trace.warnings(forced=True)) or None,
+        "warnings": ";".join(notice.code for notice in analysis.notices) or None,
         "shared": path.shared,
         "policer_bytes": path.policer_bytes and round(path.policer_bytes),
+        "mean_rate_mbps": rounded(analysis.path.mean_rate_mbps),
+        "proven_mbps": rounded(path.proven_mbps),
+        "peak_queue_bytes": path.peak_queue_bytes and round(path.peak_queue_bytes),
     }
 
 
@@ -56,13 +61,30 @@ def queue_text(path: PathModel) -> str:
     return f"at least {size(round(path.queue_at_least_bytes))}" if path.queue_at_least_bytes else "unknown"
 
 
-def path_facts(path: PathModel) -> list[tuple[str, str]]:
+def capacity_text(estimate: PathEstimate) -> str:
+    """The capacity that `analyze` gives, and beside it the mean of a rate that varies."""
+    path = estimate.model
+    if path.kind != "varying":
+        return rate_text(path)
+    text = number(estimate.capacity_mbps, "Mb/s")
+    if path.climbed_from_mbps:
+        text += " after a climb"
+    if estimate.mean_rate_mbps:
+        text += f"; mean rate {number(estimate.mean_rate_mbps, 'Mb/s')}"
+    return text
+
+
+def path_facts(estimate: PathEstimate) -> list[tuple[str, str]]:
+    path = estimate.model
+    queue = queue_text(path)
+    if path.peak_queue_bytes and path.overflow_share < 1:
+        queue += f" when drops began; up to {size(round(path.peak_queue_bytes))} was seen queued"
     spread = f", give or take {number(path.rtt_spread_ms, 'ms', 2)}" * bool(path.rtt_spread_ms)
     return [
         ("kind", path.kind),
-        ("rate", rate_text(path)),
+        ("capacity", capacity_text(estimate)),
         ("unloaded RTT", number(path.rtt_ms, "ms") + spread if path.rtt_ms else "unknown"),
-        ("queue", queue_text(path)),
+        ("queue", queue),
         *([("bucket", size(round(path.policer_bytes)))] if path.policer_bytes else []),
         *[("shared", "with other traffic")] * bool(path.shared),
         ("first loss", LOSSES[path.loss_kind]),

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from searchtrace.model.trace import Transfer
+from searchtrace.path.estimate import PathEstimate
 from searchtrace.path.model import PathModel
-from searchtrace.present.path_view import rate_text
+from searchtrace.present.path_view import capacity_text
 from searchtrace.present.plots.canvas import Entries, heading, legend, panels, rug, thinned
 from searchtrace.present.plots.style import BLUE, INK, SKY
 from searchtrace.present.text import number
@@ -32,7 +33,8 @@ def draw_rates(
     return entries
 
 
-def fitted_path(path: PathModel, transfer: Transfer, min_rtt_us: int, target: Any = None) -> list[Axes]:
+def fitted_path(estimate: PathEstimate, transfer: Transfer, min_rtt_us: int, target: Any = None) -> list[Axes]:
+    path = estimate.model
     axes = rates, rtts = panels(target, 2, 3.2)
     points, rtt_us = transfer.deliveries, 1e3 * path.rtt_ms if path.rtt_ms else min_rtt_us
     passed_us = np.maximum.accumulate(points["time_us"]) - rtt_us
@@ -41,7 +43,7 @@ def fitted_path(path: PathModel, transfer: Transfer, min_rtt_us: int, target: An
     entries: Entries = [(rates.stairs(mbps, edges_us / 1e6, fill=True, color="#DDDDDD"), "delivered")]
     entries += draw_rates(rates, path)
     rates.set(ylim=(0, None), ylabel="Rate (Mb/s)")
-    heading(rates, f"{path.kind.capitalize()}: {rate_text(path)}" if path.mbps else f"Rate: {rate_text(path)}")
+    heading(rates, f"{path.kind.capitalize() if path.mbps else 'Capacity'}: {capacity_text(estimate)}")
 
     dot = 2 if len(points) > 2000 else 4
     (samples,) = rtts.plot(*thinned(passed_us / 1e6, points["rtt_us"] / 1e3), ".", color=RAW, markersize=dot, mew=0)

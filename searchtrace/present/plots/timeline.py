@@ -159,18 +159,15 @@ def _rate_curve(ax: Axes, analysis: Analysis, span: Span) -> tuple[Entries, floa
 def _goodput_panel(ax: Axes, analysis: Analysis, span: Span) -> Entries:
     trace, time_us = analysis.trace, analysis.trace.acks["time_us"]
     shown = np.arange(len(time_us))[_within(time_us, span)]
-    goodput_mbps = analysis.delivery.goodput_mbps(shown)
+    goodput_mbps = analysis.delivery.arrived_mbps(time_us[shown] - trace.acks["rtt_us"][shown], time_us[shown])
     ax.plot(*curve(trace, time_us[shown], goodput_mbps), color=INK, linewidth=0.9)
     looks = rule_looks(title(outcome.rule) for outcome in analysis.outcomes)
     for outcome in analysis.outcomes:
         if (at := outcome.replay.exit_index) is not None and span.holds(time_us[at]):
             look = looks[title(outcome.rule)].points()
-            ax.plot(time_us[at] / 1e6, goodput_mbps[at - shown[0]], clip_on=False, zorder=4, **look)
+            ax.plot(time_us[at] / 1e6, analysis.delivery.goodput_mbps(at), clip_on=False, zorder=4, **look)
     entries, rate_mbps = _rate_curve(ax, analysis, span)
-    # A hole that is filled after the loss makes a spike, which must not flatten the rest.
-    after = time_us[shown] > (trace.loss.time_us if trace.loss else np.inf)
-    usual_mbps = np.quantile(goodput_mbps[after], 0.75) if after.any() else 0
-    ax.set(ylim=(0, 1.15 * goodput_mbps[~after].max(initial=max(rate_mbps, usual_mbps)) or 1), ylabel="Goodput (Mb/s)")
+    ax.set(ylim=(0, 1.15 * goodput_mbps.max(initial=rate_mbps) or 1), ylabel="Goodput (Mb/s)")
     return entries
 
 
@@ -241,16 +238,11 @@ def transfer(analysis: Analysis, target: Any, wanted: TimeRange) -> list[Axes]:
     width_us = min(span.until_us, int(acks["time_us"][-1])) - span.from_us
     step_us = max(2 * analysis.trace.min_rtt_us, width_us // 200)
     edges_us = span.from_us + np.arange(0, max(width_us, step_us) + 1, step_us)
-    peaks_mbps = []
-    for name, label, colour, width in (
-        ("transmitted_bytes", "throughput", "#A0A0A0", 2),
-        ("acked_bytes", "goodput", INK, 0.8),
-    ):
-        rate_mbps = 8 * np.diff(np.interp(edges_us, acks["time_us"], acks[name], left=0)) / step_us
-        rates.stairs(rate_mbps, edges_us / 1e6, baseline=None, color=colour, linewidth=width, label=label)
-        peaks_mbps.append(rate_mbps.max())
-    # A hole that is filled makes a spike of goodput, which must not flatten the rest.
-    rates.set(ylim=(0, 1.05 * min(max(peaks_mbps), 2 * peaks_mbps[0]) or 1), ylabel="Rate (Mb/s)")
+    sent_mbps = 8 * np.diff(np.interp(edges_us, acks["time_us"], acks["transmitted_bytes"], left=0)) / step_us
+    goodput_mbps = analysis.delivery.arrived_mbps(edges_us[:-1], edges_us[1:])
+    rates.stairs(sent_mbps, edges_us / 1e6, baseline=None, color="#A0A0A0", linewidth=2, label="throughput")
+    rates.stairs(goodput_mbps, edges_us / 1e6, baseline=None, color=INK, linewidth=0.8, label="goodput")
+    rates.set(ylim=(0, 1.05 * max(sent_mbps.max(), goodput_mbps.max()) or 1), ylabel="Rate (Mb/s)")
     _key(rates)
     slots, counts = np.unique(
         trace.transfer.resent_us[span.holds(trace.transfer.resent_us)] // 10_000, return_counts=True
