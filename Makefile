@@ -40,7 +40,7 @@ notebooks: .venv/with-notebooks
 # The reference page and the README's figure
 docs: .venv/with-base
 	$(BIN)/python docs/make_reference.py > docs/reference.md
-	$(BIN)/searchtrace demo --plot docs/flow.png
+	$(BIN)/searchtrace analyze data/paths/geo/hystart.pcap.gz --plot docs/flow.png
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'

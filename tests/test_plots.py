@@ -52,7 +52,7 @@ def test_the_flow_figure_marks_each_event_where_the_table_puts_it():
         upright = {line.get_xdata()[0] for line in ax.lines if len(line.get_xdata()) == 2}
         assert {*result.table.exit_s.dropna(), row.chokepoint_s, row.first_loss_s} <= upright
         assert ax.patches[0].get_x() == row.valid_until_s
-    assert "hystart++: loss first" in key(axes[0])
+    assert "hystart++: loss first, predicted" in key(axes[0])
 
 
 def test_figures_draw_on_the_callers_axes():
@@ -288,3 +288,41 @@ def test_senders_on_one_flow_share_their_scales():
     first, _, second, _ = guess.plot(ax=plt.subplots(2, 2)[1])
     assert first.get_xlim() == second.get_xlim()
     assert (first.get_xlabel(), first.get_ylabel()) == ("Predicted time in responses (s)", "")
+
+
+STOCK = ROOT / "data/paths/geo/hystart.pcap.gz"
+
+
+@pytest.mark.parametrize("kind", ["flow", "flight", "transfer"])
+def test_a_predicted_exit_is_drawn_with_its_range_and_no_line_through_the_recorded_curves(kind):
+    result = st.analyze(STOCK)
+    axes, rows = np.ravel(result.plot(kind)), result.table.dropna(subset="predicted_exit_s")
+    assert len(rows) >= 2
+    assert [x for x, _ in half_filled(axes[0])] == pytest.approx(list(rows.predicted_exit_s), rel=1e-5)
+    pairs = [list(line.get_xdata()) for ax in axes for line in ax.lines if len(line.get_xdata()) == 2]
+    for row in rows.itertuples():
+        assert pytest.approx([row.predicted_exit_low_s, row.predicted_exit_high_s], rel=1e-5) in pairs
+        assert pytest.approx([row.predicted_exit_s] * 2, rel=1e-5) not in pairs
+        assert row.predicted_exit_high_s < axes[-1].get_xlim()[1]
+    assert "recorded sender's" in axes[0].figure.legends[0].get_title().get_text()
+    assert fits(axes[0].figure)
+
+
+@pytest.mark.parametrize("rules", [None, "all"])
+def test_the_figure_of_a_stock_sender_names_every_rule_and_shades_nothing(rules):
+    result = st.analyze(STOCK, rules)
+    exits, *curves = result.plot()
+    assert fits(exits.figure)
+    for text, row in zip(exits.texts, result.table.itertuples(), strict=True):
+        assert text.get_text().startswith(row.rule)
+        assert text.get_text().endswith("predicted") == pd.notna(row.predicted_status)
+        assert exits.figure.bbox.contains(*text.get_window_extent().max)
+    assert not any(ax.patches for ax in curves)
+
+
+def test_bunched_acks_are_drawn_under_a_mean_that_keeps_to_the_links_rate():
+    result = st.analyze(ROOT / "data/paths/lte/hystart.pcap.gz")
+    curves = {line.get_label(): line.get_ydata() for line in result.plot()[-1].lines}
+    link_mbps = 60.3  # Of the emulated link
+    assert max(curves["at each ACK"]) > 2 * link_mbps
+    assert max(curves["mean of 3.5 RTTs"]) == pytest.approx(link_mbps, rel=0.15)

@@ -51,16 +51,16 @@ def test_search_keeps_a_third_of_the_width_in_a_long_slow_start():
 
 @needs_shared
 def test_a_late_exit_stays_in_the_legend_and_a_varying_rate_is_drawn():
-    axes = st.analyze(SHARED / "acklogs/geo-3.csv.gz").plot()
+    axes = st.analyze(SHARED / "acklogs/geo-3.csv.gz", predict=False).plot()
     assert axes[0].get_xlim()[1] < 22
     assert {"best: 145 s →", "link rate, seen"} <= set(key(axes[0]))
 
 
 @needs_shared
-def test_the_ramp_after_an_early_exit_is_shown_in_every_panel():
+def test_the_ramp_after_an_early_exit_is_shown_in_every_panel_of_curves():
     axes = st.analyze(SHARED / "captures/public/bulk-mlab-ndt-43ms.pcap.gz").plot()
-    assert all(max(line.get_xdata()[-1] for line in ax.lines if len(line.get_xdata()) > 20) > 2 for ax in axes)
-    assert "never tested" in axes[1].get_legend().get_texts()[0].get_text()
+    assert all(max(line.get_xdata()[-1] for line in ax.lines if len(line.get_xdata()) > 20) > 2 for ax in axes[1:])
+    assert axes[0].texts[0].get_text().startswith("search: ")
 
 
 @pytest.mark.parametrize("kind", ["flow", "flight", "transfer", "path", "hystart++", "notes"])

@@ -38,6 +38,7 @@ LEGEND_STYLE: dict[str, Any] = {
 }
 BELOW: dict[str, Any] = {**LEGEND_STYLE, "loc": "outside lower center", "fontsize": SMALL_POINTS}  # A figure's legend
 LABEL_WIDTHS = (48, 36, 28, 22, 16)  # In characters: a legend's labels are wrapped at the first that fits.
+TWO_COLUMNS_CHARACTERS = 50  # The most that fit across a figure, beside their two handles
 WIDE = 30  # Greatest over least. Past it, a linear axis squeezes the small values into its first 3%.
 CLEAR = {"facecolor": "white", "edgecolor": "none", "pad": 1}  # Behind text that lines may cross
 ENTRIES = "searchtrace_entries"  # Kept on a panel's legend, so that it can be made again
@@ -148,7 +149,9 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], note: str = "") -> N
         return
     handles, labels = [handle for handle, _ in entries], [literal(label, LABEL_WIDTHS[0]) for _, label in entries]
     longest = max(map(len, labels), default=0)
-    columns = 4 if longest <= 7 else 3 if longest <= 13 else 2 if longest <= 25 else 1
+    half = -(-len(labels) // 2)
+    side_by_side = sum(max(map(len, column), default=0) for column in (labels[:half], labels[half:]))
+    columns = 4 if longest <= 7 else 3 if longest <= 13 else 2 if side_by_side <= TWO_COLUMNS_CHARACTERS else 1
     columns = 2 if (columns, len(labels)) == (3, 4) else columns
     lines = -(-sum(label.count("\n") + 1 for label in labels) // columns) + len(literal(note).splitlines())
     figure.set_figheight(figure.get_figheight() + LEGEND_ROW_INCHES * lines)

@@ -80,3 +80,11 @@ def around_us(analysis: Analysis, subject_us: int) -> int:
         return whole_us
     exits_us = (analysis.time_us(outcome.replay.exit_index) or 0 for outcome in analysis.outcomes)
     return int(MARGIN * max([MARGIN * subject_us, *(at for at in exits_us if MARGIN * at <= most_us)]))
+
+
+def reaching_predictions_us(analysis: Analysis, until_us: int) -> int:
+    """On to the last predicted exit, and to the end of its range unless that would leave the exits a sliver."""
+    for outcome in analysis.outcomes:
+        if (guess := outcome.predicted) and guess.exit_s and guess.exit_high_s:
+            until_us = max(until_us, int(1.04e6 * min(guess.exit_high_s, MOST_STRETCH * guess.exit_s)))
+    return until_us

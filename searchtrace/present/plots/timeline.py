@@ -4,27 +4,37 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.arrays import Array
 from searchtrace.model.trace import Trace
+from searchtrace.path.estimate import CLEARLY_MORE
+from searchtrace.path.line import WAVE_RTTS
 from searchtrace.present.plots import canvas
-from searchtrace.present.plots.canvas import SMALL_POINTS, Entries, legend, literal, panels, rug, say, thinned
+from searchtrace.present.plots.canvas import SMALL_POINTS, Entries, legend, panels, rug, say, thinned
+from searchtrace.present.plots.exits import (
+    ShownExit,
+    draw_exit,
+    exits_panel,
+    lines_across,
+    marks_on_top,
+    shown_exits,
+    when,
+)
 from searchtrace.present.plots.path import draw_rates
 from searchtrace.present.plots.responses import curve, mark_responses
-from searchtrace.present.plots.span import Span, TimeRange, around_us, slow_start_until_us
-from searchtrace.present.plots.style import GREY, INK, PALE, rule_looks
+from searchtrace.present.plots.span import Span, TimeRange, around_us, reaching_predictions_us, slow_start_until_us
+from searchtrace.present.plots.style import GREY, INK
 from searchtrace.present.text import number
 from searchtrace.rules.outcomes import RuleRun
 from searchtrace.rules.parameters import title
 from searchtrace.rules.search3 import Search41
 from searchtrace.rules.search_bins import BinnedRule
-from searchtrace.sender.replay import seen_by
 
-NO_EXIT = {"loss": "loss first", "ecn": "ECN first", "sender-exit": "censored", "end": "no exit"}
-SHADED = {"sender-exit": "sender left slow start", "ecn": "after ECN mark"}
-SAND, BROWN = "#D2BC94", "#A67C2E"  # No rule has these.
+SHADED = {"loss": "after the loss", "ecn": "after ECN mark"}
+SHADE = "#F0F0F0"
+WHOSE_CURVES = "The curves are the recorded sender's. A predicted exit is simulated, and its bar is its range."
+SAND, BROWN, SLATE = "#D2BC94", "#A67C2E", "#C3CCDA"  # No rule has these.
 
 
 def _within(time_us: Array, span: Span) -> slice:
@@ -33,53 +43,37 @@ def _within(time_us: Array, span: Span) -> slice:
     return slice(max(int(first) - 1, 0), int(stop) + 1)
 
 
-def mark_events(axes: list[Axes], analysis: Analysis, span: Span) -> Entries:
-    """An event outside the span is still named, with an arrow towards it."""
+def _mark_events(axes: list[Axes], analysis: Analysis, exits: list[ShownExit], span: Span) -> Entries:
+    """What happened to the recorded sender. An event outside the span is still named."""
     trace, entries = analysis.trace, Entries()
 
-    def rule_across(time_us: float, **look: Any) -> Line2D:
+    def across(time_us: int, name: str, **look: Any) -> None:
         lines = [ax.axvline(time_us / 1e6, **look) for ax in axes]
-        return lines[0]
+        entries.append((lines[0], f"{name}: {when(time_us, span)}"))
 
-    def when(time_us: int) -> str:
-        return number(time_us / 1e6, "s") + " ←" * (time_us < span.from_us) + " →" * (time_us > span.until_us)
-
-    looks = rule_looks(title(outcome.rule) for outcome in analysis.outcomes)
-    placed: list[int] = []
-    for outcome in analysis.outcomes:
-        name, time_us = title(outcome.rule), analysis.time_us(outcome.replay.exit_index)
-        look = looks[name]
-        if time_us is None:
-            why = NO_EXIT[seen_by(trace, outcome.rule).end.reason]
-            entries.append((Line2D([], [], linestyle="", **look.points(hollow=True)), f"{name}: {why}"))
-            continue
-        if span.holds(time_us):
-            rule_across(time_us, **look.line() | {"linewidth": 0.9})
-            # Markers of exits that come close together are stacked.
-            level = sum(abs(time_us - other) < (span.until_us - span.from_us) / 40 for other in placed)
-            placed.append(time_us)
-            top = axes[0].get_xaxis_transform()
-            axes[0].plot(time_us / 1e6, 0.92 - 0.13 * level, transform=top, zorder=4, **look.points())
-        about = "" if outcome.judgement.exact else "about "
-        entries.append((Line2D([], [], **look.line(), **look.points()), f"{name}: {about}{when(time_us)}"))
+    lines_across(axes, exits, span)
     full_us, full = analysis.time_us(analysis.path.chokepoint_index), "chokepoint"
-    if full_us is None and trace.end.reason == "sender-exit":
+    # A sender that left early fills the path late, and a predicted exit before that would seem early.
+    if full_us is None and trace.end.reason == "sender-exit" and not _note(exits):
         full_us, full = analysis.path.full_from_us(trace.end.time_us), "path full"
     if full_us is not None:
-        entries.append((rule_across(full_us, color="#A8A8A8", linewidth=2.2, zorder=1), f"{full}: {when(full_us)}"))
+        across(full_us, full, color="#A8A8A8", linewidth=2.2, zorder=1)
+    if trace.end.reason == "sender-exit":
+        left_us = trace.sender.exit_us or trace.end.time_us
+        across(left_us, "sender's exit", color=SLATE, linewidth=2.2, zorder=1)
     if trace.loss:
-        line = rule_across(trace.loss.time_us, color="black", linewidth=1.1)
-        entries.append((line, f"first loss: {when(trace.loss.time_us)}"))
-    if trace.end.reason != "end" and trace.end.time_us < span.until_us:
-        shades = [ax.axvspan(trace.end.time_us / 1e6, span.until_us / 1e6, color=PALE, lw=0, zorder=0) for ax in axes]
-        goes_on = any(seen_by(trace, outcome.rule).end.acks > trace.end.acks for outcome in analysis.outcomes)
-        only = "BBR's rules only" if trace.sender_is_bbr else "sender's own rule only"
-        words = only if goes_on else SHADED.get(trace.end.reason, "replay does not hold")
-        entries.append((shades[0], words))
+        across(trace.loss.time_us, "first loss", color="black", linewidth=1.1)
+    if trace.end.reason in SHADED and trace.end.time_us < span.until_us:
+        shades = [ax.axvspan(trace.end.time_us / 1e6, span.until_us / 1e6, color=SHADE, lw=0, zorder=0) for ax in axes]
+        entries.append((shades[0], SHADED[trace.end.reason]))
     axes[-1].set_xlabel("Time (s)")
     for ax in axes:
         ax.set_xlim(span.from_us / 1e6, span.until_us / 1e6)
     return entries
+
+
+def _note(exits: list[ShownExit]) -> str:
+    return WHOSE_CURVES if any(shown.is_predicted for shown in exits) else ""
 
 
 def _key(ax: Axes, entries: Entries | None = None) -> None:
@@ -122,15 +116,6 @@ def _search_panels(windows: Axes, signals: Axes, trace: Trace, tests: Array, rul
     _key(signals)
 
 
-def _sender_panels(flights: Axes, totals: Axes, analysis: Analysis, span: Span, why: str) -> None:
-    """In place of SEARCH's, where it has nothing to show."""
-    _key(flights, _flight_panel(flights, analysis, span))
-    acks = analysis.trace.acks[_within(analysis.trace.acks["time_us"], span)]
-    totals.plot(*thinned(acks["time_us"] / 1e6, acks["acked_bytes"] / 1e6), color=INK, linewidth=0.9)
-    totals.set(ylim=(0, None), ylabel="Acked (MB)")
-    _key(totals, [(Line2D([], [], linestyle=""), literal(why, 54))])
-
-
 def _rtt_panel(ax: Axes, analysis: Analysis, span: Span) -> None:
     acks = analysis.trace.acks[_within(analysis.trace.acks["time_us"], span)]
     time_s = acks["time_us"] / 1e6
@@ -156,18 +141,26 @@ def _rate_curve(ax: Axes, analysis: Analysis, span: Span) -> tuple[Entries, floa
     return [(line, f"{name}: {number(path.capacity_mbps, 'Mb/s')}")], path.capacity_mbps
 
 
-def _goodput_panel(ax: Axes, analysis: Analysis, span: Span) -> Entries:
-    trace, time_us = analysis.trace, analysis.trace.acks["time_us"]
-    shown = np.arange(len(time_us))[_within(time_us, span)]
-    goodput_mbps = analysis.delivery.arrived_mbps(time_us[shown] - trace.acks["rtt_us"][shown], time_us[shown])
-    ax.plot(*curve(trace, time_us[shown], goodput_mbps), color=INK, linewidth=0.9)
-    looks = rule_looks(title(outcome.rule) for outcome in analysis.outcomes)
-    for outcome in analysis.outcomes:
-        if (at := outcome.replay.exit_index) is not None and span.holds(time_us[at]):
-            look = looks[title(outcome.rule)].points()
-            ax.plot(time_us[at] / 1e6, analysis.delivery.goodput_mbps(at), clip_on=False, zorder=4, **look)
+def _goodput_panel(ax: Axes, analysis: Analysis, exits: list[ShownExit], span: Span) -> Entries:
+    """Where bunched ACKs put the goodput well over the link's rate, a mean is drawn over it."""
+    trace, delivery = analysis.trace, analysis.delivery
+    acks = trace.acks[_within(trace.acks["time_us"], span)]
+    time_us = acks["time_us"]
+    goodput_mbps = delivery.arrived_mbps(time_us - acks["rtt_us"], time_us)
+    (line,) = ax.plot(*curve(trace, time_us, goodput_mbps), color=INK, linewidth=0.9, label="recorded sender")
     entries, rate_mbps = _rate_curve(ax, analysis, span)
-    ax.set(ylim=(0, 1.15 * goodput_mbps.max(initial=rate_mbps) or 1), ylabel="Goodput (Mb/s)")
+    if analysis.path.model.kind == "steady" and goodput_mbps.max() > CLEARLY_MORE * rate_mbps:
+        half_us = WAVE_RTTS * (analysis.path.unloaded_rtt_us or trace.min_rtt_us) / 2
+        mean_mbps = delivery.arrived_mbps(time_us - half_us, np.minimum(time_us + half_us, trace.acks["time_us"][-1]))
+        line.set(color="#C8C8C8", linewidth=0.6, label="at each ACK", zorder=1.2)
+        ax.plot(*curve(trace, time_us, mean_mbps), color=INK, linewidth=0.9, label=f"mean of {WAVE_RTTS} RTTs")
+    top_mbps = goodput_mbps.max(initial=rate_mbps)
+    for shown in exits:
+        if shown.goodput_mbps is not None and shown.is_in(span):
+            draw_exit(ax, shown, shown.goodput_mbps)
+            top_mbps = max(top_mbps, shown.goodput_mbps)
+    ax.set(ylim=(0, 1.15 * top_mbps or 1), ylabel="Goodput (Mb/s)")
+    _key(ax)
     return entries
 
 
@@ -180,20 +173,29 @@ def _usual_until_us(analysis: Analysis, search: BinnedRule, tests: Array) -> int
 
 
 def flow(analysis: Analysis, search: BinnedRule, signal: RuleRun, target: Any, wanted: TimeRange) -> list[Axes]:
-    """The FreeBSD poster's four panels. `signal` is a run of that SEARCH, with its notes."""
+    """The FreeBSD poster's four panels. `signal` is a run of that SEARCH, with its notes.
+
+    Where the record does not hold SEARCH's decision, the exits and the flight take the place of its two panels.
+    """
     tests = _tests(analysis, signal)
-    span = wanted.span(analysis, _usual_until_us(analysis, search, tests))
+    span = wanted.span(analysis, reaching_predictions_us(analysis, _usual_until_us(analysis, search, tests)))
     axes = first, second, rtts, goodputs = panels(target, 4, 4.9)
-    if span.holds(tests[:, 0]).any():
+    exits = shown_exits(analysis, span)
+    is_predicted = any(shown.is_predicted and shown.name == title(search) for shown in exits)
+    if span.holds(tests[:, 0]).any() and not is_predicted:
         goes_on = tests[-1, 0] > span.until_us
-        shown = tests[_within(tests[:, 0], span)]
-        _search_panels(first, second, analysis.trace, shown, search, "" if goes_on else signal.why_not)
+        in_span = tests[_within(tests[:, 0], span)]
+        _search_panels(first, second, analysis.trace, in_span, search, "" if goes_on else signal.why_not)
+        entries, curves = marks_on_top(first, exits, span), axes
     else:
-        why = "made no test in this time range" if len(tests) else signal.why_not
-        _sender_panels(first, second, analysis, span, f"{title(search)} {why}")
+        _key(first, exits_panel(first, exits, span))
+        _key(second, _flight_panel(second, analysis, span))
+        entries, curves = Entries(), axes[1:]
     _rtt_panel(rtts, analysis, span)
-    rates = _goodput_panel(goodputs, analysis, span)
-    legend(goodputs, mark_events(axes, analysis, span) + mark_responses(axes, analysis.trace, span) + rates)
+    rates = _goodput_panel(goodputs, analysis, exits, span)
+    entries += _mark_events(curves, analysis, exits, span) + mark_responses(axes, analysis.trace, span)
+    first.set_xlim(goodputs.get_xlim())  # A caller's axes may share none.
+    legend(goodputs, entries + rates, _note(exits))
     return axes
 
 
@@ -219,19 +221,21 @@ def _flight_panel(ax: Axes, analysis: Analysis, span: Span) -> Entries:
 
 def flight(analysis: Analysis, target: Any, wanted: TimeRange) -> Axes:
     """Bytes in flight, with the window and the retransmissions."""
-    trace, span = analysis.trace, wanted.span(analysis, slow_start_until_us(analysis))
+    trace = analysis.trace
+    span = wanted.span(analysis, reaching_predictions_us(analysis, slow_start_until_us(analysis)))
     (ax,), width_us = panels(target), span.until_us - span.from_us
     entries = _flight_panel(ax, analysis, span)
     if len(resent_us := trace.transfer.resent_us[span.holds(trace.transfer.resent_us)]):
         entries.append((rug(ax, resent_us, width_us, 0.03, "black"), "retransmission"))
-    legend(ax, entries + mark_events([ax], analysis, span))
+    exits = shown_exits(analysis, span)
+    legend(ax, entries + marks_on_top(ax, exits, span) + _mark_events([ax], analysis, exits, span), _note(exits))
     return ax
 
 
 def transfer(analysis: Analysis, target: Any, wanted: TimeRange) -> list[Axes]:
     """The Linux paper's figure 2: what the recorded sender did, past slow start too."""
     trace, acks = analysis.trace, analysis.trace.acks
-    span = wanted.span(analysis, int(acks["time_us"][-1]))
+    span = wanted.span(analysis, reaching_predictions_us(analysis, int(acks["time_us"][-1])))
     axes = flights, rtts, rates, resends = panels(target, 4, 4.9)
     entries = _flight_panel(flights, analysis, span)
     _rtt_panel(rtts, analysis, span)
@@ -253,5 +257,7 @@ def transfer(analysis: Analysis, target: Any, wanted: TimeRange) -> list[Axes]:
     else:
         say(resends, "none")
     resends.set(ylim=(0, None), ylabel="Resent in 10 ms")
-    legend(resends, entries + mark_events(axes, analysis, span))
+    exits = shown_exits(analysis, span)
+    entries += marks_on_top(flights, exits, span) + _mark_events(axes, analysis, exits, span)
+    legend(resends, entries, _note(exits))
     return axes
