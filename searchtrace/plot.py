@@ -1,6 +1,7 @@
 """Figures of many runs. Each takes the rows of `batch`, draws on `ax` or on a new figure, and returns the axes.
 
 The figures of one flow are `Result.plot`. In a legend, (6/12) means that 6 of the 12 runs have the value.
+Where a replay cannot tell a value, the rows' prediction is drawn with a half-filled marker, and the legend counts it.
 On a caller's axes there is no title or footnote. `legend` is True, False, or "shared" for one below all the panels.
 
 A shared legend needs layout="constrained". A star or "est." in a legend means that some values are estimates.
@@ -85,7 +86,7 @@ def poster(
     Args:
         source: What `batch` takes; or its rows, as a DataFrame or as files.
         rules: By default search, hystart and hystart++; or all that the rows hold.
-        simulate: Where a replay of HyStart++ has no exit, predict one, and draw it with a half-filled marker.
+        simulate: Draw predictions, with half-filled markers, where a replay cannot tell. Rows must hold them already.
         ax: Three axes of your own.
         flow, paced, capacity_mbps, jobs, cache: As in `batch`.
     """

@@ -28,7 +28,7 @@ def test_rows_are_the_same_at_any_j_and_from_the_cache(small_campaign):
     assert [(row["sender"], row["run"]) for row in rows[::4]] == [
         (s, r) for s in ("hystart-off", "hystart-on") for r in "123"
     ]
-    assert "0 of 3" in done.stdout  # The runs in which SEARCH was censored are counted.
+    assert "3 of 3, 3 predicted" in done.stdout  # The runs in which HyStart hid SEARCH's exit
 
 
 def test_a_batch_gives_what_analyze_gives():
@@ -36,7 +36,8 @@ def test_a_batch_gives_what_analyze_gives():
     files = [*map(str, sorted(FLOWS.glob("*.pcap.gz"))), "log.csv"]
     for _ in ("parsed", "cached"):
         pd.testing.assert_frame_equal(
-            st.batch(files, "all", capacity_mbps=40), st.analyze(files, "all", capacity_mbps=40).table
+            st.batch(files, "all", capacity_mbps=40, predict=False),
+            st.analyze(files, "all", capacity_mbps=40, predict=False).table,
         )
 
 
@@ -171,7 +172,7 @@ class Stalls(st.ExitRule):
 def test_a_worker_that_dies_gives_error_rows_for_that_file_alone(small_campaign):
     Path("rules.py").write_text(RULES)
     with pytest.warns(UserWarning, match="3 of 6 files gave error rows"):
-        runs = st.batch(small_campaign, "rules.py:Dies", jobs=2)
+        runs = st.batch(small_campaign, "rules.py:Dies", jobs=2, predict=False)
     assert list(runs.status) == ["error"] * 3 + ["censored"] * 3
     assert "SIGKILL" in runs.error[0]
     assert set(st.batch(small_campaign, "rules.py:DiesOnce", jobs=1).status) == {"exited"}

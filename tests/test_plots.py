@@ -13,6 +13,7 @@ from kit.commands import CAMPAIGN, FLOWS, LABELS, ROOT, searchtrace
 import searchtrace as st
 from searchtrace.api.figures import KINDS
 from searchtrace.present.plots.style import BUILT_IN
+from searchtrace.stats.answers import without_predictions
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +71,7 @@ def test_figures_draw_on_the_callers_axes():
 
 
 def test_a_cdf_is_over_all_runs_and_says_so(runs):
-    ax = st.plot.exit_times(runs)
+    ax = st.plot.exit_times(without_predictions(runs))
     assert ax.lines[0].get_ydata()[-1] == 27 / 36  # Nine senders ran HyStart, which censors SEARCH.
     assert key(ax)[0] == "search (27/36)"
     assert "below 1" in ax.figure.legends[0].get_title().get_text()
@@ -79,7 +80,8 @@ def test_a_cdf_is_over_all_runs_and_says_so(runs):
 def test_every_figure_of_many_runs_fits_a_column(runs):
     for name in ("exit_times", "exit_windows", "goodputs", "headroom", "mean_exits", "triggers", "verdicts"):
         ax = getattr(st.plot, name)(runs)
-        assert (ax.get_title("left"), fits(ax.figure)) == ("Replayed", True), name
+        title = "Replayed" if name in ("exit_windows", "triggers") else "Replayed and predicted"
+        assert (ax.get_title("left"), fits(ax.figure)) == (title, True), name
     for name in ("retransmissions", "throughputs", "throughput_by_window"):
         ax = getattr(st.plot, f"measured_{name}")(runs, by="sender")
         assert (ax.get_title("left"), fits(ax.figure), len(key(ax))) == ("Measured", True, 3), name
@@ -116,7 +118,7 @@ def test_labels_stay_text_and_no_data_is_a_message(runs):
     assert fits(ax.figure)
     assert key(ax) == [r" _\$\frac{\$ (36)"]
     with pytest.raises(st.InputError, match="nothing to draw"):
-        st.plot.exit_times(runs[runs.status == "censored"])
+        st.plot.exit_times(without_predictions(runs[runs.status == "censored"]))
 
 
 def test_pdfs_embed_truetype(runs):
@@ -147,7 +149,7 @@ def test_a_replayed_or_text_column_is_not_passed_off_as_measured(runs, column):
 
 
 def three_panels(runs, **options):
-    figure, axes = plt.subplots(1, 3, figsize=(7.1, 2.2), layout="constrained")
+    figure, axes = plt.subplots(1, 3, figsize=(7.1, 2.4), layout="constrained")
     for draw, ax in zip((st.plot.exit_times, st.plot.goodputs, st.plot.headroom), axes, strict=True):
         draw(runs, ax=ax, **options)
     return figure, axes
@@ -160,15 +162,16 @@ def test_figures_compose_without_titles_or_a_legend_over_the_data(runs, legend):
     legends = [*figure.legends, *filter(None, (ax.get_legend() for ax in axes))]
     assert len(legends) == {True: 3, False: 0, "shared": 1}[legend]
     for ax in axes:
-        assert (ax.get_title("left"), ax.get_xlabel().split()[0]) == ("", "Replayed")
+        assert not ax.get_title("left")
+        assert "predicted; filled: replayed" in key(ax) if legend else "replayed and predicted" in ax.get_xlabel()
         assert min(ax.bbox.size / figure.dpi) > 1.1
         assert not any(one.get_window_extent().overlaps(ax.bbox) or one.get_title().get_text() for one in legends)
-    assert [text.get_text() for text in axes[1].texts] == ["measured"]
+    assert [text.get_text() for text in axes[1].texts] == ([] if legend else ["measured"])
     assert st.plot.measured_throughputs(runs, ax=plt.subplots()[1]).get_xlabel().startswith("Measured")
 
 
 def test_a_shared_legend_drops_a_count_that_differs_between_panels(runs):
-    _, (left, right) = plt.subplots(1, 2, layout="constrained")
+    runs, (_, (left, right)) = without_predictions(runs), plt.subplots(1, 2, layout="constrained")
     st.plot.exit_times(runs, ax=left, legend="shared")
     assert key(left)[0] == "search (27/36)"
     st.plot.exit_times(runs[runs.link == "geo"], ax=right, legend="shared")
@@ -231,8 +234,8 @@ def test_the_poster_predicts_hystart_plus_plus_where_a_replay_has_no_exit(runs):
     assert exit_s > 5 * replayed.min_rtt_ms / 1e3 + replayed.first_action_s  # Five conservative rounds
     assert 0.5 < goodput_mbps / replayed.capacity_mbps < 1.1
     assert headroom_rtts > 0
-    assert "hystart++, predicted (1)" in key(axes[0])
-    assert all("predicted" in ax.get_xlabel() for ax in axes)
+    assert "hystart++ (1/1, 1 predicted)" in key(axes[0])
+    assert "predicted; filled: replayed" in key(axes[0])
     assert fits(axes[0].figure)
     assert half_filled(st.plot.poster(rows, jobs=1)[0]) == [[exit_s, 1]]
     pd.testing.assert_frame_equal(rows, before)
@@ -244,17 +247,16 @@ def test_the_poster_takes_result_files_and_counts_a_run_once(runs):
     rows.to_csv("all.csv", index=False)
     rows[rows.algorithm == "hystart"].to_csv("again.csv", index=False)
     for files in ("all.csv", ["all.csv", "again.csv"]):
-        assert key(st.plot.poster(files, "hystart")[0])[0] == "hystart (12/12)"
+        assert key(st.plot.poster(files, "hystart", legend=True)[0])[0] == "hystart (12/12)"
     st.what_if(rows.file.iloc[0], "hystart", runs=1).table.to_csv("predicted.csv", index=False)
     with pytest.raises(st.UsageError, match="Give one that batch or sweep made"):
         st.plot.poster(["all.csv", "predicted.csv"])
 
 
 def test_the_poster_says_what_it_could_not_simulate_or_find(runs):
-    rows = runs[runs.link == "geo"].assign(file=lambda rows: "gone/" + rows.file)
-    with pytest.warns(UserWarning, match="not simulated on 12 flows.*cannot be read"):
+    rows = without_predictions(runs[runs.link == "geo"])
+    with pytest.warns(UserWarning, match="leaves out .* hold no prediction, so give the captures"):
         assert "hystart++ (0/12)" in key(st.plot.poster(rows)[0])
-    assert key(st.plot.poster(rows, "hystart")[0])[0] == "hystart (12/12)"
     with pytest.raises(st.UsageError, match="rows lack bbr"):
         st.plot.poster(rows, "bbr")
 

@@ -9,7 +9,8 @@ from kit.commands import ROOT
 from kit.interface import describe
 
 import searchtrace as st
-from searchtrace.model.columns import ONCE_FREE, RESULT
+from searchtrace.model.columns import RESULT
+from searchtrace.model.old_labels import OLD_LABELS
 
 RELEASES = {version: json.loads((ROOT / f"tests/stored/{version}.json").read_text()) for version in ("0.1.0", "0.2.0")}
 RULE_CLASSES = sorted({rule["class"] for release in RELEASES.values() for rule in release["rules"].values()})
@@ -120,7 +121,7 @@ def test_a_rule_driven_by_hand_with_the_released_fields(by_keyword):
         assert rule.on_ack(ack(1)) is None
 
 
-@pytest.mark.parametrize("name", [name for name in ONCE_FREE if name not in ("protocol", "sender")])
+@pytest.mark.parametrize("name", [name for name in sorted(OLD_LABELS) if name not in ("protocol", "sender")])
 def test_a_released_label_may_have_a_new_columns_name(name):
     rows = (ROOT / "tests/stored/0.1.0.csv").read_text().replace("file,link,", f"file,{name},", 1)
     Path("old.csv").write_text(rows)
@@ -131,4 +132,4 @@ def test_a_released_label_may_have_a_new_columns_name(name):
 
 def test_each_new_result_column_may_be_a_label():
     taken_then = {name for names in RELEASES["0.1.0"]["columns"].values() for name in names}
-    assert {column.name for column in RESULT} - taken_then <= set(ONCE_FREE)
+    assert {column.name for column in RESULT} - taken_then <= OLD_LABELS

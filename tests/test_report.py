@@ -124,8 +124,8 @@ def test_the_report_in_a_browser(small_campaign):
         assert page.evaluate("document.images.length") > 8
         for descending in (False, True):
             page.locator("#runs-table th", has_text="goodput").click()
-            cells = page.locator("#runs-table td:nth-child(9)").all_text_contents()
-            known = [float(cell) for cell in cells if cell]
+            cells = page.locator("#runs-table td:nth-child(10)").all_text_contents()
+            known = [float(cell.strip("[]")) for cell in cells if cell]
             assert len(known) > 8
             assert known == sorted(known, reverse=descending)
             assert not any(cells[len(known) :])
@@ -134,7 +134,7 @@ def test_the_report_in_a_browser(small_campaign):
     assert {"flow-timeline-typical", "flow-timeline-worst"} <= set(pdfs)
     assert all(re.fullmatch("[a-z0-9-]+", name) for name in pdfs)
     (exits,) = Path("figures").glob("replayed-exit-times*.csv")
-    assert max(float(row["share_of_runs"]) for row in rows_of(exits.read_text()) if row["series"] == "search") == 0.5
+    assert max(float(row["share_of_runs"]) for row in rows_of(exits.read_text()) if row["series"] == "search") == 1
 
 
 def test_a_report_from_rows_says_how_it_was_made_and_leads_with_the_finding():
@@ -236,9 +236,9 @@ WIN, LOSS, HIDDEN = ("at-chokepoint", "early"), ("late", "at-chokepoint"), ("unk
         ([WIN] * 6, "SEARCH times its exit better than HyStart", "54% to 100%"),  # 0.025 ** (1 / 6) = 0.54
         ([WIN] * 6 + [HIDDEN] * 9, "SEARCH times its exit better", "in 6 of 15 flows"),
         ([LOSS] * 6, "HyStart times its exit better than SEARCH", "0% to 46%"),
-        ([WIN] * 5, "The replay cannot tell", "(at most 5 here)"),
-        ([WIN] * 7 + [LOSS], "The replay cannot tell", "47% to 100%"),
-        ([HIDDEN] * 9, "The replay cannot tell", "no flow lets both"),
+        ([WIN] * 5, "These flows cannot tell", "(at most 5 here)"),
+        ([WIN] * 7 + [LOSS], "These flows cannot tell", "47% to 100%"),
+        ([HIDDEN] * 9, "These flows cannot tell", "no flow lets both"),
     ],
 )
 def test_a_winner_is_named_only_if_the_interval_supports_it(verdicts, start, detail):
@@ -331,14 +331,23 @@ def test_only_whole_folders_are_cut_from_names():
 def test_counts_leave_out_what_cannot_be_judged_or_replayed():
     runs = replays(HIDDEN, HIDDEN, (None, None), status=["exited", "exited", "unfit"], exit_s=[1, None, None])
     table = st.report(runs, "report.html").read_text().split('id="verdicts"')[1].split("</table>")[0]
-    assert re.findall('<td class="number">(.*?)</td>', table) == ["-", "1 of 2", "2 of 2", "1 of 2"]
+    assert re.findall('<td class="number">(.*?)</td>', table) == [
+        "-",
+        "-",
+        "1 of 2",
+        "0",
+        "2 of 2",
+        "2 of 2",
+        "1 of 2",
+        "0",
+    ]
 
 
 def test_a_what_if_is_kept_apart_and_a_flow_in_an_archive_is_drawn():
     with zipfile.ZipFile("runs.zip", "w") as archive:
         archive.write(ROOT / "data/campaign/lte/hystart-on/run1.pcap.gz", "run1.pcap.gz")
     page = html.unescape(st.report("runs.zip", "r.html", ["search", "hystart"], what_if=True, figures="f").read_text())
-    assert re.findall('class="kind (.*?)"', page) == ["measured", "replayed", "predicted"]
+    assert re.findall('class="kind (.*?)"', page) == ["measured", "replayed and predicted", "predicted"]
     assert "It takes 6 flows to tell whether any rule downloads faster than HyStart" in page
     assert Path("f/flow-timeline-the-run.pdf").exists()
     (data,) = Path("f").glob("predicted-*.csv")

@@ -49,7 +49,7 @@ def test_a_wrong_grid_is_refused_at_once(grid, message):
 def test_a_sweeps_rows_are_those_of_a_batch(small_campaign):
     searchtrace("sweep", small_campaign, "-a", "search:bins=20", "--grid", "thresh=0.2,0.3", "-o", "out.csv")
     assert [row["grid_thresh"] for row in rows_of(Path("out.csv").read_text())] == ["0.2", "0.3"] * 6
-    wanted = st.batch(small_campaign, ["search:bins=20,thresh=0.2", "search:bins=20,thresh=0.3"])
+    wanted = st.batch(small_campaign, ["search:bins=20,thresh=0.2", "search:bins=20,thresh=0.3"], predict=False)
     pd.testing.assert_frame_equal(st.load_results("out.csv").drop(columns="grid_thresh"), wanted)
 
 
@@ -124,7 +124,7 @@ def test_a_first_setting_with_a_tenth_of_the_pipe_is_said_to_have_it():
 
 def test_no_share_is_shown_where_nothing_was_judged():
     ranking = rank(runs_of(blind=[("unknown", np.nan, 10)]))
-    assert ranking_table(ranking).rows[0][2:6] == ["-", "-", "-", "0"]
+    assert ranking_table(ranking).rows[0][2:7] == ["-", "-", "-", "-", "0"]
     assert "No setting is known to be good" in sweep_remarks(ranking, None)[0]
 
 

@@ -43,6 +43,7 @@ def batch(
     jobs: int | None = None,
     scheduler: Any = None,
     cache: bool = True,
+    predict: bool | None = None,
 ) -> pd.DataFrame:
     """One row for each file, flow and rule. A bad file gives `error` rows, and the rest goes on.
 
@@ -54,15 +55,19 @@ def batch(
         jobs: Worker processes; by default one for each core.
         scheduler: A Dask scheduler's address, or a Client, to run on instead.
         cache: Whether to use the trace cache.
+        predict: Whether to simulate what a replay cannot tell. By default it does, unless `flow` is "all".
     """
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, jitter_us=jitter_us)
-    _tell(done := Batch(path_names(paths), [replays(resolve(rules))], settings))
+    settings = Settings(
+        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, jitter_us=jitter_us, predict=predict
+    )
+    _tell(done := Batch(path_names(paths), [replays(resolve(rules), settings.predicts)], settings))
     return to_frame(done.columns(), done.rows())
 
 
 def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.DataFrame:
     """One row for each rule within each group of the labels or columns `by`. docs/reference.md lists the columns.
 
+    Where a replay cannot tell a value, the predicted one is taken, and counted in the `n_predicted` columns.
     Each rule's medians are over its own runs. To set two rules against each other, use `compare`.
     """
     table = summary.summarize(runs, by)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from searchtrace.api import before_after
 from searchtrace.api.given_paths import PathLike, Paths
-from searchtrace.api.saved import relabelled, rows_or_captures
+from searchtrace.api.saved import as_asked, relabelled, rows_or_captures
 from searchtrace.model.checks import check_seed
 from searchtrace.model.columns import RESULT, WHATIF, Row
 from searchtrace.model.compared import VALUES, checked_values
@@ -55,7 +55,7 @@ class Comparison(NamedTuple):
     by: list[str]
     warnings: list[str]
     caveats: Sequence[str] = ()  # Of predictions
-    censored: bool = False  # A sender's own exit kept a flow out.
+    censored: bool = False  # A sender's own exit kept a flow out, and nothing was predicted for it.
     batch: Batch | None = None
 
 
@@ -77,21 +77,23 @@ def compare(
     cache: bool = True,
     after: Paths | None = None,
     advice: str | os.PathLike[str] | pd.DataFrame | None = None,
+    predict: bool | None = None,
 ) -> pd.DataFrame:
     """Set each rule against the first, on the same flows: a row for each group, value and rule.
 
     Args:
         source: What `batch` takes; or rows of `batch`, `sweep` or `what_if`, as a DataFrame or a file.
         rules: The baseline, then the others. By default those of `batch` or `what_if`, or all that the rows hold.
-        values: Columns such as "exit_s". To compare predictions, give the table of `what_if` as `source`.
+        values: Columns such as "exit_s". To compare download times, give the table of `what_if` as `source`.
         by: Labels or columns to group by, or "prefix", "rtt" or "size".
         seed: Decides the resampling, and what a simulation draws.
         after: Captures from after a change. Their measured response times are then set against those of `source`,
             on every flow, in a row for the whole host and one for each group.
         advice: With `after`: the rows of `advise`, or their file, whose predicted gain is set beside the measured.
+        predict: As in `batch`. With False, the predictions that saved rows hold are left out too.
         sizes_mb, queue_kb: Kept for older programs; give them to `what_if`. The other arguments are `batch`'s.
     """
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict)
     done = run(source, settings, rules, values, by, seed, after, advice, sizes_mb=sizes_mb, queue_kb=queue_kb)
     for remark in (*(done.batch.remarks() if done.batch else ()), *done.warnings):
         warnings.warn(remark, stacklevel=2)
@@ -113,9 +115,10 @@ def run(
     what_if = {name: value for name, value in what_if.items() if value is not None}
     check_seed(seed)
     if after is not None:
-        if any([rules, values, *what_if.values(), settings.paced, settings.capacity_mbps]):
+        if any([rules, values, *what_if.values(), settings.paced, settings.capacity_mbps, settings.predict]):
             raise UsageError(
-                "--after compares measured times, so it takes no rule, value, size, queue, pacing or capacity."
+                "--after compares measured times, so it takes no rule, value, size, queue, pacing, capacity "
+                "or prediction."
             )
         return Comparison(*before_after.run(source, after, by, advice, seed, settings))
     if advice is not None:
@@ -123,10 +126,12 @@ def run(
     wanted, batch = checked_values(values), None
     asked = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules] if rules else []
     saved, paths = rows_or_captures(source)
+    saved, settings = as_asked(saved, settings)
     if tables := _by_kind(saved, settings):
         if what_if or settings.changes_rows:
             raise UsageError(
-                "Result rows are compared as they are. To change the flow, pacing, path or size, give the captures."
+                "Result rows are compared as they are. To predict, or to change the flow, pacing, path or size, "
+                "give the captures."
             )
         if len(tables) == 1:
             checked_values(wanted, *tables)
@@ -201,7 +206,7 @@ def _made(
         )
     pairing.check_enough(list(map(title, chosen)))
     if "replayed" in kinds or lent:
-        jobs = {"replayed": replays(chosen)} | jobs
+        jobs = {"replayed": replays(chosen, settings.predicts and "replayed" in kinds)} | jobs
     batch = Batch(paths, list(jobs.values()), settings)
     tables = {kind: to_frame(batch.columns(job), batch.rows(job)) for kind, job in jobs.items()}
     if lent and "predicted" in tables:

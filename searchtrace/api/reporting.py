@@ -13,7 +13,7 @@ import pandas as pd
 from searchtrace.api import advising
 from searchtrace.api.figures import draw
 from searchtrace.api.given_paths import PathLike, Paths, path_names
-from searchtrace.api.saved import relabelled, rows_or_captures
+from searchtrace.api.saved import as_asked, relabelled, rows_or_captures
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import RESULT, WHATIF, Column, Row, utc
 from searchtrace.model.errors import SearchtraceError, UsageError
@@ -83,6 +83,7 @@ def report(
     jobs: int | None = None,
     scheduler: Any = None,
     cache: bool = True,
+    predict: bool | None = None,
 ) -> Path:
     """Write one self-contained HTML page, and return its path. The other arguments are `batch`'s.
 
@@ -95,9 +96,10 @@ def report(
             says too. That advice ignores `capacity_mbps` and `paced`.
     """
     given = source if isinstance(source, pd.DataFrame) else path_names(source)
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict)
     options = {"by": by, "labels": labels, "flow": flow, "paced": paced, "capacity_mbps": capacity_mbps}
     options |= {"what_if": True} if what_if else {}
+    options |= {} if predict is None else {"predict": predict}
     named = "<DataFrame>" if isinstance(given, pd.DataFrame) else repr(list(map(shown, given)))
     call = f"searchtrace.report({named}, {', '.join(f'{name}={value!r}' for name, value in options.items())})"
     to = Target(os.fspath(output), None if figures is None else os.fspath(figures), call)
@@ -115,6 +117,7 @@ def make_report(
         raise UsageError(f"A report cannot be written as '{to.output}'. End the name in .html.")
     check_writable(to.output)
     tables, paths = rows_or_captures(source, or_advice=True)
+    tables, settings = as_asked(tables, settings)
     if tables:
         _of_rows(tables, to, rules, settings, by, what_if)
         return None
@@ -135,7 +138,9 @@ def _of_rows(
     if len(set(map(is_what_if, tables))) > 1 or (tables[1:] and any(map(is_advice, tables))):
         raise UsageError("A report takes replayed rows, or predicted rows, or one file of advice. Give one kind.")
     if rules or settings.changes_rows:
-        raise UsageError("Result rows are reported as they are. To change the rules or the flow, give the captures.")
+        raise UsageError(
+            "Result rows are reported as they are. To predict, or to change the rules or the flow, give the captures."
+        )
     if is_advice(tables[0]):
         if by or settings.labels:
             raise UsageError("Rows of advice keep the groups that they were made with. Give --by or --label to advise.")
@@ -191,7 +196,7 @@ def _from_captures(
     paths: list[str], rules: Rules, settings: Settings, what_if: bool, by: list[str]
 ) -> tuple[Batch, Evidence]:
     chosen, predictions = resolve(rules), None
-    jobs = [replays(chosen), downloads()]
+    jobs = [replays(chosen, settings.predicts), downloads()]
     if what_if:
         simulated, request = checked_request(chosen if rules else None, settings.options)
         jobs.append(what_ifs(simulated, request))
@@ -218,16 +223,20 @@ def _counsel(paths: list[str], rules: Rules, settings: Settings, by: list[str]) 
 def _draw_flow(done: Batch, rules: Sequence[ExitRule], row: Row, figure: Any) -> Chart:
     """A batch keeps no ACKs, so the few flows that are drawn are read again."""
 
+    predicts = done.settings.predicts
+
     def if_it_is_the_rows(flow: ChosenFlow) -> Analysis | None:
         trace = flow.trace
         same_ends = all(row[name] == value for name, value in trace.endpoints._asdict().items())
         is_it = not trace.origin.has_addresses or (same_ends and row["start_utc"] == utc(trace.clock_origin_us))
-        return flow.analysis(rules, keep_errors=True) if is_it else None
+        return flow.analysis(rules, keep_errors=True, predict=predicts) if is_it else None
 
     if done.settings.scheduler is not None:
         raise NothingToDrawError("The captures may be within reach of only the cluster.")
     try:
-        for analysis in filter(None, done.again(row["file"], Job(if_it_is_the_rows, past_loss=True, packs=False))):
+        for analysis in filter(
+            None, done.again(row["file"], Job(if_it_is_the_rows, past_loss=True, packs=False, simulates=predicts))
+        ):
             # Where the sender cut the replay short, what matters is how its download went on.
             is_cut_short = analysis.trace.end.reason == "sender-exit" and analysis.trace.origin.has_whole_transfer
             kind = "transfer" if is_cut_short else "flow"

@@ -1,12 +1,16 @@
 """`compare`, `report` and the poster take captures, or else rows that were made from them earlier."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from searchtrace.api.given_paths import Paths, path_names
-from searchtrace.model.columns import ONCE_FREE
 from searchtrace.model.errors import UsageError
+from searchtrace.model.old_labels import OLD_LABELS
 from searchtrace.present.saved_results import OF_TUNING, REQUIRED, is_advice, is_result_file, load_results
 from searchtrace.run.labels import LabelPattern
+from searchtrace.run.settings import Settings
+from searchtrace.stats.answers import without_predictions
 from searchtrace.stats.grouping import check_free
 from searchtrace.stats.summary import is_what_if, mixed_cases, require
 
@@ -27,11 +31,18 @@ def rows_or_captures(source: Paths | pd.DataFrame, or_advice: bool = False) -> t
     return tables, paths
 
 
+def as_asked(tables: list[pd.DataFrame], settings: Settings) -> tuple[list[pd.DataFrame], Settings]:
+    """Saved replays can do without their predictions. Returns them, and the settings that are left to apply."""
+    if settings.predict is False and tables and not any(is_what_if(runs) or is_advice(runs) for runs in tables):
+        return list(map(without_predictions, tables)), replace(settings, predict=None)
+    return tables, settings
+
+
 def relabelled(runs: pd.DataFrame, pattern: LabelPattern) -> pd.DataFrame:
     """With the labels that the pattern finds in the column `file`."""
     runs = runs.copy()
     check_free(pattern.names, mixed_cases(runs) if is_what_if(runs) else ())
     found = pattern.apply([(str(name), "") for name in runs["file"]])
-    for name in sorted(set(pattern.names) & set(ONCE_FREE) & set(runs)):  # Only its place marks it as a label.
+    for name in sorted(set(pattern.names) & OLD_LABELS & set(runs)):  # Only its place marks it as a label.
         runs.insert(1, name, runs.pop(name))
     return runs.assign(**{name: pd.array([(row or {}).get(name) for row in found], "string") for name in pattern.names})

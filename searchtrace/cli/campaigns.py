@@ -14,36 +14,46 @@ from searchtrace.cli.messages import account, running, tell
         f"batch data/campaign {options.PATTERN} -o rows.csv", "batch 'logs/*.csv.gz' -a all -o rows.parquet"
     )
 )
-@options.together(options.paths, options.campaign, options.jitter, options.output(required=True), options.by)
-def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple[str, ...], **how: Any) -> None:
+@options.together(options.paths, options.campaign, options.predict, options.jitter)
+@options.together(options.output(required=True), options.columns, options.by)
+def batch(
+    paths: tuple[str, ...], rules: tuple[str, ...], output: str, columns: str | None, by: tuple[str, ...], **how: Any
+) -> None:
     """One table of many captures, and a summary.
 
     PATH is a file, a glob, a tar or zip archive, a URL, or a folder, which is searched recursively.
     """
-    from searchtrace.model.columns import RESULT
+    from searchtrace.model.columns import RESULT, with_labels
+    from searchtrace.present.chosen_columns import chosen_columns
     from searchtrace.present.result_files import write_rows
     from searchtrace.rules.catalog import resolve
     from searchtrace.run.batch import Batch
     from searchtrace.run.replays import replays
     from searchtrace.stats.grouping import BAND_SOURCES, check_grouping, with_bands
 
-    columns = [column.name for column in RESULT]
+    names = [column.name for column in RESULT]
     with running("Replaying", **how) as settings:
-        chosen, asked = resolve(rules), check_grouping(by, settings.pattern.names, columns)
-        done = Batch(paths, [replays(chosen)], settings)
-    write_rows(output, done.columns(), done.rows())
+        chosen, asked = resolve(rules), check_grouping(by, settings.pattern.names, names)
+        written = chosen_columns(columns, with_labels(settings.pattern.names))
+        done = Batch(paths, [replays(chosen, settings.predicts)], settings)
+    write_rows(output, written, done.rows())
 
-    from searchtrace.present.campaign_view import summary_tables
+    from searchtrace.present.campaign_view import summary_notes, summary_tables
     from searchtrace.present.tables import to_frame
     from searchtrace.present.terminal import Screen
+    from searchtrace.stats.answers import SOURCES
     from searchtrace.stats.pooling import pooling_remarks
     from searchtrace.stats.summary import NEEDED, default_grouping, has_result, summarize, summary_grouping
 
-    kept = (*NEEDED, "rule", "sender_rule", *asked, *done.label_names, *(names[0] for names in BAND_SOURCES.values()))
+    kept = {*NEEDED, *SOURCES, "rule", "sender_rule", *asked, *done.label_names}
+    kept |= {sources[0] for sources in BAND_SOURCES.values()}
     runs = with_bands(to_frame([c for c in done.columns() if c.name in kept], done.rows()), asked)
-    groups = summary_grouping(asked, done.label_names, columns) if asked else default_grouping(runs, done.label_names)
-    for table in summary_tables(summarize(runs, groups), groups):
-        Screen(sys.stdout).captioned(table)
+    groups = summary_grouping(asked, done.label_names, names) if asked else default_grouping(runs, done.label_names)
+    summary, screen = summarize(runs, groups), Screen(sys.stdout)
+    for table in summary_tables(summary, groups):
+        screen.captioned(table)
+    for note in summary_notes(summary):
+        screen.line(note)
     if chosen[1:]:
         tell("Each rule's figures are over its own flows. 'searchtrace compare' sets rules on the same flows.")
     for remark in pooling_remarks(runs, groups):

@@ -36,14 +36,14 @@ class _Compare(click.Command):
         "compare before/ --after after/ --by prefix --advice advice.csv",
     ),
 )
-@options.together(options.paths, options.campaign)
+@options.together(options.paths, options.campaign, options.predict)
 @click.option(
     "--value",
     "values",
     multiple=True,
     metavar="COLUMN",
-    help="What to compare; repeat it for several. By default at_chokepoint, exit_s, goodput_mbps and headroom_s; "
-    "or, for the rows of whatif, time, resends and peak RTT.",
+    help="What to compare; repeat it for several. By default at_chokepoint, in_time, exit_s, goodput_mbps, "
+    "exit_queue_ms and headroom_s; or, for the rows of whatif, time, resends and peak RTT.",
 )
 @options.by
 @click.option(
@@ -57,22 +57,27 @@ class _Compare(click.Command):
 @options.sizes(hidden=True)
 @click.option("--queue-kb", type=float, metavar="KB", hidden=True)
 @options.seed(help="Decides the resampling.")
+@options.columns
 @options.form("table", "csv", "json", "latex", "markdown")
-def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, **given: Any) -> None:
+def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, columns: str | None, **given: Any) -> None:
     """Compare rules on the same flows, or after against before.
 
     The first rule is the baseline. PATH is what batch takes, or a file that batch, sweep or whatif wrote.
     """
     from searchtrace.api.comparing import run
     from searchtrace.present.before_after_view import change_notes, change_tables
-    from searchtrace.present.compare_view import compare_notes, compare_table, totals_table
+    from searchtrace.present.compare_view import compare_notes, compare_table, plain_table, totals_table
 
     how, asked = apart(given)
     with running("Comparing", **how) as settings:
         done = run(paths, settings, after=after or None, **asked)
     shown, notes = done.table, change_notes(done.table) if after else list(done.caveats)
+    if columns is not None:
+        shown = _chosen(shown, columns, len(done.by))
     if form in ("csv", "json"):
         _write(shown, notes, form)
+    elif columns is not None:
+        _show([plain_table(shown)], notes, done.warnings, form)
     elif after:
         _show(change_tables(shown, done.by), notes, done.warnings, form)
     else:
@@ -81,13 +86,24 @@ def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, **given: 
         tables = list(filter(None, [compare_table(shown, done.by), totals_table(shown, done.by)]))
         _show(tables, compare_notes(shown, done.by) + notes, done.warnings, form)
     if done.censored:
-        tell("A replay cannot see past the recorded sender's exit. Run whatif -o rows.csv, and compare that file.")
+        tell("Some exits come after the recorded sender's and have no prediction, so the pairs favour early exits.")
     for remark in done.warnings:
         tell(f"warning: {remark}")
     if done.batch:
         account(done.batch, None)
     if not done.table["before_responses" if after else "pairs"].any():
         raise click.exceptions.Exit(1)
+
+
+def _chosen(table: "pd.DataFrame", text: str, groups: int) -> "pd.DataFrame":
+    """A short comparison keeps the groups' columns, which come first, and says how much of it is predicted."""
+    from searchtrace.model.columns import Column
+    from searchtrace.present.chosen_columns import chosen_columns
+    from searchtrace.present.compare_view import SHORT
+
+    if text.strip().lower() == "short" and set(SHORT) <= set(table):
+        return table[[*table.columns[:groups], *SHORT]]
+    return table[[column.name for column in chosen_columns(text, [Column(name) for name in table.columns])]]
 
 
 def _write(table: "pd.DataFrame", caveats: list[str], form: str) -> None:

@@ -17,7 +17,7 @@ from searchtrace.reading.sources.url import shown
         "report rows.csv -o report.html --figures figures",
     )
 )
-@options.together(options.paths, options.campaign)
+@options.together(options.paths, options.campaign, options.predict)
 @click.option("-o", "--output", required=True, metavar="OUT.html", help="The report.")
 @options.by
 @click.option("--figures", metavar="DIR", help="Also write each figure there as PDF, with its data as CSV.")
@@ -33,7 +33,7 @@ def report(
 ) -> None:
     """One self-contained HTML page: a finding, and figures.
 
-    PATH is what batch takes, or rows that batch, sweep, whatif or advise wrote. To report predictions, give it
+    PATH is what batch takes, or rows that batch, sweep, whatif or advise wrote. To report download times, give it
     the rows of 'whatif -o rows.csv'.
     """
     from searchtrace.api.reporting import Target, make_report

@@ -328,6 +328,17 @@ SUMMARY = _declare(
     ),
     ("n_judged", int, "", "Flows with a verdict other than unknown"),
     *((share, float, "", f"Verdict {name}, of those; empty without any") for name, share in JUDGED_SHARES.items()),
+    ("n_predicted", int, "", "Flows whose status and verdict are predicted, because the replay cannot tell them"),
+    ("n_too_late", int, "", "Exits at the chokepoint that come too late to avoid the loss"),
+    ("in_time_of_judged", float, "", "The other exits at the chokepoint, of the flows with a verdict"),
+    ("exit_queue_ms_n", int, "", "Flows that have exit_queue_ms"),
+    ("exit_queue_ms_q1", float, "ms", "Their lower quartile"),
+    ("exit_queue_ms_median", float, "ms", "Their median"),
+    ("exit_queue_ms_q3", float, "ms", "Their upper quartile"),
+    *(
+        (f"{name}_n_predicted", int, "", f"How many of the values of {name} are predicted")
+        for name in (*QUARTILES, "exit_queue_ms")
+    ),
 )
 COMPARISON = _declare(
     ("value", str, "", "What is compared"),
@@ -341,7 +352,7 @@ COMPARISON = _declare(
     ("wins", int, "", "Pairs in which the rule is better; empty if neither direction is better"),
     ("losses", int, "", "Pairs in which it is worse; empty likewise"),
     ("ties", int, "", "Pairs in which the two are equal"),
-    ("kind", str, "", "replayed or predicted"),
+    ("kind", str, "", "replayed; mixed, if some of its values are predicted; or predicted, for the rows of whatif"),
     ("left_out_why", str, "", "How many were left out for each cause, joined by ;"),
     ("better", str, "", "Which direction wins: higher or lower; empty if neither does"),
     ("higher", int, "", "Pairs in which the rule's value is the higher"),
@@ -349,7 +360,7 @@ COMPARISON = _declare(
     ("p_value", float, "", "Of the two-sided sign test on those two counts; empty with fewer than 6 pairs"),
     ("rule_median", float, "", "The rule's own median over the pairs"),
     ("baseline_median", float, "", "The baseline's"),
-    ("rule_mean", float, "", "The rule's mean over the pairs; for at_chokepoint, its share"),
+    ("rule_mean", float, "", "The rule's mean over the pairs; for at_chokepoint and in_time, its share"),
     ("baseline_mean", float, "", "The baseline's"),
     ("median_change", float, "", "Median of the rule's value over the baseline's, less 1; empty if a baseline is 0"),
     ("inexact_pairs", int, "", "Pairs in which either replay is not exact"),
@@ -370,6 +381,9 @@ COMPARISON = _declare(
         "",
         "By signs and totals: better, worse, higher, lower, mixed, same, unclear or within-error",
     ),
+    ("predicted_pairs", int, "", "Pairs in which either value is predicted"),
+    ("rule_n_predicted", int, "", "Pairs in which the rule's is"),
+    ("baseline_n_predicted", int, "", "Pairs in which the baseline's is"),
 )
 ADVICE = _declare(
     ("flows", int, "", "Predicted flows of the group, whose names come first; the whole host's are all"),

@@ -7,6 +7,8 @@ from searchtrace.model.columns import RESULT, WHATIF
 from searchtrace.model.errors import UsageError, suggest
 
 AT_CHOKEPOINT = "at_chokepoint"  # No column: 1 where that is the verdict, and 0 where it is early or late.
+IN_TIME = "in_time"  # The same, but 0 too for an exit that comes too late to avoid the loss.
+OF_VERDICT = (AT_CHOKEPOINT, IN_TIME)
 
 
 class Value(NamedTuple):
@@ -24,12 +26,14 @@ VALUES = {
     value.name: value
     for value in (
         Value(AT_CHOKEPOINT, "at chokepoint", "higher", "could not be judged"),
+        Value(IN_TIME, "in time", "higher", "could not be judged"),
         # An exit can be too soon or too late, and its window too small or too large.
         Value("exit_s", "exit time (s)"),
         Value("first_action_s", "first action (s)"),
         Value("exit_cwnd_segments", "window left with (segments)"),
         Value("cwnd_before_exit_segments", "window before exit (segments)"),
         Value("exit_bdp_ratio", "window left with (pipes)", None, NO_CAPACITY),
+        Value("exit_queue_ms", "queue at exit (ms)", None, NO_CAPACITY),
         Value("exit_rtt_ms", "RTT at exit (ms)"),
         Value("goodput_mbps", "exit goodput (Mb/s)", "higher"),
         Value("utilization", "utilization at exit", "higher", NO_CAPACITY),
@@ -53,7 +57,7 @@ VALUES = {
     )
 }
 USUAL = {
-    "replayed": [AT_CHOKEPOINT, "exit_s", "goodput_mbps", "headroom_s"],
+    "replayed": [AT_CHOKEPOINT, IN_TIME, "exit_s", "goodput_mbps", "exit_queue_ms", "headroom_s"],
     "predicted": ["predicted_s", "predicted_resends", "predicted_peak_rtt_ms"],
 }
 
@@ -68,6 +72,8 @@ def checked_values(given: str | Sequence[str] | None, kind: str | None = None) -
             if any(column.name == name for column in RESULT + WHATIF):
                 raise UsageError(f"Rules cannot be compared on {name}. Choose from {', '.join(VALUES)}.")
             raise UsageError(f"There is no value '{name}' to compare. {suggest(name, VALUES)}")
+        if kind == "replayed" and name == "predicted_exit_s":
+            raise UsageError("In these rows, compare exit_s. It takes the predicted exit where a replay has none.")
         if kind and VALUES[name].kind != kind:
             maker = "whatif" if kind == "replayed" else "batch"
             raise UsageError(

@@ -5,38 +5,73 @@ from functools import partial
 
 import pandas as pd
 
-from searchtrace.model.columns import COUNTS, JUDGED_SHARES, STATUSES
-from searchtrace.present.text import Columns, Line, TextTable, percent, table_of, with_range
+from searchtrace.model.columns import COUNTS, JUDGED_SHARES
+from searchtrace.present.text import Columns, Line, TextTable, percent, table_of, whole, with_range
 
-MEASURES = {"exit_s": "exit (s)", "goodput_mbps": "goodput (Mb/s)", "headroom_rtts": "headroom (RTTs)"}
+MEASURES = {
+    "exit_s": "exit (s)",
+    "goodput_mbps": "goodput (Mb/s)",
+    "exit_queue_ms": "queue (ms)",
+    "headroom_rtts": "headroom (RTTs)",
+}
+STATUS_WORDS = {
+    "exited": "exited",
+    "loss-first": "loss first",
+    "censored": "sender left first",
+    "no-exit": "no exit",
+    "unfit": "unfit",
+    "error": "error",
+}
+IN_TIME_MEANS = "An exit is in time if it is at the chokepoint, and not too late to avoid the loss."
+MARK_MEANS = "A figure in [brackets] rests on predictions, which a simulation gives where the replay cannot tell."
+
+
+def marked(text: str, predicted: object) -> str:
+    """A figure, in brackets if any value in it is predicted."""
+    return f"[{text}]" if predicted and text not in ("", "-") else text
 
 
 def summary_tables(summary: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
-    lines, keys = summary.to_dict("records"), [*by, "rule"]
-    statuses = [s for s in STATUSES if s not in ("no-exit", "error") or summary[COUNTS[s]].any()]
-    counts = [
-        [
-            *(str(line[key]) for key in keys),
-            *(f"{line[name]:,}" for name in ("runs", *(COUNTS[s] for s in statuses), "n_judged")),
-            *(percent(line[share]) for share in JUDGED_SHARES.values()),
-        ]
-        for line in lines
+    lines = summary.to_dict("records")
+    keys: Columns = [(name, name) for name in (*by, "rule")]
+    counts = {"flows": "runs", "predicted": "n_predicted"}
+    counts |= {words: COUNTS[s] for s, words in STATUS_WORDS.items() if s == "exited" or summary[COUNTS[s]].any()}
+    shares = {verdict.replace("-", " "): share for verdict, share in JUDGED_SHARES.items()}
+    outcomes: Columns = [
+        *keys,
+        *((heading, partial(_count, name)) for heading, name in (counts | {"judged": "n_judged"}).items()),
+        *((heading, partial(_share, name)) for heading, name in (shares | {"in time": "in_time_of_judged"}).items()),
     ]
-    exit_s, goodput, headroom = ((heading, partial(_quartiles, name)) for name, heading in MEASURES.items())
-    measures: Columns = [*zip(keys, keys, strict=True), ("exited", partial(_having, "exit_s")), exit_s, goodput]
-    measures += [("then lost", partial(_having, "headroom_rtts")), headroom]
-    of_counts = "Flows by status, and each verdict's share of the flows that could be judged"
-    of_measures = "Median (quartiles) of only those flows that have the figure, and how many do"
+    *at_exit, headroom = ((heading, partial(_quartiles, name)) for name, heading in MEASURES.items())
+    exits: Columns = [*keys, ("exited", partial(_having, "exit_s")), *at_exit]
+    headrooms: Columns = [*keys, ("then lost", partial(_having, "headroom_rtts")), headroom]
     return [
-        TextTable(of_counts, [*keys, "runs", *statuses, "judged", *JUDGED_SHARES], counts, len(keys)),
-        table_of(of_measures, lines, measures, len(keys)),
+        table_of("Flows by outcome, and shares of those that could be judged", lines, outcomes, len(keys)),
+        table_of("Median (quartiles) at the exit, of only the flows that have one", lines, exits, len(keys)),
+        table_of("From the exit to the first loss, of only the flows that have both", lines, headrooms, len(keys)),
     ]
+
+
+def summary_notes(summary: pd.DataFrame) -> list[str]:
+    if summary[["n_predicted", "headroom_rtts_n_predicted"]].to_numpy().any():
+        return [IN_TIME_MEANS, MARK_MEANS]
+    return [IN_TIME_MEANS]
+
+
+def _count(name: str, line: Line) -> str:
+    return whole(line[name])
+
+
+def _share(name: str, line: Line) -> str:
+    return marked(percent(line[name]), line["n_predicted"])
 
 
 def _quartiles(name: str, line: Line) -> str:
-    return with_range(line, f"{name}_median", f"{name}_q1", f"{name}_q3")
+    return marked(with_range(line, f"{name}_median", f"{name}_q1", f"{name}_q3"), line[f"{name}_n_predicted"])
 
 
 def _having(name: str, line: Line) -> str:
     """Of the flows that were replayed, as in the figures' legends."""
-    return f"{line[f'{name}_n']:,} of {line['runs'] - line['n_unfit'] - line['n_error']:,}"
+    text = f"{line[f'{name}_n']:,} of {line['runs'] - line['n_unfit'] - line['n_error']:,}"
+    predicted = line[f"{name}_n_predicted"]
+    return f"{text}, {predicted:,} predicted" if predicted else text

@@ -5,7 +5,8 @@ from functools import partial
 
 import pandas as pd
 
-from searchtrace.model.compared import AT_CHOKEPOINT, VALUES
+from searchtrace.model.compared import AT_CHOKEPOINT, IN_TIME, OF_VERDICT, VALUES
+from searchtrace.present.campaign_view import IN_TIME_MEANS, MARK_MEANS, marked
 from searchtrace.present.text import (
     Columns,
     Line,
@@ -22,14 +23,19 @@ from searchtrace.stats.compare import CAUSES, RESENDS, WITHIN_ERROR
 from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS
 
 INTERVAL = f"({CONFIDENCE:.0%} interval)"
+SHORT = (  # What --columns short gives
+    *("value", "rule", "baseline", "pairs", "predicted_pairs", "left_out"),
+    *("median_difference", "difference_low", "difference_high", "wins", "losses", "conclusion"),
+)
 
 
 def compare_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable:
-    lines, kinds = compared.to_dict("records"), list(dict.fromkeys(compared["kind"]))
+    lines = compared.to_dict("records")
+    kinds = list(dict.fromkeys(VALUES[line["value"]].kind for line in lines))
     baseline = lines[0]["baseline"] if lines else "the baseline"
     columns: Columns = [
         *zip(by, compared.columns, strict=False),
-        ("value", lambda line: f"{line['kind']} " * (len(kinds) > 1) + _value(line)),
+        ("value", lambda line: f"{VALUES[line['value']].kind} {_value(line)}" if kinds[1:] else _value(line)),
         ("rule", "rule"),
         ("pairs", lambda line: f"{line['pairs']:,} of {line['pairs'] + line['left_out']:,}"),
         ("baseline", partial(_level, "baseline")),
@@ -37,8 +43,17 @@ def compare_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable:
         (f"difference {INTERVAL}", _difference),
         ("by flow", _tally),
     ]
-    caption = f"{' and '.join(kinds).capitalize()}: each rule against {baseline}, as medians over the same flows"
+    if any(line["kind"] == "mixed" for line in lines):
+        columns.insert(len(by) + 3, ("predicted", lambda line: whole(line["predicted_pairs"])))
+    heading = "Replayed and predicted" if any(line["kind"] == "mixed" for line in lines) else " and ".join(kinds)
+    caption = f"{heading.capitalize()}: each rule against {baseline}, as medians over the same flows"
     return table_of(caption, lines, columns, len(by) + 2, 2)
+
+
+def plain_table(compared: pd.DataFrame) -> TextTable:
+    """The columns as they are, for a user who chose them."""
+    rows = [["-" if pd.isna(cell) else str(cell) for cell in line] for line in compared.itertuples(index=False)]
+    return TextTable("The chosen columns of the comparison", list(compared.columns), rows, len(compared.columns))
 
 
 def totals_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable | None:
@@ -73,6 +88,10 @@ def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
         notes = ["No flow has a value for both rules, so nothing can be compared."]
     if any(line["value"] == AT_CHOKEPOINT for line in paired):
         notes.append("At chokepoint is the share of pairs in which a rule left with the path full and no loss yet.")
+    if any(line["value"] == IN_TIME for line in paired):
+        notes.append(IN_TIME_MEANS)
+    if any(line["kind"] == "mixed" for line in paired):
+        notes.append(f"{MARK_MEANS} An interval shows how flows differ, not how wrong the simulation may be.")
     if tied := listed(_name(line) for line in paired if _hides_a_difference(line)):
         notes.append(
             f"Ties hold the median or its interval at 0 for {tied}, but the flows that differ show a difference."
@@ -87,14 +106,14 @@ def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
         notes.append(f"Fewer than {LEAST_PAIRS} pairs give no interval: they cannot tell a difference from chance.")
     if inexact := listed(line["rule"] for line in paired if line["inexact_pairs"]):
         notes.append(f"Some pairs of {inexact} are estimates: a rule had changed the sender, or an input is modelled.")
-    if any(line["value"] != AT_CHOKEPOINT and CAUSES["loss-first"] in str(line["left_out_why"]) for line in paired):
+    if any(line["value"] not in OF_VERDICT and CAUSES["loss-first"] in str(line["left_out_why"]) for line in paired):
         notes.append("A rule that does not exit before the loss has no value there, so its pairs omit its worst flows.")
     return notes + _left_out(lines, list(compared.columns[: len(by)]))
 
 
 def _hides_a_difference(line: Line) -> bool:
     is_shown = str(line["conclusion"]) in ("better", "worse", "higher", "lower")
-    return is_shown and line["value"] != AT_CHOKEPOINT and 0 in (line["difference_low"], line["difference_high"])
+    return is_shown and line["value"] not in OF_VERDICT and 0 in (line["difference_low"], line["difference_high"])
 
 
 def _left_out(lines: Sequence[Line], groups: Sequence[str]) -> list[str]:
@@ -125,13 +144,14 @@ def _amount(line: Line, value: float) -> str:
 
 
 def _level(side: str, line: Line) -> str:
-    return percent(line[f"{side}_mean"]) if line["value"] == AT_CHOKEPOINT else _amount(line, line[f"{side}_median"])
+    text = percent(line[f"{side}_mean"]) if line["value"] in OF_VERDICT else _amount(line, line[f"{side}_median"])
+    return marked(text, line["kind"] == "mixed" and line[f"{side}_n_predicted"])
 
 
 def _difference(line: Line) -> str:
     if not line["pairs"]:
         return "-"
-    if line["value"] == AT_CHOKEPOINT:  # The median of ones and zeros says little.
+    if line["value"] in OF_VERDICT:  # The median of ones and zeros says little.
         p_value = line["p_value"]
         test: str = "too few pairs" if pd.isna(p_value) else "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
         return f"{100 * (line['rule_mean'] - line['baseline_mean']):+z.0f} points ({test})"

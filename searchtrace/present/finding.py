@@ -1,19 +1,32 @@
 """What a set of flows shows, in a few sentences. A rule is called better only where a 95% interval says so.
 
-For exits, take the flows on which just one of two rules left at the chokepoint: the exact interval for the rule's
-share of them must lie above half. For times, the sign test or the interval of the total must favour the rule, and
-neither oppose it. The intervals do not allow for the number of rules, so no setting of a sweep is called better.
+For exits, take the flows on which just one of two rules left in time, which is at the chokepoint and not too late to
+avoid the loss: the exact interval for the rule's share of them must lie above half. Of rules that do equally well, the
+one that leaves the shorter queue is named.
+
+For times, the sign test or the interval of the total must favour the rule, and neither oppose it. The intervals do not
+allow for the number of rules, so no setting of a sweep is called better.
 """
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
 import pandas as pd
 
 from searchtrace.model.columns import JUDGED_SHARES
-from searchtrace.model.compared import AT_CHOKEPOINT
+from searchtrace.model.compared import IN_TIME
 from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.present.text import Line, change_text, counted, from_to, listed, number
+from searchtrace.stats.answers import (
+    column,
+    is_in_time,
+    is_judged,
+    is_predicted,
+    is_too_late,
+    rests_on_unknown_queue,
+    with_answers,
+)
 from searchtrace.stats.compare import WITHIN_ERROR, compare
 from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, TAIL, exact_share
 from searchtrace.stats.summary import SAME_FLOW, has_pauses, has_result, is_what_if, one_row_a_flow, rule_titles
@@ -34,7 +47,7 @@ USUAL_RULE = "hystart"  # Linux's default
 
 
 class Statement(NamedTuple):
-    kind: str  # measured, replayed or predicted
+    kind: str  # measured, replayed, predicted, or "replayed and predicted"
     text: str
 
 
@@ -59,7 +72,9 @@ def finding(runs: pd.DataFrame, predicted: pd.DataFrame | None, rules: list[str]
         return [*said, Statement("replayed", text)]
     present = set(rule_titles(runs))  # Joined result files may give a group only some of the rules.
     rules = [rule for rule in rules if rule in present]
-    said.append(Statement("replayed", _replayed(runs, rules)))
+    answers = with_answers(runs)
+    kind = "replayed and predicted" if is_predicted(answers).any() else "replayed"
+    said.append(Statement(kind, " ".join([_exits(answers, rules), *_too_late(answers), *_predicted_exits(answers)])))
     if predicted is not None:
         said.append(Statement("predicted", predicted_finding(predicted, rules)))
     return said
@@ -96,19 +111,44 @@ def _measured(flows: pd.DataFrame) -> str:
     return f"{ran}; {own}, and {verdicts.get('early', 0):,}{of_which} did so early, before the path was full."
 
 
-def _replayed(runs: pd.DataFrame, rules: list[str]) -> str:
+def _too_late(runs: pd.DataFrame) -> list[str]:
+    counts = rule_titles(runs)[is_too_late(runs)].value_counts()
+    if counts.empty:
+        return []
+    each = listed(f"{count:,} of {_name(str(rule))}" for rule, count in counts.items())
+    return [f"Exits at the chokepoint that come too late to avoid the loss do not count: {each}."]
+
+
+def _predicted_exits(runs: pd.DataFrame) -> list[str]:
+    said = []
+    if predicted := is_predicted(runs).sum():
+        said.append(f"Of the rules' {has_result(runs).sum():,} outcomes, a simulation gives {predicted:,}.")
+    if unsure := rests_on_unknown_queue(runs).sum():
+        said.append(
+            f"For {counted(unsure, 'predicted exit')} counted as in time, the capture does not show whether the "
+            "queue is large enough to avoid a loss."
+        )
+    return said
+
+
+def _queue_ms(runs: pd.DataFrame, rule: str) -> float:
+    """The median queue that the rule's exits in time leave. An unknown one counts as the longest."""
+    queues_ms = column(runs, "exit_queue_ms")[is_in_time(runs) & (rule_titles(runs) == rule).to_numpy(bool)].dropna()
+    return float(queues_ms.median()) if len(queues_ms) else math.inf
+
+
+def _exits(runs: pd.DataFrame, rules: list[str]) -> str:
     flows, baseline = one_row_a_flow(runs), _name(rules[0])
     if not rules[1:]:
-        verdicts = runs["verdict"][runs["verdict"].isin(JUDGED_SHARES)]
-        if verdicts.empty:
-            return f"No flow lets {baseline} be judged. {_remedy(flows)}"
+        if not (judged := is_judged(runs).sum()):
+            return f"No flow lets {baseline} be judged. {_remedy(runs)}"
         return (
-            f"{baseline} leaves at the chokepoint in {verdicts.eq('at-chokepoint').sum():,} of the "
-            f"{counted(len(verdicts), 'flow')} that can be judged. A comparison needs a second rule."
+            f"{baseline} leaves in time in {is_in_time(runs).sum():,} of the {counted(judged, 'flow')} that can be "
+            "judged. A comparison needs a second rule."
         )
-    every = list(_compared(runs, rules, AT_CHOKEPOINT).values())
+    every = list(_compared(runs, rules, IN_TIME).values())
     if better := [line for line in every if _win_share(line)[0] > 0.5]:
-        best = max(better, key=lambda line: line["wins"] - line["losses"])
+        best = max(better, key=lambda line: (line["wins"] - line["losses"], -_queue_ms(runs, line["rule"])))
         gain, more = _compared(runs, [rules[0], best["rule"]], "goodput_mbps")[best["rule"]], ""
         if pd.notna(gain["difference_low"]):
             more = (
@@ -116,13 +156,15 @@ def _replayed(runs: pd.DataFrame, rules: list[str]) -> str:
                 f"{_signed(gain['median_difference'])} Mb/s "
                 f"({from_to(gain['difference_low'], gain['difference_high'], _signed)})."
             )
+        if math.isfinite(queue_ms := _queue_ms(runs, best["rule"])):
+            more += f" Its exits in time leave a median queue of {queue_ms:,.0f} ms."
         claim = f"{_name(best['rule'])} times its exit better than {baseline}{_also(better, best)}"
         return f"{claim}: {_tally(best, len(flows))}.{more}"
     contested = [line for line in every if line["wins"] + line["losses"] >= LEAST_PAIRS]
     if worse := [line for line in contested if _win_share(line)[1] < 0.5]:
         nearest = max(worse, key=lambda line: line["wins"] - line["losses"])
         beaten = listed(_name(line["rule"]) for line in worse)
-        rest = " The replay cannot tell it from the other rules." * (len(worse) < len(every))
+        rest = " These flows cannot tell it from the other rules." * (len(worse) < len(every))
         return f"{baseline} times its exit better than {beaten}: {_tally(nearest, len(flows))}.{rest}"
     if contested:
         why = _tally(max(contested, key=lambda line: line["wins"] - line["losses"]), len(flows))
@@ -131,25 +173,25 @@ def _replayed(runs: pd.DataFrame, rules: list[str]) -> str:
     else:
         most = max(line["wins"] + line["losses"] for line in every)
         seen = f"at most {most:,} here" if most else "none here"
-        why = f"that takes {LEAST_PAIRS} flows in which just one of the two leaves at the chokepoint ({seen})"
-    return f"The replay cannot tell whether any rule times its exit better than {baseline}: {why}. {_remedy(flows)}"
+        why = f"that takes {LEAST_PAIRS} flows in which just one of the two leaves in time ({seen})"
+    return f"These flows cannot tell whether any rule times its exit better than {baseline}: {why}. {_remedy(runs)}"
 
 
 def _tally(line: Line, flows: int) -> str:
     rule, (low, high) = _name(line["rule"]), _win_share(line)
     return (
-        f"both can be judged in {line['pairs']:,} of {counted(flows, 'flow')}, and {rule} alone leaves at the "
-        f"chokepoint in {line['wins']:,}, {_name(line['baseline'])} alone in {line['losses']:,} "
+        f"both can be judged in {line['pairs']:,} of {counted(flows, 'flow')}, and {rule} alone leaves in time "
+        f"in {line['wins']:,}, {_name(line['baseline'])} alone in {line['losses']:,} "
         f"({CONFIDENCE:.0%} interval for {rule}'s share of those: {low:.0%} to {high:.0%})"
     )
 
 
-def _remedy(flows: pd.DataFrame) -> str:
-    if flows["valid_until_reason"].isin(["sender-exit"]).any():
-        return "Record more flows with HyStart off, since a sender's own exit hides later ones."
-    if flows["capacity_mbps"].isna().any():
-        return "Record more downloads that are long enough to fill the path, or give its rate with --capacity."
-    return "Record more flows."
+def _remedy(runs: pd.DataFrame) -> str:
+    if runs["status"].isin(["censored"]).any() and column(runs, "predicted_reason").isna().all():
+        return "A sender's own exit hides later ones. To predict those, report the captures with --predict."
+    if one_row_a_flow(runs)["capacity_mbps"].isna().any():
+        return "Some flows never filled their path. If you know its rate, give it with --capacity."
+    return "More flows may tell."
 
 
 def time_value(predicted: pd.DataFrame) -> str:

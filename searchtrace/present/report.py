@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from searchtrace.model.columns import GRID_PREFIX, JUDGED_SHARES, VERDICTS, Row
-from searchtrace.model.compared import AT_CHOKEPOINT
+from searchtrace.model.columns import GRID_PREFIX, Row
+from searchtrace.model.compared import AT_CHOKEPOINT, IN_TIME
 from searchtrace.model.errors import InputError
-from searchtrace.model.notices import meaning_and_remedy
+from searchtrace.model.notices import Notice, meaning_and_remedy
 from searchtrace.present import campaign_view, sweep_view
 from searchtrace.present.advice_view import AdviceView
+from searchtrace.present.campaign_view import MEASURES, STATUS_WORDS, marked
 from searchtrace.present.compare_view import compare_table, totals_table
 from searchtrace.present.finding import Statement, finding, predicted_finding, rules_in_order, time_value
 from searchtrace.present.html import template
@@ -22,6 +23,7 @@ from searchtrace.present.text import TextTable, counted, number
 from searchtrace.present.what_if_view import ASSUMED
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
+from searchtrace.stats.answers import column, is_in_time, is_judged, is_predicted, is_too_late, with_answers
 from searchtrace.stats.compare import compare
 from searchtrace.stats.gains import Gains
 from searchtrace.stats.predicted_costs import SETTING
@@ -45,15 +47,9 @@ MOST_RULES = 16  # With more, as from a sweep, the tables and figures show the b
 BEST_FEW = 4
 MOST_ROWS = 20_000
 SHOWN_ERRORS = 50
-REPLAYED_VALUES = (AT_CHOKEPOINT, "exit_s", "goodput_mbps", "headroom_rtts")
-RUN_COLUMNS = {
-    "status": "status",
-    "verdict": "verdict",
-    **campaign_view.MEASURES,
-    "first_loss_s": "first loss (s)",
-    "capacity_mbps": "capacity (Mb/s)",
-    "warnings": "warnings",
-}
+REPLAYED_VALUES = (AT_CHOKEPOINT, IN_TIME, *MEASURES)
+RUN_NUMBERS = {**MEASURES, "first_loss_s": "first loss (s)", "capacity_mbps": "capacity (Mb/s)"}
+BAR_PARTS = ("early", "at-chokepoint", "too-late", "late", "unknown")
 
 
 class Predictions(NamedTuple):
@@ -113,7 +109,9 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
     if draw_flow:
         for single in singles:
             gallery.add("flow", "timeline", single.role, "The flow against time", partial(draw_flow, single.row))
-    flows = runs.drop_duplicates(list(SAME_FLOW))
+    flows, answers, summary = runs.drop_duplicates(list(SAME_FLOW)), with_answers(shown), summarize(shown, by)
+    has_queues = column(answers, "exit_queue_ms").notna().any()  # Older rows have none.
+    values = [name for name in REPLAYED_VALUES if name != "exit_queue_ms" or has_queues]
     _write_page(
         "report.html",
         output,
@@ -122,26 +120,27 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         left_out=left_out,
         overview=f"{counted(len(flows), 'flow')}, of which {len(one_row_a_flow(runs)):,} could be replayed, "
         f"under {counted(titles.nunique(), 'rule')}.",
-        censored=int(flows["valid_until_reason"].isin(["sender-exit"]).sum()),
+        hidden=len(answers[answers["status"].isin(["censored"])].drop_duplicates(list(SAME_FLOW))),
+        basis="Replayed and predicted" if is_predicted(shown, "headroom_rtts").any() else "Replayed",
         by=by,
         finding=finding(shown, predicted, rules, is_sweep=ranking is not None),
         group_findings=_group_findings(shown, predicted, rules, by) if ranking is None else [],
         baseline=rules[0],
-        paired=_paired(shown, rules, by, REPLAYED_VALUES),
+        paired=_paired(shown, rules, by, values),
         paired_predictions=None if predicted is None else _paired_predictions(predicted, rules, by),
         prediction_notes=[*_check_notes(predictions.table), " ".join(predictions.notes)] if predictions else [],
         has_captures=downloads is not None,
-        verdicts=_verdicts(shown, by),
+        verdicts=_verdicts(answers, by),
         chosen_by=chosen_by,
         singles=singles,
         shared_folder=shared,
-        summaries=campaign_view.summary_tables(summarize(shown, by), by),
+        summaries=campaign_view.summary_tables(summary, by),
         ranking=None if ranking is None else sweep_view.ranking_table(ranking),
         remarks=[] if ranking is None or ranking.empty else sweep_view.sweep_remarks(ranking, None),
         some_rules_only=shown is not runs,
         gallery=gallery,
         **_troubles(runs, predicted),
-        runs=_runs_table(shown, shared),
+        runs=_runs_table(answers, shared),
         rules=runs[SETTING].fillna("").drop_duplicates().to_numpy()[:200].tolist(),
         data_versions=sorted(runs["version"].dropna().unique()),
     )
@@ -259,15 +258,17 @@ def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
     for key, group in in_groups(runs.assign(rule=rule_titles(runs)), by):
         for rule, rows in group.groupby("rule", sort=False):
             replayed = rows[has_result(rows)]
-            counts = replayed["verdict"].fillna("unknown").value_counts()
-            judged = sum(counts.get(verdict, 0) for verdict in JUDGED_SHARES)
+            counts = replayed["verdict"].fillna("unknown").mask(is_too_late(replayed), "too-late").value_counts()
+            judged, predicted = is_judged(rows).sum(), is_predicted(rows).sum()
+            hits = {"at_chokepoint": rows["verdict"].isin(["at-chokepoint"]).sum(), "in_time": is_in_time(rows).sum()}
             lines.append(
                 {
                     "group": group_name(by, key),
                     "rule": rule,
-                    "counts": [(verdict, counts[verdict]) for verdict in VERDICTS if verdict in counts],
-                    "at_chokepoint": f"{counts.get('at-chokepoint', 0):,} of {judged:,}" if judged else "-",
+                    "counts": [(verdict, counts[verdict]) for verdict in BAR_PARTS if verdict in counts],
+                    **{name: marked(f"{n:,} of {judged:,}", predicted) if judged else "-" for name, n in hits.items()},
                     "exited": f"{rows['exit_s'].count():,} of {len(replayed):,}" if len(replayed) else "-",
+                    "predicted": f"{predicted:,}",
                 }
             )
     return lines
@@ -281,21 +282,34 @@ def _troubles(runs: pd.DataFrame, predicted: pd.DataFrame | None) -> dict[str, A
         errors += list(predicted["error"].dropna())
     counts = flows["warnings"].dropna().str.split(";").explode().value_counts()
     of_tcp = set(flows["warnings"][~flows["protocol"].isin(["quic"])].dropna().str.split(";").explode())
-    warnings = [(str(code), int(n), *meaning_and_remedy(str(code), code not in of_tcp)) for code, n in counts.items()]
+    warnings = [
+        (str(code), int(n), *meaning_and_remedy(str(code), code not in of_tcp))
+        for code, n in counts.items()
+        if not Notice(str(code)).is_ordinary
+    ]
     return {"warnings": warnings, "errors": list(dict.fromkeys(errors)), "most_errors": SHOWN_ERRORS}
 
 
 def _runs_table(runs: pd.DataFrame, shared: str) -> dict[str, Any]:
-    labels = label_names(runs)
-    table = runs.assign(rule=rule_titles(runs), file=runs["file"].str.removeprefix(shared))
-    table = table[["file", *labels, "rule", *RUN_COLUMNS]].head(MOST_ROWS)
-    numeric = [name in RUN_COLUMNS and "(" in RUN_COLUMNS[name] for name in table]
-    rows = [
-        [
-            "" if pd.isna(cell) else number(cell, digits=4) if is_number else str(cell)
-            for cell, is_number in zip(row, numeric, strict=True)
-        ]
-        for row in table.itertuples(index=False)
+    """The rows have been through `with_answers`."""
+    shown = runs.head(MOST_ROWS)
+    texts = [
+        ("file", shown["file"].str.removeprefix(shared)),
+        *((name, shown[name]) for name in label_names(shown)),
+        ("rule", rule_titles(shown)),
+        ("basis", pd.Series("replayed", shown.index).mask(is_predicted(shown), "predicted").where(has_result(shown))),
+        ("outcome", shown["status"].map(STATUS_WORDS)),
+        ("verdict", shown["verdict"].mask(is_too_late(shown), "at-chokepoint, too late")),
     ]
-    headings = ["file", *labels, "rule", *RUN_COLUMNS.values()]
-    return {"headings": list(zip(headings, numeric, strict=True)), "rows": rows, "count": len(runs)}
+    columns = [(heading, False, _as_text(values)) for heading, values in texts]
+    for name, heading in RUN_NUMBERS.items():
+        values = zip(column(shown, name), is_predicted(shown, name), strict=True)
+        cells = ["" if pd.isna(value) else marked(number(value, digits=4), predicted) for value, predicted in values]
+        columns.append((heading, True, cells))
+    columns.append(("warnings", False, _as_text(shown["warnings"])))
+    rows = list(zip(*(cells for _, _, cells in columns), strict=True))
+    return {"headings": [(heading, numeric) for heading, numeric, _ in columns], "rows": rows, "count": len(runs)}
+
+
+def _as_text(values: "pd.Series[Any]") -> list[str]:
+    return ["" if pd.isna(value) else str(value) for value in values]

@@ -40,7 +40,7 @@ REPLAYED: Figures = {
     "exit-times": (replayed.exit_times, "Exit time"),
     "goodputs": (replayed.goodputs, "Goodput at exit, and at the first loss"),
     "headroom": (replayed.headroom, "Goodput at exit against headroom to the first loss"),
-    "exit-windows": (replayed.exit_windows, "Window at exit"),
+    "exit-windows": (replayed.exit_windows, "Window at exit, where a replay gives it"),
     "triggers": (replayed.triggers, "Why HyStart fired"),
     "mean-exits": (replayed.mean_exits, "Mean exit time"),
 }
@@ -99,6 +99,7 @@ class Gallery:
 
     def add_sweep(self, ranking: pd.DataFrame) -> None:
         for value, caption in (
+            ("in_time_share", "Share of exits in time"),
             ("at_chokepoint_share", "Share of exits at the chokepoint"),
             ("goodput_mbps_median", "Median goodput at exit"),
         ):

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.columns import Row
-from searchtrace.present.campaign_view import MEASURES
+from searchtrace.present.campaign_view import MEASURES, STATUS_WORDS, marked
 from searchtrace.present.tables import to_rows
 from searchtrace.present.text import TextTable, counted, number
+from searchtrace.stats.answers import column, is_predicted, is_too_late, with_answers
+from searchtrace.stats.curves import floats
 from searchtrace.stats.summary import SAME_FLOW, one_row_a_flow, rule_titles
 
 WORST_FEW = 3
@@ -71,15 +73,14 @@ def _single(role: str, flow: pd.DataFrame, runs: pd.DataFrame) -> SingleFlow:
     (row,), own = to_rows(flow), runs.assign(rule=rule_titles(runs))
     for name in SAME_FLOW:
         own = own[own[name].isna() if row[name] is None else own[name].isin([row[name]])]
-    cells = [
-        [
-            line["rule"],
-            line["status"] if line["verdict"] in (None, "unknown") else line["verdict"],
-            *(number(line[name]) for name in MEASURES),
-        ]
-        for line in to_rows(own)
-    ]
-    return SingleFlow(role, row, _facts(row), TextTable("Replayed", ["rule", "outcome", *MEASURES.values()], cells, 2))
+    own = with_answers(own)
+    verdicts = own["verdict"].mask(is_too_late(own), "too late").replace("at-chokepoint", "at chokepoint")
+    outcomes = verdicts.where(verdicts.notna() & ~verdicts.isin(["unknown"]), own["status"].map(STATUS_WORDS))
+    columns: list[Iterable[str]] = [own["rule"], map(marked, outcomes, is_predicted(own))]
+    columns += [map(marked, map(number, floats(column(own, name))), is_predicted(own, name)) for name in MEASURES]
+    cells = [list(line) for line in zip(*columns, strict=True)]
+    caption = "Replayed, or [predicted]" if is_predicted(own, "headroom_rtts").any() else "Replayed"
+    return SingleFlow(role, row, _facts(row), TextTable(caption, ["rule", "outcome", *MEASURES.values()], cells, 2))
 
 
 def _facts(row: Row) -> str:

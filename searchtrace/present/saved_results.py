@@ -20,9 +20,9 @@ from searchtrace.model.columns import (
     WHATIF_STATUSES,
     Column,
     Row,
-    labels_named_as_columns,
 )
 from searchtrace.model.errors import InputError
+from searchtrace.model.old_labels import old_labels
 from searchtrace.model.trace import Ending
 from searchtrace.present.cells import unguard
 from searchtrace.present.result_files import arrow
@@ -48,6 +48,7 @@ REQUIRED = ("file", "algorithm", "status")
 OF_ADVICE = ("busy_change", "recommended")  # Only advice has these.
 OF_TUNING = ("role", "resent_share")
 WORDS = {"status": STATUSES, "verdict": VERDICTS, "valid_until_reason": get_args(Ending)}
+WORDS |= {"predicted_status": STATUSES, "predicted_verdict": VERDICTS}
 NAMES = ("algorithm", "rule", "sender_rule")  # In these, "none" is a name and no gap.
 EMPTY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-")
 YES = ("true", "1", "1.0", "yes", "wahr", "vrai", "verdadero", "vero")
@@ -159,7 +160,7 @@ def _columns(titles: Sequence[str]) -> tuple[tuple[Column, ...], list[Column]]:
         if set(telling) <= names and (kind is ADVICE or "algorithm" not in names):
             return kind, [_column(title, {column.name: column for column in kind}) for title in titles]
     declared = WHATIF if "predicted_s" in names and "verdict" not in names else RESULT
-    labels = labels_named_as_columns([_column(title, KNOWN).name for title in titles])
+    labels = old_labels([_column(title, KNOWN).name for title in titles])
     declared = tuple(column for column in declared if column.name not in labels)
     known = {column.name: column for column in declared}
     return declared, [_column(title, known) for title in titles]
@@ -224,7 +225,7 @@ def _row(
 
 
 def _value(numerals: Numerals, column: Column, cell: str) -> Any:
-    word, words = cell.strip().lower(), WORDS.get(column.name)
+    word, words = cell.strip().lower(), WORDS.get(column.name) if column.meaning else None
     if column.name == "status" and column not in RESULT:
         words = WHATIF_STATUSES
     if column.kind is str and not words:

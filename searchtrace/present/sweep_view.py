@@ -8,6 +8,7 @@ import pandas as pd
 from searchtrace.evaluate.verdict import MOST_PIPES
 from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.present.campaign_view import IN_TIME_MEANS
 from searchtrace.present.text import (
     Columns,
     Line,
@@ -29,19 +30,20 @@ from searchtrace.stats.predicted_costs import RESENDS
 SHOWN_RANKS = 10
 SHOWN_CAUSES = 3
 ORDERS = {
-    "chokepoint": "exits at the chokepoint, then by fewer late, then by windows that fit the pipe",
-    "window": "windows that fit the pipe, then by fewer late, then by exits at the chokepoint",
+    "chokepoint": "exits in time, then by fewer late, by windows that fit the pipe, and by the shorter queue",
+    "window": "windows that fit the pipe, then by fewer late, then by exits in time",
     "download": "predicted download time, then by predicted resends",
     "resends": "predicted resends, then by predicted download time",
 }
 WISHES = {
-    "chokepoint": "the most exits at the chokepoint",
+    "chokepoint": "the most exits in time",
     "late": "the fewest late flows",
     "window": "the most windows that fit",
     "download": "the shortest download",
     "resends": "the fewest resends",
 }
 REPLAYED: Columns = [
+    ("in time", lambda line: _share(line, "in_time", "n_judged")),
     ("at-chokepoint", lambda line: _share(line, "at_chokepoint", "n_judged")),
     ("early", lambda line: _share(line, "early", "n_judged")),
     ("late", lambda line: _share(line, "late", "n_judged")),
@@ -50,6 +52,7 @@ REPLAYED: Columns = [
     ("fits", lambda line: _share(line, "fits", "n_windows")),
     ("over", lambda line: _share(line, "over", "n_windows")),
     ("median pipes", lambda line: f"{line['exit_bdp_ratio_median']:,.2f}" if line["n_windows"] else "-"),
+    ("queue (ms)", lambda line: whole(line["exit_queue_ms_median"])),
 ]
 PREDICTED: Columns = [
     ("predicted download (s)", lambda line: number(line["predicted_s_mean"]) if line["n_predicted"] else "failed"),
@@ -58,6 +61,7 @@ PREDICTED: Columns = [
 ]
 SHARE_RANGE = " ({share_low:.0%}-{share_high:.0%})"
 HELD_OUT_REPLAYED: Columns = [
+    ("in time", lambda line: percent(line["in_time_share"])),
     ("at-chokepoint", lambda line: percent(line["at_chokepoint_share"]) + SHARE_RANGE.format_map(line)),
     ("late", lambda line: percent(line["late_share"])),
     ("fits", lambda line: percent(line["fits_share"])),
@@ -97,7 +101,7 @@ def sweep_remarks(ranking: pd.DataFrame, holdout: Holdout | None, rank_by: str =
     aim, first = AIMS[rank_by], ranking.iloc[0]
     remarks = []
     if not aim.predicted and not first[aim.column]:
-        what = "exit at the chokepoint" if rank_by == "chokepoint" else "leave with a window that fits the pipe"
+        what = "exit in time" if rank_by == "chokepoint" else "leave with a window that fits the pipe"
         remarks.append(f"No setting is known to be good: on these flows, none can be shown to {what}.")
     elif first["default"]:
         remarks.append("No setting beats the default.")
@@ -121,14 +125,14 @@ def sweep_remarks(ranking: pd.DataFrame, holdout: Holdout | None, rank_by: str =
     elif ranking["n_censored"].any():
         remarks.append(
             "Some senders left slow start by themselves. Their flows hide later exits, which favours settings "
-            "that exit soon; tune on senders with every rule off."
+            "that exit soon. A ranking by download or resends simulates each setting, and sees past that."
         )
-    return remarks
+    return remarks if aim.predicted else [*remarks, IN_TIME_MEANS]
 
 
 def _held_out_finding(holdout: Holdout, rank_by: str) -> str:
     lead, scale, unit = {
-        "chokepoint": ("Best less default, at the chokepoint", 100, " points"),
+        "chokepoint": ("Best less default, in exits in time", 100, " points"),
         "window": ("Best less default, in windows that fit", 100, " points"),
         "download": ("Predicted time that the best saves over the default", 100, "%"),
         "resends": ("Predicted resends that the best saves over the default", 1, " a flow"),
@@ -152,6 +156,8 @@ def _faults(first: "pd.Series[Any]", predicted: bool) -> list[str]:
         round(first[f"{name}_share"] * first["runs"]) for name in ("early", "late", "under", "over")
     )
     faults = [f"exits early on {early:,}"] * bool(early) + [f"is late on {late:,}"] * bool(late)
+    if too_late := round(first["too_late_share"] * first["runs"]):
+        faults.append(f"exits too late to avoid the loss on {too_late:,}")
     if under:
         least = first["exit_bdp_ratio_least"]
         faults.append(f"leaves with too small a window on {under:,} (down to {least:.2g} of the pipe)")

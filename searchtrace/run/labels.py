@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from searchtrace.model.columns import (
     DOWNLOADS,
     GRID_PREFIX,
-    ONCE_FREE,
     RESULT,
     SUMMARY,
     WHATIF,
@@ -15,11 +14,12 @@ from searchtrace.model.columns import (
     plain_text,
 )
 from searchtrace.model.errors import UsageError
+from searchtrace.model.old_labels import OLD_LABELS
 
 SUFFIXES = re.compile(r"(\.(pcap\d*|pcapng\d*|cap|dmp|s?qlog|csv|tsv|txt|log|gz|xz|bz2|zst))+$", re.IGNORECASE)
 EXAMPLE = "Write it like '{link}/{setup}/run{run}'."
 TAKEN = {column.name for column in RESULT + DOWNLOADS + SUMMARY + WHATIF + WHATIF_SUMMARY}
-TAKEN -= set(ONCE_FREE)
+TAKEN -= OLD_LABELS - {"predicted_exit_s"}  # That one has been taken since 0.2.0, by what-if rows.
 
 
 class LabelPattern:

@@ -1,8 +1,9 @@
 """What a sweep can rank by, and which settings are left where two aims pull apart.
 
-Ties by chokepoint go to fewer late flows and then to more windows that fit; ties by window go to fewer late flows and
-then to more exits at the chokepoint. What remains goes to the windows that miss by the least. Ties by download go to
-fewer resends, and the other way round.
+An exit is in time if it is at the chokepoint and not too late to avoid the loss; one that is too late counts as late.
+The aim `chokepoint` is the most exits in time. Its ties go to fewer late flows and then to more windows that fit; ties
+by window go to fewer late flows and then to more exits in time. What remains goes to the windows that miss by the
+least, and then to the shorter queue. Ties by download go to fewer resends, and the other way round.
 """
 
 import math
@@ -16,6 +17,10 @@ from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.stats.front import on_front
 
+# Queues tie within a quarter of each other, and below 5 ms, which is CoDel's target for a harmless standing queue.
+# A finer step would let the timing of a single ACK put a setting before the default.
+QUEUE_STEP, HARMLESS_QUEUE_MS = 0.25, 5
+
 
 class Aim(NamedTuple):
     column: str  # Of the ranking
@@ -26,12 +31,14 @@ class Aim(NamedTuple):
 
 AIMS = {
     "chokepoint": Aim(
-        "at_chokepoint_share",
-        ("chokepoint", "late", "window", "misfit"),
+        "in_time_share",
+        ("chokepoint", "late", "window", "misfit", "queue"),
         (("chokepoint", "late"), ("chokepoint", "window")),
     ),
     "window": Aim(
-        "fits_share", ("window", "late", "chokepoint", "misfit"), (("window", "late"), ("window", "chokepoint"))
+        "fits_share",
+        ("window", "late", "chokepoint", "misfit", "queue"),
+        (("window", "late"), ("window", "chokepoint")),
     ),
     "download": Aim("predicted_s_mean", ("download", "resends"), (("download", "resends"),), predicted=True),
     "resends": Aim("predicted_resends_mean", ("resends", "download"), (("resends", "download"),), predicted=True),
@@ -48,10 +55,11 @@ def costs(ranking: pd.DataFrame) -> pd.DataFrame:
     """For each setting, how it does on each count. Less is better, and what is unknown is worst."""
     found = pd.DataFrame(
         {
-            "chokepoint": -ranking["at_chokepoint_share"],
-            "late": ranking["late_share"],
+            "chokepoint": -ranking["in_time_share"],
+            "late": (ranking["late_share"] + ranking["too_late_share"]).round(9),  # Equal counts must tie.
             "window": -ranking["fits_share"],
             "misfit": ranking["misfit_median"],
+            "queue": _steps(ranking["exit_queue_ms_median"].clip(lower=HARMLESS_QUEUE_MS), QUEUE_STEP),
         }
     )
     if "predicted_s_mean" in ranking:
@@ -61,7 +69,7 @@ def costs(ranking: pd.DataFrame) -> pd.DataFrame:
 
 
 def _steps(values: "pd.Series[float]", error: float) -> "pd.Series[float]":
-    """Whole steps of the model's error above the least, so that a difference it cannot resolve decides nothing."""
+    """Whole steps of that share above the least, so that a difference too small to resolve decides nothing."""
     return (values / values.min()).map(math.log) // math.log1p(error)
 
 

@@ -8,10 +8,11 @@ import pandas as pd
 
 from searchtrace.model.checks import check_seed
 from searchtrace.model.columns import COMPARISON, Row, rounded
-from searchtrace.model.compared import AT_CHOKEPOINT, USUAL, VALUES, Value, checked_values
+from searchtrace.model.compared import AT_CHOKEPOINT, OF_VERDICT, USUAL, VALUES, Value, checked_values
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.stats.answers import ANSWERED, column, is_in_time, is_judged, is_predicted, with_answers
 from searchtrace.stats.grouping import check_grouping, with_bands
 from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, TAIL, bootstrap, total_change
 from searchtrace.stats.summary import (
@@ -41,7 +42,7 @@ CAUSES = {  # Each follows a rule's name.
 
 class Compared(NamedTuple):
     table: pd.DataFrame
-    censored: bool  # A flow was left out because its sender's own exit hid a rule's.
+    censored: bool  # A flow was left out because its sender's own exit hid a rule's, and nothing was predicted.
 
 
 def compare(runs: pd.DataFrame, rules: Names, values: Names, by: Names = (), seed: int = 0) -> Compared:
@@ -54,7 +55,7 @@ def compare(runs: pd.DataFrame, rules: Names, values: Names, by: Names = (), see
     runs = runs.assign(rule=rule_titles(runs))
     baseline, *others = _chosen(rules, list(dict.fromkeys(runs["rule"])))
     wanted = checked_values(values, kind) or _usual_values(runs, kind)
-    require(runs, ["verdict" if name == AT_CHOKEPOINT else name for name in wanted] + ["size_mb"] * is_what_if(runs))
+    require(runs, [_column_of(name) for name in wanted] + ["size_mb"] * is_what_if(runs))
     runs = runs[runs["rule"].isin([baseline, *others])]
     flows = _flow_numbers(runs)
     # A column such as `verdict` differs between rules. A flow then goes where its baseline's row does.
@@ -62,32 +63,40 @@ def compare(runs: pd.DataFrame, rules: Names, values: Names, by: Names = (), see
         raise UsageError("Each flow was predicted at several sizes, which have their own rows. Leave out --by size.")
     homes = with_bands(runs, names).loc[(runs["rule"] != baseline).sort_values(kind="stable").index, names]
     homes = homes.set_index(flows[homes.index].to_numpy())
-    own = {column.name for column in COMPARISON}
+    own = {each.name for each in COMPARISON}
     headings = [f"by_{name}" if name in own else name for name in names]
+    answers = runs if kind == "predicted" else with_answers(runs)
     rows = []
     for key, group in in_groups(homes[~homes.index.duplicated()], names):
-        of_group = runs[flows.isin(group.index)]
         for name in wanted:
+            # A value that no prediction gives, such as the window, is compared as it was replayed.
+            of_group = (answers if _column_of(name) in ANSWERED else runs)[flows.isin(group.index)]
             for size_mb, of_size in _sizes(of_group, flows, VALUES[name]):
                 sides = {rule: _side(of_size[of_size["rule"] == rule], flows, name) for rule in (baseline, *others)}
                 if VALUES[name].by_size and size_mb in (None, of_group["size_mb"].max()) and RESENDS in runs:
                     for rule, side in sides.items():  # Resends are those of the largest size.
                         side["resends"] = _side(of_size[of_size["rule"] == rule], flows, RESENDS)["figure"]
-                shared = {"value": name, "baseline": baseline, "kind": kind, "size_mb": size_mb}
+                shared = {"value": name, "baseline": baseline, "size_mb": size_mb}
                 shared |= dict(zip(headings, key, strict=True))
                 rows += [
                     shared | {"rule": rule} | _paired(sides, rule, baseline, group.index, VALUES[name], seed)
                     for rule in others
                 ]
-    types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in COMPARISON}
+    types = {each.name: {str: "string", int: "Int64", float: "float64"}[each.kind] for each in COMPARISON}
     table = pd.DataFrame(rows, columns=[*headings, *types]).astype(types)
     return Compared(table, any(row["censored"] for row in rows))
+
+
+def _column_of(value: str) -> str:
+    return "verdict" if value in OF_VERDICT else value
 
 
 def _usual_values(runs: pd.DataFrame, kind: str) -> list[str]:
     """No rule shortens the pauses between responses, so where there are any, the time without them comes first."""
     paused = kind == "predicted" and "predicted_busy_s" in runs and bool(has_pauses(runs).any())
-    return ["predicted_busy_s"] * paused + USUAL[kind]
+    usual = ["predicted_busy_s", *USUAL[kind]] if paused else USUAL[kind]
+    has_queues = column(with_answers(runs), "exit_queue_ms").notna().any()  # Older rows have none.
+    return [name for name in usual if name != "exit_queue_ms" or has_queues]
 
 
 def check_pairable(by: list[str]) -> list[str]:
@@ -140,17 +149,19 @@ def _sizes(rows: pd.DataFrame, flows: "pd.Series[int]", value: Value) -> Iterato
 def _side(rows: pd.DataFrame, flows: "pd.Series[int]", name: str) -> pd.DataFrame:
     """One rule's figure for each flow, or else why it has none."""
     causes = CAUSES
-    if name == AT_CHOKEPOINT:
+    if name in OF_VERDICT:
         causes = CAUSES | {"loss-first": "had changed the sender before the loss"}  # Or else it is simply late.
-        figure = rows["verdict"].astype(object).map({"at-chokepoint": 1, "early": 0, "late": 0})
+        hits = rows["verdict"].isin(["at-chokepoint"]) if name == AT_CHOKEPOINT else is_in_time(rows)
+        figure = pd.Series(hits, rows.index, float).where(is_judged(rows))
     else:
-        figure = rows[name]
+        figure = column(rows, name)
     side = pd.DataFrame(
         {
             "flow": flows[rows.index],
             "figure": figure.astype(float),
             "why": rows["status"].astype(object).map(causes).astype(object).fillna(VALUES[name].why_empty),
             "inexact": rows["exact"].astype("boolean").eq(False).fillna(False) if "exact" in rows else False,
+            "predicted": VALUES[name].kind == "predicted" or is_predicted(rows, _column_of(name)),
         }
     ).drop_duplicates(["flow", "figure"])
     side.loc[side.duplicated("flow", keep=False), ["figure", "why"]] = np.nan, "had rows that disagree"
@@ -164,7 +175,13 @@ def _paired(
     paired = ours["figure"].notna() & theirs["figure"].notna()
     own, base = ours["figure"][paired].to_numpy(float), theirs["figure"][paired].to_numpy(float)
     differences = own - base
+    own_predicted, base_predicted = (side["predicted"][paired].to_numpy(bool) for side in (ours, theirs))
+    predicted_pairs = int((own_predicted | base_predicted).sum())
     row: Row = {
+        "kind": "mixed" if value.kind == "replayed" and predicted_pairs else value.kind,
+        "predicted_pairs": predicted_pairs,
+        "rule_n_predicted": int(own_predicted.sum()),
+        "baseline_n_predicted": int(base_predicted.sum()),
         "pairs": len(own),
         "left_out": len(flows) - len(own),
         "left_out_why": _why_left_out({baseline: theirs[~paired], rule: ours[~paired]}),
@@ -180,11 +197,11 @@ def _paired(
         row |= {"wins": int((gains > 0).sum()), "losses": int((gains < 0).sum())}
     if len(own):
         medians = {"median_difference": differences, "rule_median": own, "baseline_median": base}
-        if value.name != AT_CHOKEPOINT and (base > 0).all():
+        if value.name not in OF_VERDICT and (base > 0).all():
             medians["median_change"] = own / base - 1
         row |= {name: rounded(float(np.median(figures))) for name, figures in medians.items()}
         row |= {"rule_mean": rounded(float(own.mean())), "baseline_mean": rounded(float(base.mean()))}
-        if value.name != AT_CHOKEPOINT:
+        if value.name not in OF_VERDICT:
             row |= {
                 f"{side}_p95": rounded(float(np.quantile(of, TAIL))) for side, of in (("rule", own), ("baseline", base))
             }

@@ -15,6 +15,7 @@ import pandas as pd
 from searchtrace.model.arrays import Array
 from searchtrace.predict.what_if import MODEL_ERROR
 from searchtrace.reading.sources.discover import path_key
+from searchtrace.stats.answers import is_in_time
 from searchtrace.stats.intervals import LEAST_PAIRS, bootstrap, paired_gain, wilson
 from searchtrace.stats.predicted_costs import on_common_flows
 from searchtrace.stats.ranking import fit_of_windows, replayed
@@ -80,11 +81,12 @@ def hold_out(
 ) -> Holdout:
     """`ranking` is of the tuning runs, and has at least one default. `predictions` are of the held-out ones."""
     settings = {"best": ranking.iloc[0], "default": ranking[ranking["default"]].iloc[0]}
-    lines, hits, fits = [], [], []
+    lines, hits, fits, in_time = [], [], [], []
     for role, setting in settings.items():
         rows = _of(setting, held)
         hits.append((rows["verdict"].fillna("") == "at-chokepoint").to_numpy(bool))
         fits.append((fit_of_windows(rows) == "fits").to_numpy(bool))
+        in_time.append(is_in_time(rows))
         goodputs = rows["goodput_mbps"].dropna().to_numpy(float)
         low, high = wilson(int(hits[-1].sum()), len(rows))
         line = {"role": role, "rule": setting["rule"], "runs": len(rows), "n_exited": len(goodputs)}
@@ -92,9 +94,11 @@ def hold_out(
         names = ("goodput_mbps_median", "goodput_low_mbps", "goodput_high_mbps")
         line |= zip(names, _resampled(goodputs, np.median, seed), strict=True)
         line |= {"late_share": (rows["verdict"].fillna("") == "late").mean(), "fits_share": fits[-1].mean()}
-        lines.append(line)
-    gain, fit_gain = ((0.0, 0.0, 0.0) if ranking["default"].iloc[0] else paired_gain(*pair) for pair in (hits, fits))
-    table, aim_gain = pd.DataFrame(lines), fit_gain if rank_by == "window" else gain
+        lines.append(line | {"in_time_share": in_time[-1].mean()})
+    gain, fit_gain, timely_gain = (
+        (0.0, 0.0, 0.0) if ranking["default"].iloc[0] else paired_gain(*pair) for pair in (hits, fits, in_time)
+    )
+    table, aim_gain = pd.DataFrame(lines), fit_gain if rank_by == "window" else timely_gain
     slower = {}
     if predictions is not None:
         pair = predictions.index.isin([at for setting in settings.values() for at in _of(setting, predictions).index])

@@ -9,6 +9,7 @@ import pandas as pd
 from searchtrace.evaluate.verdict import LEAST_PIPES, MOST_PIPES, window_fit
 from searchtrace.model.columns import GRID_PREFIX
 from searchtrace.stats.aims import AIMS, conflicts, costs
+from searchtrace.stats.answers import column, is_in_time, is_too_late
 from searchtrace.stats.predicted_costs import SETTING, mean_costs
 from searchtrace.stats.summary import rule_titles
 
@@ -57,6 +58,9 @@ def _by_setting(rows: pd.DataFrame) -> pd.DataFrame:
             censored=(status == "censored").astype(int),
             judged=verdict.isin(verdicts).astype(int),
             pipes=pipes,
+            in_time=is_in_time(rows).astype(float),
+            too_late=is_too_late(rows).astype(float),
+            queue_ms=column(rows, "exit_queue_ms").astype(float),
             misfit=np.maximum(LEAST_PIPES / pipes, pipes / MOST_PIPES).clip(1),
             **{name: (verdict == name).astype(float) for name in verdicts},
             **{name: (fit == name).astype(float) for name in FITS},
@@ -78,5 +82,8 @@ def _by_setting(rows: pd.DataFrame) -> pd.DataFrame:
             exit_bdp_ratio_median=("pipes", "median"),
             exit_bdp_ratio_least=("pipes", "min"),
             misfit_median=("misfit", "median"),
+            in_time_share=("in_time", "mean"),
+            too_late_share=("too_late", "mean"),
+            exit_queue_ms_median=("queue_ms", "median"),
         )
     )

@@ -21,14 +21,15 @@ from searchtrace.model.columns import (
     WHATIF_STATUSES,
     WHATIF_SUMMARY,
     Row,
-    labels_named_as_columns,
 )
 from searchtrace.model.errors import UsageError
+from searchtrace.model.old_labels import old_labels
 from searchtrace.predict.doubts import CAUSES
 from searchtrace.predict.self_check import has_failed
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
+from searchtrace.stats.answers import SOURCES, column, is_in_time, is_predicted, is_too_late, with_answers
 from searchtrace.stats.bands import NO_LABEL
 from searchtrace.stats.grouping import check_grouping, with_bands
 
@@ -42,8 +43,8 @@ def is_what_if(runs: pd.DataFrame) -> bool:
 
 
 def label_names(runs: pd.DataFrame) -> list[str]:
-    known = {column.name for column in (WHATIF if is_what_if(runs) else RESULT)}
-    known -= labels_named_as_columns(list(runs.columns))
+    known = {each.name for each in (WHATIF if is_what_if(runs) else RESULT)}
+    known -= old_labels(list(runs.columns))
     return [name for name in map(str, runs.columns) if name not in known and not name.startswith(GRID_PREFIX)]
 
 
@@ -107,6 +108,7 @@ def in_groups(table: pd.DataFrame, by: Sequence[str]) -> list[tuple[tuple[str, .
 
 
 def count_and_measure(rows: pd.DataFrame) -> dict[str, Any]:
+    """The rows have been through `with_answers`."""
     statuses, verdicts = rows["status"].value_counts(), rows["verdict"].value_counts()
     replayed = int(has_result(rows).sum())
     found: dict[str, Any] = {"runs": len(rows)}
@@ -116,8 +118,12 @@ def count_and_measure(rows: pd.DataFrame) -> dict[str, Any]:
     found["n_judged"] = judged = sum(int(verdicts.get(verdict, 0)) for verdict in JUDGED_SHARES)
     for verdict, share in JUDGED_SHARES.items():
         found[share] = verdicts.get(verdict, 0) / judged if judged else float("nan")
-    for name in QUARTILES:
-        values = rows[name].dropna().astype(float)
+    found |= {"n_predicted": int(is_predicted(rows).sum()), "n_too_late": int(is_too_late(rows).sum())}
+    found["in_time_of_judged"] = is_in_time(rows).sum() / judged if judged else float("nan")
+    for name in (*QUARTILES, "exit_queue_ms"):
+        known = column(rows, name).notna().to_numpy()
+        values = column(rows, name)[known].astype(float)
+        found[f"{name}_n_predicted"] = int(is_predicted(rows, name)[known].sum())
         found[f"{name}_n"] = len(values)
         found |= zip((f"{name}_q1", f"{name}_median", f"{name}_q3"), values.quantile([0.25, 0.5, 0.75]), strict=True)
     return found
@@ -135,39 +141,34 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.D
         return summarize_what_if(runs, summary_grouping(by, label_names(runs), runs.columns))
     require(runs, NEEDED)
     names = summary_grouping(by, label_names(runs), runs.columns)
-    needed = with_bands(runs, names)[list(dict.fromkeys([*names, *NEEDED]))].assign(rule=rule_titles(runs))
+    banded, kept = with_bands(runs, names), {*names, *NEEDED, *SOURCES}
+    needed = with_answers(banded[[name for name in banded if name in kept]]).assign(rule=rule_titles(runs))
     rows = [
         {**dict(zip(names, key, strict=True)), "rule": rule, **count_and_measure(of_rule)}
         for key, group in in_groups(needed, names)
         for rule, of_rule in group.groupby("rule", sort=False)
     ]
-    return pd.DataFrame(rows, columns=[*names, *(column.name for column in SUMMARY)])
-
-
-def case_column(runs: pd.DataFrame, name: str) -> "pd.Series[Any]":
-    """Empty where the rows are older than the column, or a label has its place."""
-    is_there = name in runs and name not in label_names(runs)
-    return runs[name] if is_there else pd.Series(float("nan"), index=runs.index)
+    return pd.DataFrame(rows, columns=[*names, *(each.name for each in SUMMARY)])
 
 
 def mixed_cases(runs: pd.DataFrame) -> list[str]:
     """The columns by which predictions must be kept apart."""
-    return [name for name in CASES if case_column(runs, name).nunique(dropna=False) > 1]
+    return [name for name in CASES if column(runs, name).nunique(dropna=False) > 1]
 
 
 def check_whole_flows(runs: pd.DataFrame) -> None:
-    if case_column(runs, "response").notna().any():
+    if column(runs, "response").notna().any():
         raise UsageError("These rows are of single responses, and flows are compared. Run whatif without --responses.")
 
 
 def has_pauses(runs: pd.DataFrame) -> "pd.Series[bool]":
     """The rows for which only the time in responses says what a sender gains."""
-    return case_column(runs, "responses").fillna(0).gt(1) | case_column(runs, "response").notna()
+    return column(runs, "responses").fillna(0).gt(1) | column(runs, "response").notna()
 
 
 def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """A row for each sender, path and response too; and for each size, unless each flow was predicted at its own."""
-    require(runs, [column.name for column in WHATIF if column.name not in ONCE_FREE])
+    require(runs, [each.name for each in WHATIF if each.name not in ONCE_FREE])
     cases = mixed_cases(runs)
     by = list(dict.fromkeys([*by, *cases]))
     if "sender" in cases:  # Two senders are one for a flow that already had the setting in which they differ.
@@ -179,7 +180,7 @@ def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
         for key, group in in_groups(with_bands(runs, by), by)
         for _, of_rule in group.groupby(keys, sort=False, dropna=False)
     ]
-    return pd.DataFrame(rows, columns=[*by, *(column.name for column in WHATIF_SUMMARY)])
+    return pd.DataFrame(rows, columns=[*by, *(each.name for each in WHATIF_SUMMARY)])
 
 
 def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
@@ -188,8 +189,8 @@ def _predictions(rows: pd.DataFrame) -> dict[str, Any]:
     errors = predicted["self_check_error"].astype(float).abs()
     # A failed self-check would pass for a rule's gain. Where it is the usual one, the few others stand for nothing.
     checked = ~has_failed(errors) & (not has_failed(errors.dropna().median()))
-    busy_s = case_column(predicted, "predicted_busy_s").astype(float)
-    of_busy = busy_s / case_column(predicted, "recorded_busy_s").astype(float)
+    busy_s = column(predicted, "predicted_busy_s").astype(float)
+    of_busy = busy_s / column(predicted, "recorded_busy_s").astype(float)
     ratios = of_busy.where(has_pauses(predicted), (times_s / predicted["recorded_s"]).astype(float))
     medians = {
         "size_mb": sized["size_mb"],

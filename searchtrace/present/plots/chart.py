@@ -13,6 +13,11 @@ from searchtrace.present.plots.canvas import log_if_wide
 from searchtrace.present.plots.style import Look
 from searchtrace.stats.curves import floats
 
+REPLAYED_MARKERS, PREDICTED_MARKERS = 4, 8  # The most on one curve. More would hide it.
+# A good rule's curve lies on the measured one, which is therefore wide, pale and behind it.
+BEHIND_LINE = {"color": "#C8C8C8", "linewidth": 3.5, "zorder": 1.7}
+BEHIND_MARKER = {"markersize": 7.5, "markeredgewidth": 0.6, "zorder": 1.8}
+
 
 class Chart(NamedTuple):
     ax: Axes
@@ -21,13 +26,6 @@ class Chart(NamedTuple):
 
 class NothingToDrawError(InputError):
     """The flows hold nothing for this figure. A report leaves it out."""
-
-
-def is_predicted(rows: pd.DataFrame) -> Any:
-    """Only the poster's rows hold predictions. A user's label of that name is text."""
-    return (
-        rows["predicted"].eq(True).to_numpy(bool, na_value=False) if "predicted" in rows else np.zeros(len(rows), bool)
-    )
 
 
 def span(ax: Axes, values: Any, *, y: bool = False, room: float = 1.06, floor: float = 0) -> tuple[float, float]:
@@ -41,24 +39,32 @@ def span(ax: Axes, values: Any, *, y: bool = False, room: float = 1.06, floor: f
 
 
 def draw_cdfs(ax: Axes, curves: list[tuple[pd.DataFrame, Look, bool]], column: str) -> list[Artist]:
-    """Each curve has its points, its look and whether its markers are hollow. Every predicted point is marked."""
+    """Each curve has its points, its look and whether its markers are hollow. Predicted points are half filled."""
     _, right = span(ax, np.concatenate([floats(points[column]) for points, _, _ in curves]))
     handles: list[Artist] = []
     for points, look, hollow in curves:
         x, y = floats(points[column]), floats(points["share_of_runs"])
+        predicted = points["predicted"].to_numpy(bool) if "predicted" in points else np.zeros(len(x), bool)
+        line, marker = look.line(), look.points(4, hollow)
+        if hollow and not all(is_hollow for _, _, is_hollow in curves):
+            line, marker = line | BEHIND_LINE, marker | BEHIND_MARKER
         if len(x):
-            ax.plot([x[0], *x, right], [0, *y, y[-1]], drawstyle="steps-post", **look.line())
-            predicted = is_predicted(points)
-            others = np.flatnonzero(~predicted)
-            marked = others[np.unique(np.linspace(0, len(others) - 1, min(4, len(others))).round().astype(int))]
-            ax.plot(x[marked], y[marked], linestyle="", **look.points(4, hollow))
-            if predicted.any():
-                ax.plot(x[predicted], y[predicted], linestyle="", **look.predicted_points())
-        handles.append(Line2D([], [], **look.line(), **look.points(4, hollow)))
+            ax.plot([x[0], *x, right], [0, *y, y[-1]], drawstyle="steps-post", **line)
+            marked = _spread(np.flatnonzero(~predicted), REPLAYED_MARKERS)
+            ax.plot(x[marked], y[marked], linestyle="", **marker)
+        if predicted.any():
+            marked = _spread(np.flatnonzero(predicted), PREDICTED_MARKERS)
+            ax.plot(x[marked], y[marked], linestyle="", **look.predicted_points(5))
+            marker = look.predicted_points(5) if predicted.all() else marker
+        handles.append(Line2D([], [], **(line | marker)))
     ax.set(ylim=(0, 1.04), ylabel="Share of all flows")
     ax.grid(axis="y", color="#EEEEEE", linewidth=0.6)
     ax.set_axisbelow(True)
     return handles
+
+
+def _spread(places: Any, most: int) -> Any:
+    return places[np.unique(np.linspace(0, len(places) - 1, min(most, len(places))).round().astype(int))]
 
 
 def rows_axis(ax: Axes, labels: list[str]) -> None:

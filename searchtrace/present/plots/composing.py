@@ -7,11 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
 from searchtrace.model.errors import UsageError
-from searchtrace.present.plots.canvas import BELOW, is_ours, refit_legends
+from searchtrace.present.plots import canvas
+from searchtrace.present.plots.canvas import BELOW, ENTRIES, is_ours, refit_legends
 
 LegendChoice: TypeAlias = bool | Literal["shared"]
 SHARED = "searchtrace-shared"
-COUNT = re.compile(r"\s\([\d,/]+\)$")
+IN_PLACE_OF_LEGEND = "searchtrace-in-place-of-legend"  # Marks a label that only a panel without a legend needs.
+# Where predictions are drawn on a caller's axes, the legend says so, or else a second line of the axis's label does.
+PREDICTED_ENTRY, PREDICTED_LINE = "predicted; filled: replayed", "\nreplayed and predicted"
+COUNT = re.compile(r"\s\((?:[\d,/]+|(?:[\d,/]+,\s|up\sto\s)([\d,]+)\spredicted)\)$")  # At the end of a label
 
 
 def check_legend(choice: object) -> None:
@@ -22,6 +26,13 @@ def check_legend(choice: object) -> None:
 def place_legend(ax: Axes, choice: LegendChoice) -> None:
     """Keeps, removes or shares the legend that a figure has just drawn."""
     own = ax.get_legend()
+    for text in list(ax.texts):
+        if choice and text.get_gid() == IN_PLACE_OF_LEGEND:
+            text.remove()
+    if choice and own and any(text.get_text() == PREDICTED_ENTRY for text in own.get_texts()):
+        ax.set_xlabel(ax.get_xlabel().removesuffix(PREDICTED_LINE))
+        canvas.legend(ax, vars(own)[ENTRIES])  # It moves up to the shorter label.
+        own = ax.get_legend()
     if own is None and not choice and is_ours(ax) and ax.figure.legends:
         ax.figure.legends[-1].remove()
     elif own and choice in (False, "shared"):
@@ -29,6 +40,12 @@ def place_legend(ax: Axes, choice: LegendChoice) -> None:
         if choice:
             _share(ax, own)
     refit_legends(ax)
+
+
+def _with_most_predicted(name: str, *labels: str) -> str:
+    """Where the panels' counts differ, the reader is still told that some values are predicted."""
+    counts = [int(found[1].replace(",", "")) for found in map(COUNT.search, labels) if found and found[1]]
+    return f"{name} (up to {max(counts):,} predicted)" if counts else name
 
 
 def _share(ax: Axes, own: Legend) -> None:
@@ -39,7 +56,7 @@ def _share(ax: Axes, own: Legend) -> None:
             name = COUNT.sub("", label := text.get_text())
             first, known = merged.setdefault(name, (handle, label))
             if known != label:  # A count stays only if it holds for every panel.
-                merged[name] = first, name
+                merged[name] = first, _with_most_predicted(name, known, label)
     for legend in earlier:
         legend.remove()
     handles, labels = [handle for handle, _ in merged.values()], [label for _, label in merged.values()]

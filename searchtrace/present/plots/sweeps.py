@@ -19,9 +19,11 @@ from searchtrace.stats.curves import floats
 
 VALUES = {
     "at_chokepoint_share": ("Exits at the chokepoint (%)", 100),
+    "in_time_share": ("Exits in time (%)", 100),
     "early_share": ("Early exits (%)", 100),
     "late_share": ("Late flows (%)", 100),
     "goodput_mbps_median": ("Median goodput at exit (Mb/s)", 1),
+    "exit_queue_ms_median": ("Median queue at exit (ms)", 1),
     "fits_share": ("Windows that fit the pipe (%)", 100),
     "predicted_s_mean": ("Predicted download (s)", 1),
     "predicted_resends_mean": ("Predicted resends", 1),

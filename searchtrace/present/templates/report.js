@@ -7,7 +7,7 @@ for (const heading of table.tHead.rows[0].cells) {
     const keyed = Array.from(table.tBodies[0].rows, (row) => [row.cells[heading.cellIndex].textContent, row]);
     keyed.sort(([a], [b]) => {
       if (!a || !b) return !a - !b; // Unknown goes last, either way.
-      return sign * (numeric ? a.replaceAll(",", "") - b.replaceAll(",", "") : collator.compare(a, b));
+      return sign * (numeric ? a.replace(/[,[\]]/g, "") - b.replace(/[,[\]]/g, "") : collator.compare(a, b));
     });
     for (const other of table.tHead.rows[0].cells) other.removeAttribute("aria-sort");
     heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
