@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo install test wheel lint bench fuzz notebooks docs
 
 demo: .venv/with-base
-	@$(BIN)/searchtrace demo
+	@$(BIN)/searchtrace demo --plot demo.png
 
 # After an edit. Only what has changed is compiled again.
 install: .venv/with-base

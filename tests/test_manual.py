@@ -61,9 +61,11 @@ def test_the_readme_shows_real_output():
     pairs = re.findall(
         r"```sh\nsearchtrace (.*?)\n```\s+```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
     )
-    assert len(pairs) == 2
+    assert len(pairs) == 3
     for command, shown in pairs:
-        assert set(shown.splitlines()) - {"..."} <= set(searchtrace(*command.split()).stdout.splitlines())
+        printed = searchtrace(*command.split()).stdout.splitlines()
+        for line in set(shown.splitlines()) - {"..."}:  # A terminal puts a table's last column under it.
+            assert any(whole.startswith(line) for whole in printed), line
 
 
 def test_the_reference_page_is_current():

@@ -74,7 +74,10 @@ class Flows:
         return with_labels(self._run.label_names, columns)
 
     def warn(self) -> None:
-        warn((flow.title, flow.notices) for _, flow in self)
+        """Why a flow cannot be replayed is always said."""
+        warn(
+            (flow.title, [each for each in flow.notices if not (each.is_ordinary and flow.is_fit)]) for _, flow in self
+        )
 
     def fit_ones(self) -> list[tuple[Labels, Any]]:
         """After every flow's warnings."""

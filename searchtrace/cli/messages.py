@@ -32,9 +32,7 @@ def warn(found: Iterable[tuple[str, Iterable[Notice]]], of_what: str = "flow") -
     """Each flow's name and notices. A warning is said once, with a count and its first case."""
     counts, firsts = Counter[tuple[str, bool]](), dict[tuple[str, bool], tuple[str, Notice]]()
     for about, notices in found:
-        for kind, notice in {
-            (notice.code, notice.of_qlog): notice for notice in notices if not notice.is_ordinary
-        }.items():
+        for kind, notice in {(notice.code, notice.of_qlog): notice for notice in notices}.items():
             counts[kind] += 1
             firsts.setdefault(kind, (about, notice))
     for kind, (about, notice) in firsts.items():

@@ -38,7 +38,7 @@ CODES = {
     ),
     "sender-left-slow-start": (
         "The recorded sender left slow start by itself, so the replay ends there.",
-        "That is normal, and is not printed as a warning; later exits are predicted.",
+        "That is normal, and what a replay cannot tell is predicted.",
     ),
     "receive-window-limited": (
         "The receiver's window held growth back, so the plateau is not the path's capacity.",

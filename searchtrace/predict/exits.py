@@ -145,7 +145,7 @@ class _Predictor:
         lost = sorted((run for run in runs if run.end_reason in ("loss", "ecn")), key=lambda run: run.end_us)
         endless = [run for run in runs if run.end_reason == "end"]
         if len(endless) > len(lost):
-            reason = f"the flight stops growing, as at a buffer's limit, and nothing is lost; {endless[0].reason}"
+            reason = f"the flight stops growing first, as at the send buffer's limit; {endless[0].reason}"
             return PredictedExit("no-exit", reason.removesuffix("; "), verdict="unknown")
         middle, model = lost[len(lost) // 2], self._path.model
         if middle.end_reason == "ecn":

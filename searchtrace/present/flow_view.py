@@ -19,8 +19,7 @@ CAPACITY_WORDS = {
 def flow_view(analysis: Analysis, among: str = "") -> View:
     heading = "   ".join(filter(None, [analysis.name, analysis.trace.source, among]))
     if not analysis.fit:
-        why = analysis.notices[0]  # Any other cause is printed as a warning.
-        return View([heading, f"cannot be replayed: {why.message if why.is_ordinary else why.code}"])
+        return View([heading, f"cannot be replayed: {analysis.notices[0].code}"])
     flow = flow_row(analysis)
     facts = [heading, " ".join([_transfer(flow), *_events(flow)]), sender_line(analysis)]
     table, notes = exit_table(analysis)
