@@ -11,7 +11,7 @@ from kit.commands import CAMPAIGN, FLOWS, ROOT, searchtrace
 from kit.network import MSS, flow_of, simulate
 
 import searchtrace as st
-from searchtrace.model.columns import rounded
+from searchtrace.model.columns import ENDS, rounded
 from searchtrace.present.path_view import path_row
 from searchtrace.present.plots.canvas import blank_figure
 
@@ -43,13 +43,13 @@ def faults(*files):
     values, found = {}, set()
     for command in COMMANDS:
         for row in rows_from(command, files):
+            if row.get("status") == "unfit":  # Such a row gives no numbers.
+                continue
             found |= {(row["file"], bound) for bound in false_bounds(row)}
             for name in row.keys() - OF_THE_COMMAND:
-                if name.startswith("predicted_"):
-                    continue
-                key = row["file"], row["sport"], row["dport"], name
+                key = row["file"], tuple(row[end.name] for end in ENDS), name
                 values.setdefault(key, {}).setdefault(command, []).append(row[name])
-    for (file, _, _, name), by_command in values.items():
+    for (file, _, name), by_command in values.items():
         if len({frozenset(each) for each in by_command.values()}) > 1:
             found.add((file, name))
     return found
