@@ -473,11 +473,6 @@ ONCE_FREE = (
 )
 
 
-def labels_named_as_columns(names: list[str]) -> set[str]:
-    """Only its place tells such a label from the column: labels stand before `src`."""
-    return set(ONCE_FREE) & set(names[: names.index("src")]) if "src" in names else set()
-
-
 def rounded(value: float | None) -> float | None:
     """Six significant digits, the same in every format."""
     return None if value is None else float(f"{value:.6g}")

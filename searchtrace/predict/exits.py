@@ -99,9 +99,10 @@ class _Predictor:
     def _exit(self, outcome: Outcome) -> PredictedExit:
         count = self._acks_for(outcome)
         start = self._sequels.start_of(outcome.rule, count)
-        if not (runs := self._sequels.runs(start, stops_at_exit=True)):
+        # Where the queue is known, one run shows both the exit and the loss that would follow it.
+        if not (runs := self._sequels.runs(start, stops_at_exit=not self._sequels.knows_loss)):
             return self._misfit
-        exited = sorted((run for run in runs if run.end_reason == "exit"), key=lambda run: run.end_us)
+        exited = sorted((run for run in runs if run.first == "exit"), key=lambda run: run.exit_us)
         if self._path.model.mbps is None and _depends_on_rate(runs):
             return NO_RATE
         if 2 * len(exited) < len(runs):
@@ -109,16 +110,16 @@ class _Predictor:
         middle = exited[len(exited) // 2]
         low_us, high_us = self._range_us(exited, start)
         only_watches = count == self._plain_acks and not outcome.rule.for_bbr
-        losses = [(run.end_us, self._loss_after(start, run, only_watches)) for run in exited]
+        losses = [(run.exit_us, self._loss_after(start, run, only_watches)) for run in exited]
         return self._headroom(losses)._replace(
             status="exited",
             reason=middle.reason,
-            exit_s=middle.end_us / 1e6,
+            exit_s=middle.exit_us / 1e6,
             exit_low_s=low_us / 1e6,
             exit_high_s=high_us / 1e6,
             goodput_mbps=median(run.goodput_mbps for run in exited),
             verdict=self._verdict(exited),
-            exit_queue_ms=standing_queue_ms(self._path, middle.end_us, middle.exit_window * self._trace.mss_bytes),
+            exit_queue_ms=standing_queue_ms(self._path, middle.exit_us, middle.exit_window * self._trace.mss_bytes),
             window_segments=middle.exit_window,
             exit_share=len(exited) / len(runs),
         )
@@ -127,23 +128,23 @@ class _Predictor:
         """A round's length is no surer than the RTT is steady, so a noisy path adds its spread to the error."""
         model = self._path.model
         error = TIME_ERROR + model.rtt_spread_ms / (model.rtt_ms or self._trace.min_rtt_us / 1e3)
-        ends_us = np.array([run.end_us for run in exited])
-        slack_us = ROUND_ERROR * np.array([run.exit_rtt_us for run in exited]) + error * (ends_us - start.time_us)
-        low_us, high_us = np.quantile(ends_us - slack_us, TAIL), np.quantile(ends_us + slack_us, 1 - TAIL)
+        exits_us = np.array([run.exit_us for run in exited])
+        slack_us = ROUND_ERROR * np.array([run.exit_rtt_us for run in exited]) + error * (exits_us - start.time_us)
+        low_us, high_us = np.quantile(exits_us - slack_us, TAIL), np.quantile(exits_us + slack_us, 1 - TAIL)
         return max(float(low_us), start.time_us), float(high_us)
 
     def _verdict(self, exited: Sequence[Sequel]) -> str:
         """As in a replay, the path is full when a pipe of data is in flight."""
         if self._path.model.shared:
             return "unknown"
-        full = [run.flight_bytes >= (self._path.pipe_bytes_at(run.end_us) or run.world.pipe_bytes) for run in exited]
+        full = [run.flight_bytes >= (self._path.pipe_bytes_at(run.exit_us) or run.world.pipe_bytes) for run in exited]
         if self._path.model.mbps is None and any(full) and not all(full):
             return "unknown"
         return "at-chokepoint" if 2 * sum(full) > len(full) else "early"
 
     def _no_exit(self, runs: Sequence[Sequel]) -> PredictedExit:
-        lost = sorted((run for run in runs if run.end_reason in ("loss", "ecn")), key=lambda run: run.end_us)
-        endless = [run for run in runs if run.end_reason == "end"]
+        lost = sorted((run for run in runs if run.first in ("loss", "ecn")), key=lambda run: run.end_us)
+        endless = [run for run in runs if run.first == "end"]
         if len(endless) > len(lost):
             reason = f"the flight stops growing first, as at the send buffer's limit; {endless[0].reason}"
             return PredictedExit("no-exit", reason.removesuffix("; "), verdict="unknown")
@@ -158,6 +159,8 @@ class _Predictor:
 
     def _loss_after(self, start: Start, run: Sequel, only_watches: bool) -> Sequel | None:
         """The sender of this run, had it gone on in slow start at the exit."""
+        if self._sequels.knows_loss:
+            return run
         if only_watches and not run.has_steered:
             return next((plain for plain in self._plain_runs if plain.world is run.world), None)
         return self._sequels.run(start, run.world, stops_at_exit=False)
@@ -178,7 +181,7 @@ class _Predictor:
 
 def _depends_on_rate(runs: Sequence[Sequel]) -> bool:
     """Whether runs on different rates end in different ways, or with goodputs that are far apart."""
-    if len({run.end_reason for run in runs}) > 1:
+    if len({run.first for run in runs}) > 1:
         return True
     low_mbps, high_mbps = np.quantile([run.goodput_mbps for run in runs], [TAIL, 1 - TAIL])
     return bool(high_mbps > MOST_GOODPUT_SPREAD * low_mbps)

@@ -56,10 +56,16 @@ class Sequel(NamedTuple):
     reason: str  # The rule's own, for its exit or for having none
     has_steered: bool  # The rule changed the window or the pace before its exit.
     # At the exit, if there was one
+    exit_us: int = 0
     exit_window: int = 0
     exit_rtt_us: int = 0
     flight_bytes: int = 0
     goodput_mbps: float = 0.0
+
+    @property
+    def first(self) -> str:
+        """What came first: the exit, a loss, an ECN mark or the end."""
+        return "exit" if self.exit_window else self.end_reason
 
 
 class Start(NamedTuple):
@@ -182,9 +188,10 @@ def _sequel(world: World, outcome: Outcome, shift_us: int) -> Sequel:
         run = driver.finish()
         reason, has_steered = run.exit.reason if run.exit else run.why_not, driver.departed_index is not None
     sequel = Sequel(world, end_reason, end_us + shift_us, lost_sent_us, reason, has_steered)
-    if (ack := outcome.exit_ack) is None:
+    if (ack := outcome.exit_ack) is None or outcome.exit_us > end_us:
         return sequel
     return sequel._replace(
+        exit_us=outcome.exit_us + shift_us,
         exit_window=outcome.exit_window,
         exit_rtt_us=ack.rtt_us,
         flight_bytes=ack.in_flight_segments * ack.mss_bytes,
