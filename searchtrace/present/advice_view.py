@@ -18,7 +18,11 @@ from searchtrace.stats.gains import Gains
 from searchtrace.stats.traffic import Traffic
 
 RULES = {"none": "HyStart off", "hystart": "HyStart", "bbr": "BBR", "search": "SEARCH"}
-SWITCHES = {"restart_after_idle": ("no restart after idle", "restart after idle"), "paced": ("no pacing", "pacing")}
+SWITCHES = {
+    "restart_after_idle": ("no restart after idle", "restart after idle"),
+    "paced": ("no pacing", "pacing"),
+    "saved_ssthresh": ("no saved ssthresh", "saved ssthresh"),
+}
 FIGURES = ["time (95% interval)", "p95", "resent", "queue"]
 MOST_GROUPS = 20  # On a screen; the rows have them all.
 MUCH_LEFT_OUT = 0.25  # Of the bytes. Past this, the rest may well differ from what the advice rests on.
