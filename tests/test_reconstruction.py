@@ -232,6 +232,22 @@ def test_keep_alives_and_window_probes_are_neither_loss_nor_samples(probe):
     assert row_of(flow).resent_packets == 0
 
 
+def test_resends_are_counted_in_segments():
+    """One offloaded packet resends three segments. Another resends one and a half, and goes on with new data."""
+    flow = flow_of(
+        """
+        0.000 > 1:12501
+        0.100 < ack 8001
+        0.500 > 8001:11001
+        0.600 < ack 11001
+        0.600 > 11001:14501
+        0.700 < ack 14501
+    """
+    )
+    assert (row_of(flow).resent_packets, row_of(flow).resent_segments) == (2, 5)
+    assert flow.responses.resends.sum() == 5
+
+
 def test_classic_ecn_ends_slow_start_apart_from_loss():
     script = "0.000 > 1:12001 \n 0.100 < ack 1001 \n 0.110 < ack 2001 flags E \n 0.120 < ack 12001"
     row = row_of(flow_of(script, handshake(syn="SEC", syn_ack="SAE")))

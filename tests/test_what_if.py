@@ -51,7 +51,7 @@ def test_a_row_for_each_rule_and_size_beside_what_was_measured(guess):
 def test_the_default_size_is_the_recorded_one():
     row, measured = st.what_if(RUN, "hystart", runs=1).table.iloc[0], st.analyze(RUN).table.iloc[0]
     assert (row.size_mb, row.recorded_s) == (measured.transfer_bytes / 1e6, measured.transfer_s)
-    assert row.recorded_resends == measured.resent_packets
+    assert row.recorded_resends == measured.resent_segments
 
 
 def test_a_path_by_itself_gives_the_time_of_hand_arithmetic():

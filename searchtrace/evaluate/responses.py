@@ -32,7 +32,7 @@ def response_rows(name: str, trace: Trace, estimate: PathEstimate | None = None)
         "idle_before_s": [None, *map(seconds, idle_us[1:].tolist())],
         "first_flight_segments": found["first_flight"].tolist(),
         "restarted": _restarted(trace, idle_us),
-        "resends": [None] * len(found) if trace.transfer.resent_packets is None else found["resends"].tolist(),
+        "resends": [None] * len(found) if trace.transfer.resent_segments is None else found["resends"].tolist(),
         "limited_by": _limited_by(trace, (estimate or estimate_path(trace, with_noise=False)).capacity_mbps),
     }
     flow = {"file": plain_text(name), **trace.endpoints._asdict()}

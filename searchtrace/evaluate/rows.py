@@ -73,6 +73,7 @@ def flow_row(analysis: Analysis) -> Row:
         "sender_initial_window_segments": trace.sender.initial_window,
         "sender_restarts_after_idle": trace.sender.restarts_after_idle,
         "resent_packets": trace.transfer.resent_packets,
+        "resent_segments": trace.transfer.resent_segments,
         "resent_after_loss": trace.transfer.resent_after_loss,
     }
     if download := trace.download:

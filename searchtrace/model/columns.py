@@ -21,6 +21,9 @@ def _declare(*columns: tuple[str, type, str, str]) -> tuple[Column, ...]:
 
 
 FILE = Column("file", str, "", "The input; for a rotated capture, its first part")
+RESENT_SEGMENTS = Column(
+    "resent_segments", int, "segments", "Measured: resends in the whole capture. An offloaded packet holds several"
+)
 PROTOCOL = Column("protocol", str, "", "Of the recording: tcp or quic")
 RULE = Column("rule", str, "", "The rule's name, and any parameters that differ from its defaults")
 CAPACITY = Column(
@@ -104,7 +107,7 @@ RESULT = _declare(
     ),
     ("transfer_mbps", float, "Mb/s", "Measured: the one over the other"),
     ("resent_packets", int, "", "Measured: data packets resent in the whole capture"),
-    ("resent_after_loss", int, "", "Measured: those resent within 7 s of the first loss"),
+    ("resent_after_loss", int, "", "Measured: those packets resent within 7 s of the first loss"),
     ("exit_rtt_ms", float, "ms", "The RTT sample at the exit"),
     ("window_fit", str, "", "exit_bdp_ratio in a word: under (below 0.75), fits or over (above 3)"),
     ("goodput_low_mbps", float, "Mb/s", "Least goodput on any ACK within 2% of an RTT of the exit"),
@@ -156,6 +159,7 @@ RESULT = _declare(
     ),
     ("predicted_avoids_loss", bool, "", "As avoids_loss, for a predicted exit; empty if the queue's size decides it"),
     ("predicted_exit_queue_ms", float, "ms", "As exit_queue_ms, for a predicted exit"),
+    RESENT_SEGMENTS,
 )
 FLOWS = _declare(
     *ENDS,
@@ -168,6 +172,7 @@ FLOWS = _declare(
     ("warnings", str, "", "Its other warning codes, joined by ;"),
     FILE,
     PROTOCOL,
+    RESENT_SEGMENTS,
 )
 RESPONSES = _declare(
     FILE,
@@ -179,7 +184,7 @@ RESPONSES = _declare(
     ("idle_before_s", float, "s", "Since the last one's end; 0 if they overlap, and empty for the first"),
     ("first_flight_segments", int, "segments", "Sent before any of it was acknowledged, short ones included"),
     ("restarted", bool, "", "Whether the recorded sender cut its window for the pause before it"),
-    ("resends", int, "", "Its data packets that were sent again"),
+    ("resends", int, "segments", "How much of it was sent again"),
     (
         "limited_by",
         str,
@@ -268,7 +273,7 @@ WHATIF = _declare(
     ("predicted_exit_cwnd_segments", int, "segments", "Median window at that exit"),
     ("predicted_peak_rtt_ms", float, "ms", "Median of each run's greatest RTT"),
     ("recorded_s", float, "s", "Measured: the recorded sender's time for that size, or up to 1% more"),
-    ("recorded_resends", int, "", "Measured: data packets resent in the whole capture, whatever its size"),
+    ("recorded_resends", int, "segments", "Measured: in the whole capture, whatever its size"),
     (
         "self_check_error",
         float,
@@ -289,6 +294,7 @@ WHATIF = _declare(
     ("predicted_busy_low_s", float, "s", "Low end of its range"),
     ("predicted_busy_high_s", float, "s", "Its high end"),
     ("predicted_rival_share", float, "", "What rivals delivered meanwhile, over what they would have alone"),
+    ("resent_segments", int, "segments", "As recorded_resends, but empty in older files, where that counts packets"),
 )
 WHATIF_STATUSES = ("predicted", "declined", "unfit", "error")
 WHATIF_SUMMARY = _declare(
@@ -427,8 +433,8 @@ BEFORE_AFTER = _declare(
     ("measured_p95_change_low", float, "", "Low end of its 95% interval"),
     ("measured_p95_change_high", float, "", "Its high end"),
     ("interval_over", str, "", "clients; flows if a side has fewer than 6 clients; empty if it has fewer than 6 flows"),
-    ("before_resends", float, "", "Resends in those responses"),
-    ("after_resends", float, "", "The same after, weighted likewise"),
+    ("before_resends", float, "segments", "Resends in those responses"),
+    ("after_resends", float, "segments", "The same after, weighted likewise"),
     ("before_matched_share", float, "", "Those responses' share of the group's bytes before"),
     ("after_matched_share", float, "", "And after"),
     ("unmatched_responses", int, "", "Responses of either side with no like on the other"),

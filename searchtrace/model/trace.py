@@ -134,6 +134,7 @@ class Transfer:
     stated_path: StatedPath | None = None
     early_rtt_us: int | None = None  # The least sample before time zero, which QUIC counts (RFC 9002, 5.2)
     unlogged_bytes: int = 0  # Of a log: data whose ACKs are missing from `deliveries`
+    resent_segments: int | None = None  # With offload, one resent packet holds several.
 
 
 @dataclass(frozen=True)

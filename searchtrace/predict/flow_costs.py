@@ -81,7 +81,7 @@ def flow_costs(
     if recorded.too_short and recorded.names:  # A loss came first. Most likely the host has Linux's default.
         own, same_exit = ("hystart", HyStart()), [own]
     costs.rule, costs.sender, costs.responses = title(own[1]) if own[1].name else "", scenario.recorded, len(responses)
-    costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_packets
+    costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_segments
     costs.time_by_limit_s, costs.is_quic = _time_by_limit_s(trace, estimate), trace.origin.protocol == "quic"
 
     done: dict[tuple[str, Sender], EachRun | None] = {}

@@ -76,6 +76,7 @@ def _transfer(flow: Flow, outcome: Outcome, fields: Fields, opened_us: int) -> T
         opened_us,
         payload_bytes=int(fields["sent_bytes"].max(initial=0)) + outcome.resent * flow.sender.mss_bytes,
         resent_packets=outcome.resent,
+        resent_segments=outcome.resent,
         resent_after_loss=int(np.count_nonzero((since_loss_us >= 0) & (since_loss_us <= AFTER_LOSS_US))),
         resent_us=resent_us,
         drops=as_drops(dropped_us, np.ones_like(dropped_us)),

@@ -104,7 +104,8 @@ class Forecast:
         if trace := self.trace:
             row |= trace.endpoints._asdict() | {"protocol": trace.origin.protocol}
             row["start_utc"] = utc(trace.clock_origin_us) if trace.origin.has_addresses else None
-            row["recorded_resends"] = trace.transfer.resent_packets if self.prediction else None
+            resent = trace.transfer.resent_segments if self.prediction else None
+            row |= {"recorded_resends": resent, "resent_segments": resent}
         if self.prediction:
             path = self.prediction.path
             row |= {"path": path.spelled or None, "path_mbps": rounded(path.mbps), "path_rtt_ms": rounded(path.rtt_ms)}
@@ -170,7 +171,8 @@ def _response_rows(trace: Trace, runs: EachRun, margin: Margin) -> list[Row]:
     columns = recorded["size_bytes"].tolist(), (recorded["end_us"] - recorded["start_us"]).tolist()
     predicted = ranges_of(runs.busy_s, margin), ranges_of(runs.resends, Margin.of(RESENDS_ERROR))
     return [
-        {"response": number, "size_mb": size_bytes / 1e6, "recorded_busy_s": seconds(busy_us), "recorded_resends": None}
+        {"response": number, "size_mb": size_bytes / 1e6, "recorded_busy_s": seconds(busy_us)}
+        | {"recorded_resends": None, "resent_segments": None}
         | _named(BUSY, busy_s)
         | dict(zip(RESENDS, map(round, resends), strict=True))
         for number, (size_bytes, busy_us, busy_s, resends) in enumerate(zip(*columns, *predicted, strict=False), 1)

@@ -17,7 +17,7 @@ def flows_table(name: str, count: int, rows: Sequence[Row]) -> TextTable:
         ("sender -> receiver", _ends),
         ("payload", lambda row: size(row["payload_bytes"])),
         ("duration", lambda row: number(row.get("duration_s"), "s")),
-        ("resent", lambda row: whole(row.get("resent_packets"))),
+        ("resent", lambda row: whole(row.get("resent_segments"))),
         ("can be replayed", lambda row: f"no: {row['unfit']}" if row["unfit"] else "yes"),
         ("warnings", lambda row: (row.get("warnings") or "").replace(";", " ")),
     ]

@@ -68,7 +68,7 @@ def _heading(found: Forecast) -> str:
         return f"{typed or 'A path'} by itself: there is no recorded sender to check the model against"
     parts = [found.name, found.trace.source]
     if recorded_bytes := found.recorded_bytes:
-        resent = found.trace.transfer.resent_packets
+        resent = found.trace.transfer.resent_segments
         took = f"{size(recorded_bytes)} in {number(found.recorded_s(recorded_bytes), 's')}"
         if (count := _responses(found)) > 1:
             took = f"{count:,} responses, {took}, {number(found.trace.busy_us / 1e6, 's')} of it in responses"

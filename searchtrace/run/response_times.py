@@ -25,7 +25,7 @@ def response_times() -> Job[list[Row]]:
         own = trace.sender
         about |= {"sender_initial_window": own.initial_window, "sender_restart_after_idle": own.restarts_after_idle}
         about["sender_rule"] = ";".join([*own.rules, *["hystart"] * own.too_short]) if own.rules else None
-        shows_resends = trace.transfer.resent_packets is not None
+        shows_resends = trace.transfer.resent_segments is not None
         return [
             about
             | {"min_rtt_ms": trace.min_rtt_us / 1e3, "response": number, "bytes": int(one["size_bytes"])}

@@ -62,6 +62,7 @@ class Stretches:
 
     def __init__(self, mss_bytes: i64, min_rtt_us: i64, bulk_start_us: i64) -> None:
         self._mss_bytes, self._min_rtt_us, self._bulk_start_us = mss_bytes, min_rtt_us, bulk_start_us
+        self.resent_segments: i64 = 0  # In the whole flow, with its opening exchanges
         self._found: list[Stretch] = []
         self._ended: i64 = 0  # How many of them are wholly acknowledged, the last aside
         self._sent: i64 = 0
@@ -84,6 +85,10 @@ class Stretches:
         self._released_us: i64 = NEVER  # The first ACK of new data
         self._asked = False  # The client sent data.
 
+    def segments_in(self, size_bytes: i64) -> i64:
+        """How many segments a send of this size becomes on the link."""
+        return (size_bytes + self._mss_bytes - 1) // self._mss_bytes
+
     def on_send(self, time_us: i64, end: i64, ends_short: bool) -> None:
         """Of new data, up to that byte."""
         if self._tick_us > LEAST_PAUSE_US:
@@ -94,7 +99,7 @@ class Stretches:
                 self._peak_bytes, self._peak_us, self._counted_us = 0, time_us, time_us
             last = self._found[-1]
             self._count_wait(last, time_us)
-            last.segments += (end - self._sent + self._mss_bytes - 1) // self._mss_bytes
+            last.segments += self.segments_in(end - self._sent)
             last.end_bytes = end
             if self._acked <= last.start_bytes:
                 last.first_flight = last.segments
@@ -108,7 +113,8 @@ class Stretches:
         if self._acked >= self._repair_end and self._flight_bytes > self._peak_bytes:
             self._peak_bytes, self._peak_us = self._flight_bytes, time_us
 
-    def on_resend(self, time_us: i64, start: i64, count: i64) -> None:
+    def on_resend(self, time_us: i64, start: i64, segments: i64) -> None:
+        self.resent_segments += segments
         if self._acked >= self._repair_end:
             self._cut_bytes = (self._sent - self._acked) // 2
         self._repair_end, self._peak_bytes = self._sent, 0
@@ -117,7 +123,7 @@ class Stretches:
         while at > self._ended and start < self._found[at].start_bytes:
             at -= 1
         if at >= 0:
-            self._found[at].resends += count
+            self._found[at].resends += segments
             self._count_wait(self._found[-1], time_us)
 
     def on_ack(self, time_us: i64, acked: i64, window_bytes: i64, has_data: bool) -> None:

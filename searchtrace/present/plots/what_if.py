@@ -149,7 +149,7 @@ def _ranges(
 
 def _resends(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look], flows: Sequence[Row]) -> None:
     compares = all(_compares(row) and _is_checked(row) for row in flows)
-    _ranges(ax, by_rule, looks, RESENDS, [row["recorded_resends"] for row in flows if compares])
+    _ranges(ax, by_rule, looks, RESENDS, [row["resent_segments"] for row in flows if compares])
     sizes = {size(round(row["size_mb"] * 1e6)) for row in flows}
     ax.set_xlabel(f"Segments resent in {sizes.pop() if len(sizes) == 1 else 'each transfer'}")
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
@@ -162,4 +162,5 @@ def _is_checked(row: Row) -> bool:
 
 
 def _compares(row: Row) -> bool:
-    return row.get("recorded_resends") is not None and abs(row["recorded_mb"] / row["size_mb"] - 1) <= SAME_SIZE
+    """An older file has no count of segments, and its count of packets cannot stand beside a prediction."""
+    return row.get("resent_segments") is not None and abs(row["recorded_mb"] / row["size_mb"] - 1) <= SAME_SIZE

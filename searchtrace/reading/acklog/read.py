@@ -232,7 +232,8 @@ def _transfer(columns: Columns, acks: AckColumns, lost: int | None) -> Transfer:
     resent_us = time_us[resent > previous(resent, 0)]
     if columns.past_limit:
         return Transfer(progress, None, payload_bytes, resent_us=resent_us)
-    return Transfer(progress, None, payload_bytes, int(resent[-1]), after_loss, resent_us)
+    total = int(resent[-1])  # The kernel counts segments, and a log does not show how offload packed them.
+    return Transfer(progress, None, payload_bytes, total, after_loss, resent_us, resent_segments=total)
 
 
 def _unfit(acks: AckColumns, mss_bytes: int, end: SlowStartEnd) -> Notice | None:

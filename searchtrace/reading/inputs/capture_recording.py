@@ -131,7 +131,7 @@ class CaptureRecording(Recording):
             for flow, pending in self._gather(wanted, past_loss=False):
                 vouched_for = may_skip and looks_fit[flow] and senders.vouches_for(self._endpoints(flow).src)
                 if vouched_for and isinstance(pending, GatheredFlow) and pending.is_unbroken():
-                    known[flow] = {"resent_packets": 0, "warnings": "not-rebuilt"}
+                    known[flow] = {"resent_packets": 0, "resent_segments": 0, "warnings": "not-rebuilt"}
                     continue
                 known[flow] = trace_columns(trace := finished(pending))
                 if looks_fit[flow]:

@@ -11,6 +11,7 @@ def trace_columns(trace: Trace) -> Row:
         "protocol": trace.origin.protocol,
         "payload_bytes": trace.transfer.payload_bytes,
         "resent_packets": trace.transfer.resent_packets,
+        "resent_segments": trace.transfer.resent_segments,
         "unfit": trace.unfit and trace.unfit.code,
         "warnings": ";".join(notice.code for notice in trace.warnings() if notice is not trace.unfit) or None,
     }

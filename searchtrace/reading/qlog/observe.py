@@ -228,6 +228,7 @@ def _transfer(notes: Notes, loss: Loss | None, lost: dict[int, Sent]) -> Transfe
         notes.at_us(connection.opened),
         payload_bytes=connection.sent_bytes,
         resent_packets=len(resent_us),
+        resent_segments=len(resent_us),  # A qlog lists each packet as the link carries it.
         resent_after_loss=int(np.count_nonzero((since_loss_us >= 0) & (since_loss_us <= AFTER_LOSS_US))),
         resent_us=resent_us[resent_us <= notes.time_us[-1]],
         drops=as_drops(dropped_us, np.ones_like(dropped_us)),

@@ -77,6 +77,7 @@ class FlowObserver:
             responses=self._stretches.rows(),
             payload_bytes=self._payload_bytes,
             resent_packets=self._resent,
+            resent_segments=self._stretches.resent_segments,
             resent_after_loss=self._resent_after_loss,
         )
         copies = [Notice("duplicates-dropped", f"Copies: {self._copies:,}.")] * bool(self._copies)

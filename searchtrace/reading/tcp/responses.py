@@ -25,6 +25,7 @@ def follow_responses(stretches: Stretches, traffic: SendsAndAcks, shake: Handsha
 def _send(stretches: Stretches, sends: Sends, first: i64, stop: i64) -> None:
     for i in range(first, stop):
         if sends.resent[i]:
-            stretches.on_resend(sends.time_us[i], sends.start[i], 1)
+            again_bytes = min(sends.end[i], sends.highest_before[i]) - sends.start[i]
+            stretches.on_resend(sends.time_us[i], sends.start[i], stretches.segments_in(again_bytes))
         if sends.end[i] > sends.highest_before[i]:
             stretches.on_send(sends.time_us[i], sends.end[i], sends.ends_short[i])
