@@ -10,12 +10,12 @@ import pytest
 from kit.commands import ROOT, searchtrace
 
 import searchtrace as st
-from searchtrace.deploy.hosts import deploy
+from searchtrace.deploy.hosts import deploy_for_network
 from searchtrace.deploy.steps import as_lines
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts
 from searchtrace.predict.scenario import AMPLE_MB
-from searchtrace.present.advice_view import advice_view
+from searchtrace.present.advice_view import advice_view, settings_of
 from searchtrace.rules.catalog import NoExit
 from searchtrace.run import advising
 from searchtrace.stats.advice import advice_on
@@ -71,18 +71,17 @@ def test_few_clients_are_weak_evidence():
     assert (choice.candidate, choice.is_weak, choice.tested) == (1, True, None)
 
 
-def test_a_network_that_the_hosts_change_harms_gets_a_route_that_sets_it_back():
-    found = advice(clients(200, (1, 0.6, 1)) + clients(6, (1, 1.4, 1), net=7))
-    assert [group.key["prefix"] for group in found.groups] == ["all", "198.18.7.0/24"]
-    assert [line for line in advice_view(found).commands if line and not line.startswith("#")] == [
-        "ip route change default via GATEWAY initcwnd 32",
-        "ip route replace 198.18.7.0/24 via GATEWAY initcwnd 10",
-    ]
+def test_a_network_that_the_hosts_change_harms_is_set_back_only_by_prefix():
+    flows = clients(200, (1, 0.6, 1)) + clients(6, (1, 1.4, 1), net=7)
+    assert [group.key["prefix"] for group in advice(flows).groups] == ["all", "198.18.7.0/24"]
+    host, network = "Set initcwnd to 32 on every route", "Set initcwnd to 10 on the routes to 198.18.7.0/24"
+    assert list(map(str, settings_of(advice(flows))[0].steps)) == [host]
+    assert list(map(str, settings_of(advice(flows, ["prefix"]))[0].steps)) == [host, network]
 
 
-def test_a_label_stays_a_comment_among_the_commands():
+def test_a_label_stays_a_comment_among_the_settings():
     flows = clients(8, (1, 0.6, 1), labels={"site": "a"}) + clients(8, (1, 1, 0.5), 1, labels={"site": "b\nreboot"})
-    lines = "\n".join(advice_view(advice(flows, ["site"])).commands).splitlines()
+    lines = "\n".join(advice_view(advice(flows, ["site"])).applying).splitlines()
     assert any("reboot" in line for line in lines)
     assert not any("reboot" in shlex.split(line, comments=True) for line in lines)
 
@@ -98,8 +97,8 @@ def test_only_flows_that_show_their_rule_name_the_servers():
     assert "sender now: no flow shows its rule (HyStart is assumed)" in advice_view(advice(short)).facts
 
 
-def test_quic_flows_get_no_commands_for_the_kernel():
-    (line,) = advice_view(advice(clients(8, (1, 0.6, 1), is_quic=True))).commands
+def test_quic_flows_get_no_settings_for_the_kernel():
+    (line,) = advice_view(advice(clients(8, (1, 0.6, 1), is_quic=True))).applying
     assert "in the QUIC stack" in line
 
 
@@ -108,18 +107,18 @@ def test_left_out_flows_and_bytes_are_counted():
     assert advice([*clients(3, (1, 1, 1)), lost]).traffic.left_out == [("misfit", 0.25, 0.75, "")]
 
 
-def test_one_networks_commands_do_not_change_the_whole_host():
-    lines = as_lines(deploy(NoExit(), st.Sender(initial_window=10, restart_after_idle=True), "192.0.2.0/24"))
-    assert [line for line in lines if line[0] != "#"] == [
-        "ip route replace 192.0.2.0/24 via GATEWAY congctl cubic initcwnd 10"
-    ]
-    assert "#   sysctl -w net.ipv4.tcp_slow_start_after_idle=1" in lines
+def test_a_network_gets_all_of_its_change_or_none():
+    def lines(wanted, host):
+        return as_lines(deploy_for_network(wanted, host, Candidate(st.HyStart()), "2001:db8:1::/48"))
 
-
-def test_commands_for_a_route_and_their_undoing():
-    lines = as_lines(deploy(st.Bbr(), IW32, "2001:db8:1::/48"))
-    assert "ip -6 route replace 2001:db8:1::/48 via GATEWAY congctl bbr initcwnd 32" in lines
-    assert lines[-1] == "#   ip -6 route del 2001:db8:1::/48"
+    route = "on the routes to 2001:db8:1::/48."
+    both = [f"# Set congctl to bbr {route}", f"# Set initcwnd to 32 {route}"]
+    assert lines(Candidate(st.Bbr(), IW32), Candidate()) == both
+    for host in (Candidate(st.Bbr()), Candidate(sender=st.Sender("reno"))):
+        assert lines(Candidate(), host)[-1] == f"# Set congctl to cubic {route}"
+    for wanted, host in ((Candidate(NoExit(), IW32), Candidate()), (Candidate(), Candidate(NoExit()))):
+        (line,) = lines(wanted, host)
+        assert "No route can set" in line
 
 
 @pytest.mark.parametrize(("path", "sender", "real"), [("video", NO_RESTART, "no-restart"), ("browse", IW32, "iw32")])
@@ -130,11 +129,11 @@ def test_the_predicted_gain_is_the_real_senders(path, sender, real):
     assert rows.busy_change.tolist() == pytest.approx([0, after / before - 1], abs=0.05)
 
 
-def test_each_group_has_one_recommended_row_and_the_words_end_in_commands():
+def test_each_group_has_one_recommended_row_and_the_words_end_in_settings():
     rows = st.advise(SERVER, sender=[NO_RESTART], by="prefix", jobs=1)
     assert rows.groupby("prefix").recommended.sum().to_dict() == {f"198.18.{n}.0/24": 1 for n in range(3)} | {"all": 1}
     assert (rows.flows[0], rows.responses[0]) == (18, 6 * (6 + 1 + 1))
-    assert "\nsysctl -w net.ipv4.tcp_slow_start_after_idle=0\n" in rows.attrs["text"]
+    assert "\n# Set net.ipv4.tcp_slow_start_after_idle to 0.\n" in rows.attrs["text"]
 
 
 def test_a_flow_that_fails_is_counted_and_a_killed_run_resumes(monkeypatch):

@@ -1,6 +1,7 @@
 """`advise`: from a server's captures to the settings that it should run."""
 
 import io
+import os
 import warnings
 from collections.abc import Sequence
 from numbers import Integral
@@ -9,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from searchtrace import native
 from searchtrace.api.given_paths import path_names
 from searchtrace.deploy.hosts import effort
+from searchtrace.deploy.script import write_script
 from searchtrace.model.checks import MOST_RESENT_RISE, check_resent_rise, check_seed, is_within
 from searchtrace.model.columns import ADVICE, Column, Row
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.predict.candidates import candidates_of
 from searchtrace.predict.senders import Senders, resolve_senders
-from searchtrace.present.advice_view import advice_view, show
+from searchtrace.present.advice_view import advice_view, settings_of, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
 from searchtrace.rules.catalog import Rules, resolve
@@ -25,6 +27,7 @@ from searchtrace.stats.advice import Advice, advice_on, advice_rows
 from searchtrace.stats.bands import BANDS
 from searchtrace.stats.choice import Chooser
 from searchtrace.stats.grouping import check_free, check_grouping
+from searchtrace.system.atomic import check_writable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +42,10 @@ class Advised(NamedTuple):
 
     def rows(self) -> list[Row]:
         return [row for group in self.advice.groups for row in advice_rows(group, self.advice.candidates)]
+
+    def write_script(self, path: str) -> str:
+        """Returns a sentence that says whether there was one to write."""
+        return write_script(path, *settings_of(self.advice))
 
 
 def advise(
@@ -55,6 +62,7 @@ def advise(
     jobs: int | None = None,
     scheduler: Any = None,
     cache: bool = True,
+    script: str | os.PathLike[str] | None = None,
 ) -> "pd.DataFrame":
     """Which settings a server should run: a row for each group of clients and candidate. `attrs["text"]` has the words.
 
@@ -67,12 +75,17 @@ def advise(
         seed: Decides the sample, the runs' draws, and which clients test the choice.
         flow, labels, jobs, scheduler: As in `batch`.
         cache: Keep each flow's result until the run is over, so that one that was killed resumes.
+        script: Write a shell script here that applies the advice and undoes it, if there is something to change.
     """
+    if script is not None:
+        check_writable(os.fspath(script))
     settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache)
     done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed)
     for remark in done.batch.remarks():
         warnings.warn(remark, stacklevel=2)
-    show(Screen(text := io.StringIO()), advice_view(done.advice))
+    show(Screen(text := io.StringIO()), advice_view(done.advice, has_script=script is not None))
+    if script is not None:
+        Screen(text).line(done.write_script(os.fspath(script)))
     table = to_frame(done.columns(), done.rows())
     table.attrs["text"] = text.getvalue()
     return table

@@ -11,7 +11,7 @@ from searchtrace.cli.messages import apart, running, tell
 
 @click.command(
     epilog=options.examples(
-        "advise server.pcap",
+        "advise server.pcap --script tune.sh",
         "advise captures/ --by rtt --sample 2000 -o advice.csv",
         "advise server.pcap --sender cubic:initial_window=20 --sender cubic:initial_window=40",
     )
@@ -26,12 +26,15 @@ from searchtrace.cli.messages import apart, running, tell
 @options.together(options.labels, options.table("table", "csv", "json"))
 @options.output(help="Also write the rows: .csv, .parquet or .json.")
 @options.plot(help="Also draw gain against cost, and the response times.")
+@options.script
 @options.together(options.workers, options.no_cache)
-def advise(paths: tuple[str, ...], form: str, output: str | None, plot: str | None, **given: Any) -> None:
+def advise(
+    paths: tuple[str, ...], form: str, output: str | None, plot: str | None, script: str | None, **given: Any
+) -> None:
     """Which settings a server should use, and for which clients.
 
     Takes every flow of its captures, and predicts their responses under each candidate: each rule with each sender,
-    or by default what a stock Linux can be set to, and SEARCH. It prints the commands, and never runs them.
+    or by default what a stock Linux can be set to, and SEARCH. It changes nothing itself.
     """
     from searchtrace.api.advising import run
     from searchtrace.cli.console import chosen, save, write
@@ -43,7 +46,7 @@ def advise(paths: tuple[str, ...], form: str, output: str | None, plot: str | No
     chosen([*(Column(name.strip()) for text in asked["by"] for name in text.split(",")), *ADVICE])
     with running("Simulating", **how) as settings:
         done = run(paths, settings, **asked)
-    view = advice_view(done.advice)
+    view = advice_view(done.advice, has_script=script is not None)
     if output is not None:
         save(output, done.columns(), done.rows())
     if form == "table":
@@ -56,6 +59,8 @@ def advise(paths: tuple[str, ...], form: str, output: str | None, plot: str | No
         tell(f"warning: {remark}")
     if output is not None:
         tell(f"Wrote {output}.")
+    if script is not None:
+        tell(done.write_script(script))
     if not (gains := done.advice.groups[0].gains):
         raise click.exceptions.Exit(1)
     if plot is not None:

@@ -14,6 +14,14 @@ from searchtrace.model.errors import InputError, UsageError
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
+def _checked_file(context: click.Context, parameter: click.Parameter, path: str | None) -> str | None:
+    from searchtrace.system.atomic import check_writable
+
+    if path is not None:
+        check_writable(path)
+    return path
+
+
 def _checked_picture(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
     if path is not None:
         from searchtrace.present.plots.canvas import check_picture
@@ -50,6 +58,9 @@ def _capacities(context: click.Context, option: click.Parameter, texts: tuple[st
 plot = partial(click.option, "--plot", metavar="OUT.png|pdf|svg", callback=_checked_picture)
 rows_file = partial(click.option, metavar="OUT.csv", callback=_checked_rows)
 output = partial(rows_file, "-o", "--output", help="The rows: .csv, .parquet or .json.")
+script = click.option(
+    "--script", metavar="OUT.sh", callback=_checked_file, help="Also write a shell script that applies and undoes it."
+)
 seed = partial(click.option, "--seed", type=int, default=0, show_default=True)
 typed_paths = partial(click.option, "--path", "typed_paths", multiple=True, metavar="NAME[:key=value,...]")
 sizes = partial(

@@ -59,20 +59,25 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bo
         "algorithms",
         "algorithms search hystart-4.19",
         "algorithms my_rule.py:MyRule",
-        "algorithms search-3.1:thresh=0.26 --deploy",
+        "algorithms search-3.1:thresh=0.26 --deploy --script tune.sh",
     )
 )
 @click.argument("names", nargs=-1, metavar="[RULE]...")
 @options.rules
-@click.option("--deploy", is_flag=True, help="Print what sets the rule on a real host. Nothing is run.")
-def algorithms(names: tuple[str, ...], rules: tuple[str, ...], deploy: bool) -> None:
+@click.option("--deploy", is_flag=True, help="Name what sets the rule on a real host. Nothing is run.")
+@options.together(options.sender(), options.script)
+def algorithms(
+    names: tuple[str, ...], rules: tuple[str, ...], deploy: bool, sender: tuple[str, ...], script: str | None
+) -> None:
     """The rules, and the settings of rules, senders and paths.
 
     Name a rule to see what each of its parameters means.
     """
-    if deploy:
-        _deploy(names + rules)
+    if deploy or script is not None:
+        _deploy(names + rules, sender, script)
         return
+    if sender:
+        raise UsageError("--sender goes with --deploy. Add that, or leave it out.")
     from searchtrace.present.listings import keys_tables, parameters_table, rule_lines
     from searchtrace.present.terminal import Screen
     from searchtrace.rules.catalog import resolve
@@ -92,18 +97,29 @@ def algorithms(names: tuple[str, ...], rules: tuple[str, ...], deploy: bool) -> 
         screen.captioned(table)
 
 
-def _deploy(names: tuple[str, ...]) -> None:
-    from searchtrace.deploy.rules import deploy_rule, elsewhere
-    from searchtrace.deploy.steps import NEEDS, as_lines
+def _deploy(names: tuple[str, ...], sender: tuple[str, ...], script: str | None) -> None:
+    from searchtrace.deploy.hosts import deploy
+    from searchtrace.deploy.rules import elsewhere
+    from searchtrace.deploy.script import why_no_script, write_script
+    from searchtrace.deploy.steps import NEEDS, as_lines, comment
+    from searchtrace.predict.senders import resolve_senders
     from searchtrace.present.terminal import Screen
     from searchtrace.rules.catalog import resolve
     from searchtrace.rules.parameters import title
 
     if not names:
         raise UsageError("--deploy needs a rule, as in 'searchtrace algorithms search-3.1:thresh=0.26 --deploy'.")
-    screen = Screen(sys.stdout)
-    for at, rule in enumerate(resolve(names)):
-        found = deploy_rule(rule)
-        heading = f"# {title(rule)}: {NEEDS[found.need]}."
-        for line in [*[""] * bool(at), heading, *as_lines(found), *as_lines(elsewhere(rule))]:
+    screen, rules, senders = Screen(sys.stdout), resolve(names), resolve_senders(sender)
+    if len(senders) > 1 or (script is not None and len(rules) > 1):
+        raise UsageError("A host runs one rule and one sender. Give one of each.")
+    for at, rule in enumerate(rules):
+        found = deploy(rule, senders[0])
+        lines = [comment(f"{title(rule)}: {NEEDS[found.need]}."), *as_lines(found)]
+        if at:
+            screen.line()
+        for line in [*lines, *as_lines(elsewhere(rule))]:
             screen.verbatim(line)
+        if script is not None:
+            tell(write_script(script, found, lines))
+        elif not why_no_script(found):
+            screen.verbatim(comment("--script tune.sh writes a script to apply and undo this."))

@@ -11,7 +11,7 @@ from searchtrace.cli.messages import account, apart, running
 @click.command(
     epilog=options.examples("sweep data/campaign -a search --grid thresh=0.2:0.44:0.01 --grid bins=5,10,20,40 \\")
     + "\n      --holdout 0.3 -o sweep.csv"
-    + "\n  searchtrace sweep --path geo --path lte --size-mb 5 --grid thresh=0.1:0.5:0.05 --no-rebuild"
+    + "\n  searchtrace sweep --path geo --path lte --size-mb 5 -a search-3.1 --grid thresh=0.2,0.3 --no-rebuild"
 )
 @click.argument("paths", nargs=-1, metavar="PATH...")
 @options.campaign

@@ -1,1 +1,1 @@
-"""What sets a rule or a sender on a real host. The commands are only ever printed."""
+"""What sets a rule or a sender on a real host, in words and as a script. Nothing here runs it."""

@@ -1,62 +1,99 @@
-"""A rule and a sender's settings, for the whole host or for the route to one network."""
+"""A rule and a sender's settings, for the whole host or for the routes to one network."""
 
 import ipaddress
+import shlex
 
-from searchtrace.deploy.rules import CONTROL, deploy_rule
-from searchtrace.deploy.steps import NEEDS, Deployment, as_lines, command, joined, note, sysctl
+from searchtrace.deploy.rules import deploy_rule
+from searchtrace.deploy.script import why_no_script
+from searchtrace.deploy.steps import (
+    CONTROL,
+    NEEDS,
+    Deployment,
+    Kind,
+    Need,
+    Step,
+    as_lines,
+    comment,
+    joined,
+    note,
+    only,
+    sysctl,
+)
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.senders import Sender
 from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import NoExit
+from searchtrace.rules.parameters import title
 
-ANY_NETWORK = "NETWORK"
-PLACEHOLDERS = "Take GATEWAY and DEVICE from 'ip route', and repeat any other options that the route has."
+MOST_BUFFER_BYTES = 2**31 - 1  # tcp_wmem holds signed 32-bit numbers.
 
 
-def deploy(rule: ExitRule | None, sender: Sender, network: str | None = None, versions: str = "4") -> Deployment:
-    """`network` is a prefix or ANY_NETWORK; without one, the default route of each IP version in `versions` is set."""
-    parts, options = [deploy_rule(rule)] if rule else [], []
+def deploy(rule: ExitRule | None, sender: Sender) -> Deployment:
+    """For the whole host."""
+    parts = []
     if sender.control == "reno":
-        parts += [sysctl(CONTROL, "reno", "cubic")]
+        if rule and type(rule) is not NoExit:
+            return note(f"Linux's Reno has no exit rule, and no module gives it {title(rule)}.", Need.NEW_CODE)
+        parts.append(sysctl(CONTROL, "reno", "cubic"))
+    elif rule:
+        parts.append(deploy_rule(rule))
     if sender.restart_after_idle is not None:
-        value = int(sender.restart_after_idle)
-        parts += [sysctl("net.ipv4.tcp_slow_start_after_idle", value, 1 - value)]
+        parts.append(sysctl("net.ipv4.tcp_slow_start_after_idle", int(sender.restart_after_idle), 1))
     if sender.send_buffer_mb is not None:
-        sizes = (f"'4096 16384 {size}'" for size in (round(sender.send_buffer_mb * 1e6), 4_194_304))
-        parts += [sysctl("net.ipv4.tcp_wmem", *sizes)]
+        size_bytes = round(sender.send_buffer_mb * 1e6)
+        if size_bytes > MOST_BUFFER_BYTES:
+            return note(f"tcp_wmem takes at most {MOST_BUFFER_BYTES:,} bytes.", Need.NEW_CODE)
+        parts.append(only(Step(Kind.SEND_BUFFER, "the ceiling in net.ipv4.tcp_wmem", size_bytes)))
     if sender.paced is not None:
-        fq, plain = "tc qdisc replace dev DEVICE root fq", "tc qdisc replace dev DEVICE root fq_codel"
-        parts += [command(fq, "tc qdisc del dev DEVICE root") if sender.paced else command(plain, fq)]
+        parts.append(only(Step(Kind.QUEUE, "the queue discipline", "fq" if sender.paced else "fq_codel")))
+    if sender.initial_window is not None:
+        parts.append(only(Step(Kind.ROUTE, "initcwnd", sender.initial_window)))
+    if sender.saved_ssthresh is not None:
+        parts.append(only(Step(Kind.SYSCTL, "net.ipv4.tcp_no_ssthresh_metrics_save", int(not sender.saved_ssthresh))))
+    if sender.saved_ssthresh is False:
+        parts.append(only(Step(Kind.FLUSH_METRICS, "what the kernel has saved about clients (ip tcp_metrics)")))
     whole = joined(parts)
-    if network:  # Of all these, a route can choose only the controller.
-        chosen = [step for step in whole.steps if CONTROL in step.do]
-        options += [f"congctl {step.do.rpartition('=')[2]}" for step in chosen[-1:]]
-        rest = [f"  {step.do}" for step in whole.steps if step not in chosen]  # As comments: they would reach everyone.
-        why = ["It also takes what no route can set. This would change every client, so it is left to you:"]
-        whole = whole._replace(steps=(), notes=(*whole.notes, *why * bool(rest), *rest))
-    options += [f"initcwnd {sender.initial_window}"] * (sender.initial_window is not None)
-    if options:
-        whole = joined([whole, *_routes(" ".join(options), network, versions)])
-    needs_names = any(word in line for line in as_lines(whole) for word in ("GATEWAY", "DEVICE"))
-    return joined([whole, *[note(PLACEHOLDERS)] * needs_names])
+    return whole._replace(steps=()) if whole.need is Need.NEW_CODE else whole
 
 
-def _routes(options: str, network: str | None, versions: str) -> list[Deployment]:
-    if network and network != ANY_NETWORK:  # Parsed, so that nothing but a prefix can reach a shell
-        network, versions = str(parsed := ipaddress.ip_network(network)), str(parsed.version)
-    tools = ["ip -6 route" if version == "6" else "ip route" for version in versions]
-    if network:
-        return [command(f"{ip} replace {network} via GATEWAY {options}", f"{ip} del {network}") for ip in tools]
-    return [command(f"{ip} change default via GATEWAY {options}", f"{ip} change default via GATEWAY") for ip in tools]
+def deploy_for_network(wanted: Candidate, host: Candidate, recorded: Candidate, network: str) -> Deployment:
+    """What gives one network `wanted`, once the host has changed from `recorded` to `host`.
+
+    A route sets only the controller and the initial window. If it takes more, the network gets nothing, because a part
+    of the change was never predicted.
+    """
+    network = str(ipaddress.ip_network(network))
+    found = deploy(*wanted.after(host, recorded))
+    if host.sender.control == "reno" and wanted.sender.control == "cubic" and not wanted.rule:
+        found = joined([found, sysctl(CONTROL, "cubic", "cubic")])
+    if why := why_no_script(found):
+        return note(why)
+    has = {step.name: step.value for step in (*deploy(recorded.rule, Sender()).steps, *deploy(*host).steps)}
+    steps = []
+    for step in found.steps:
+        if step.kind is Kind.ROUTE:
+            steps.append(step._replace(network=network))
+        elif step.name == CONTROL:
+            steps.append(Step(Kind.ROUTE, "congctl", step.value, network=network))
+        elif has.get(step.name, step.value if step.is_default else None) != step.value:
+            return note(f"No route can set {step.name}, so these clients keep the host's settings.")
+    return found._replace(steps=tuple(steps))
 
 
 def deploy_lines(winner: Candidate) -> list[str]:
-    """Those with which a sweep ends."""
+    """The lines with which a sweep ends."""
     found = deploy(*winner)
-    return ["", f"# To deploy {winner.rule_title}: {NEEDS[found.need]}.", *as_lines(found)]
+    lines = ["", comment(f"To deploy {winner.rule_title}: {NEEDS[found.need]}."), *as_lines(found)]
+    if not why_no_script(found):
+        words = ["searchtrace", "algorithms", winner.rule_title]
+        if winner.sender != Sender():
+            words += ["--sender", str(winner.sender)]
+        lines.append(comment(f"For a script that does so: {shlex.join(words)} --deploy --script tune.sh"))
+    return lines
 
 
 def effort(rule: ExitRule | None, sender: Sender) -> tuple[int, ...]:
-    """Sorts the simplest first: by what must be built, then a new controller, then the number of commands."""
+    """Sorts the simplest first: by what must be built, then a new controller, then the number of changes."""
     found = deploy(rule, sender)
-    changes = [step for step in found.steps if step.do != step.undo]
-    return found.need, any(CONTROL in step.do for step in changes), len(changes)
+    changes = [step for step in found.steps if not step.is_default and step.kind is not Kind.FLUSH_METRICS]
+    return found.need, any(step.name == CONTROL for step in changes), len(changes)

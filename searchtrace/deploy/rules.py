@@ -4,14 +4,13 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from searchtrace.deploy.steps import Deployment, Need, joined, note, parameter, sysctl
+from searchtrace.deploy.steps import CONTROL, Deployment, Need, joined, note, parameter, sysctl
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import NAMED
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import as_text, title, values_of
 from searchtrace.rules.search_bins import BinnedRule
 
-CONTROL = "net.ipv4.tcp_congestion_control"
 MOST_BINS = 25  # With these, SEARCH's state fills the 104 bytes that a stock kernel gives a controller.
 
 
@@ -47,6 +46,7 @@ _EXTRA, _ROLLBACK = Knob("SEARCH_EXTRA_BINS"), Knob("cwnd_rollback")
 _SEARCH_2 = _with(
     _search(f"src/tcp_cubic_search.c of {_FASTER}", "search", window_factor=Knob("search_window_size_time", 10)),
     parameter("tcp_cubic_search", "hystart", 0, 1),
+    note("Its state of 184 bytes does not fit a stock kernel: raise icsk_ca_priv.", Need.REBUILT_KERNEL),
 )
 _CUBIC = Module(
     "tcp_cubic",
@@ -90,25 +90,21 @@ MODULES = {
             "min_rtt_divisor": Knob("The shift HSPP_CSS_MIN_RTT_DIV, in the Linux patch alone,"),
         },
     ),
-    "search": _with(
-        _SEARCH_2,
-        note("No module is the paper's rule exactly. First predict search-2.0-module:rollback=false, set alike."),
-        parameter("tcp_cubic_search", "cwnd_rollback", 0, 1),
-        total_bins=Knob("SEARCH_TOTAL_BINS"),
-    ),
     "search-2.0-module": _with(
         _SEARCH_2, total_bins=Knob("SEARCH_TOTAL_BINS"), rollback=_ROLLBACK, interpolate=Knob("do_intpld")
     ),
-    "search-3.0": _search(
-        f"src/tcp_cubic.c of {_FASTER}, which replaces tcp_cubic",
-        name="cubic",
+    "search-3.0": _with(
+        _search(f"src/tcp_cubic.c of {_FASTER}, which replaces tcp_cubic", name="cubic"),
+        note("It does not compile against Linux 6.1: mend the pointer's type at line 203.", Need.REBUILT_MODULE),
+        note("Where CUBIC is built in, as in Debian, only a rebuilt kernel can replace it.", Need.REBUILT_KERNEL),
         extra_bins=_EXTRA,
         total_bins=Knob("SEARCH_TOTAL_BINS"),
         rollback=_ROLLBACK,
         missed_bins=Knob("search_missed_bins_threshold"),
     ),
-    "search-3.1": _search(
-        f"tcp_cubic_search3.1.c of {_ATAEI} 89683e2",
+    "search-3.1": _with(
+        _search(f"tcp_cubic_search3.1.c of {_ATAEI} 89683e2"),
+        note("Name the file tcp_cubic_search.c. For Linux 6.1, define the three newer macros that it uses."),
         extra_bins=_EXTRA,
         total_bins=Knob("SEARCH_TOTAL_BINS"),
         rollback=_ROLLBACK,
@@ -124,7 +120,8 @@ MODULES = {
         "",
         joined(
             [
-                note("Build maryam-ataei/FreeBSD_with_SEARCH. It has no SEARCH sysctl, only macros.", Need.MODULE),
+                note("Build the kernel of maryam-ataei/FreeBSD_with_SEARCH at 80de07c.", Need.REBUILT_KERNEL),
+                note("Its main branch does not compile. It has no SEARCH sysctl, only macros."),
                 sysctl("net.inet.tcp.cc.algorithm", "newreno_search", "cubic"),
             ]
         ),
@@ -141,6 +138,9 @@ MODULES = {
 
 
 def deploy_rule(rule: ExitRule) -> Deployment:
+    if type(rule) is NAMED["search"]:
+        nearest = note("The nearest, search-2.0-module, needs a rebuilt kernel. search-3.1 fits a stock one.")
+        return joined([note("search is the paper's pseudocode, and no module is that rule.", Need.NEW_CODE), nearest])
     if type(rule) is not NAMED.get(rule.name) or rule.name not in MODULES:
         return note(f"No module that is known here runs {title(rule)}. It would have to be written.", Need.NEW_CODE)
     module, ours, defaults = MODULES[rule.name], _values(rule), _values(type(rule)())
@@ -191,11 +191,10 @@ def _parts(module: Module, ours: Mapping[str, Any], defaults: Mapping[str, Any])
         whole, before = round(exact), round(defaults[key] * knob.scale)
         if not math.isclose(exact, whole):
             yield note(f"{knob.name} takes whole numbers, and {key} would make it {exact:.10g}.", Need.NEW_CODE)
-        elif whole == before:
-            continue
         elif knob.name[0].isupper():
-            yield note(f"{knob.name} must be {whole} in its source. Rebuild it.", Need.REBUILT_MODULE)
+            if whole != before:
+                yield note(f"{knob.name} must be {whole} in its source. Rebuild it.", Need.REBUILT_MODULE)
         elif module.name.startswith("net."):
             yield sysctl(f"{module.name}.{knob.name}", whole, before)
-        else:
+        else:  # A default is set too, since the host may have another value.
             yield parameter(module.name, knob.name, whole, before)

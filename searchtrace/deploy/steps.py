@@ -1,7 +1,7 @@
-"""Commands with their undoing, and what it takes before they can be run."""
+"""Settings of a host, and what it takes before they can be made."""
 
 from collections.abc import Iterable
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
 
@@ -24,9 +24,33 @@ NEEDS = {
 }
 
 
+CONTROL = "net.ipv4.tcp_congestion_control"
+
+
+class Kind(Enum):
+    SYSCTL = auto()
+    PARAMETER = auto()  # Of a module. Its name is its path.
+    SEND_BUFFER = auto()
+    QUEUE = auto()
+    ROUTE = auto()  # An option of routes
+    FLUSH_METRICS = auto()
+    FREEBSD_SYSCTL = auto()
+
+
 class Step(NamedTuple):
-    do: str
-    undo: str
+    kind: Kind
+    name: str
+    value: int | str = ""
+    is_default: bool = False  # A host that nobody has tuned has this value.
+    network: str | None = None  # A route's option is for this prefix alone, or else for every route.
+
+    def __str__(self) -> str:
+        if self.kind is Kind.FLUSH_METRICS:
+            return f"Forget {self.name}"
+        if self.kind is Kind.ROUTE:
+            where = f"the routes to {self.network}" if self.network else "every route"
+            return f"Set {self.name} to {self.value} on {where}"
+        return f"Set {self.name} to {self.value}"
 
 
 class Deployment(NamedTuple):
@@ -44,24 +68,24 @@ def note(text: str, need: Need = Need.SETTING) -> Deployment:
     return Deployment(need, (), (text,))
 
 
-def command(do: str, undo: str) -> Deployment:
-    return Deployment(steps=(Step(do, undo),))
+def only(step: Step) -> Deployment:
+    return Deployment(steps=(step,))
 
 
-def sysctl(name: str, value: object, before: object) -> Deployment:
-    return command(f"sysctl -w {name}={value}", f"sysctl -w {name}={before}")
+def sysctl(name: str, value: int | str, default: int | str) -> Deployment:
+    kind = Kind.FREEBSD_SYSCTL if name.startswith("net.inet.") else Kind.SYSCTL
+    return only(Step(kind, name, value, value == default))
 
 
-def parameter(module: str, name: str, value: int, before: int) -> Deployment:
-    return command(*(f"echo {each} > /sys/module/{module}/parameters/{name}" for each in (value, before)))
+def parameter(module: str, name: str, value: int, default: int) -> Deployment:
+    return only(Step(Kind.PARAMETER, f"/sys/module/{module}/parameters/{name}", value, value == default))
+
+
+def comment(text: str) -> str:
+    """One line that does nothing in a shell, whatever the text holds."""
+    return "# " + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def as_lines(deployment: Deployment) -> list[str]:
-    """Fit to paste into a shell: all but the commands themselves are comments."""
-    undoing = [f"#   {step.undo}" for step in reversed(deployment.steps) if step.undo != step.do]
-    return [
-        *(f"# {text}" for text in deployment.notes),
-        *(step.do for step in deployment.steps),
-        *["# To undo it, if the host had the defaults:"] * bool(undoing),
-        *undoing,
-    ]
+    """The notes and the settings in words. Each is a comment, so that pasting them changes nothing."""
+    return [comment(text) for text in (*deployment.notes, *(f"{step}." for step in deployment.steps))]

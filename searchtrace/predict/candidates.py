@@ -12,7 +12,7 @@ from searchtrace.rules.bbr import Bbr
 from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import title
-from searchtrace.rules.search2 import Search
+from searchtrace.rules.search3 import Search31
 
 AS_RECORDED = "recorded"
 
@@ -40,7 +40,7 @@ class Candidate(NamedTuple):
         return AS_RECORDED if self.sender == Sender() else str(self.sender)
 
 
-# What a stock kernel can be set to, alone and in the pairs that go together; and SEARCH
+# What a stock kernel can be set to, alone and in the pairs that go together; and the SEARCH whose module fits it
 DEFAULTS = (
     Candidate(sender=Sender(restart_after_idle=False)),
     Candidate(sender=Sender(initial_window=20)),
@@ -51,7 +51,7 @@ DEFAULTS = (
     Candidate(HyStart()),
     Candidate(NoExit()),
     Candidate(Bbr()),
-    Candidate(Search()),
+    Candidate(Search31()),
 )
 
 

@@ -1,23 +1,24 @@
-"""Advice in words: what is, what to change and for whom, and the commands."""
+"""Advice in words: what is, what to change and for whom, and the settings that do so."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from searchtrace.deploy.hosts import ANY_NETWORK, deploy
-from searchtrace.deploy.steps import as_lines
+from searchtrace.deploy.hosts import deploy, deploy_for_network
+from searchtrace.deploy.script import why_no_script
+from searchtrace.deploy.steps import Deployment, as_lines, comment, joined, note
 from searchtrace.model.notices import Notice
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import LEFT_OUT
 from searchtrace.predict.scenario import AMPLE_MB
 from searchtrace.predict.senders import Sender
 from searchtrace.present.terminal import Screen
-from searchtrace.present.text import TextTable, counted, number, printable, size
+from searchtrace.present.text import TextTable, counted, number, size
 from searchtrace.stats.advice import Advice, Group
 from searchtrace.stats.bands import prefix_of
 from searchtrace.stats.gains import Gains
 from searchtrace.stats.traffic import Traffic
 
-RULES = {"none": "HyStart off", "hystart": "HyStart", "bbr": "BBR", "search": "SEARCH"}
+RULES = {"none": "HyStart off", "hystart": "HyStart", "bbr": "BBR", "search": "SEARCH", "search-3.1": "SEARCH 3.1"}
 SWITCHES = {
     "restart_after_idle": ("no restart after idle", "restart after idle"),
     "paced": ("no pacing", "pacing"),
@@ -32,10 +33,10 @@ class AdviceView(NamedTuple):
     facts: list[str]  # Measured
     tables: list[TextTable]  # Predicted
     finding: list[str]
-    commands: list[str]
+    applying: list[str]  # The settings in words. Each line is a shell comment.
 
 
-def advice_view(advice: Advice) -> AdviceView:
+def advice_view(advice: Advice, has_script: bool = False) -> AdviceView:
     host, *others = advice.groups
     tables = [_candidates_table(host.gains, host, advice.candidates)] if host.gains else []
     shown = sorted(others, key=lambda group: -(group.gains.total_s[0] if group.gains else 0))[:MOST_GROUPS]
@@ -43,14 +44,12 @@ def advice_view(advice: Advice) -> AdviceView:
     if shown:
         tables.append(_groups_table(shown, len(others), advice.candidates))
     departing = [group for group in others if group.departs]
-    commands = [line for group in (host, *departing) for line in _commands(group, advice)]
-    if commands and host.gains and any(quic := [flow.is_quic for flow in host.gains.flows]):
-        commands = ["# The kernel's settings do not reach QUIC flows. Make the change in the QUIC stack."] + (
-            [] if all(quic) else commands
-        )
+    deployment, applying = settings_of(advice)
+    if not has_script and not why_no_script(deployment):
+        applying.append(comment("'searchtrace advise' with --script tune.sh writes a script to apply and undo this."))
     finding = list(_finding(host, advice))
     finding += [f"Another setting suits {counted(len(departing), 'group')} better."] * bool(departing)
-    return AdviceView(list(_facts(advice.traffic)), tables, finding, commands)
+    return AdviceView(list(_facts(advice.traffic)), tables, finding, applying)
 
 
 def show(screen: Screen, view: AdviceView) -> None:
@@ -60,7 +59,9 @@ def show(screen: Screen, view: AdviceView) -> None:
         screen.captioned(table)
     for at, line in enumerate(view.finding):
         screen.line(line, "" if at else "bold")
-    for line in [""] * bool(view.commands) + view.commands:
+    if view.applying:
+        screen.line()
+    for line in view.applying:
         screen.verbatim(line)
 
 
@@ -153,16 +154,32 @@ def _finding(host: Group, advice: Advice) -> Iterator[str]:
         yield f"That says nothing of the {unseen:.0%} of bytes that were left out."
 
 
-def _commands(group: Group, advice: Advice) -> list[str]:
-    host, candidate = advice.groups[0], advice.candidates[group.choice.candidate]
-    prefixes = {prefix for flow in (group.gains.flows if group.gains else ()) if (prefix := prefix_of(flow.client))}
-    versions = "".join(sorted({"6" if ":" in prefix else "4" for prefix in prefixes})) or "4"
-    if group is host:
-        return as_lines(deploy(*candidate, versions=versions))
-    heading = f"# {printable(' / '.join(group.key.values()))}: {printable(in_words(candidate))}"  # One line: a comment
-    if "size" in group.key:
-        return ["", f"{heading}. No setting can tell flows by their size."]
-    network = min(prefixes) if len(prefixes) == 1 else ANY_NETWORK
-    each = ["# Repeat the route for each NETWORK; --by prefix lists them."] * (network == ANY_NETWORK)
-    exception = candidate.after(advice.candidates[host.choice.candidate], advice.traffic.as_candidate())
-    return ["", f"{heading}, in place of the host's change", *each, *as_lines(deploy(*exception, network, versions))]
+def settings_of(advice: Advice) -> tuple[Deployment, list[str]]:
+    """All that a script would set, and the comments that name it."""
+    host, *others = advice.groups
+    whole = deploy(*advice.candidates[host.choice.candidate])
+    parts, lines = [whole], as_lines(whole)
+    if lines and (why := why_no_script(whole)):  # The networks' settings rest on the host's.
+        return whole, [*lines, comment(why)]
+    for group in others:
+        if group.departs:
+            parts.append(_for_group(group, advice))
+            words = in_words(advice.candidates[group.choice.candidate])
+            lines += [comment(f"For {' / '.join(group.key.values())}: {words}."), *as_lines(parts[-1])]
+    if lines and host.gains and any(is_quic := [flow.is_quic for flow in host.gains.flows]):
+        warning = comment("The kernel's settings do not reach QUIC flows. Make the change in the QUIC stack.")
+        if all(is_quic):
+            return Deployment(), [warning]
+        lines.insert(0, warning)
+    return joined(parts), lines
+
+
+def _for_group(group: Group, advice: Advice) -> Deployment:
+    if list(advice.by) != ["prefix"]:
+        return note("The script leaves this out. It gives networks their own routes only under --by prefix alone.")
+    clients = group.gains.flows if group.gains else ()
+    networks = {prefix_of(flow.client) for flow in clients}
+    if networks != {group.key["prefix"]}:  # The clients have no addresses, or a label is named prefix.
+        return note("These clients are not one network, so no route can tell them from the others.")
+    wanted, host = (advice.candidates[each.choice.candidate] for each in (group, advice.groups[0]))
+    return deploy_for_network(wanted, host, advice.traffic.as_candidate(), group.key["prefix"])

@@ -22,7 +22,10 @@ def needs_no_rebuild(rule: ExitRule) -> bool:
 def check_no_rebuild(rules: Sequence[ExitRule]) -> None:
     for rule in rules:
         if not needs_no_rebuild(rule):
-            raise UsageError(f"{title(rule)} itself cannot be set without a rebuild. Leave out --no-rebuild.")
+            raise UsageError(
+                f"{title(rule)} itself cannot be set without a rebuild. Leave out --no-rebuild, "
+                "or give a rule that can, such as search-3.1 or hystart."
+            )
 
 
 class Space:

@@ -27,12 +27,13 @@ class Advice(NamedTuple):
     candidates: Sequence[Candidate]
     traffic: Traffic
     groups: list[Group]
+    by: Sequence[str] = ()  # The grouping that was asked for
 
 
 def advice_on(
     flows: Sequence[FlowCosts], candidates: Sequence[Candidate], by: Sequence[str], chooser: Chooser
 ) -> Advice:
-    return Advice(candidates, traffic_of(flows), _grouped(flows, by, chooser))
+    return Advice(candidates, traffic_of(flows), _grouped(flows, by, chooser), by)
 
 
 def _grouped(flows: Sequence[FlowCosts], by: Sequence[str], chooser: Chooser) -> list[Group]:
