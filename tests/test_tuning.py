@@ -67,7 +67,7 @@ def test_settings_that_need_a_rebuild_can_be_kept_out():
 
 def test_a_grid_over_a_sender_ends_in_its_route():
     done = st.sweep("wired", "hystart", {"sender.initial_window": [10, 40]}, size_mb=0.05, runs=2, jobs=1)
-    assert "initcwnd 40" in repr(done)  # 35 segments take three rounds from 10, and one from 40.
+    assert "initcwnd to 40" in repr(done)  # 35 segments take three rounds from 10, and one from 40.
 
 
 def test_a_sweep_of_captures_keeps_the_predictions_that_whatif_gives():
