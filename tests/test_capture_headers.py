@@ -1,5 +1,6 @@
 """Link types, tags, tunnels and IP oddities around one simulated download."""
 
+import io
 import struct
 from dataclasses import replace
 
@@ -130,6 +131,19 @@ def test_headers_only():
 
 def test_a_wrong_original_length_is_not_believed():
     same(pcap([frame.cut(66)._replace(length=None) for frame in plain()]))
+
+
+@pytest.mark.parametrize(("ipv6", "stated"), [(False, 20), (False, 1040), (True, 1020)])
+def test_an_offloaded_frame_with_the_length_of_its_header_or_first_segment(ipv6, stated):
+    frames = ip_frames(handshake() + parse("0.000 > 1:12001 \n 0.100 < ack 12001"), ipv6=ipv6)
+    ip, at = frames[3].data, 4 if ipv6 else 2
+    frames[3] = frames[3]._replace(data=ip[:at] + struct.pack("!H", stated) + ip[at + 2 :]).cut(128)
+    assert st.read(io.BytesIO(pcap(frames, 101))).flows.payload_bytes[0] == 12_000
+
+
+def test_a_long_trailer_on_a_packet_from_the_wire_is_not_payload():
+    with_checksums = [frame._replace(data=frame.data[:24] + b"\1\1" + frame.data[26:]) for frame in plain()]
+    same(pcap([frame._replace(data=frame.data + bytes(200)) for frame in with_checksums]))
 
 
 def test_padding_and_checksums_are_not_payload():

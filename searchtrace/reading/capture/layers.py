@@ -23,6 +23,11 @@ FRAGMENT = "IP fragment"
 TOO_DEEP = f"past the limit of {limits.HEADER_DEPTH} nested headers"
 NOT_IP = "not IP"
 MISLABELLED = "{} labelled as Ethernet (set the link type with 'editcap -T {} IN OUT')"
+LEAST_FULL_BYTES = 552  # An IP packet with a segment of 512 bytes, the least MSS that stacks fall back on
+TRAILER_BYTES = 512  # A load balancer may add some hundreds of bytes of notes after a packet.
+# A packet with no IP checksum has not left its host, and so has no trailer, unless the checksum was erased for privacy.
+# This leaves room for a frame check sequence and a switch's timestamp in that case.
+UNSENT_TRAILER_BYTES = 20
 
 IPV4 = np.dtype(
     [
@@ -33,6 +38,7 @@ IPV4 = np.dtype(
         ("fragment", ">u2"),
         ("ttl", "u1"),
         ("protocol", "u1"),
+        ("checksum", ">u2"),
     ]
 )
 IPV6 = np.dtype([("version", "u1"), ("flow", "V3"), ("payload", ">u2"), ("next", "u1"), ("hops", "u1")])
@@ -175,11 +181,15 @@ def wifi(c: Cursor) -> Next:
     yield from branch(snap.forward(8), snap.number(6, 2), ETHER_TYPES, NOT_IP)
 
 
-def _ip_end(c: Cursor, stated_end: Array, unstated: Array) -> Array:
-    """Offload and BIG TCP leave the length 0; the frame's own length then stands in."""
-    if not unstated.any():
-        return stated_end
-    return np.where(unstated, c.frames.start[c.rows] + c.frames.wire_bytes[c.rows], stated_end)
+def _ip_end(c: Cursor, stated_end: Array, unstated: Array, trailer_bytes: int | Array = TRAILER_BYTES) -> Array:
+    """The frame's own length stands in where offload has left the IP length wrong.
+
+    Linux and BIG TCP leave it 0. FreeBSD's drivers leave the length of the IP header alone, or that of the first
+    segment. The last shows as a full packet in a frame that goes on for longer than any trailer.
+    """
+    frame_end = c.frames.start[c.rows] + c.frames.wire_bytes[c.rows]
+    is_first_segment = (stated_end - c.at >= LEAST_FULL_BYTES) & (frame_end - stated_end > trailer_bytes)
+    return np.where(unstated | is_first_segment, frame_end, stated_end)
 
 
 def ipv4(c: Cursor) -> Next:
@@ -189,7 +199,10 @@ def ipv4(c: Cursor) -> Next:
     protocol[header["fragment"] & 0x3FFF != 0] = -1
     protocol[(first < 0x45) | (first > 0x4F)] = -2
     protocol[c.at + 20 > c.end] = -3
-    inner = replace(c, at=c.at + (first & 15) * 4, ip_at=c.at, ip_end=_ip_end(c, c.at + total, total == 0))
+    header_bytes = (first & 15) * 4
+    trailer_bytes = np.where(header["checksum"] == 0, UNSENT_TRAILER_BYTES, TRAILER_BYTES)
+    end = _ip_end(c, c.at + total, (total == 0) | (total == header_bytes), trailer_bytes)
+    inner = replace(c, at=c.at + header_bytes, ip_at=c.at, ip_end=end)
     return branch(inner, protocol, {**IP_PROTOCOLS, -1: FRAGMENT, -2: DAMAGED, -3: CUT}, "not TCP")
 
 
@@ -199,9 +212,9 @@ def ipv6(c: Cursor) -> Next:
     end, unstated = c.at + 40 + payload, payload == 0
     if unstated.any():
         jumbo = unstated & (protocol == 0) & (c.number(42, 2) == 0xC204)
-        end = _ip_end(c, end + jumbo * c.number(44, 4), unstated & ~jumbo)
+        end, unstated = end + jumbo * c.number(44, 4), unstated & ~jumbo
     protocol[header["version"] >> 4 != 6] = -2
-    inner = replace(c, at=c.at + 40, ip_at=c.at, ip_end=end)
+    inner = replace(c, at=c.at + 40, ip_at=c.at, ip_end=_ip_end(c, end, unstated))
     return branch(inner, protocol, {**IP_PROTOCOLS, -2: DAMAGED}, "not TCP")
 
 
