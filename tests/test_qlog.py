@@ -308,8 +308,14 @@ def test_a_packet_with_its_bytes_for_raw_is_read():
 
 def test_a_needless_loss_that_cuts_the_window_ends_slow_start():
     found = row(with_event(with_event(download(), window(201, 13)), given_up(201, 30)))
-    assert (found.valid_until_reason, found.valid_until_s, found.warnings) == ("loss", 0.201, "needless-resend")
-    assert pd.isna(found.first_loss_s)
+    assert (found.valid_until_reason, found.valid_until_s, found.first_loss_s) == ("loss", 0.201, 0.201)
+    assert "needless-resend" in found.warnings
+
+
+def test_an_older_export_that_ends_at_a_needless_loss_gives_that_loss():
+    log = flow(with_event(with_event(download(), window(201, 13)), given_up(201, 30))).kernel_log()
+    older = log.assign(first_loss_us=-1, first_loss_sent_us=-1, lost_from_bytes=-1)
+    assert flow(older.to_csv(index=False).encode()).replay("search").table.first_loss_s[0] == 0.201
 
 
 def test_a_mark_ends_slow_start():
@@ -469,7 +475,7 @@ def test_an_exported_log_keeps_the_handshakes_rtt_and_an_older_one_still_opens()
 
 @needs_shared
 @pytest.mark.parametrize("name", ["public/quicgo-2020-cellular.qlog", "quicgo-shallow.sqlog", "aioquic-deep.qlog"])
-def test_an_exported_log_keeps_the_first_real_loss_and_the_senders_verdict(name):
+def test_an_exported_log_keeps_the_first_loss_and_the_senders_verdict(name):
     """In the first, a needless loss ends slow start. In the last, the sender leaves just after an ACK."""
     found = st.read(SHARED / f"field/qlog/{name}.gz").flow()
     again = flow(found.kernel_log().to_csv(index=False).encode())
@@ -511,5 +517,8 @@ def test_public_logs_have_the_first_loss_that_their_stack_logged():
     folder = SHARED / "field/qlog/public"
     for listed in csv.DictReader((folder / "manifest.csv").read_text().splitlines()):
         if listed["first_loss_s"]:
-            found = st.analyze(folder / listed["file"], "search").table.first_loss_s[0]
-            assert found == pytest.approx(float(listed["first_loss_s"]), abs=0.002), listed["file"]
+            found = st.analyze(folder / listed["file"], "search").table.iloc[0]
+            if listed["file"] == "quicgo-2020-cellular.qlog.gz":  # It cut its window sooner, for a packet that arrived.
+                assert found.first_loss_s == found.valid_until_s < float(listed["first_loss_s"])
+            else:
+                assert found.first_loss_s == pytest.approx(float(listed["first_loss_s"]), abs=0.002), listed["file"]

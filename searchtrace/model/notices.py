@@ -53,7 +53,7 @@ CODES = {
         "SEARCH assumes doubling and may fire early; record a Linux sender to compare the rules.",
     ),
     "needless-resend": (
-        "Data was resent although it had arrived, which is not counted as a loss.",
+        "Data was resent although it had arrived, which counts as a loss only if a QUIC sender cut its window for it.",
         "The sender may have slowed for a moment; look for reordering or delay spikes on the path.",
     ),
     "shared-path": (

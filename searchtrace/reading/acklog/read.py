@@ -76,12 +76,12 @@ def _observe(columns: Columns) -> Observations:
     )
 
 
-def _loss(last: dict[str, int], end: SlowStartEnd) -> Loss | None:
-    """At the row that marks it, unless an export says otherwise."""
+def _loss(last: dict[str, int], end: SlowStartEnd) -> Loss:
+    """At the row that marks it. An older export of a qlog may describe a later loss, which did not end slow start."""
     told = {name: value for name, value in last.items() if value >= 0}
-    time_us = last.get("first_loss_us", end.time_us)
-    loss = Loss(time_us, end.acks + 1, told.get("first_loss_sent_us"), told.get("lost_from_bytes"))
-    return loss._replace(rebuilt=time_us == end.time_us) if time_us >= 0 else None
+    if last.get("first_loss_us", end.time_us) != end.time_us:
+        told = {}
+    return Loss(end.time_us, end.acks + 1, told.get("first_loss_sent_us"), told.get("lost_from_bytes"))
 
 
 def _drops(log: Log, acks: AckColumns, rows: int | None) -> Array:

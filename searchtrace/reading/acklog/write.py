@@ -12,9 +12,9 @@ Read back, the full log gives the capture's exits, sender, verdicts, capacity, c
 `link_bps` and `queue_stood` are the path's at each row. `slow_start_end` and what describes the whole flow are on the
 last row. `path_kind` is 1 steady, 2 varying or 3 policed, `proven_bps` is a rate that the flow surely got, and
 `climbed_from_bps` is where a queue first stood on a link that climbs; 0 is unknown. A log with no such estimate of the
-path gets one from its rows. `early_rtt_us` is a qlog's least RTT before its first data, or 0. The closing row can be a
-qlog's needless loss, so `first_loss_us` gives the first real one, or -1. Users store these logs, so no code ever
-changes its meaning.
+path gets one from its rows. `early_rtt_us` is a qlog's least RTT before its first data, or 0. `first_loss_us` is -1
+with no loss. Up to 0.3.0 it passed over a qlog's needless loss, even one that is the closing row. Users store these
+logs, so no code ever changes its meaning.
 """
 
 import numpy as np

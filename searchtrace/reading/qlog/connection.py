@@ -93,7 +93,7 @@ class Connection:
         self.holes: list[tuple[float, int]] = []  # When data that the log never showed was passed over, and how much
         self.loss_events: list[Moment] = []  # The first of them, of any packet
         self.declared: dict[int, Moment] = {}  # Packets with STREAM data that were given up, and not acknowledged since
-        self.needless: list[Moment] = []
+        self.needless: list[tuple[Moment, Sent]] = []  # Those that were acknowledged after all
         self._counted = 0  # Where the stack only counts its losses
         self.mark: Moment | None = None
         self.fall: Moment | None = None
@@ -241,7 +241,9 @@ class Connection:
                         new_bytes += stream.acknowledge(start, end)
             if numbers[first] <= self._declared_until and index == APPLICATION:
                 self.needless += [
-                    self.declared.pop(number) for number in numbers[first:stop] if number in self.declared
+                    (self.declared.pop(numbers[at]), packets[at])
+                    for at in range(first, stop)
+                    if numbers[at] in self.declared
                 ]
             del numbers[first:stop], packets[first:stop]
         if index == APPLICATION and (marks := frame.ce or frame.ecn_ce or 0) > self._ce:

@@ -1,7 +1,8 @@
-"""A connection's first real loss, and where its slow start ended.
+"""A connection's first loss, and where its slow start ended.
 
-Probe timeouts, reordering and lost MTU probes are no loss. If the log names no lost packet, the loss is the first rise
-of the stack's loss count, or else the cut of the window or the resend that follows a hole, which can be a second late.
+Probe timeouts, reordering and lost MTU probes are no loss, unless the stack ends its slow start with a cut for one. If
+the log names no lost packet, the loss is the first rise of the stack's loss count, or else the cut of the window or the
+resend that follows a hole, which can be a second late.
 
 The sender's own exit is any other fall of the window, a threshold at or below it, or a state later than slow start.
 A PATH_CHALLENGE alone only probes a path, so a move that shows in no other way is missed.
@@ -64,6 +65,18 @@ def as_loss(notes: Notes, found: FirstLoss) -> Loss:
     start_bytes = sent_bytes - sum(end - start for _, start, end in pieces) if sent_bytes else pieces[0][1]
     rebuilt = not _past_limit(notes, found.moment)
     return Loss(notes.until_us(found.moment), found.moment.place, notes.at_us(time), max(start_bytes, 0), rebuilt)
+
+
+def needless_cut(notes: Notes, end: SlowStartEnd, real: Loss | None) -> Loss | None:
+    """The supposed loss for which the stack cut its window in slow start, if that came before any real one."""
+    connection = notes.connection
+    if end.reason != "loss" or connection.fall is None or (real and real.time_us <= end.time_us):
+        return None
+    given_up = [FirstLoss(*each) for each in connection.needless if notes.acks_until(each[0]) <= end.acks]
+    if not given_up:  # The stack only counts its losses, or the packet held no data.
+        return Loss(end.time_us, connection.fall.place)
+    last = max(given_up, key=lambda each: each.moment.step)
+    return as_loss(notes, last)._replace(time_us=end.time_us)
 
 
 def _past_limit(notes: Notes, moment: Moment) -> bool:

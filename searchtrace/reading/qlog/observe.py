@@ -79,7 +79,9 @@ def _observe_sender(notes: Notes, flow: FlowFacts) -> Observations:
     connection, acks = notes.connection, _acks(notes)
     lost = ending.lost_packets(connection)
     found = ending.first_loss(notes, lost)
-    loss, end = found and ending.as_loss(notes, found), ending.slow_start_end(notes, found)
+    real, end = found and ending.as_loss(notes, found), ending.slow_start_end(notes, found)
+    cut = ending.needless_cut(notes, end, real)
+    loss = cut or real
     packet_bytes, mss_bytes = _sizes(notes, end)
     flow = replace(
         flow,
@@ -99,8 +101,12 @@ def _observe_sender(notes: Notes, flow: FlowFacts) -> Observations:
     stated = {"cwnd_segments": before, "cwnd_growth": np.maximum(after - before, 0), "pacing_rate": pacing_rate}
     sender, of_sender = _sender(notes, acks, end, before, after)
     never, zero = np.zeros(end.acks, bool), np.zeros(end.acks, np.int64)
-    needless = sum(notes.at_us(moment.time) <= end.time_us for moment in connection.needless)
-    of_sender += [Notice("needless-resend", f"Packets given up in slow start: {needless:,}.")] * bool(needless)
+    needless = sum(notes.at_us(moment.time) <= end.time_us for moment, _ in connection.needless)
+    if needless:
+        detail = f"Packets given up in slow start: {needless:,}."
+        if cut:
+            detail = f"This one did at {cut.time_us / 1e6:.3g} s, which ended its slow start."
+        of_sender.append(Notice("needless-resend", detail))
     if (moved := ending.move(notes)) and end.reason == "end" and end.time_us == notes.until_us(moved):
         of_sender.append(Notice("path-changed", f"That was at {end.time_us / 1e6:.3g} s."))
     return Observations(
@@ -109,7 +115,7 @@ def _observe_sender(notes: Notes, flow: FlowFacts) -> Observations:
         Sending(int(before[0]), _bulk_start_us(notes, mss_bytes, min_rtt_us), never, never, zero, zero),
         end,
         stated={name: column[: end.acks] for name, column in stated.items()}
-        | {"srtt_us": srtt_us, **_recovery(notes, acks, loss, lost)},
+        | {"srtt_us": srtt_us, **_recovery(notes, acks, real, lost)},
         newest=_newest(notes),
         stated_sender=sender,
         unfit=_unfit(connection, mss_bytes),
