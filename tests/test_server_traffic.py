@@ -150,7 +150,7 @@ def responses(*kinds):
     """For each kind, so many clients with one response of a size, an RTT and a time."""
     return pd.DataFrame(
         {"file": "a", "dst": f"10.0.{at}.{client}", "transfer_bytes": size, "bytes": size, "response": 1, "resends": 0}
-        | {"min_rtt_ms": rtt_ms, "busy_s": busy_s}
+        | {"min_rtt_ms": rtt_ms, "busy_s": busy_s, "segments": 1000}
         for at, (count, size, rtt_ms, busy_s) in enumerate(kinds)
         for client in range(count)
     )
@@ -189,6 +189,34 @@ def test_whether_the_gain_came(after_s, predicted, came):
 
 
 @pytest.mark.parametrize(
+    ("resends", "limit", "rise", "within", "came"),
+    [
+        ([25] * 8, 0.01, 0.005, "yes", "yes"),
+        ([50] * 8, 0.01, 0.03, "no", "costly"),
+        ([50] * 8, 0.05, 0.03, "yes", "yes"),
+        ([20] * 7 + [180], 0.01, 0.02, "unclear", "costly"),
+        ([20] * 7 + [60], 0.01, 0.005, "unclear", "yes"),
+    ],
+)
+def test_a_gain_is_judged_by_its_resends_too(resends, limit, rise, within, came):
+    """Each response has 1,000 segments, of which 20 were resent before."""
+    before, after = responses((8, 1000, 30, 1.0)).assign(resends=20), responses((8, 1000, 30, 0.7))
+    advice = [({}, {"busy_change": -0.3, "busy_change_low": -0.4, "busy_change_high": -0.2})]
+    line = before_and_after(before, after.assign(resends=resends), [], 0, advice, limit).iloc[0]
+    assert (line.measured_resent_rise, line.resends_within_limit, line.gain_came) == (rise, within, came)
+    assert line.measured_resent_rise_low <= rise <= line.measured_resent_rise_high
+
+
+def test_pacing_that_was_advised_and_not_applied_is_seen():
+    Path("after.pcap.gz").write_bytes((before := ROOT / "data/web/page/cubic.pcap.gz").read_bytes())
+    advice = pd.DataFrame(
+        [{"rule": "recorded", "sender": "cubic:paced=true", "busy_change": -0.3, "recommended": True}]
+    )
+    line = st.compare(before, after="after.pcap.gz", advice=advice).iloc[0]
+    assert line.not_as_advised.startswith("pacing is off, and not on")
+
+
+@pytest.mark.parametrize(
     ("rule", "sender", "after", "said"),
     [
         ("recorded", "cubic:initial_window=32", {"initial_window": 32}, ""),
@@ -198,6 +226,8 @@ def test_whether_the_gain_came(after_s, predicted, came):
         ("recorded", "cubic:initial_window=32", {"initial_window": None}, ""),
         ("recorded", "cubic:initial_window=32", {"initial_window": 32, "rule": "bbr"}, "rule is bbr, and not hystart"),
         ("recorded", "cubic:restart_after_idle=false", {}, "restart after idle is on, and not off"),
+        ("recorded", "cubic:initial_window=32,paced=true", {"initial_window": 32}, "pacing is off, and not on"),
+        ("recorded", "cubic:initial_window=32,paced=true", {"initial_window": 32, "paced": True}, ""),
         ("recorded", "reno", {"rule": "none"}, ""),
         ("recorded", "my own words", {"initial_window": 32}, ""),
         ("search:thresh=0.3", "recorded", {"rule": "hystart;search-3.1"}, ""),
@@ -210,7 +240,7 @@ def test_whether_the_gain_came(after_s, predicted, came):
     ],
 )
 def test_advice_is_scored_only_if_it_was_followed(rule, sender, after, said):
-    stock = {"initial_window": 10, "restart_after_idle": True, "rule": "hystart;best"}
+    stock = {"initial_window": 10, "restart_after_idle": True, "paced": False, "rule": "hystart;best"}
     sides = [
         responses((8, 1000, 30, busy_s)).assign(**{f"sender_{key}": value for key, value in own.items()})
         for busy_s, own in ((1.0, stock), (0.7, stock | after))
@@ -227,7 +257,7 @@ def test_captures_of_an_unchanged_sender_do_not_score_the_advice():
         'rule,sender,busy_change,recommended\nrecorded,"cubic:initial_window=32,restart_after_idle=false",-0.4,true\n'
     )
     said = searchtrace("compare", before, "--after", "after.pcap.gz", "--advice", "advice.csv", "-j", 1).stdout
-    assert "not scored: the initial window is 10, and not 32" in said
+    assert "not as advised: the initial window is 10, and not 32" in said
     assert "restart after idle is on, and not off" in said
 
 

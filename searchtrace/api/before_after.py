@@ -25,6 +25,7 @@ def run(
     advice: PathLike | pd.DataFrame | None,
     seed: int,
     settings: Settings,
+    max_resent_rise: float,
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """The table, its groups and the remarks. Every flow is taken, unless the settings name an end."""
     before, after = [] if isinstance(source, pd.DataFrame) else path_names(source), path_names(later)
@@ -47,7 +48,7 @@ def run(
             raise InputError(f"No response in {', '.join(paths)} could be timed. {why}")
     if both := set(sides[0]["file"]) & set(sides[1]["file"]):
         raise UsageError(f"{min(both)} is among the captures from both before and after. Keep the two apart.")
-    table = before_and_after(sides[0], sides[1], groups, seed, recommended)
+    table = before_and_after(sides[0], sides[1], groups, seed, recommended, max_resent_rise)
     if recommended[1:] and set(names := recommended[0][0]) != set(groups):
         remarks.append(f"The advice has groups too. To check them, give --by {','.join(names)}.")
     if len({(row.get("rule"), row.get("sender")) for _, row in recommended}) > 1:

@@ -10,7 +10,7 @@ import pandas as pd
 from searchtrace.api import before_after
 from searchtrace.api.given_paths import PathLike, Paths
 from searchtrace.api.saved import as_asked, relabelled, rows_or_captures
-from searchtrace.model.checks import check_seed
+from searchtrace.model.checks import MOST_RESENT_RISE, check_resent_rise, check_seed
 from searchtrace.model.columns import RESULT, WHATIF, Row
 from searchtrace.model.compared import VALUES, checked_values
 from searchtrace.model.errors import UsageError
@@ -78,6 +78,7 @@ def compare(
     after: Paths | None = None,
     advice: str | os.PathLike[str] | pd.DataFrame | None = None,
     predict: bool | None = None,
+    max_resent_rise: float = MOST_RESENT_RISE,
 ) -> pd.DataFrame:
     """Set each rule against the first, on the same flows: a row for each group, value and rule.
 
@@ -91,10 +92,13 @@ def compare(
             on every flow, in a row for the whole host and one for each group.
         advice: With `after`: the rows of `advise`, or their file, whose predicted gain is set beside the measured.
         predict: As in `batch`. With False, the predictions that saved rows hold are left out too.
+        max_resent_rise: With `after`: the share of the data that the change may add in resends.
         sizes_mb, queue_kb: Kept for older programs; give them to `what_if`. The other arguments are `batch`'s.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict)
-    done = run(source, settings, rules, values, by, seed, after, advice, sizes_mb=sizes_mb, queue_kb=queue_kb)
+    done = run(
+        source, settings, rules, values, by, seed, after, advice, max_resent_rise, sizes_mb=sizes_mb, queue_kb=queue_kb
+    )
     for remark in (*(done.batch.remarks() if done.batch else ()), *done.warnings):
         warnings.warn(remark, stacklevel=2)
     return done.table
@@ -109,18 +113,22 @@ def run(
     seed: int,
     after: Paths | None,
     advice: PathLike | pd.DataFrame | None,
+    max_resent_rise: float = MOST_RESENT_RISE,
     **what_if: Any,
 ) -> Comparison:
     """`what_if` holds the arguments that only a simulation takes."""
     what_if = {name: value for name, value in what_if.items() if value is not None}
     check_seed(seed)
+    check_resent_rise(max_resent_rise)
     if after is not None:
         if any([rules, values, *what_if.values(), settings.paced, settings.capacity_mbps, settings.predict]):
             raise UsageError(
                 "--after compares measured times, so it takes no rule, value, size, queue, pacing, capacity "
                 "or prediction."
             )
-        return Comparison(*before_after.run(source, after, by, advice, seed, settings))
+        return Comparison(*before_after.run(source, after, by, advice, seed, settings, max_resent_rise))
+    if max_resent_rise != MOST_RESENT_RISE:
+        raise UsageError("The limit on resends is for a measured change. Give the later captures with --after.")
     if advice is not None:
         raise UsageError("Advice is checked against what followed it. Give the later captures with --after.")
     wanted, batch = checked_values(values), None

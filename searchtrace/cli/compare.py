@@ -53,6 +53,7 @@ class _Compare(click.Command):
     help="Captures from after a change: compare their measured response times with those of PATH, on every flow.",
 )
 @click.option("--advice", metavar="FILE", help="With --after: what advise -o wrote, to see whether its gain came.")
+@options.max_resent_rise
 # These two serve a predicted --value, which is released; whatif -o is the way that is taught.
 @options.sizes(hidden=True)
 @click.option("--queue-kb", type=float, metavar="KB", hidden=True)
@@ -71,7 +72,7 @@ def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, columns: 
     how, asked = apart(given)
     with running("Comparing", **how) as settings:
         done = run(paths, settings, after=after or None, **asked)
-    shown, notes = done.table, change_notes(done.table) if after else list(done.caveats)
+    shown, notes = done.table, change_notes(done.table, asked["max_resent_rise"]) if after else list(done.caveats)
     if columns is not None:
         shown = _chosen(shown, columns, len(done.by))
     if form in ("csv", "json"):

@@ -69,7 +69,12 @@ RESULT = _declare(
     ("headroom_rtts", float, "RTTs", "The same in minimum RTTs"),
     ("headroom_exit_rtts", float, "RTTs", "The same in the exit ACK's RTT"),
     ("headroom_at_least_s", float, "s", "From the exit to valid_until_s, where no loss ended slow start"),
-    ("first_loss_s", float, "s", "First retransmission that is no probe and was not needless"),
+    (
+        "first_loss_s",
+        float,
+        "s",
+        "First resend that is no probe and was not needless; in a qlog, any that ended slow start",
+    ),
     ("first_loss_frame", int, "", "Its packet number"),
     ("first_loss_sent_s", float, "s", "When the lost segment was first sent"),
     ("goodput_at_loss_mbps", float, "Mb/s", "Goodput at the last ACK before the first loss"),
@@ -443,8 +448,17 @@ BEFORE_AFTER = _declare(
     ("predicted_busy_change", float, "", "The advice's busy_change"),
     ("predicted_busy_change_low", float, "", "Low end of its interval"),
     ("predicted_busy_change_high", float, "", "Its high end"),
-    ("gain_came", str, "", "yes, more, less, no or unclear; empty if no gain was predicted, or not_as_advised is set"),
+    (
+        "gain_came",
+        str,
+        "",
+        "yes, more, less, costly, no or unclear; empty if no gain was predicted, or not_as_advised is set",
+    ),
     ("not_as_advised", str, "", "How the senders after the change differ from the advised one, where flows show it"),
+    ("measured_resent_rise", float, "", "Resends over the segments of data: the share after, less the share before"),
+    ("measured_resent_rise_low", float, "", "Low end of its 95% interval"),
+    ("measured_resent_rise_high", float, "", "Its high end"),
+    ("resends_within_limit", str, "", "yes or no if that interval is all within or past --max-resent-rise; or unclear"),
 )
 TUNING = _declare(
     ("file", str, "", "The capture, or the typed path"),

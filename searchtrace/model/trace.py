@@ -53,7 +53,10 @@ def _address(host: str, port: int | None) -> str:
 
 
 class Loss(NamedTuple):
-    """The first real loss: when the sender acted on it, and which data it was, if that is known."""
+    """The first loss: when the sender acted on it, and which data it was, if that is known.
+
+    Data that had arrived counts only where a QUIC sender ended its slow start for it.
+    """
 
     time_us: int
     frame: int
@@ -165,6 +168,7 @@ class Trace(FlowFacts):
     bbr_end: SlowStartEnd | None = None  # Of such a sender's startup. It has a window if the full-pipe test ended it.
     window_from: int | None = None  # From this ACK on, past slow start, the window is modelled again; 0 is unknown.
     companions: tuple["Trace", ...] = ()  # The flows of the same capture that ran to the same client meanwhile
+    sender_paces: bool | None = None  # As the spacing of its packets shows. None for BBR, which always does.
 
     def __post_init__(self) -> None:
         self.acks.flags.writeable = False

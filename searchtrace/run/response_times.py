@@ -6,7 +6,9 @@ from searchtrace.run.job import ChosenFlow, Job
 COLUMNS = (
     FILE,
     Column("dst"),
-    *(Column(name, int) for name in ("transfer_bytes", "response", "bytes", "resends", "sender_initial_window")),
+    *(Column(name, int) for name in ("transfer_bytes", "response", "bytes", "segments", "resends")),
+    Column("sender_initial_window", int),
+    Column("sender_paced", bool),
     Column("sender_restart_after_idle", bool),
     Column("sender_rule"),
     *(Column(name, float) for name in ("min_rtt_ms", "busy_s")),
@@ -25,12 +27,14 @@ def response_times() -> Job[list[Row]]:
         own = trace.sender
         about |= {"sender_initial_window": own.initial_window, "sender_restart_after_idle": own.restarts_after_idle}
         about["sender_rule"] = ";".join([*own.rules, *["hystart"] * own.too_short]) if own.rules else None
+        about["sender_paced"] = trace.sender_paces
         shows_resends = trace.transfer.resent_segments is not None
         return [
             about
             | {"min_rtt_ms": trace.min_rtt_us / 1e3, "response": number, "bytes": int(one["size_bytes"])}
             | {"busy_s": seconds(int(one["end_us"] - one["start_us"]))}
-            | {"resends": int(one["resends"]) if shows_resends else None}
+            | {"segments": int(one["segments"])}
+            | {"resends": int(one["resends"]) if shows_resends and one["resends"] >= 0 else None}
             for number, one in enumerate(found, 1)
         ]
 

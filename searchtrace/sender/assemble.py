@@ -10,6 +10,7 @@ from searchtrace.model.notices import CODES, Notice
 from searchtrace.model.observations import AckColumns, Observations, Sending
 from searchtrace.model.trace import SenderExit, SlowStartEnd, Trace, Transfer
 from searchtrace.sender.bbr import Pacing, own_full_pipe, pacing_of, startup_shown_until
+from searchtrace.sender.bursts import paces
 from searchtrace.sender.evidence import logged_flight
 from searchtrace.sender.flight import Flight, flight_of
 from searchtrace.sender.growth import Growth, judge_growth
@@ -30,6 +31,7 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
     """Only `acks` and figures need the ACKs past the first loss. So does BBR's exit on a BBR sender."""
     rows, end, of_sender = NO_ROWS, seen.end if seen.sending else seen.end._replace(acks=0), list[Notice]()
     sender, is_bbr, bbr_end, window_from = seen.stated_sender, seen.states_bbr, None, None
+    is_paced = None
     transfer = _with_deliveries(seen)  # First, so that its working columns are gone before the rows are made
     if seen.acks:
         acks = seen.acks if past_loss else _until_loss(seen, seen.acks)
@@ -53,6 +55,9 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
         else:
             rows = _rows(columns | seen.stated, sampled)
         end = _in_rows(end, sampled)
+        # The pacing rate follows from the window, so the initial one must be known.
+        if seen.opening and sender.initial_window and end.acks and pacing == "other":
+            is_paced = paces(seen.opening, rows[: end.acks], seen.flow.mss_bytes)
         if is_bbr:
             shown = _in_rows(startup_shown_until(seen, acks, columns["srtt_us"], end), sampled)
             if seen.flow.origin.kind == "simulation":  # All of its startup is known, past a timeout too.
@@ -76,6 +81,7 @@ def assemble(seen: Observations, past_loss: bool = True) -> Trace:
         bbr_end=bbr_end,
         sender=sender,
         window_from=window_from,
+        sender_paces=is_paced,
     )
 
 

@@ -1,4 +1,4 @@
-"""Measured response times before and after a change, with like set against like.
+"""Measured response times and resends before and after a change, with like set against like.
 
 It is direct standardization: responses are put in cells of alike ones, and those from after the change are weighted
 so that each cell counts as much as it did before.
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.arrays import Array
+from searchtrace.model.checks import MOST_RESENT_RISE
 from searchtrace.model.columns import BEFORE_AFTER, Row, rounded
 from searchtrace.stats.bands import ALL, prefix_of
 from searchtrace.stats.followed import departures
@@ -22,10 +23,17 @@ from searchtrace.stats.summary import in_groups
 CELLS_PER_DOUBLING = 3  # Sizes or RTTs in a cell differ by at most a quarter. The bands of --by span up to ten times.
 LEAST_RTT_MS = 1  # Below it, RTTs differ by the hosts' noise.
 ALIKE = ["size_cell", "rtt_cell", "is_first"]  # A connection's first response always begins with a small window.
+CHANGES = ("measured_busy_change", "measured_p95_change", "measured_resent_rise")
+GAINS = ("yes", "more", "less")
 
 
 def before_and_after(
-    before: pd.DataFrame, after: pd.DataFrame, by: Sequence[str], seed: int, advice: Sequence[tuple[Row, Row]] = ()
+    before: pd.DataFrame,
+    after: pd.DataFrame,
+    by: Sequence[str],
+    seed: int,
+    advice: Sequence[tuple[Row, Row]] = (),
+    most_resent_rise: float = MOST_RESENT_RISE,
 ) -> pd.DataFrame:
     """A row for the whole host, and then one for each group. Both tables have a row for each response.
 
@@ -41,8 +49,9 @@ def before_and_after(
     lines: list[Row] = []
     for key, group in [((ALL,) * len(by), rows), *(in_groups(rows, by) if by else ())]:
         line = dict(zip(by, key, strict=True)) | _measured(group, seed)
+        line["resends_within_limit"] = _within_limit(line, most_resent_rise)
         found = of_group.get(frozenset(zip(by, key, strict=True) if lines else ()))
-        lines.append(line | _beside_advice(group, line, found) if found else line)
+        lines.append(line | _beside_advice(group, line, found, most_resent_rise) if found else line)
     types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in BEFORE_AFTER}
     return pd.DataFrame(lines, columns=[*by, *types]).astype(types)
 
@@ -78,6 +87,9 @@ class _Matched:
         self.rows = rows = rows.sort_values("busy_s", kind="stable")
         self.busy_s, self.is_after = rows["busy_s"].to_numpy(float), rows["_is_after"].to_numpy(bool)
         self.cell = pd.factorize(rows["_cell"])[0]
+        resends = rows["resends"].to_numpy(float, na_value=np.nan)
+        self.shows_resends, self.resends = ~np.isnan(resends), np.nan_to_num(resends)
+        self.segments = rows["segments"].to_numpy(float) * self.shows_resends
 
     def weights(self, counts: Array) -> tuple[Array, Array]:
         """For before and after, if each response is drawn so many times. A cell that loses a side drops out."""
@@ -89,18 +101,33 @@ class _Matched:
         reached = weights.cumsum()
         return np.array([(weights * self.busy_s).sum(), self.busy_s[reached.searchsorted(TAIL * reached[-1])]])
 
+    def changes(self, counts: Array) -> Array:
+        """The logarithms of the ratios of total and tail, and the rise in the share of the data that was resent."""
+        before, after = self.weights(counts)
+        if not before.any():
+            return np.full(len(CHANGES), np.nan)
+        ratios = self.total_and_tail(after) / self.total_and_tail(before)
+        return np.append(np.log(ratios), self._resent_share(after) - self._resent_share(before))
+
+    def _resent_share(self, weights: Array) -> float:
+        segments = weights @ self.segments
+        return float(weights @ self.resends / segments) if segments else math.nan
+
     def interval(self, units: Array, count: int, seed: int) -> Array:
-        """Of the two ratios, by a bootstrap of whole units, widened as Student's t is for so few of them."""
-        rng, ratios, drawn = np.random.default_rng(seed), [], units.max() + 1
-        for _ in range(RESAMPLES):
-            before, after = self.weights(np.bincount(rng.integers(drawn, size=drawn), minlength=drawn)[units])
-            if before.any():
-                ratios.append(self.total_and_tail(after) / self.total_and_tail(before))
-        before, after = map(self.total_and_tail, self.weights(np.ones(len(units))))
-        ends = np.quantile(ratios, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+        """Of the changes, by a bootstrap of whole units, widened as Student's t is for so few of them."""
+        rng, drawn = np.random.default_rng(seed), units.max() + 1
+        counts = (np.bincount(rng.integers(drawn, size=drawn), minlength=drawn)[units] for _ in range(RESAMPLES))
+        resampled = pd.DataFrame(map(self.changes, counts))  # Its quantiles pass over the unknown values.
+        ends = resampled.quantile([(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).to_numpy()
+        measured = self.changes(np.ones(len(units)))
         widening = t_95(count) / Z_95 * math.sqrt(count / (count - 1))
-        widened: Array = after / before * (ends * before / after) ** widening
+        widened: Array = measured + widening * (ends - measured)
         return widened
+
+
+def _change_columns(changes: Array, suffix: str = "") -> Row:
+    values = [*np.expm1(changes[:2]).tolist(), float(changes[2])]
+    return {name + suffix: rounded(value) for name, value in zip(CHANGES, values, strict=True) if not math.isnan(value)}
 
 
 def _measured(group: pd.DataFrame, seed: int) -> Row:
@@ -116,24 +143,28 @@ def _measured(group: pd.DataFrame, seed: int) -> Row:
     if not row["before_responses"]:
         return row
     matched = _Matched(group[group["_cell"].notna()])
-    resends = matched.rows["resends"].to_numpy(float, na_value=np.nan)
-    for side, weights in zip(("before", "after"), matched.weights(np.ones(len(resends))), strict=True):
-        figures = map(float, (*matched.total_and_tail(weights), weights @ resends))
-        row |= {f"{side}_{name}": rounded(v) for name, v in zip(("busy_s", "p95_s", "resends"), figures, strict=True)}
-    for name in ("busy", "p95"):
-        row[f"measured_{name}_change"] = rounded(row[f"after_{name}_s"] / row[f"before_{name}_s"] - 1)
+    once_each = np.ones(len(matched.rows))
+    for side, weights in zip(("before", "after"), matched.weights(once_each), strict=True):
+        row[f"{side}_busy_s"], row[f"{side}_p95_s"] = map(rounded, matched.total_and_tail(weights).tolist())
+        if matched.shows_resends[weights > 0].all():
+            row[f"{side}_resends"] = rounded(float(weights @ matched.resends))
+    row |= _change_columns(matched.changes(once_each))
     for unit in ("client", "flow"):  # A test bed has one client, whose flows are then all that can vary.
         if (count := int(matched.rows.groupby("_is_after")[f"_{unit}"].nunique().min())) >= LEAST_PAIRS:
-            ends = matched.interval(pd.factorize(matched.rows[f"_{unit}"])[0], count, seed)
-            for end, ratios in zip(("low", "high"), ends.tolist(), strict=True):
-                row |= {
-                    f"measured_{n}_change_{end}": rounded(r - 1) for n, r in zip(("busy", "p95"), ratios, strict=True)
-                }
-            return row | {"interval_over": f"{unit}s"}
+            low, high = matched.interval(pd.factorize(matched.rows[f"_{unit}"])[0], count, seed)
+            return row | _change_columns(low, "_low") | _change_columns(high, "_high") | {"interval_over": f"{unit}s"}
     return row
 
 
-def _beside_advice(group: pd.DataFrame, measured: Row, advice: Row) -> Row:
+def _within_limit(measured: Row, most_rise: float) -> str | None:
+    if "measured_resent_rise" not in measured:
+        return None
+    if measured.get("measured_resent_rise_high", math.inf) <= most_rise:
+        return "yes"
+    return "no" if measured.get("measured_resent_rise_low", -math.inf) > most_rise else "unclear"
+
+
+def _beside_advice(group: pd.DataFrame, measured: Row, advice: Row, most_resent_rise: float) -> Row:
     flows, change = group[group["response"].eq(1)], advice["busy_change"]
     row: Row = {f"predicted_busy_change{end}": advice.get(f"busy_change{end}") for end in ("", "_low", "_high")}
     row["advised"] = " with ".join(filter(None, (advice.get("rule"), advice.get("sender"))))
@@ -142,6 +173,8 @@ def _beside_advice(group: pd.DataFrame, measured: Row, advice: Row) -> Row:
         low, high = (measured.get(f"measured_busy_change_{end}") for end in ("low", "high"))
         predicted: list[Any] = [advice.get(f"busy_change_{end}", change) for end in ("low", "high")]
         row["gain_came"] = "unclear" if low is None or high is None else _gain_came(low, high, *predicted)
+        if row["gain_came"] in GAINS and measured.get("measured_resent_rise", 0) > most_resent_rise:
+            row["gain_came"] = "costly"
     return row
 
 

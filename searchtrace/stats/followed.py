@@ -16,7 +16,12 @@ from searchtrace.predict.senders import Sender, resolve_senders
 
 MOST = 0.5  # Of the flows that show a setting. A few may be misread, or have begun before the change.
 TOLD_FROM_NO_RULE = (NO_RULE, BBR, "hystart")  # BBR paces, and a flow that HyStart would fit too names both.
-SETTINGS = {"initial_window": "the initial window", "restart_after_idle": "restart after idle", "rule": "the rule"}
+SETTINGS = {
+    "initial_window": "the initial window",
+    "restart_after_idle": "restart after idle",
+    "paced": "pacing",
+    "rule": "the rule",
+}
 
 
 def departures(before: pd.DataFrame, after: pd.DataFrame, advice: Row) -> str | None:
@@ -40,7 +45,7 @@ def _advised(advice: Row) -> Iterator[tuple[str, str]]:
     sender = None
     with suppress(UsageError, KeyError):
         sender = Sender() if advice["sender"] == AS_RECORDED else resolve_senders(advice["sender"])[0]
-        for setting in ("initial_window", "restart_after_idle"):
+        for setting in ("initial_window", "restart_after_idle", "paced"):
             yield setting, AS_RECORDED if (value := getattr(sender, setting)) is None else _word(value)
     if rule := advice.get("rule"):
         yield "rule", NO_RULE if sender and sender.control == "reno" and rule == AS_RECORDED else _family(rule)
