@@ -300,6 +300,12 @@ WHATIF = _declare(
     ("predicted_busy_high_s", float, "s", "Its high end"),
     ("predicted_rival_share", float, "", "What rivals delivered meanwhile, over what they would have alone"),
     ("resent_segments", int, "segments", "As recorded_resends, but empty in older files, where that counts packets"),
+    (
+        "self_check_resends",
+        int,
+        "segments",
+        "The recorded sender, simulated: its resends, to set beside recorded_resends",
+    ),
 )
 WHATIF_STATUSES = ("predicted", "declined", "unfit", "error")
 WHATIF_SUMMARY = _declare(
@@ -421,6 +427,12 @@ ADVICE = _declare(
     ("held_out_change", float, "", "The recommended busy_change on the clients that had no part in choosing it"),
     ("held_out_change_low", float, "", "Low end of its interval"),
     ("held_out_change_high", float, "", "Its high end"),
+    (
+        "resent_rise_high",
+        float,
+        "",
+        "The upper end of the 95% interval for the rise in resent_share; the limit is on it",
+    ),
 )
 BEFORE_AFTER = _declare(
     ("before_responses", int, "", "Responses from before that have their like after"),

@@ -33,6 +33,9 @@ class Link:
 
     def carry(self, size_bytes: i64, now_us: i64, chance: Chance) -> i64:
         """When the packet leaves, or NEVER if it is dropped. Luck is drawn from the stream of its own flow."""
+        if size_bytes == 0:  # A short segment waits its turn, but takes no room and no time.
+            self.marked = False
+            return max(now_us, self._last_left_us)
         if self._spared_packets > 0:
             self._spared_packets -= 1
         elif self._random_loss > 0.0 and chance.draw() < self._random_loss:

@@ -45,7 +45,7 @@ class Receiver:
         self._read_before: i64 = 0
         self._most_read: i64 = 10
 
-    def receive(self, segment: Segment, sent_us: i64, now_us: i64, marked: bool) -> None:
+    def receive(self, segment: Segment, sent_us: i64, now_us: i64, marked: bool, is_short: bool = False) -> None:
         """Packets come in order of arrival, but ahead of the network's clock. So the timer may be overdue."""
         if self.timer_us < now_us:
             self.acknowledge(self.timer_us)
@@ -68,7 +68,9 @@ class Receiver:
         segment.received, segment.received_copy_us, self._held = True, sent_us, self._held + 1
         while (following := self._in_order.following) is not None and following.received:
             self._in_order, self._held, self._prompt_sacks = following, self._held - 1, PROMPT_SACKS
-        if self._tunes:
+        if is_short:  # The window counts bytes. This segment took none of it, and gives its place back.
+            self.window = max(1, self.window - 1)
+        elif self._tunes:
             self._tune(sent_us, now_us)
         else:
             self.window = min(self._ceiling, self.window + 2)

@@ -25,5 +25,5 @@ class Route:
         left_us = self._link.carry(size_bytes, now_us + self._start_us, self._chance)
         if left_us == NEVER:
             return False
-        self._receiver.receive(segment, now_us, left_us - self._start_us, self._link.marked)
+        self._receiver.receive(segment, now_us, left_us - self._start_us, self._link.marked, size_bytes == 0)
         return True

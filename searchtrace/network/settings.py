@@ -50,6 +50,7 @@ class SenderSettings:
     paced: bool = False
     send_buffer: i64 = UNLIMITED
     restart_after_idle: bool = True
+    ssthresh: i64 = UNLIMITED  # Preset: the first slow start ends at this window, whatever the rule does.
 
 
 @dataclass
@@ -101,6 +102,7 @@ class Flow:
     start_us: i64 = 0
     milestones: list[int] = field(default_factory=list)  # Amounts whose acknowledgement is timed, rising
     background: bool = False  # A rival: the simulation does not wait for it to finish.
+    short_segments: i64 = 0  # So many at the start hold next to nothing, as TLS's tickets and HTTP's headers do.
     record: bool = False  # Keep every send, ACK and drop
     early_stop: EarlyStop | None = None
     takeover: Takeover | None = None  # Its driver stands in for `rule`.

@@ -45,6 +45,7 @@ class Steering:
         self._takeover = flow.takeover  # Until the run reaches it
         self._shift: Final = Shift()
         self._obeys_exit = flow.early_stop is None or flow.early_stop.stops_at_exit
+        self._preset_ssthresh: i64 = flow.sender.ssthresh
         self._samples: i64 = 0
         self._min_rtt_us: i64 = NEVER
         self._watches_later = len(self._armed_by) > 0
@@ -115,9 +116,13 @@ class Steering:
             self.recovering or self._controller.starting() or self._controller.starting_again()
         ):
             self.release()  # A later slow start has reached ssthresh.
+        controller, outcome = self._controller, self._outcome
+        reaches_preset = controller.window + sample.segments >= self._preset_ssthresh and controller.starting()
+        if reaches_preset and controller.window + controller.growth(sample, window_limited) >= self._preset_ssthresh:
+            self._leave(max(controller.window, self._preset_ssthresh), sample.now_us, True)
+            asks = False
         if not asks and not self._record:
             return KEEP
-        controller, outcome = self._controller, self._outcome
         ack = self._ack(sample, state, window_limited)
         self._idle_restart = self.after_timeout = False
         if self._record:
@@ -160,13 +165,18 @@ class Steering:
         window = self._take_signals(driver)
         if not exits:
             return window
-        window, self._wake_us = controller.window if window == KEEP else window, NEVER
         if is_first:
-            outcome.exit_us, outcome.exit_window, outcome.exit_ack = now_us, window, ack
-        if self._obeys_exit:
-            controller.leave_slow_start(window)
-        self.release()
+            outcome.exit_ack = ack
+        self._leave(controller.window if window == KEEP else window, now_us, is_first)
         return KEEP
+
+    def _leave(self, window: i64, now_us: i64, is_first: bool) -> None:
+        self._wake_us = NEVER
+        if is_first:
+            self._outcome.exit_us, self._outcome.exit_window = now_us, window
+        if self._obeys_exit:
+            self._controller.leave_slow_start(window)
+        self.release()
 
     def _ack(self, sample: Sample, state: i64, window_limited: bool) -> Ack:
         controller, board, mss_bytes = self._controller, self._controller.board, self._controller.mss_bytes
@@ -187,7 +197,7 @@ class Steering:
             mss_bytes=mss_bytes,
             pacing_rate=controller.pacing_rate,
             paced=self._paced,
-            app_limited=False,
+            app_limited=board.delivered - sample.segments < board.limited_until,
             cwnd_growth=controller.growth(sample, window_limited),
             idle_restart=self._idle_restart,
             after_timeout=self.after_timeout,

@@ -24,6 +24,7 @@ class Transmitter:
         self._board: Final = controller.board
         self._route: Final = route
         self._outcome, self._record, self._buffer = outcome, flow.record, flow.sender.send_buffer
+        self._short_segments: i64 = flow.short_segments
         self.right_edge: i64 = 0  # Of the receiver's window
         self._written: i64 = 0
         self._paced = flow.sender.paced or flow.sender.controller == "bbr"
@@ -125,7 +126,8 @@ class Transmitter:
         self._board.on_send(segment, now_us)
         if self._record:
             self._outcome.sent_us.append(now_us)
-        if self._route.send(segment, self._controller.mss_bytes, now_us):
+        size_bytes: i64 = 0 if segment.number < self._short_segments else self._controller.mss_bytes
+        if self._route.send(segment, size_bytes, now_us):
             return
         self._outcome.dropped += 1
         if self._record:

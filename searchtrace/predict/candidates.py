@@ -48,6 +48,7 @@ DEFAULTS = (
     Candidate(sender=Sender(initial_window=32, paced=True)),
     Candidate(sender=Sender(initial_window=32, restart_after_idle=False)),
     Candidate(sender=Sender(send_buffer_mb=32)),
+    Candidate(sender=Sender(saved_ssthresh=False)),
     Candidate(HyStart()),
     Candidate(NoExit()),
     Candidate(Bbr()),
@@ -61,6 +62,12 @@ def candidates_of(rules: Sequence[ExitRule], senders: Sequence[Sender]) -> list[
         return [Candidate(), *DEFAULTS]
     if (count := max(len(rules), 1) * max(len(senders), 1)) > limits.SIMULATED_RULES:
         raise UsageError(f"{count:,} candidates are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
+    if any(sender.ssthresh for sender in senders):
+        raise UsageError("A preset ssthresh is the host's own, and no setting to advise. Try it with whatif.")
+    if (exits := [rule for rule in rules if type(rule) is not NoExit]) and any(s.control == "reno" for s in senders):
+        raise UsageError(
+            f"Linux's Reno has no exit rule, so it cannot run {title(exits[0])}. Leave out the rule or the sender reno."
+        )
     every: Sequence[ExitRule | None] = rules or [None]
     named = [Candidate(*pair) for pair in product(every, senders or [Sender()])]
     return [Candidate(), *(each for each in named if each.rule is not None or each.sender != Sender())]

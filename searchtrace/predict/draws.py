@@ -40,6 +40,7 @@ class Draw(NamedTuple):
     loss: float
     tie: float  # Which of the paths that explain the losses equally well
     lead: float  # Of the rivals
+    opening: float  # How much of the first flight is short segments
 
 
 class Rates(NamedTuple):
@@ -91,6 +92,22 @@ def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
         link.mark_bytes = round(path.mark_bytes) if path.mark_bytes else NEVER
     link.random_loss = _random_loss(path, draw, scenario.sent_segments)
     return link
+
+
+def short_segments(scenario: Scenario, first_window: int, draw: Draw | None) -> int:
+    """How many places in the first flight go to segments that hold next to nothing.
+
+    Each one shortens the queue that the second round meets, so a few decide whether HyStart fires in that round or in
+    the next, and with it a round of losses. Tickets and headers take the same places in any window. But a server that
+    writes in pieces ends each with a short segment while the window has room. So a larger window than the recorded one
+    loses between the same number of places and the same share. One more or fewer stands for the luck of which
+    segments share an ACK. With no draw, it is the recorded number.
+    """
+    if draw is None or not scenario.short_places:
+        return round(scenario.short_places)
+    most = scenario.short_places * max(1.0, first_window / scenario.first_window)
+    drawn = scenario.short_places - 1 + draw.opening * (most - scenario.short_places + 2)
+    return max(0, min(first_window - 1, round(drawn)))
 
 
 def path_of(scenario: Scenario, draw: Draw) -> PathModel:

@@ -49,7 +49,8 @@ class _Predictor:
         """None where the replay has the whole answer."""
         trace, model = self._trace, self._path.model
         lacks_headroom = outcome.replay.exit and trace.end.reason in ("sender-exit", "end")
-        if not outcome.is_open and (outcome.rule.for_bbr or not lacks_headroom):
+        is_open = outcome.is_open or self._misses_flag(outcome)
+        if not is_open and (outcome.rule.for_bbr or not lacks_headroom):
             return None
         if trace.transfer.stated_path:
             return PredictedExit(reason="an exported log does not hold the path's queue and noise. Give the capture")
@@ -58,7 +59,7 @@ class _Predictor:
         if trace.valid["acked_bytes"][-1] > limits.SIMULATED_BYTES:
             return PredictedExit(reason=f"its slow start is past the limit of {limits.SIMULATED_BYTES / 1e6:,.0f} MB")
         try:
-            return self._exit(outcome) if outcome.is_open else self._headroom_of_replayed(outcome)
+            return self._exit(outcome) if is_open else self._headroom_of_replayed(outcome)
         except RuleError as error:
             return PredictedExit(reason=str(error).removesuffix("."))
 
@@ -77,10 +78,17 @@ class _Predictor:
         """The sender that never exits. It is the same for all the rules that only watch until their exit."""
         return self._sequels.runs(self._sequels.start_of(NoExit(), self._plain_acks), stops_at_exit=False)
 
+    def _misses_flag(self, outcome: Outcome) -> bool:
+        """Whether the rule reads the application-limited flag, which each pause raises and a capture does not show."""
+        trace = self._trace
+        pauses = (trace.transfer.responses["start_us"][1:] < trace.end.time_us).any()
+        return bool(outcome.rule.reads_app_limited and not trace.origin.has_app_limited and pauses)
+
     def _acks_for(self, outcome: Outcome) -> int:
         """The recorded ACKs hold for a rule until it first changes what is sent."""
         run = outcome.replay
-        if outcome.rule.for_bbr or run.partial or (run.slows_sender and not run.action_index):
+        sends_otherwise = outcome.rule.for_bbr or run.partial or (run.slows_sender and not run.action_index)
+        if sends_otherwise or self._misses_flag(outcome):
             return 0
         if run.slows_sender and run.action_index:
             return min(self._plain_acks, run.action_index + 1)

@@ -22,6 +22,7 @@ from searchtrace.predict.scenario import Scenario, scenario_of
 from searchtrace.predict.self_check import check_of, stand_ins, why_far_off
 from searchtrace.predict.senders import LINUX, Sender, over
 from searchtrace.rules.base import ExitRule
+from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import title
 
@@ -34,7 +35,7 @@ LEFT_OUT = CAUSES | {
 
 @dataclass
 class FlowCosts:
-    """Measured, but for the last five. Those have a row for each candidate, and are means over the draws."""
+    """Measured, but for the last five. Those have a row for each candidate, and are from the same draws."""
 
     client: str  # Its address; for a log, the file
     size_bytes: int
@@ -46,14 +47,15 @@ class FlowCosts:
     is_quic: bool = False
     rule: str = ""
     shows_rule: bool = False  # If not, that one is only assumed.
+    has_unexplained_exit: bool = False  # It left slow start where no known rule would.
     sender: Sender = field(default_factory=Sender)
     responses: int = 0
     segments: int = 0
     recorded_resends: int | None = None
     time_by_limit_s: dict[str, float] = field(default_factory=dict)
     self_check_error: float | None = None
-    busy_s: Array | None = None  # A column for each response
-    resends: Array | None = None
+    busy_s: Array | None = None  # A column for each response, with its mean over the draws
+    resends: Array | None = None  # A column for each draw
     queue_ms: Array | None = None
     differs: Array | None = None  # Whether the candidate is another sender than the recorded one at all
 
@@ -78,9 +80,12 @@ def flow_costs(
     stage, recorded = Stage(scenario, make_draws(runs, seed)), judge_sender(trace, estimate)
     own, *same_exit = stand_ins(recorded)
     costs.shows_rule = bool(recorded.names or recorded.exit_us) and not recorded.too_short
-    if recorded.too_short and recorded.names:  # A loss came first. Most likely the host has Linux's default.
-        own, same_exit = ("hystart", HyStart()), [own]
-    costs.rule, costs.sender, costs.responses = title(own[1]) if own[1].name else "", scenario.recorded, len(responses)
+    costs.has_unexplained_exit = own.ssthresh is not None
+    costs.rule = "" if costs.has_unexplained_exit else title(own.rule)
+    costs.sender, costs.responses = scenario.recorded, len(responses)
+    if costs.has_unexplained_exit:  # Most likely the host has Linux's default, and something else came first.
+        own, same_exit = own._replace(rule=HyStart()), [own]
+    may_be_saved = own.ssthresh is not None and _is_out_of_hystarts_reach(trace, estimate, own.ssthresh)
     costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_segments
     costs.time_by_limit_s, costs.is_quic = _time_by_limit_s(trace, estimate), trace.origin.protocol == "quic"
 
@@ -92,26 +97,55 @@ def flow_costs(
             done[key] = each_run(found) if found[-1].outcome.finished else None
         return done[key]
 
-    check = check_of(own[0], simulated(own[1], Sender()), trace)
+    def under(candidate: Candidate) -> EachRun | None:
+        """An exit that no rule explains stays, since nothing shows that another rule would remove it."""
+        rule, sender = candidate
+        if sender.control == "reno":  # HyStart is a part of CUBIC, and Linux's Reno has no exit rule.
+            rule = NoExit()
+        elif rule is None or (rule.for_bbr and costs.has_unexplained_exit):
+            rule = own.rule
+        is_removed = sender.saved_ssthresh is False and may_be_saved
+        return simulated(rule, replace(sender, ssthresh=None if is_removed else own.ssthresh))
+
+    check = check_of(own.name, under(Candidate()), trace)
     doubt = why_far_off(trace, path, check)
-    for other, rule in same_exit * bool(doubt):  # Where a rule fires is partly luck.
-        doubt = why_far_off(trace, path, check_of(other, simulated(rule, Sender()), trace))
+    if doubt and same_exit:  # Where a rule fires is partly luck.
+        other, rule, ssthresh = same_exit[0]
+        doubt = why_far_off(trace, path, check_of(other, simulated(rule, Sender(ssthresh=ssthresh)), trace))
     if doubt:
         return replace(costs, left_out=doubt.code)
-    each = [found for rule, sender in candidates if (found := simulated(rule or own[1], sender))]
+    each = [found for candidate in candidates if (found := under(candidate))]
     if len(each) < len(candidates):
         return replace(costs, left_out="unfinished")
     costs.self_check_error, costs.busy_s = check.error, np.array([one.busy_s.mean(axis=0) for one in each], np.float32)
-    costs.resends = np.array([one.resends.sum(axis=1).mean() for one in each])
+    costs.resends = np.array([one.resends.sum(axis=1) for one in each])
     costs.queue_ms = np.maximum(np.array([one.peak_rtt_ms.mean() for one in each]) - (scenario.path.rtt_ms or 0), 0)
     costs.differs = np.array([one is not each[0] for one in each])
     return costs
+
+
+def _is_out_of_hystarts_reach(trace: Trace, estimate: PathEstimate, window: int) -> bool:
+    """Whether an exit came before any version of HyStart could fire, so that a saved ssthresh is its likely cause.
+
+    HyStart tests nothing below its low window. Above it, it needs a rise in the RTT or half a pipe in flight.
+    """
+    if window < HyStart.low_window:
+        return True
+    last_us = int(trace.valid["rtt_us"][-HyStart.min_samples :].min())
+    pipe_bytes = (estimate.model.mbps or estimate.proven_mbps) * trace.min_rtt_us / 8
+    has_flight_grown = not trace.has("sender-limited") and not trace.has("receive-window-limited")
+    return (
+        has_flight_grown
+        and last_us <= trace.min_rtt_us + HyStart.delay_min_us
+        and 2 * window * trace.mss_bytes < pipe_bytes
+    )
 
 
 def _as_it_acts(sender: Sender, scenario: Scenario, size_bytes: int) -> Sender:
     """Whole, and with the recorded value of each setting that cannot matter to this flow, which saves its runs."""
     recorded = over(scenario.recorded, LINUX)
     sender = replace(over(sender, recorded), initial_window=sender.initial_window or scenario.recorded.initial_window)
+    sender = replace(sender, saved_ssthresh=None)  # It acts only through `ssthresh`.
     if len(scenario.responses) == 1 and not scenario.companions and sender.restart_after_idle is False:
         sender = replace(sender, restart_after_idle=recorded.restart_after_idle)
     if 2 * size_bytes < 1e6 * min(sender.send_buffer_mb or 0, recorded.send_buffer_mb or 0) and not scenario.companions:

@@ -1,5 +1,6 @@
 """From the runs of one rule and sender to a prediction with ranges."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -37,6 +38,8 @@ class Margin(NamedTuple):
 
     low: float = 1.0
     high: float = 1.0
+    missed_resends: float = 0.0  # By the self-check. The range of resends moves out by as many, on that side.
+    most_mbps: float = math.inf  # A rate that the user gave. No range reaches below the time that it allows.
 
     @classmethod
     def of(cls, error: float) -> "Margin":
@@ -87,6 +90,17 @@ def range_of(values: Array, margin: Margin) -> Range:
     return ranges_of(values[:, None], margin)[0]
 
 
+def resends_of(values: Array, margin: Margin) -> Range:
+    median, low, high = range_of(values, Margin.of(RESENDS_ERROR))
+    low, high = max(0, low + min(0, margin.missed_resends)), high + max(0, margin.missed_resends)
+    return Range(round(median), round(low), round(high))
+
+
+def _no_sooner(times_s: Range, size_bytes: int, waits_us: float, margin: Margin) -> Range:
+    least_s = (8 * size_bytes / margin.most_mbps + waits_us) / 1e6 if math.isfinite(margin.most_mbps) else 0
+    return Range(*(max(time_s, least_s) for time_s in times_s))
+
+
 def each_run(runs: Sequence[Run]) -> EachRun:
     """They must have finished."""
     outcomes = [run.outcome for run in runs]
@@ -116,13 +130,19 @@ def predict_one(download: Download, stage: Stage, margin: Margin) -> RulePredict
     times_s = (np.array([outcome.milestones_us for outcome in outcomes]) + scenario.opening_us) / 1e6
     exits = [outcome for outcome in outcomes if outcome.exit_us >= 0]
     usual, shares = 2 * len(exits) >= len(outcomes), [run.rival_share for run in runs if run.rival_share is not None]
+    # The unloaded RTT includes the time of one segment on the link.
+    sent_bytes = [max(0, size - scenario.opening_bytes - scenario.mss_bytes) for size in download.sizes_bytes]
+    rtt_us = 1e3 * (scenario.path.rtt_ms or 0)
     return RulePrediction(
         rule,
         sender,
         "predicted",
-        times_s=ranges_of(times_s, margin),
-        busy_s=range_of(busy_s, margin),
-        resends=Range(*map(round, range_of(each.resends.sum(axis=1), Margin.of(RESENDS_ERROR)))),
+        times_s=[
+            _no_sooner(found, size_bytes, scenario.opening_us + rtt_us, margin)
+            for found, size_bytes in zip(ranges_of(times_s, margin), sent_bytes, strict=True)
+        ],
+        busy_s=_no_sooner(range_of(busy_s, margin), sent_bytes[-1], rtt_us, margin),
+        resends=resends_of(each.resends.sum(axis=1), margin),
         exit_s=(median([int(o.exit_us) for o in exits]) + scenario.start_us) / 1e6 if usual else None,
         exit_window=round(median([int(o.exit_window) for o in exits])) if usual else None,
         peak_rtt_ms=median(each.peak_rtt_ms.tolist()),

@@ -1,7 +1,7 @@
 """One rule and sender over one scenario, once for each draw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from searchtrace.model.observations import Observations
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.settings import UNLIMITED, Bottleneck, Flow, ReceiverSettings, Response, SenderSettings
 from searchtrace.network.simulate import simulate
-from searchtrace.predict.draws import Draw, bottleneck_of, path_of
+from searchtrace.predict.draws import Draw, bottleneck_of, path_of, short_segments
 from searchtrace.predict.observe import observations_of
 from searchtrace.predict.rivals import rivals_on, share_kept
 from searchtrace.predict.scenario import Scenario
@@ -54,7 +54,7 @@ class Download:
 
     def run(self, draw: Draw) -> Outcome:
         link, rivals = world_of(self.scenario, draw)
-        return simulate(link, [*self.flows, *rivals], draw.seed, LONGEST_US)[0]
+        return simulate(link, [*self.flows(draw), *rivals], draw.seed, LONGEST_US)[0]
 
     def runs(self, stage: Stage, with_rivals_share: bool = False) -> list[Run]:
         """It stops after one that cannot finish."""
@@ -64,7 +64,7 @@ class Download:
                     return known
         runs = []
         for draw, link, rivals in stage.worlds:
-            ours, *others = simulate(link, [*self.flows, *rivals], draw.seed, LONGEST_US)
+            ours, *others = simulate(link, [*self.flows(draw), *rivals], draw.seed, LONGEST_US)
             wanted = with_rivals_share and rivals and ours.finished
             runs.append(Run(ours, share_kept(link, rivals, others[-len(rivals) :], ours, draw) if wanted else None))
             if not ours.finished:
@@ -73,18 +73,37 @@ class Download:
 
     def observe(self, draw: Draw) -> Observations:
         """The same run, as a capture of it would show it."""
-        (link, rivals), flow = world_of(self.scenario, draw), self._own_flow()
-        flow.record = True
-        outcome = simulate(link, [flow, *self.flows[1:], *rivals], draw.seed, LONGEST_US)[0]
+        (link, rivals), (flow, *others) = world_of(self.scenario, draw), self.flows(draw)
+        flow = replace(flow, record=True)
+        outcome = simulate(link, [flow, *others, *rivals], draw.seed, LONGEST_US)[0]
         return observations_of(flow, outcome, -self.scenario.opening_us)
 
     @property
     def _settings(self) -> tuple[object, ...]:
         return type(self.rule), vars(self.rule), tuple(self.sizes_bytes), self.sender
 
+    def flows(self, draw: Draw | None = None) -> list[Flow]:
+        """The flow itself, with the draw's short segments, and then the client's others."""
+        own, *others = self._flows
+        first, *later = own.responses
+        flight = min(own.sender.initial_window, own.receiver.first_window, first.segments)
+        if not (short := short_segments(self.scenario, flight, draw)):
+            return self._flows
+        # The recorded responses count the short segments that they had. The receiver's window counts only bytes.
+        more = max(1 - first.segments, short - round(self.scenario.short_places) if self.scenario.responses else short)
+        total = max(1, own.milestones[-1] + more)
+        own = replace(
+            own,
+            responses=[replace(first, segments=first.segments + more), *later],
+            receiver=replace(own.receiver, first_window=min(UNLIMITED, own.receiver.first_window + short)),
+            milestones=[*(min(each + short, total) for each in own.milestones[:-1]), total],
+            short_segments=short,
+        )
+        return [own, *others]
+
     @cached_property
-    def flows(self) -> list[Flow]:
-        """The flow itself, and then the client's others. They come from one server, so all have the same settings."""
+    def _flows(self) -> list[Flow]:
+        """They come from one server, so all have the same rule and settings."""
         flows = [self._own_flow()]
         for later_us, other in self.scenario.companions:
             if other.responses:
@@ -104,13 +123,15 @@ class Download:
         mss_bytes, recorded = scenario.mss_bytes, over(scenario.recorded, LINUX)
         sender = over(self.sender, recorded)
         is_as_recorded = self.sender.initial_window in (None, scenario.recorded.initial_window)
+        is_bbr = self.rule.for_bbr and self.rule.exact
         settings = SenderSettings(
-            controller="bbr" if self.rule.for_bbr and self.rule.exact else sender.control,
+            controller="bbr" if is_bbr else sender.control,
             mss_bytes=mss_bytes,
             initial_window=scenario.first_window if is_as_recorded else sender.initial_window or 1,
             paced=bool(sender.paced),
             send_buffer=max(1, int(BUFFER_PAYLOAD * 1e6 * (sender.send_buffer_mb or 0)) // mss_bytes),
             restart_after_idle=bool(sender.restart_after_idle),
+            ssthresh=sender.ssthresh if sender.ssthresh and not is_bbr else UNLIMITED,
         )
         window, first_window = (
             UNLIMITED if limit_bytes is None else max(1, limit_bytes // mss_bytes)
@@ -121,4 +142,4 @@ class Download:
         return Flow([Response(*each) for each in responses], settings, receiver, rule)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "flows"}
+        return {name: value for name, value in vars(self).items() if name != "_flows"}

@@ -21,6 +21,7 @@ class Scenario:
     mss_bytes: int = 1448
     recorded: Sender = field(default_factory=Sender)  # What the flow showed of its sender's settings
     first_window: int = INITIAL_WINDOW  # Under those, as the first response began
+    short_places: float = 0.0  # The segments of that first flight, less the full ones that its bytes would make
     receive_window_bytes: int | None = None  # None is no limit.
     first_receive_window_bytes: int | None = None
     tunes_window: bool = True
@@ -45,18 +46,21 @@ def scenario_of(trace: Trace, path: PathModel) -> Scenario:
     first = min(len(acks) - 1, int(acks["time_us"].searchsorted(trace.bulk_start_us, "right")))
     counts = acks["segments"][first + QUICK_ACKS :] if len(acks) > first + 2 * QUICK_ACKS else acks["segments"][first:]
     others = [each for each in trace.companions if path.carries_companions and each.end.acks]
+    opening_bytes = int(acks["acked_bytes"][first - 1]) if first else 0
+    full_segments = (int(acks["sent_bytes"][first]) - opening_bytes) / trace.mss_bytes
     return Scenario(
         path,
         mss_bytes=trace.mss_bytes,
         recorded=recorded_sender(trace),
         first_window=max(1, int(acks["cwnd_segments"][first])),
+        short_places=max(0.0, int(acks["in_flight_segments"][first]) - full_segments),
         receive_window_bytes=transfer.receive_window_bytes,
         first_receive_window_bytes=transfer.first_receive_window_bytes,
         tunes_window=bool(trace.origin.has_receive_window and counts.mean() < MOSTLY_SINGLE),
         ack_every=max(1 if not trace.origin.has_receive_window else 2, int(np.rint(counts.mean()))),
         start_us=trace.bulk_start_us,
         opening_us=trace.bulk_start_us - (transfer.opened_us or 0),
-        opening_bytes=int(acks["acked_bytes"][first - 1]) if first else 0,
+        opening_bytes=opening_bytes,
         responses=_responses(trace),
         companions=tuple((_began_us(each) - _began_us(trace), scenario_of(each, path)) for each in others),
         sent_segments=transfer.payload_bytes // trace.mss_bytes,

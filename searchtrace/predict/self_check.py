@@ -1,19 +1,17 @@
 """The recorded sender, simulated on its own fitted path: the one prediction whose answer is known."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from searchtrace.evaluate.recorded_sender import RecordedSender
 from searchtrace.model import limits
-from searchtrace.model.ack import Ack
 from searchtrace.model.trace import Trace
 from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
-from searchtrace.predict.ranges import EachRun, Margin, each_run, range_of
+from searchtrace.predict.ranges import RESENDS_ERROR, EachRun, Margin, Range, each_run, range_of
 from searchtrace.predict.runs import Download, Stage
-from searchtrace.rules.base import Exit, ExitRule
+from searchtrace.rules.base import ExitRule
 from searchtrace.rules.bbr import Bbr
 from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.hystart import HyStart
@@ -22,6 +20,7 @@ NEAR_ENOUGH = 0.1  # A self-check further off has failed: it gets a warning, and
 FAR_OFF = 0.5  # And one this far off declines: the model is not of this flow.
 # Of the data. A module's second of silence at its exit leaves out far less, and one that skips avoidance far more.
 MUCH_UNLOGGED = 0.25
+FEW_RESENDS = 3  # A probe or one reordered burst resends so many segments, and the model has neither.
 
 
 class SelfCheck(NamedTuple):
@@ -30,6 +29,17 @@ class SelfCheck(NamedTuple):
     recorded_s: float
     low_s: float  # The range of the runs
     high_s: float
+    resends: Range  # Of the runs, in segments
+    recorded_resends: int | None
+
+    @property
+    def missed_resends(self) -> float:
+        """The recorded resends less the runs' median, if they lie outside the runs' range; and else 0."""
+        if self.recorded_resends is None:
+            return 0.0
+        low, high = self.resends.low / (1 + RESENDS_ERROR), self.resends.high * (1 + RESENDS_ERROR)
+        is_near = low - FEW_RESENDS <= self.recorded_resends <= high + FEW_RESENDS
+        return 0.0 if is_near else self.recorded_resends - self.resends.median
 
     @property
     def error(self) -> float:
@@ -41,26 +51,26 @@ def has_failed(error: Any) -> Any:
     return error is not None and abs(error) > NEAR_ENOUGH
 
 
-@dataclass
-class _LeavesAt(ExitRule):
-    """The recorded exit, whatever caused it."""
+class StandIn(NamedTuple):
+    """What is simulated for the recorded sender."""
 
-    window: int
-
-    def on_ack(self, ack: Ack) -> Exit | None:
-        return Exit("the recorded window") if ack.cwnd_segments >= self.window else None
+    name: str
+    rule: ExitRule
+    ssthresh: int | None = None
 
 
-def stand_ins(sender: RecordedSender) -> list[tuple[str, ExitRule]]:
-    """The recorded sender's rule, if it is known, and then its exit, if it had one. Each comes with its name."""
+def stand_ins(sender: RecordedSender) -> list[StandIn]:
+    """The recorded sender's rule, if it is known, and then its exit, if it had one, whatever caused that."""
     if sender.kind == "bbr":
-        return [("bbr", Bbr())]
-    if sender.too_short and sender.kind != "none":  # Linux's default would have sent the same.
-        return [("hystart", HyStart())]
-    found: list[tuple[str, ExitRule]] = [(sender.names[0], rule) for rule in sender.rules[:1]]
-    if sender.window_segments and all(name != "hystart++" for name, _ in found):  # Its growth is part of it.
-        found.append((f"an exit at {sender.window_segments:,} segments", _LeavesAt(sender.window_segments)))
-    return found or [("none", NoExit())]
+        return [StandIn("bbr", Bbr())]
+    if sender.too_short:  # Linux's default would have sent the same, unless a loss shows that it did not.
+        return [StandIn("hystart", HyStart()), *([StandIn("none", NoExit())] if sender.kind == "none" else [])]
+    found = [StandIn(sender.names[0], rule) for rule in sender.rules[:1]]
+    if sender.window_segments and all(each.name != "hystart++" for each in found):  # Its growth is part of it.
+        found.append(
+            StandIn(f"an exit at {sender.window_segments:,} segments", NoExit(), max(2, sender.window_segments))
+        )
+    return found or [StandIn("none", NoExit())]
 
 
 def self_check(name: str, download: Download, stage: Stage, trace: Trace) -> SelfCheck:
@@ -74,7 +84,9 @@ def check_of(name: str, runs: EachRun | None, trace: Trace) -> SelfCheck:
     """None stands for runs that did not finish."""
     busy_s = runs.busy_s.sum(axis=1) if runs else np.array([limits.SIMULATED_S])
     median_s, low_s, high_s = range_of(busy_s, Margin())
-    return SelfCheck(name, median_s, trace.busy_us / 1e6, low_s, high_s)
+    resends = range_of(runs.resends.sum(axis=1) if runs else np.zeros(1), Margin())
+    recorded_resends = trace.transfer.resent_segments if runs else None
+    return SelfCheck(name, median_s, trace.busy_us / 1e6, low_s, high_s, resends, recorded_resends)
 
 
 def why_far_off(trace: Trace, path: PathModel, check: SelfCheck) -> Doubt | None:

@@ -22,6 +22,7 @@ class Sender:
     restart_after_idle: bool | None = tunable(None, "tcp_slow_start_after_idle")
     send_buffer_mb: float | None = tunable(None, "The ceiling in tcp_wmem", 0.004, 100_000)
     paced: bool | None = tunable(None, "The fq queue discipline")
+    ssthresh: int | None = tunable(None, "Slow start ends at this window, as with a preset threshold", 2, 10**7)
     saved_ssthresh: bool | None = tunable(None, "Start from a client's saved ssthresh; tcp_no_ssthresh_metrics_save=0")
 
     def __post_init__(self) -> None:

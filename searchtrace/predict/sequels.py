@@ -98,7 +98,7 @@ class Sequels:
     def start_of(self, rule: ExitRule, count: int) -> Start:
         """After the rule has had the first `count` recorded ACKs."""
         if not count or not (segments := self._segments_in(self._trace.acks["acked_bytes"][count - 1])):
-            return Start(Download(self._scenario, rule, [1]).flows, None, self._scenario.start_us)
+            return Start(Download(self._scenario, rule, [1]).flows(), None, self._scenario.start_us)
         stream = AckStream(self._trace.acks[:count], self._trace.mss_bytes, self._paced, self._trace.clock_origin_us)
         driver = None if type(rule) is NoExit else RuleDriver(rule, simulated=True)
         while driver and driver.next_index < count - 1 and not driver.exit:
@@ -107,7 +107,7 @@ class Sequels:
         if driver and driver.next_index == count - 1 and not driver.exit:
             driver.window = None  # The sender never obeyed an earlier one.
             driver.step(count - 1, last_ack)
-        own, *others = Download(self._scenario, rule, [1]).flows
+        own, *others = Download(self._scenario, rule, [1]).flows()
         return Start([replace(own, rule=None), *others], Takeover(segments, last_ack, driver), last_ack.time_us)
 
     def runs(self, start: Start, stops_at_exit: bool) -> list[Sequel]:
@@ -158,7 +158,8 @@ class Sequels:
         responses = self._trace.transfer.responses
         earlier = responses[:-1][responses["size_bytes"][:-1].cumsum() <= size_bytes]
         rest_bytes = size_bytes - int(earlier["size_bytes"].sum())
-        return int(earlier["segments"].sum() + np.rint(rest_bytes / self._trace.mss_bytes))
+        short_places = self._scenario.short_places if size_bytes and not len(earlier) else 0
+        return int(earlier["segments"].sum() + np.rint(rest_bytes / self._trace.mss_bytes + short_places))
 
     def _fits_record(self, outcome: Outcome, start: Start) -> bool:
         if outcome.taken_over_us < 0:

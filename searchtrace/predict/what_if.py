@@ -1,5 +1,6 @@
 """What each rule would have cost on a flow's path, and how far to trust that. docs/what-if.md gives the method."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -54,7 +55,8 @@ def predict_on(path: PathModel, rules: Sequence[ExitRule], request: Request, tim
     """On a path by itself. The request must name a size. `timed` are more milestones, which change nothing."""
     path, sizes_bytes = _changed(path, request), _with(request.sizes_bytes, timed)
     scenario = _as_told(scenario_for(path), request)
-    margins = [Margin.of(MODEL_ERROR + UNCHECKED_ERROR * (1 + bool(path.rival)))] * len(rules)
+    margin = Margin.of(MODEL_ERROR + UNCHECKED_ERROR * (1 + bool(path.rival)))
+    margins = [margin._replace(most_mbps=_most_mbps(path))] * len(rules)
     found = _each_rule(_stage(scenario, request), rules, request, sizes_bytes, margins, _why_no_path(path))
     return Prediction(path, sizes_bytes, found, notices=_path_notices(path), recorded=scenario.recorded)
 
@@ -85,12 +87,21 @@ def predict(
     others_react = trace.has("shared-path") or trace.has("mptcp")
     others_react |= any(each.hidden_queue or each.rival for each in possible(path))
     # Where a rule fires is partly luck, which is no error of the model for the other rules.
-    recorded_rules = {_family(rule) for rule in sender.rules}
+    recorded_rules = {_family(stand_ins(sender)[0].rule), *map(_family, sender.rules)}
     margins = [
         _margin(check if _family(rule) in recorded_rules else same_exit or check, others_react) for rule in rules
     ]
+    if request.capacity_mbps:
+        margins = [margin._replace(most_mbps=request.capacity_mbps) for margin in margins]
     found = _each_rule(stage, rules, request, sizes_bytes, margins, doubt)
     return Prediction(path, sizes_bytes, found, check, notices, same_exit, scenario.recorded)
+
+
+def _most_mbps(path: PathModel) -> float:
+    """The highest rate of a path that the user gave. A rate that wanders has none."""
+    if path.fitted or path.rate_spread or not path.mbps:
+        return math.inf
+    return float(path.rate_series().mbps.max())
 
 
 def _with(sizes_bytes: Sequence[int], timed: Sequence[int]) -> tuple[int, ...]:
@@ -112,8 +123,8 @@ def _self_checks(
     controls = dict.fromkeys([Sender(), *(Sender(each.control) for each in request.senders)])
     found = [
         [
-            self_check(name, Download(stage.scenario, rule, [size_bytes], control), stage, trace)
-            for name, rule in stand_ins(sender)
+            self_check(name, Download(stage.scenario, rule, [size_bytes], replace(control, ssthresh=at)), stage, trace)
+            for name, rule, at in stand_ins(sender)
         ]
         for control in controls
     ]
@@ -128,7 +139,8 @@ def _margin(check: SelfCheck | None, others_react: bool) -> Margin:
     """A self-check widens a range on the side where the recorded time lay. It never moves the median."""
     error = MODEL_ERROR + UNCHECKED_ERROR * (not check) + UNCHECKED_ERROR * others_react
     real_over_model = check.recorded_s / check.predicted_s if check else 1
-    return Margin(min(1, real_over_model) / (1 + error), max(1, real_over_model) * (1 + error))
+    missed_resends = check.missed_resends if check else 0
+    return Margin(min(1, real_over_model) / (1 + error), max(1, real_over_model) * (1 + error), missed_resends)
 
 
 def _changed(path: PathModel, request: Request) -> PathModel:

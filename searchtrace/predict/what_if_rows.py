@@ -13,7 +13,7 @@ from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
 from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
-from searchtrace.predict.ranges import RESENDS_ERROR, EachRun, Margin, Range, RulePrediction, ranges_of
+from searchtrace.predict.ranges import EachRun, Margin, Range, RulePrediction, ranges_of, resends_of
 from searchtrace.predict.senders import Sender, spelled
 from searchtrace.predict.what_if import Prediction, Request, predict, predict_on
 from searchtrace.predict.what_if_request import why_too_much
@@ -111,6 +111,7 @@ class Forecast:
             row |= {"path": path.spelled or None, "path_mbps": rounded(path.mbps), "path_rtt_ms": rounded(path.rtt_ms)}
         if self.prediction and self.prediction.self_check:
             row["self_check_error"] = rounded(self.prediction.self_check.error)
+            row["self_check_resends"] = round(self.prediction.self_check.resends.median)
         if self.prediction and self.prediction.same_exit:
             row["same_exit_check_error"] = rounded(self.prediction.same_exit.error)
         return row
@@ -169,12 +170,12 @@ def _named(names: Sequence[str], values: Range | None) -> Row:
 def _response_rows(trace: Trace, runs: EachRun, margin: Margin) -> list[Row]:
     recorded = trace.transfer.responses
     columns = recorded["size_bytes"].tolist(), (recorded["end_us"] - recorded["start_us"]).tolist()
-    predicted = ranges_of(runs.busy_s, margin), ranges_of(runs.resends, Margin.of(RESENDS_ERROR))
+    predicted = ranges_of(runs.busy_s, margin), [resends_of(each, Margin()) for each in runs.resends.T]
     return [
         {"response": number, "size_mb": size_bytes / 1e6, "recorded_busy_s": seconds(busy_us)}
         | {"recorded_resends": None, "resent_segments": None}
         | _named(BUSY, busy_s)
-        | dict(zip(RESENDS, map(round, resends), strict=True))
+        | dict(zip(RESENDS, resends, strict=True))
         for number, (size_bytes, busy_us, busy_s, resends) in enumerate(zip(*columns, *predicted, strict=False), 1)
     ]
 

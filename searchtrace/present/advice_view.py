@@ -25,6 +25,7 @@ SWITCHES = {
     "saved_ssthresh": ("no saved ssthresh", "saved ssthresh"),
 }
 FIGURES = ["time (95% interval)", "p95", "resent", "queue"]
+MANY_UNEXPLAINED = 0.25  # Of the flows. Fewer can be HyStart's exits, moved by microseconds of timing.
 MOST_GROUPS = 20  # On a screen; the rows have them all.
 MUCH_LEFT_OUT = 0.25  # Of the bytes. Past this, the rest may well differ from what the advice rests on.
 
@@ -95,6 +96,12 @@ def _facts(traffic: Traffic) -> Iterator[str]:
         rules = ["no flow shows its rule" + " (HyStart is assumed)" * ("hystart" in traffic.rules)]
     if now := [*rules[:3], *_settings(traffic.sender)]:
         yield f"sender now: {', '.join(now)}"
+    if traffic.unexplained_share >= MANY_UNEXPLAINED:
+        yield (
+            f"{traffic.unexplained_share:.0%} of the flows left slow start where no known rule would, so no rule is "
+            "credited with changing that. A saved ssthresh can do it: see 'ip tcp_metrics', and the sysctl "
+            "net.ipv4.tcp_no_ssthresh_metrics_save."
+        )
     if traffic.limits:
         limits = ", ".join(f"{limit} {share:.0%}" for limit, share in traffic.limits.items() if share >= 0.005)
         responses = counted(traffic.responses, "response") + " in the sample" * (traffic.drawn < traffic.flows)

@@ -90,7 +90,12 @@ def _self_checks(found: Forecast, prediction: Prediction) -> list[str]:
     within = f"in {'responses' if _responses(found) > 1 else 'the response'}, against {number(check.recorded_s, 's')}"
     lines = [f"self-check: simulating the recorded sender ({sender}) gives {_outcome(check)} {within}"]
     if same := prediction.same_exit:
-        lines.append(f"            with {same.sender}, where it really left, {_outcome(same)}")
+        how = "no exit, as it really had none" if same.sender == "none" else f"{same.sender}, where it really left"
+        lines.append(f"            with {how}, {_outcome(same)}")
+    if check.recorded_resends is not None and (check.recorded_resends or check.resends.high):
+        resends = f"it resends {counts_text(*check.resends)} segments, against {check.recorded_resends:,}"
+        missed = ". That is a miss, so the ranges of resends are wider" if check.missed_resends else ""
+        lines.append(f"            {resends}{missed}")
     return lines
 
 

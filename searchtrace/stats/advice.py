@@ -81,6 +81,7 @@ def advice_rows(group: Group, candidates: Sequence[Candidate]) -> Iterator[Row]:
             "faster_share": gains.share_of_flows(slower=False),
             "slower_share": gains.share_of_flows(slower=True),
             "resent_share": gains.resent_share,
+            "resent_rise_high": gains.resent_rise_high,
             "peak_queue_ms": gains.peak_queue_ms,
             "predicted_busy_s": gains.total_s,
             "predicted_p50_s": gains.response_times_s([0.5])[0],

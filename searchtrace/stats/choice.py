@@ -35,7 +35,8 @@ class Chooser:
             few = f"with {gains.client_count} of the {LEAST_CLIENTS} clients that a test takes, the evidence is weak"
             return Choice(best, f"{'it is clearly faster' if best else self._why_none(gains)}; {few}", is_weak=True)
         choosing, testing = map(Gains, self._halves(gains.flows))
-        if not (best := self._simplest(choosing, self._is_good(choosing, surely=False), preferred)):
+        promising = self._is_good(choosing, surely=False) & (gains.resent_rise_high <= self._most_rise)
+        if not (best := self._simplest(choosing, promising, preferred)):
             return Choice(0, self._why_none(gains))
         if not (self._is_good(gains)[best] and self._is_affordable(testing)[best] and testing.change[best] < 0):
             return Choice(0, "what was best on half of the clients is not clearly better on the others")
@@ -51,6 +52,7 @@ class Chooser:
             "slower": (gains.interval[0] > 0) | (gains.change > CLEAR_GAIN),
             "gains too little": gains.change > -CLEAR_GAIN,
             "resends too much": gains.resent_share - gains.resent_share[0] > self._most_rise,
+            "may resend too much": gains.resent_rise_high > self._most_rise,
             "lengthens the tail": gains.p95_change > LONGER_TAIL,
             "not clearly faster": gains.interval[1] >= 0,
         }
@@ -65,7 +67,9 @@ class Chooser:
 
     def _is_good(self, gains: Gains, surely: bool = True) -> Array:
         good = (gains.change <= -CLEAR_GAIN) & self._is_affordable(gains)
-        return np.asarray(good & (gains.interval[1] < 0) if surely else good)
+        if surely:
+            good &= (gains.interval[1] < 0) & (gains.resent_rise_high <= self._most_rise)
+        return np.asarray(good)
 
     def _simplest(self, gains: Gains, good: Array, preferred: int) -> int:
         if not good.any():
@@ -77,9 +81,9 @@ class Chooser:
         faster = gains.change <= -CLEAR_GAIN
         if not faster.any():
             return f"no candidate saves {CLEAR_GAIN:.0%} of the time"
-        if (faster & self._is_affordable(gains)).any():
+        if (faster & self._is_affordable(gains) & (gains.resent_rise_high <= self._most_rise)).any():
             return "the clients differ too much for a gain to be clear"
-        return f"what is faster resends over {100 * self._most_rise:g}% more of the data, or lengthens the tail"
+        return f"what is faster may resend over {100 * self._most_rise:g}% more of the data, or lengthen the tail"
 
     def _halves(self, flows: Sequence[FlowCosts]) -> list[list[FlowCosts]]:
         def luck(client: str) -> bytes:

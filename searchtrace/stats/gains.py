@@ -7,6 +7,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.predict.flow_costs import FlowCosts
+from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR, UNCHECKED_ERROR
 from searchtrace.stats.intervals import TAIL, t_95
 
@@ -22,20 +23,42 @@ class Gains:
         self.total_s: Array = self._weights @ self._busy_s
         self.change: Array = self.total_s / self.total_s[0] - 1
         self.differs: Array = np.any([np.asarray(flow.differs) for flow in flows], axis=0)
-        segments = self._weights @ [flow.segments for flow in flows]
-        self.resent_share: Array = self._weights @ np.array([flow.resends for flow in flows]) / segments
+        self._segments = float(self._weights @ [flow.segments for flow in flows])
+        self._resends = np.array([flow.resends for flow in flows], float)  # By flow, candidate and draw
+        self.resent_share: Array = self._weights @ self._resends.mean(axis=2) / self._segments
+
+    def _by_unit(self, values: Array) -> Array:
+        """Weighted sums by client, since one client's flows are alike; or by flow, where there is one client."""
+        unit = self._client if self.client_count > 1 else np.arange(len(self.flows))
+        totals = np.zeros((unit.max() + 1, len(self.change)))
+        np.add.at(totals, unit, values * self._weights[:, None])
+        return totals
 
     @cached_property
     def interval(self) -> tuple[Array, Array]:
-        """Of a ratio of totals, over clients, since one client's flows are alike. The model's own error is added."""
-        unit = self._client if self.client_count > 1 else np.arange(len(self.flows))
-        totals = np.zeros((unit.max() + 1, len(self.change)))
-        np.add.at(totals, unit, self._busy_s * self._weights[:, None])
-        off, count = totals - np.outer(totals[:, 0], 1 + self.change), len(totals)
-        chance = t_95(count) * np.sqrt((off**2).sum(axis=0) * count / (count - 1)) / self.total_s[0] if count > 1 else 0
-        of_model = MODEL_ERROR + UNCHECKED_ERROR * (count == 1)  # One flow shows no spread.
+        """Of a ratio of totals, over clients. The model's own error is added."""
+        totals = self._by_unit(self._busy_s)
+        chance = _half_width(totals - np.outer(totals[:, 0], 1 + self.change)) / self.total_s[0]
+        of_model = MODEL_ERROR + UNCHECKED_ERROR * (len(totals) == 1)  # One flow shows no spread.
         half = np.hypot(chance, of_model * self.differs)
         return np.maximum(self.change - half, -1), self.change + half
+
+    @cached_property
+    def resent_rise_high(self) -> Array:
+        """The upper end of the 95% interval for the summed rise in resends, as a share of the data.
+
+        Clients differ, and so do the draws of one flow; the wider of the two spreads counts. The model's own error is
+        a share of the rise, and larger where the self-check missed the resends that were measured.
+        """
+        rises = self._resends - self._resends[:, :1]
+        rise = self.resent_share - self.resent_share[0]
+        segments = self._by_unit(np.array([[flow.segments] for flow in self.flows], float))
+        of_clients = _half_width(self._by_unit(rises.mean(axis=2)) - segments * rise)
+        by_draw = np.tensordot(self._weights, rises, 1).T / rises.shape[2]
+        chance = np.maximum(of_clients, _half_width(by_draw - by_draw.mean(axis=0))) / self._segments
+        missed = abs((self.recorded_resent_share or self.resent_share[0]) - self.resent_share[0])
+        of_model = abs(rise) * (RESENDS_ERROR + missed / max(self.resent_share[0], missed, 1e-9))
+        return np.asarray(rise + np.hypot(chance, of_model))
 
     def response_times_s(self, shares: Sequence[float] | Array) -> Array:
         """A row for each share: the time within which that share of the responses is done."""
@@ -67,3 +90,11 @@ class Gains:
         known = [flow for flow in self.flows if flow.recorded_resends is not None]
         segments = sum(flow.weight * flow.segments for flow in known)
         return sum(flow.weight * (flow.recorded_resends or 0) for flow in known) / segments if segments else None
+
+
+def _half_width(departures: Array) -> Array:
+    """Of the 95% interval for each column's sum, from how its rows depart from what is expected of them."""
+    count = len(departures)
+    if count < 2:
+        return np.zeros(departures.shape[1])
+    return np.asarray(t_95(count) * np.sqrt((departures**2).sum(axis=0) * count / (count - 1)))

@@ -36,6 +36,7 @@ class Traffic(NamedTuple):
     sender: Sender  # Each setting as most of the flows that show it have it
     limits: dict[str, float]  # Shares of response time
     self_check_90: float | None  # The size of error that nine flows in ten stay within
+    unexplained_share: float  # Of the flows: those that left slow start where no known rule would
 
     def as_candidate(self) -> Candidate:
         return Candidate(next((NAMED[name]() for name in self.rules if name in NAMED), None), self.sender)
@@ -63,6 +64,7 @@ def traffic_of(flows: Sequence[FlowCosts]) -> Traffic:
         Sender(**{key: next(iter(found)) for key, found in settings.items() if found}),
         _shares((limit, flow.weight * time_s) for flow in drawn for limit, time_s in flow.time_by_limit_s.items()),
         float(np.percentile(errors, 90)) if errors else None,
+        _shares((flow.has_unexplained_exit, flow.weight) for flow in drawn).get(True, 0.0),
     )
 
 
