@@ -21,13 +21,17 @@ from searchtrace.run import advising
 from searchtrace.stats.advice import advice_on
 from searchtrace.stats.choice import Chooser
 
-SERVER, WEB = st.sample("server"), ROOT / "data" / "web"
+SERVER, WEB = ROOT / "data/web/three-networks.pcap.xz", ROOT / "data/web"
 IW32, NO_RESTART = st.Sender(initial_window=32), st.Sender(restart_after_idle=False)
 CANDIDATES = [Candidate(), Candidate(sender=IW32), Candidate(st.Search())]
 
 
 def flow(client, busy_s, resends=(0, 0, 0), **more):
-    arrays = {"busy_s": np.array(busy_s, float)[:, None], "resends": np.array(resends, float), "queue_ms": np.zeros(3)}
+    arrays = {
+        "busy_s": np.array(busy_s, float)[:, None],
+        "resends": np.c_[resends].astype(float),
+        "queue_ms": np.zeros(3),
+    }
     return FlowCosts(client, 10**6, 40.0, responses=1, segments=1000, differs=np.arange(3) > 0, **arrays, **more)
 
 

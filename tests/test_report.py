@@ -60,7 +60,7 @@ def test_candidates_with_one_result_share_a_point_and_its_label():
 @needs_browser
 def test_a_servers_report_opens_with_its_advice_and_says_which_flows_it_replays():
     Path(AWKWARD).mkdir()
-    server = shutil.copy(st.sample("server"), f"{AWKWARD}/server.pcap.xz")
+    server = shutil.copy(ROOT / "data/web/three-networks.pcap.xz", f"{AWKWARD}/server.pcap.xz")
     asked = ("--label", "{site}/server", "--by", "site", "-a", "search", "-j", "1")
     text = searchtrace("advise", server, *asked, "-o", "advice.csv", "--plot", "advice.png").stdout
     assert Path("advice.png").stat().st_size
