@@ -21,13 +21,36 @@ RESPONSE_FIELDS = (
 RESPONSE_ROW = np.dtype([(name, "i8") for name in RESPONSE_FIELDS])
 MOST_SENDS = 20_000
 OPENING_ACKS = 4000  # All of these are kept: the spacing within the first flights shows the link's rate.
-LATER_ACKS = 16_000  # The rest are thinned to at most this many, so that a long transfer costs no more.
+LATER_ACKS = 16_000  # The rest are thinned to about this many, so that a long transfer costs no more.
+IDLE_US = 2000  # A burst begins after the link was idle for this long. Hosts' timing leaves shorter gaps within one.
+BURST_ACKS = 250  # Some 700 kB. A longer burst holds a queue for so long that any few of its ACKs show the rate.
+
+
+def one_in(stride: int, time_us: Array, rtt_us: Array, first: int = 0) -> Array:
+    """The places of about one ACK in `stride`. A short burst is kept whole, or else left out whole.
+
+    Each wait in a burst counts from the burst's first segment, so a part of a burst would suggest another rate.
+    """
+    places = np.arange(len(time_us))
+    if stride == 1:
+        return places
+    # When a segment would have been acknowledged on an empty path, less when the one before it was
+    idle_us = (time_us - rtt_us + rtt_us.min())[1:] - time_us[:-1]
+    starts = np.append(0, 1 + np.flatnonzero(idle_us > IDLE_US))
+    lengths = np.diff(starts, append=len(places))
+    in_short_burst = np.repeat(lengths <= BURST_ACKS, lengths)
+    in_chosen_burst = np.repeat(starts // BURST_ACKS % stride == 0, lengths)
+    kept = np.where(in_short_burst, in_chosen_burst, places % stride == first)
+    kept[first] |= not kept.any()
+    return places[kept]
 
 
 def thin_deliveries(time_us: Array, rtt_us: Array, delivered_bytes: Array) -> Array:
     (index,) = (rtt_us > 0).nonzero()
     if len(later := index[OPENING_ACKS:]):
-        index = np.append(index[:OPENING_ACKS], later[::-1][:: len(later) // LATER_ACKS + 1][::-1])
+        stride = len(later) // LATER_ACKS + 1
+        kept = one_in(stride, time_us[later], rtt_us[later], first=(len(later) - 1) % stride)
+        index = np.append(index[:OPENING_ACKS], later[kept])
     rows = np.zeros(len(index), DELIVERY_ROW)
     rows["time_us"], rows["rtt_us"], rows["delivered_bytes"] = time_us[index], rtt_us[index], delivered_bytes[index]
     return rows

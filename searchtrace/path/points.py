@@ -50,7 +50,7 @@ def before_loss(trace: Trace) -> QueueModel:
         # In a very long queue, a small drift of the rate outweighs everything near the chokepoint.
         deepest_us = DEEPEST_RTTS * (sum([int(rtt_us[i]) for i in usable[:LEAST_POINTS]]) / LEAST_POINTS)
         count = next((i for i in range(SURE_POINTS + 1, count) if float(rtt_us[usable[i]]) > deepest_us), count)
-    return _points(time_us, rtt_us, end_bytes, usable[:count])[:: count // MOST_POINTS + 1]
+    return _points(time_us, rtt_us, end_bytes, usable[:count]).at_most(MOST_POINTS)
 
 
 def _points(time_us: Ints, rtt_us: Ints, delivered_bytes: Ints, places: Ints) -> QueueModel:

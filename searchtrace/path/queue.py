@@ -1,16 +1,19 @@
 """The flow's own queue at a FIFO bottleneck of one rate, recomputed from when its data was sent."""
 
-from math import inf, sqrt
+from math import inf, log, sqrt
 from typing import Final, NamedTuple
 
 import numpy as np
 
 from searchtrace.model.arrays import Array
+from searchtrace.model.deliveries import one_in
 from searchtrace.model.vectors import Floats, float_array, floats
 
 COARSE_POINTS: Final = 2000  # Enough to find the rate to within a few percent
 PROBE: Final = 1.2  # A rate this much higher or lower must widen the spread by as much.
-FIRST_GRID: Final[list[float]] = (PROBE ** np.arange(-3.0, 36)).tolist()  # Times the flow's mean rate
+# The first rates tried are the flow's mean rate times these powers of PROBE: from 0.6 to 600 times as much.
+LEAST_POWER: Final = -3
+MOST_POWER: Final = 35
 # Each of these is times the best rate so far.
 COARSE_GRIDS: Final[list[list[float]]] = [(step ** np.linspace(-1, 1, 9)).tolist() for step in (PROBE, 1.05, 1.012)]
 FINE_GRIDS: Final[list[list[float]]] = [(step ** np.linspace(-1, 1, 9)).tolist() for step in (1.003, 1.0008)]
@@ -36,7 +39,10 @@ class QueueModel:
         self.time_us = self.sent_us + self.rtt_us
         self.least_rtt_us = self.first_sent_us = self.first_us = inf
         self.last_us = -inf
+        self.paused_us = 0.0  # With nothing in flight
         for i in range(len(rtt_us)):
+            if i and sent_us[i] > self.last_us:
+                self.paused_us += sent_us[i] - self.last_us
             self.least_rtt_us, self.first_sent_us = (
                 min(self.least_rtt_us, rtt_us[i]),
                 min(self.first_sent_us, sent_us[i]),
@@ -51,6 +57,13 @@ class QueueModel:
         if which.indices(len(self)) == (0, len(self), 1):
             return self
         return QueueModel(floats(self.sent_us[which]), floats(self.rtt_us[which]), floats(self.bits[which]))
+
+    def at_most(self, count: int) -> "QueueModel":
+        """About so many of the points, from all over the transfer."""
+        if len(self) < count:
+            return self
+        kept = one_in(len(self) // count + 1, self.time_us, self.rtt_us)
+        return QueueModel(floats(self.sent_us[kept]), floats(self.rtt_us[kept]), floats(self.bits[kept]))
 
     def wait_us(self, rate_mbps: float) -> Array:
         """Lindley's recursion in closed form: a segment waits for all that was sent since the link was idle."""
@@ -82,15 +95,19 @@ class QueueModel:
         """The rate that leaves the least spread."""
         span_us = self.last_us - self.first_us + self.rtt[0]
         mean_mbps = max(self.delivered[-1] - self.delivered[0], 1.0) / max(span_us, 1.0)
-        coarse = self[:: len(self) // COARSE_POINTS + 1]
-        rests = [coarse._rest(mean_mbps * factor) for factor in FIRST_GRID]
+        # Pauses lower the mean rate and say nothing of the link, so the grid reaches higher by as much.
+        diluted = max(span_us, 1.0) / max(span_us - self.paused_us, 1.0)
+        most_power = MOST_POWER + int(log(diluted) / log(PROBE))
+        grid_mbps = [mean_mbps * PROBE ** float(power) for power in range(LEAST_POWER, most_power + 1)]
+        coarse = self.at_most(COARSE_POINTS)
+        rests = [coarse._rest(mbps) for mbps in grid_mbps]
         spreads_us = [rest[1] for rest in rests]
         # Under a long queue the valley is narrower than this grid. It lies where the queue stops outgrowing the RTTs.
         possible = next((at for at in range(len(rests)) if rests[at][2] > 0), 0)
         best_mbps, least_us = 0.0, inf
         for at in {spreads_us.index(min(spreads_us)), possible}:
             # Each guess moves to the best rate within a fifth of it, to a few hundredths of a percent.
-            rate_mbps, spread_us = self._refine(coarse._refine(mean_mbps * FIRST_GRID[at], COARSE_GRIDS)[0], FINE_GRIDS)
+            rate_mbps, spread_us = self._refine(coarse._refine(grid_mbps[at], COARSE_GRIDS)[0], FINE_GRIDS)
             if spread_us < least_us:
                 best_mbps, least_us = rate_mbps, spread_us
         return best_mbps
