@@ -19,7 +19,8 @@ from searchtrace.predict.senders import Senders, resolve_senders
 from searchtrace.present.advice_view import advice_view, settings_of, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
-from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.reading.inputs.overwriting import check_outputs
+from searchtrace.rules.catalog import Rules, resolve, rule_files
 from searchtrace.run.advising import costs_of_flows
 from searchtrace.run.batch import Batch
 from searchtrace.run.settings import Settings
@@ -79,6 +80,8 @@ def advise(
     """
     if script is not None:
         check_writable(os.fspath(script))
+        paths = path_names(paths)
+        check_outputs([*paths, *rule_files(rules)], [os.fspath(script)])
     settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache)
     done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed)
     for remark in done.batch.remarks():

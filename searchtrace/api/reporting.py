@@ -17,6 +17,7 @@ from searchtrace.api.saved import as_asked, relabelled, rows_or_captures
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import RESULT, WHATIF, Column, Row, utc
 from searchtrace.model.errors import SearchtraceError, UsageError
+from searchtrace.model.url_secrets import without_secrets
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.present.advice_view import advice_view
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
@@ -28,14 +29,16 @@ from searchtrace.present.report import (
     write_report,
     write_what_if_report,
 )
+from searchtrace.present.report_addresses import Addresses
 from searchtrace.present.report_figures import prepare_folder
 from searchtrace.present.saved_advice import saved_advice_view
 from searchtrace.present.saved_results import is_advice
 from searchtrace.present.tables import to_frame
 from searchtrace.present.what_if_view import assumptions
+from searchtrace.reading.inputs.overwriting import protecting
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.rules.catalog import Rules, resolve, rule_files
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
 from searchtrace.run.downloads import downloads
@@ -66,6 +69,12 @@ class Target(NamedTuple):
     output: str
     folder: str | None  # For the figures
     made_by: str  # The command or the call
+    addresses: Addresses
+
+    @property
+    def page(self) -> tuple[str, str | None, str]:
+        """The last arguments of each function that writes a report."""
+        return self.output, self.folder, self.addresses.shown(without_secrets(self.made_by))
 
 
 def report(
@@ -84,6 +93,7 @@ def report(
     scheduler: Any = None,
     cache: bool = True,
     predict: bool | None = None,
+    addresses: bool = False,
 ) -> Path:
     """Write one self-contained HTML page, and return its path. The other arguments are `batch`'s.
 
@@ -91,6 +101,7 @@ def report(
         source: What `batch` takes; or the rows of `batch`, `what_if` or `advise`, as a DataFrame or as a file.
         by: The labels, or columns such as sender_rule, to group by; by default the first label.
         figures: A folder for each figure as PDF, with its data as CSV.
+        addresses: Show whole addresses. By default the page and its figures show only their networks.
         what_if: Also simulate each rule on each flow's path, for download times and resends. It needs captures.
             Those that average six flows or more and have six clients count as a server's, and get what `advise`
             says too. That advice ignores `capacity_mbps` and `paced`.
@@ -100,10 +111,13 @@ def report(
     options = {"by": by, "labels": labels, "flow": flow, "paced": paced, "capacity_mbps": capacity_mbps}
     options |= {"what_if": True} if what_if else {}
     options |= {} if predict is None else {"predict": predict}
+    options |= {"addresses": True} if addresses else {}
     named = "<DataFrame>" if isinstance(given, pd.DataFrame) else repr(list(map(shown, given)))
     call = f"searchtrace.report({named}, {', '.join(f'{name}={value!r}' for name, value in options.items())})"
-    to = Target(os.fspath(output), None if figures is None else os.fspath(figures), call)
-    done = make_report(given, to, rules, settings, by, what_if)
+    to = Target(os.fspath(output), None if figures is None else os.fspath(figures), call, Addresses(addresses))
+    inputs = [] if isinstance(given, pd.DataFrame) else given
+    with protecting([*inputs, *rule_files(rules)], filter(None, [to.output, to.folder])):
+        done = make_report(given, to, rules, settings, by, what_if)
     for remark in done.remarks() if done else ():
         warnings.warn(remark, stacklevel=2)
     return Path(output)
@@ -124,9 +138,9 @@ def make_report(
     labels = settings.pattern.names
     groups = _prepared(to, by, labels, RESULT)
     advised_by = [name for name in groups if name in (*labels, *BANDS)]
-    done, evidence = _from_captures(paths, rules, settings, what_if, advised_by)
+    done, evidence = _from_captures(paths, rules, settings, what_if, advised_by, to.addresses)
     if evidence.counsel and not has_result(evidence.runs).any():
-        write_advice_report(evidence.counsel, *to)
+        write_advice_report(to.addresses.shown(evidence.counsel), *to.page)
     else:
         _of_replays(evidence, to, groups, labels)
     return done
@@ -145,7 +159,7 @@ def _of_rows(
         if by or settings.labels:
             raise UsageError("Rows of advice keep the groups that they were made with. Give --by or --label to advise.")
         _prepared(to, by, [], [])
-        write_advice_report(Counsel(saved_advice_view(tables[0]), tables[0]), *to)
+        write_advice_report(to.addresses.shown(Counsel(saved_advice_view(tables[0]), tables[0])), *to.page)
         return
     columns = WHATIF if is_what_if(tables[0]) else RESULT
     if what_if and columns is RESULT:
@@ -156,7 +170,7 @@ def _of_rows(
         _of_replays(Evidence(runs), to, groups, labels)
     else:
         groups = groups or ([] if runs.empty else default_grouping(runs, labels)[:1])
-        write_what_if_report(with_bands(runs, groups), groups, *to)
+        write_what_if_report(to.addresses.shown(with_bands(runs, groups)), groups, *to.page)
 
 
 def _prepared(to: Target, by: Names, labels: Sequence[str], columns: Sequence[Column]) -> list[str]:
@@ -172,7 +186,7 @@ def _of_replays(evidence: Evidence, to: Target, groups: list[str], labels: Seque
         evidence = _grouped_by_columns(evidence, columns)
     runs = evidence.runs
     first_label = label_names(runs)[:1] if runs.empty else default_grouping(runs, label_names(runs))[:1]
-    write_report(evidence, groups or first_label, *to)
+    write_report(to.addresses.shown(evidence), groups or first_label, *to.page)
 
 
 def _grouped_by_columns(evidence: Evidence, names: Sequence[str]) -> Evidence:
@@ -193,7 +207,7 @@ def _grouped_by_columns(evidence: Evidence, names: Sequence[str]) -> Evidence:
 
 
 def _from_captures(
-    paths: list[str], rules: Rules, settings: Settings, what_if: bool, by: list[str]
+    paths: list[str], rules: Rules, settings: Settings, what_if: bool, by: list[str], addresses: Addresses
 ) -> tuple[Batch, Evidence]:
     chosen, predictions = resolve(rules), None
     jobs = [replays(chosen, settings.predicts), downloads()]
@@ -207,7 +221,9 @@ def _from_captures(
     flows = len(runs.drop_duplicates(list(SAME_FLOW))) + done.left_out.small + done.left_out.transfers
     is_busy = flows >= LEAST_CLIENTS * done.run_count
     counsel = _counsel(paths, chosen if rules else None, settings, by) if what_if and is_busy else None
-    return done, Evidence(runs, times, predictions, partial(_draw_flow, done, chosen), done.left_out_note(), counsel)
+    return done, Evidence(
+        runs, times, predictions, partial(_draw_flow, done, chosen, addresses), done.left_out_note(), counsel
+    )
 
 
 def _counsel(paths: list[str], rules: Rules, settings: Settings, by: list[str]) -> Counsel | None:
@@ -220,15 +236,16 @@ def _counsel(paths: list[str], rules: Rules, settings: Settings, by: list[str]) 
     return Counsel(advice_view(done.advice), to_frame(done.columns(), done.rows()), done.advice.groups[0].gains)
 
 
-def _draw_flow(done: Batch, rules: Sequence[ExitRule], row: Row, figure: Any) -> Chart:
+def _draw_flow(done: Batch, rules: Sequence[ExitRule], addresses: Addresses, as_shown: Row, figure: Any) -> Chart:
     """A batch keeps no ACKs, so the few flows that are drawn are read again."""
 
-    predicts = done.settings.predicts
+    predicts, row = done.settings.predicts, {name: addresses.original(value) for name, value in as_shown.items()}
 
     def if_it_is_the_rows(flow: ChosenFlow) -> Analysis | None:
         trace = flow.trace
         same_ends = all(row[name] == value for name, value in trace.endpoints._asdict().items())
         is_it = not trace.origin.has_addresses or (same_ends and row["start_utc"] == utc(trace.clock_origin_us))
+        flow = replace(flow, whence=flow.whence._replace(name=addresses.shown(flow.name)))
         return flow.analysis(rules, keep_errors=True, predict=predicts) if is_it else None
 
     if done.settings.scheduler is not None:

@@ -20,6 +20,7 @@ from searchtrace.model.errors import UnfitError, UsageError
 from searchtrace.path.model import PathModel
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.senders import resolve_senders
+from searchtrace.predict.what_if_request import check_paths, work_on
 from searchtrace.present import tuning_view
 from searchtrace.present.text import counted
 from searchtrace.rules.base import ExitRule
@@ -88,7 +89,8 @@ def _tuned(
     space, paths = Space(rules, request.senders, axes, asked.no_rebuild), paths_on(typed, axes)
     goal = Goal(asked.rank_by == "resends", asked.max_resent_rise)
     tuner, left_out = Tuner(space, goal, request.runs, asked.seed, settings), Counter[str]()
-    tuner.check_work(len(paths) * sum(request.sizes_bytes))
+    tuner.check_work(work_on(path, request) for path in paths)
+    check_paths([each for each in asked.test if isinstance(each, PathModel)], rules[:1], request)
 
     once = rules[0], replace(request, senders=request.senders[:1]), settings, left_out
     cases = cases_of([*paths, *files], *once)

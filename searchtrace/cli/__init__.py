@@ -10,7 +10,9 @@ import click
 
 from searchtrace.cli import advise, campaigns, captures, compare, paths, report, rules, sweep, what_if
 from searchtrace.cli.messages import complain
+from searchtrace.cli.named_files import guarded
 from searchtrace.model.errors import SearchtraceError, UsageError
+from searchtrace.model.url_secrets import without_secrets
 from searchtrace.system.process import interrupt_when_told_to_end, prepare_process
 from searchtrace.version import __version__
 
@@ -44,7 +46,9 @@ class _ByTask(click.Group):
 
 @click.group(
     cls=_ByTask,
-    commands=[found for module in MODULES for found in vars(module).values() if isinstance(found, click.Command)],
+    commands=[
+        guarded(found) for module in MODULES for found in vars(module).values() if isinstance(found, click.Command)
+    ],
     epilog=EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -104,7 +108,8 @@ def _invoke() -> int:
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:
-        error.show()
+        error.show(message := io.StringIO())
+        sys.stderr.write(without_secrets(message.getvalue()))
         return error.exit_code
     except SearchtraceError as error:
         complain(error)

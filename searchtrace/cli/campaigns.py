@@ -16,15 +16,13 @@ from searchtrace.cli.messages import account, running, tell
 )
 @options.together(options.paths, options.campaign, options.predict, options.jitter)
 @options.together(options.output(required=True), options.columns, options.by)
-def batch(
-    paths: tuple[str, ...], rules: tuple[str, ...], output: str, columns: str | None, by: tuple[str, ...], **how: Any
-) -> None:
+def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple[str, ...], **how: Any) -> None:
     """One table of many captures, and a summary.
 
     PATH is a file, a glob, a tar or zip archive, a URL, or a folder, which is searched recursively.
     """
+    from searchtrace.cli.console import chosen
     from searchtrace.model.columns import RESULT, with_labels
-    from searchtrace.present.chosen_columns import chosen_columns
     from searchtrace.present.result_files import write_rows
     from searchtrace.rules.catalog import resolve
     from searchtrace.run.batch import Batch
@@ -33,9 +31,9 @@ def batch(
 
     names = [column.name for column in RESULT]
     with running("Replaying", **how) as settings:
-        chosen, asked = resolve(rules), check_grouping(by, settings.pattern.names, names)
-        written = chosen_columns(columns, with_labels(settings.pattern.names))
-        done = Batch(paths, [replays(chosen, settings.predicts)], settings)
+        replayed, asked = resolve(rules), check_grouping(by, settings.pattern.names, names)
+        written = chosen(with_labels(settings.pattern.names))
+        done = Batch(paths, [replays(replayed, settings.predicts)], settings)
     write_rows(output, written, done.rows())
 
     from searchtrace.present.campaign_view import summary_notes, summary_tables
@@ -54,7 +52,7 @@ def batch(
         screen.captioned(table)
     for note in summary_notes(summary):
         screen.line(note)
-    if chosen[1:]:
+    if replayed[1:]:
         tell("Each rule's figures are over its own flows. 'searchtrace compare' sets rules on the same flows.")
     for remark in pooling_remarks(runs, groups):
         tell(f"warning: {remark}")

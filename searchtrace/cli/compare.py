@@ -60,7 +60,7 @@ class _Compare(click.Command):
 @options.seed(help="Decides the resampling.")
 @options.columns
 @options.form("table", "csv", "json", "latex", "markdown")
-def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, columns: str | None, **given: Any) -> None:
+def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, **given: Any) -> None:
     """Compare rules on the same flows, or after against before.
 
     The first rule is the baseline. PATH is what batch takes, or a file that batch, sweep or whatif wrote.
@@ -73,7 +73,7 @@ def compare(paths: tuple[str, ...], after: tuple[str, ...], form: str, columns: 
     with running("Comparing", **how) as settings:
         done = run(paths, settings, after=after or None, **asked)
     shown, notes = done.table, change_notes(done.table, asked["max_resent_rise"]) if after else list(done.caveats)
-    if columns is not None:
+    if (columns := click.get_current_context().meta["columns"]) is not None:
         shown = _chosen(shown, columns, len(done.by))
     if form in ("csv", "json"):
         _write(shown, notes, form)
@@ -108,11 +108,11 @@ def _chosen(table: "pd.DataFrame", text: str, groups: int) -> "pd.DataFrame":
 
 
 def _write(table: "pd.DataFrame", caveats: list[str], form: str) -> None:
-    from searchtrace.cli.console import write
     from searchtrace.model.columns import Column
-    from searchtrace.present.tables import to_rows
+    from searchtrace.present.tables import lines_of, to_rows, write_lines
 
-    write(form, [Column(name) for name in table.columns], to_rows(table))
+    columns = [Column(name) for name in table.columns]
+    write_lines(sys.stdout, form, columns, lines_of(form, columns, to_rows(table)))
     for caveat in caveats:
         tell(caveat)
 

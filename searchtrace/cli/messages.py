@@ -9,6 +9,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.model.notices import Notice
+from searchtrace.model.url_secrets import without_secrets
 from searchtrace.present.text import counted, printable
 
 if TYPE_CHECKING:
@@ -21,11 +22,11 @@ QUIET_S = 0.5  # Shorter work shows no progress bar.
 
 def tell(text: object) -> None:
     sys.stdout.flush()  # Keeps the order when both go to one place
-    print(printable(text), file=sys.stderr)
+    print(printable(without_secrets(str(text))), file=sys.stderr)
 
 
 def complain(error: object) -> None:
-    print(printable(f"error: {error}"), file=sys.stderr)
+    print(printable(without_secrets(f"error: {error}")), file=sys.stderr)
 
 
 def warn(found: Iterable[tuple[str, Iterable[Notice]]], of_what: str = "flow") -> None:

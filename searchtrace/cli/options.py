@@ -1,15 +1,13 @@
 """Options that several commands share."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import click
 
 from searchtrace.model.checks import MOST_RESENT_RISE
-from searchtrace.model.errors import InputError, UsageError
+from searchtrace.model.errors import UsageError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -32,19 +30,12 @@ def _checked_picture(context: click.Context, option: click.Parameter, path: str 
 
 def _checked_rows(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
     from searchtrace.present.result_files import check_output
-    from searchtrace.reading.inputs.readers import reader_for
-    from searchtrace.reading.sources.given import source_for
 
     if path is None:
         return None
     if path == "-":
         raise UsageError("The rows go to a file, so that they appear whole or not at all. Name one with -o.")
     check_output(path)
-    with suppress(InputError):
-        if os.path.isfile(path):  # As after a slip such as -o logs/*.csv
-            raise UsageError(
-                f"{path} is a {reader_for(source_for(path)).kind}, and would be overwritten. Name another file with -o."
-            )
     return path
 
 
@@ -118,11 +109,14 @@ predict = click.option(
     default=None,
     help="Simulate what a replay cannot tell. It is the default, except under --flow all.",
 )
+# A command finds its value with `console.chosen`.
 columns = click.option(
     "--columns",
     multiple=True,
     metavar="A,B,C",
-    callback=lambda context, option, texts: ",".join(texts) if texts else None,
+    is_eager=True,
+    expose_value=False,
+    callback=lambda context, option, texts: context.meta.update(columns=",".join(texts) if texts else None),
     help="Only these columns, in this order; short gives the main ones.",
 )
 force = click.option("--force", is_flag=True, help="Replay a flow that was judged unfit.")
@@ -146,9 +140,6 @@ def table(*choices: str) -> Callable[[Command], Command]:
     Chosen columns have no layout of their own, so with them the format `table` reaches the command as `aligned`.
     """
 
-    def keep(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> None:
-        context.meta["columns"] = ",".join(texts) if texts else None
-
     def with_columns(context: click.Context, option: click.Parameter, chosen: str) -> str:
         if context.meta.get("columns") is None or chosen in ("csv", "json"):
             return chosen
@@ -156,9 +147,7 @@ def table(*choices: str) -> Callable[[Command], Command]:
             raise UsageError(f"The format {chosen} has a fixed layout. Leave --columns out, or give --format csv.")
         return "aligned"
 
-    meaning = "Only these columns, in this order; short gives the main ones."
-    chosen = partial(click.option, "--columns", multiple=True, metavar="A,B,C", help=meaning)
-    return together(form(*choices, callback=with_columns), chosen(is_eager=True, expose_value=False, callback=keep))
+    return together(form(*choices, callback=with_columns), columns)
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:

@@ -8,6 +8,7 @@ import click
 
 from searchtrace.cli import options
 from searchtrace.cli.messages import account, running, tell
+from searchtrace.model.url_secrets import without_secrets
 from searchtrace.reading.sources.url import shown
 
 
@@ -21,6 +22,7 @@ from searchtrace.reading.sources.url import shown
 @click.option("-o", "--output", required=True, metavar="OUT.html", help="The report.")
 @options.by
 @click.option("--figures", metavar="DIR", help="Also write each figure there as PDF, with its data as CSV.")
+@click.option("--addresses", is_flag=True, help="Show whole addresses, and not only their networks.")
 @click.option("--what-if", is_flag=True, hidden=True)  # Released, but whatif -o is the way that is taught.
 def report(
     paths: tuple[str, ...],
@@ -28,6 +30,7 @@ def report(
     output: str,
     by: tuple[str, ...],
     figures: str | None,
+    addresses: bool,
     what_if: bool,
     **how: Any,
 ) -> None:
@@ -37,10 +40,11 @@ def report(
     the rows of 'whatif -o rows.csv'.
     """
     from searchtrace.api.reporting import Target, make_report
+    from searchtrace.present.report_addresses import Addresses
 
-    made_by = shlex.join(["searchtrace", *map(shown, sys.argv[1:])])
+    made_by = shlex.join(["searchtrace", *(without_secrets(shown(word)) for word in sys.argv[1:])])
     with running("Simulating" if what_if else "Replaying", **how) as settings:
-        done = make_report(paths, Target(output, figures, made_by), rules, settings, by, what_if)
+        done = make_report(paths, Target(output, figures, made_by, Addresses(addresses)), rules, settings, by, what_if)
     if done:
         account(done, output)
     else:

@@ -489,22 +489,6 @@ def with_labels(labels: Iterable[str], columns: tuple[Column, ...] = RESULT) -> 
     return (FILE, *map(Column, names), *(column for column in columns[1:] if column.name not in names))
 
 
-# An earlier release allowed these as labels. Such a label takes the column's place.
-ONCE_FREE = (
-    "protocol",
-    "exit_rtt_ms",
-    "window_fit",
-    "sender_rule",
-    "sender_exit_s",
-    "sender_exit_bdp_ratio",
-    "sender_verdict",
-    *("sender_initial_window_segments", "sender_restarts_after_idle"),
-    *("sender", "path", "path_mbps", "path_rtt_ms", "responses", "response", "recorded_busy_s"),
-    "predicted_busy_s_median",
-    *("predicted_busy_s", "predicted_busy_low_s", "predicted_busy_high_s", "predicted_rival_share"),
-)
-
-
 def rounded(value: float | None) -> float | None:
     """Six significant digits, the same in every format."""
     return None if value is None else float(f"{value:.6g}")

@@ -3,9 +3,14 @@
 import os
 from collections.abc import Iterable
 
+from searchtrace.model.url_secrets import without_secrets
+
 
 class SearchtraceError(Exception):
-    """The base of every error that searchtrace raises on purpose."""
+    """The base of every error that searchtrace raises on purpose. Its message holds no URL's secrets."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(without_secrets(each) if isinstance(each, str) else each for each in args))
 
 
 class InputError(SearchtraceError):

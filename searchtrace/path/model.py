@@ -143,6 +143,7 @@ class PathModel:
     mark_bytes: float | None = field(default=None, repr=False)  # With ECN, it marks above this level instead.
     wander: str = field(default="geo", repr=False)  # The named path whose kind of noise `rtt_spread_ms` gives
     spelled: str = field(default="", repr=False)  # As it was typed
+    trace_file: str = field(default="", compare=False, repr=False)  # The Mahimahi file that it was read from
     ties: tuple[Tie, ...] = field(default=(), repr=False)  # Paths that explain the losses about equally well
     original: InitVar[Any] = _View(lambda path: path)  # So that `replace` tells what it changed
 
@@ -265,14 +266,17 @@ class PathModel:
         edges_us, each_mbps = read_trace(file)
         rates = RateSeries(edges_us[:-1], each_mbps, np.ones(len(each_mbps), bool), float(edges_us[-1]))
         mbps = float(np.average(rates.mbps, weights=rates.durations_us))
-        return cls(mbps, rtt_ms, queue_bytes, kind="varying" if np.ptp(rates.mbps) else "steady", rates=rates)
+        kind: PathKind = "varying" if np.ptp(rates.mbps) else "steady"
+        trace_file = os.path.abspath(os.path.expanduser(file)) if isinstance(file, str | os.PathLike) else ""
+        return cls(mbps, rtt_ms, queue_bytes, kind=kind, rates=rates, trace_file=trace_file)
 
     def to_mahimahi(self, file: str | os.PathLike[str]) -> None:
         """Write the rate over time as a Mahimahi trace. It holds neither the delay nor the queue."""
+        from searchtrace.reading.inputs.overwriting import protecting
         from searchtrace.system.atomic import check_writable, replacing
 
-        check_writable(os.fspath(file))
-        with replacing(os.fspath(file)) as out:
+        check_writable(output := os.fspath(file))
+        with protecting([self.trace_file], [output]), replacing(output) as out:
             out.writelines(piece.encode() for piece in mahimahi_text(self))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.path.model import PathModel
 from searchtrace.path.wander import WANDERS
+from searchtrace.reading.sources.url import parse_url
 from searchtrace.rules.hints import WORDS
 from searchtrace.rules.parameters import as_typed, key_values
 
@@ -52,6 +53,12 @@ def is_typed(text: str) -> bool:
     return not os.path.exists(text) and (name in NAMED or (bool(rest) and os.path.isfile(name)))
 
 
+def trace_file_of(text: str) -> str | None:
+    """The Mahimahi file that a typed path would read, if any."""
+    name, _ = _split(text)
+    return None if name in NAMED else name
+
+
 def typed_path(text: str) -> PathModel:
     return _built(*_parsed(text))
 
@@ -80,6 +87,8 @@ def _split(text: str) -> tuple[str, str]:
 
 
 def _parsed(text: str) -> tuple[str, dict[str, str]]:
+    if parse_url(text):
+        raise UsageError("A link trace cannot be read from a URL. Download it, and name the file.")
     name, rest = _split(text)
     if name not in NAMED and not os.path.exists(name):
         raise UsageError(f"There is no path '{name}', and no Mahimahi file of that name. {suggest(name, NAMED)}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
@@ -9,10 +10,14 @@ from typing import Any
 from searchtrace import native
 from searchtrace.evaluate.options import Options
 from searchtrace.model import limits
+from searchtrace.model.changed import changed
 from searchtrace.model.checks import check_seed, is_within
 from searchtrace.model.errors import UsageError
+from searchtrace.path.model import PathModel
+from searchtrace.predict.scenario import Scenario, as_one_download, scenario_for
 from searchtrace.predict.senders import resolve_senders
 from searchtrace.predict.what_if import Request
+from searchtrace.predict.work import Work, why_too_much, work_of
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
 
@@ -53,7 +58,7 @@ def checked_request(
 def check_amount(rules: Sequence[ExitRule], request: Request) -> None:
     if len(rules) > limits.SIMULATED_RULES:
         raise UsageError(f"{len(rules):,} rules are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
-    if why := why_too_much(max(request.sizes_bytes, default=0), request.runs, len(rules) * len(request.senders)):
+    if why := why_too_much(Work(max(request.sizes_bytes, default=0)), request.runs, len(rules) * len(request.senders)):
         raise UsageError(f"Together, {why}.")
 
 
@@ -63,13 +68,30 @@ def _default_rules() -> list[ExitRule]:
     return resolve(DEFAULT_RULES)
 
 
-def why_too_much(size_bytes: int, runs: int, rules: int) -> str:
-    if size_bytes * runs * rules <= limits.SIMULATED_TOTAL_BYTES:
-        return ""
-    return (
-        f"size, runs and rules ({size_bytes / 1e6:,g} MB x {runs:,} x {rules}) are past the limit of "
-        f"{limits.SIMULATED_TOTAL_BYTES / 1e9:,.0f} GB for one flow. Give a smaller size, or fewer runs or rules"
-    )
+def work_asked(scenario: Scenario, request: Request, size_bytes: int) -> Work:
+    """That of one run, with the rate and the size that the request puts in place of the scenario's own."""
+    if request.capacity_mbps:
+        scenario = replace(scenario, path=changed(scenario.path, mbps=request.capacity_mbps))
+    return work_of(as_one_download(scenario) if request.sizes_bytes else scenario, size_bytes)
+
+
+def work_on(path: PathModel, request: Request) -> Work:
+    return work_asked(scenario_for(path), request, max(request.sizes_bytes, default=0))
+
+
+def check_paths(paths: Sequence[PathModel], rules: Sequence[ExitRule], request: Request) -> None:
+    """Refuses typed paths that are too much work, each by itself or all together, before any is simulated."""
+    count, total_bytes = len(rules) * len(request.senders), 0
+    for path in paths:
+        work = work_on(path, request)
+        if why := why_too_much(work, request.runs, count):
+            raise UsageError(f"On {path.spelled or 'this path'}, {why}.")
+        total_bytes += work.total_bytes * request.runs * count
+    if total_bytes > limits.GRID_BYTES:
+        raise UsageError(
+            f"The {len(paths):,} paths would take {total_bytes / 1e9:,.0f} GB to simulate, with any rivals, past the "
+            f"limit of {limits.GRID_BYTES / 1e9:,.0f} GB. Give fewer paths, a smaller size, or a shorter rival_lead_s."
+        )
 
 
 def _sizes_bytes(given: Any) -> tuple[int, ...]:

@@ -14,9 +14,11 @@ from searchtrace.path.estimate import PathEstimate, estimate_path
 from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.ranges import EachRun, Margin, Range, RulePrediction, ranges_of, resends_of
+from searchtrace.predict.scenario import scenario_of
 from searchtrace.predict.senders import Sender, spelled
 from searchtrace.predict.what_if import Prediction, Request, predict, predict_on
-from searchtrace.predict.what_if_request import why_too_much
+from searchtrace.predict.what_if_request import work_asked
+from searchtrace.predict.work import why_too_much
 from searchtrace.rules.base import ExitRule
 
 # Each says where a replay stops, and a simulation does not stop there.
@@ -138,7 +140,8 @@ def forecast(
     if not request.sizes_bytes and (download := trace.download) and download.size_bytes:
         sized = replace(request, sizes_bytes=(download.size_bytes,))
     size_bytes, count = max(sized.sizes_bytes, default=0), len(rules) * len(request.senders)
-    if size_bytes <= limits.SIMULATED_BYTES and (why := why_too_much(size_bytes, request.runs, count)):
+    work = work_asked(scenario_of(trace, estimate.model), request, size_bytes)
+    if size_bytes <= limits.SIMULATED_BYTES and (why := why_too_much(work, request.runs, count)):
         doubt = Doubt("too-much", why)
         declined = [RulePrediction.declined(rule, sender, doubt) for sender in request.senders for rule in rules]
         prediction = Prediction(estimate.model, sized.sizes_bytes, declined, notices=trace.warnings())

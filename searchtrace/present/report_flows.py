@@ -9,6 +9,7 @@ import pandas as pd
 
 from searchtrace.model.columns import Row
 from searchtrace.present.campaign_view import MEASURES, STATUS_WORDS, marked
+from searchtrace.present.report_addresses import FOLDER_END
 from searchtrace.present.tables import to_rows
 from searchtrace.present.text import TextTable, counted, number
 from searchtrace.stats.answers import column, is_predicted, is_too_late, with_answers
@@ -46,7 +47,7 @@ class SingleFlow(NamedTuple):
 
 def shared_folder(names: Iterable[str]) -> str:
     """The folder that holds them all, with its last slash. They may be URLs, or lie in archives."""
-    levels = zip(*(name.split("/")[:-1] for name in set(names)), strict=False)
+    levels = zip(*(FOLDER_END.split(name)[:-1] for name in set(names)), strict=False)
     return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 

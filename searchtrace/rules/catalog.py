@@ -44,6 +44,8 @@ OTHERS: tuple[type[ExitRule], ...] = (
 BUILT_IN = {kind.name: kind for kind in DEFAULT + OTHERS}
 NAMED = {**BUILT_IN, NoExit.name: NoExit, RapidStart.name: RapidStart}  # `all` leaves out those that never exit.
 
+FROM_FILE = re.compile(r"(.+?\.py)(?::([^:]*)(?::(.*))?)?", re.DOTALL)  # file.py:Class:settings
+
 RuleLike: TypeAlias = str | ExitRule | type[ExitRule]
 Rules: TypeAlias = RuleLike | Iterable[RuleLike] | None
 
@@ -55,6 +57,12 @@ def resolve(given: Rules) -> list[ExitRule]:
     return distinct(rule for item in list(given) or DEFAULT for rule in _resolve_one(item))
 
 
+def rule_files(given: Rules) -> list[str]:
+    """The files that resolving these rules would run."""
+    items = given if isinstance(given, list | tuple) else [given]
+    return [found[1] for item in items if isinstance(item, str) and (found := FROM_FILE.fullmatch(item.strip()))]
+
+
 def _resolve_one(item: object) -> list[ExitRule]:
     if isinstance(item, ExitRule):
         return [item]
@@ -64,7 +72,7 @@ def _resolve_one(item: object) -> list[ExitRule]:
         raise UsageError(f"{item!r} is not a rule. Give a name, or a subclass of searchtrace.ExitRule.")
     if item.strip().lower() == "all":
         return [kind() for kind in BUILT_IN.values()]
-    if from_file := re.fullmatch(r"(.+?\.py)(?::([^:]*)(?::(.*))?)?", item.strip(), re.DOTALL):
+    if from_file := FROM_FILE.fullmatch(item.strip()):
         path, class_name, settings = from_file.groups("")
         return [build(_load(path, class_name.strip()), _settings(settings))]
     name, _, settings = (part.strip() for part in item.partition(":"))

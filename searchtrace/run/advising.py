@@ -6,12 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from searchtrace.model import limits
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import Trace
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts, flow_costs, measured
+from searchtrace.predict.scenario import scenario_of
+from searchtrace.predict.senders import Sender
 from searchtrace.predict.what_if_rows import can_be_predicted
+from searchtrace.predict.work import why_too_much, work_of
 from searchtrace.rules.names import is_built_in
 from searchtrace.run.batch import Batch
 from searchtrace.run.job import ChosenFlow, Job
@@ -36,7 +40,7 @@ def costs_of_flows(
     # A trace from the cache lacks what limited its responses, and reading is the lesser part here.
     settings = replace(settings, cache=False, flow=replace(settings.selection, small=True))
     per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None
-    journal = Journal(repr((candidates, seed, settings.paced))) if keeps else None
+    journal = Journal(repr((paths, candidates, seed, settings.paced)), (FlowCosts, Sender)) if keeps else None
 
     def work(flow: ChosenFlow) -> FlowCosts:
         key, costs = _key(flow.trace, seed), measured(flow.name, flow.trace)
@@ -59,6 +63,10 @@ def _costs(flow: ChosenFlow, known: FlowCosts, candidates: Sequence[Candidate], 
     if not can_be_predicted(trace := flow.trace):
         return replace(known, left_out=trace.warnings()[0].code)
     try:
+        if trace.download and known.size_bytes <= limits.SIMULATED_BYTES:
+            work = work_of(scenario_of(trace, flow.path.model), known.size_bytes)
+            if why := why_too_much(work, RUNS, len(candidates)):
+                return replace(known, left_out="too-much", detail=why)
         return flow_costs(flow.name, trace, flow.path, candidates, RUNS, seed)
     except Exception as error:  # One flow must not cost the others.
         return replace(known, left_out="error", detail=str(error) if isinstance(error, RuleError) else repr(error))

@@ -28,6 +28,7 @@ from searchtrace.version import __version__
 DEFAULT_CAP_MB = 2000
 ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.v\d+\.npz\.zst")
 PART_NAME = re.compile(r"\.searchtrace-[0-9a-f]+\.part")
+JOURNAL_NAME = re.compile(r"journal-[0-9a-f]{32}")
 ABANDONED_AFTER_S = 3600
 FLOW_BYTES = 10_000  # What a flow takes in memory besides its ACKs
 # Left out of a flow, whose fitted path holds all that they showed. A companion keeps them.
@@ -68,6 +69,18 @@ class Cache:
             raise UsageError(f"SEARCHTRACE_CACHE_MB is '{cap_mb}'. Give a number of megabytes, such as 500.")
         self.cap_bytes = int(float(cap_mb) * 1e6)
 
+    def make_folder(self) -> None:
+        """Only its owner may enter it, since it tells who a server's clients are.
+
+        A folder that also holds other files is left as its owner set it. What we put there is private by itself.
+        """
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.folder.stat().st_mode & 0o077:
+            ours = (ENTRY_NAME, PART_NAME, JOURNAL_NAME)
+            if all(any(name.fullmatch(found) for name in ours) for found in os.listdir(self.folder)):
+                with suppress(PermissionError):  # It belongs to someone else.
+                    self.folder.chmod(0o700)
+
     def place(self, sources: Sequence[Source], selection: Selection) -> Path:
         """Named by where the sources are, so that a file that changes replaces its own entry."""
         name = hashlib.sha256(ascii(([source.identity for source in sources], selection)).encode()).hexdigest()
@@ -87,8 +100,8 @@ class Cache:
         if len(data) > self.cap_bytes:
             return
         with suppress(OSError, OutputError):
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with replacing(str(place), durable=False) as file:
+            self.make_folder()
+            with replacing(str(place), for_cache=True) as file:
                 file.write(data)
         Cache._written_bytes += len(data)
         if Cache._written_bytes > self.cap_bytes / 20:

@@ -8,6 +8,7 @@ from searchtrace.path.model import PathModel
 from searchtrace.path.typed import with_keys
 from searchtrace.predict.trials import Case, case_of
 from searchtrace.predict.what_if import Request
+from searchtrace.predict.what_if_request import check_paths
 from searchtrace.predict.what_if_rows import forecast_on
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.batch import Batch
@@ -23,7 +24,9 @@ def cases_of(
     sources: Sequence[str | PathModel], rule: ExitRule, request: Request, settings: Settings, left_out: Counter[str]
 ) -> list[Case]:
     """`left_out` counts why others could not be used."""
-    typed = [forecast_on(path, [rule], request) for path in sources if isinstance(path, PathModel)]
+    paths = [path for path in sources if isinstance(path, PathModel)]
+    check_paths(paths, [rule], request)
+    typed = [forecast_on(path, [rule], request) for path in paths]
     names = Counter(each.name for each in typed)  # Paths that were made by hand have the same one.
     found = [case_of(each.name + f" {at}" * (names[each.name] > 1), each) for at, each in enumerate(typed, 1)]
     if files := [source for source in sources if isinstance(source, str)]:

@@ -19,7 +19,7 @@ from searchtrace.reading.sources.source import SourceMaker
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.capacities import Capacities
 from searchtrace.run.job import ChosenFlow, Job, Whence
-from searchtrace.run.packed import Packed
+from searchtrace.run.packed import Packed, PackedRows
 from searchtrace.run.schedule import Task, Workers, run_tasks
 from searchtrace.run.shares import Held, Waiting, in_shares
 
@@ -89,7 +89,7 @@ class FileResult:
     recording: Recording | None = None  # Where there is no job
 
     def of_job(self, at: int) -> Iterator[Any]:
-        return (found[at].open() if isinstance(found[at], Packed) else found[at] for found in self.flows)
+        return (found[at].open() if isinstance(found[at], Packed | PackedRows) else found[at] for found in self.flows)
 
 
 def run_file(plan: Plan, file: File) -> FileResult:
@@ -161,6 +161,12 @@ def _in_percent(progress: Callable[[int, int], None], done_bytes: int, total_byt
     progress(100 * done_bytes // max(1, total_bytes), 100)
 
 
+def _packed(job: Job[Any], found: Any) -> Any:
+    if not job.packs:
+        return found
+    return PackedRows.of(found) if job.columns else Packed(found)
+
+
 def _run_share(
     jobs: Sequence[Job[Any]], whence: Whence, share: list[Waiting], for_cache: bool
 ) -> list[tuple[int, list[Any], ChosenFlow | None]] | SearchtraceError:
@@ -174,7 +180,7 @@ def _run_share(
         for flow in flows:
             if for_cache or (not past_loss and flow.trace.is_fit(False)):
                 flow.path  # noqa: B018 (fitted now, as a step of its own)
-        made = [[Packed(job.work(flow)) if job.packs else job.work(flow) for job in jobs] for flow in flows]
+        made = [[_packed(job, job.work(flow)) for job in jobs] for flow in flows]
     except SearchtraceError as error:
         return error
     return [(number, one, flow if for_cache else None) for number, one, flow in zip(numbers, made, flows, strict=True)]

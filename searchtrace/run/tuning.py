@@ -13,6 +13,7 @@ from searchtrace.model.errors import SearchtraceError, UnfitError, UsageError
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.trials import Case, trials
 from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.predict.work import Work, work_of
 from searchtrace.run.schedule import Task, Workers, run_tasks
 from searchtrace.run.settings import Settings
 from searchtrace.run.space import Space
@@ -37,17 +38,18 @@ class Tuner:
         self.space, self.goal, self._runs, self._seed, self._how = space, goal, runs, seed, settings
         self.count = math.prod(space.shape)
 
-    def check_work(self, size_bytes: int) -> None:
-        work_bytes = size_bytes * self._runs * min(self.count, MOST_LISTED)
+    def check_work(self, works: Iterable[Work]) -> None:
+        """`works` has that of one run on each path."""
+        work_bytes = sum(work.total_bytes for work in works) * self._runs * min(self.count, MOST_LISTED)
         if work_bytes > limits.TUNED_BYTES:
             raise UsageError(
                 f"It is {work_bytes / 1e9:,.0f} GB to simulate, past the limit of {limits.TUNED_BYTES / 1e9:,.0f} GB. "
-                "Give a smaller size, or fewer paths, settings or runs."
+                "Give a smaller size, or fewer paths, settings or runs. Rivals and their lead count too."
             )
 
     def tune(self, cases: Sequence[Case], held_out: Sequence[Case]) -> tuple[list[Tried], int]:
         """What was tried, in each role; and the winner's place among the first's settings."""
-        self.check_work(sum(case.size_bytes for case in cases))
+        self.check_work(work_of(case.scenario, case.size_bytes) for case in cases)
         tuning = self._explore(cases)
         costs = self.goal.cost(*against_default(tuning.found))
         best = int(costs.argmin())

@@ -9,6 +9,7 @@ from searchtrace.model.columns import WHATIF, Row
 from searchtrace.model.errors import SearchtraceError
 from searchtrace.path.model import PathModel
 from searchtrace.predict.what_if import Request
+from searchtrace.predict.what_if_request import check_paths
 from searchtrace.predict.what_if_rows import Forecast, can_be_predicted, error_rows, forecast, forecast_on
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
@@ -34,6 +35,7 @@ def forecasts_on(
     paths: Sequence[PathModel], rules: Sequence[ExitRule], request: Request, settings: Settings
 ) -> list[Forecast]:
     """In the paths' order. Each is a task, whose draws depend on the seed alone."""
+    check_paths(paths, rules, request)
     at_once = settings.scheduler is not None or min(len(paths), settings.jobs or 1) > 1
     workers, done = Workers(settings.jobs, at_once, settings.scheduler, settings.on_wait), {}
     tasks = (Task(at, path.spelled, partial(forecast_on, path, rules, request)) for at, path in enumerate(paths))

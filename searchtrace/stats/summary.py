@@ -10,7 +10,6 @@ from searchtrace.model.columns import (
     COUNTS,
     GRID_PREFIX,
     JUDGED_SHARES,
-    ONCE_FREE,
     QUARTILES,
     RESULT,
     SHARES,
@@ -23,7 +22,7 @@ from searchtrace.model.columns import (
     Row,
 )
 from searchtrace.model.errors import UsageError
-from searchtrace.model.old_labels import old_labels
+from searchtrace.model.old_labels import OLD_LABELS, old_labels
 from searchtrace.predict.doubts import CAUSES
 from searchtrace.predict.self_check import has_failed
 from searchtrace.reading.sources.discover import natural_key
@@ -168,7 +167,7 @@ def has_pauses(runs: pd.DataFrame) -> "pd.Series[bool]":
 
 def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """A row for each sender, path and response too; and for each size, unless each flow was predicted at its own."""
-    require(runs, [each.name for each in WHATIF if each.name not in ONCE_FREE])
+    require(runs, [each.name for each in WHATIF if each.name not in OLD_LABELS])
     cases = mixed_cases(runs)
     by = list(dict.fromkeys([*by, *cases]))
     if "sender" in cases:  # Two senders are one for a flow that already had the setting in which they differ.

@@ -3,11 +3,16 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import IO
 
 from searchtrace.model.errors import OutputError
+
+# It is called with each output's name just before that is written, and may refuse it by raising.
+BEFORE_WRITING: ContextVar[Callable[[str], None] | None] = ContextVar("before_writing", default=None)
 
 
 @contextmanager
@@ -23,7 +28,7 @@ def _explaining(path: str) -> Iterator[None]:
         ) from None
 
 
-def _is_device(path: str) -> bool:
+def is_device(path: str) -> bool:
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
@@ -37,7 +42,7 @@ def check_writable(path: str) -> None:
         raise OutputError(f"'{path}' is a folder. Name a file.")
     if os.path.exists(path) and not os.access(path, os.W_OK):
         raise OutputError(f"{path} is read-only. Change its permissions, or name another file.")
-    if not _is_device(path):
+    if not is_device(path):
         with _explaining(path):
             with suppress(FileNotFoundError):
                 os.stat(path)  # Fails if the name is too long
@@ -46,23 +51,29 @@ def check_writable(path: str) -> None:
 
 
 @contextmanager
-def replacing(path: str, durable: bool = True) -> Iterator[IO[bytes]]:
-    """Write beside `path` and rename at the end, so that an earlier file survives any failure."""
+def replacing(path: str, for_cache: bool = False) -> Iterator[IO[bytes]]:
+    """Write beside `path` and rename at the end, so that an earlier file survives any failure.
+
+    A file for the cache is private, and is not worth waiting for the disk.
+    """
+    if not for_cache and (check := BEFORE_WRITING.get()):
+        check(path)
     with _explaining(path):
-        if _is_device(path):
+        if is_device(path):
             with open(path, "wb") as device:
                 yield device
             return
         target = os.path.realpath(path)
         part = _beside(target)
         try:
-            with open(part, "xb") as file:
+            with open(part, "xb", opener=partial(os.open, mode=0o600 if for_cache else 0o666)) as file:
                 yield file
                 file.flush()
-                if durable:
+                if not for_cache:
                     os.fsync(file.fileno())
-            with suppress(OSError):
-                os.chmod(part, stat.S_IMODE(os.stat(target).st_mode))
+            if not for_cache:
+                with suppress(OSError):
+                    os.chmod(part, stat.S_IMODE(os.stat(target).st_mode))
             os.replace(part, target)
         finally:
             with suppress(OSError):

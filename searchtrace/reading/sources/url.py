@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass, field
 
+from searchtrace.model.url_secrets import STORE_QUERY, STORES, USER
+
 # pathlib leaves one slash of the two.
 SCHEME = re.compile(r"(https?|s3|gc?s):/+|((?:\w+::)*[a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 WEB = ("http", "https")
-# A password may hold an unescaped / or ?, so where what follows a colon is no port, all up to the next @ goes.
-USER = re.compile(r"^(?:[^/?#]*@|[^/?#\[]*:(?!\d*(?:[/?#]|$)).*?@)", re.DOTALL)
 WEB_QUERY = re.compile(r"[?#].*", re.DOTALL)
-STORE_QUERY = re.compile(r"\?[\w-]+=.*", re.DOTALL)  # Any other ? is a wildcard.
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ def parse_url(text: str) -> Url | None:
     if not (found := SCHEME.match(text)):
         return None
     scheme, rest = (found[1] or found[2]).lower(), text[found.end() :]
-    query = STORE_QUERY if scheme in ("s3", "gs", "gcs") else WEB_QUERY
+    query = STORE_QUERY if scheme in STORES else WEB_QUERY
     return Url(scheme, f"{scheme}://{query.sub('', USER.sub('', rest))}", f"{scheme}://{rest}")
 
 
