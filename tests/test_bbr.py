@@ -118,7 +118,7 @@ def test_a_prefix_gives_the_same_acks(tmp_path):
     for size in (len(whole), len(whole) // 5):
         seen.append([])
         (tmp_path / "part.pcap").write_bytes(whole[:size])
-        st.analyze(tmp_path / "part.pcap", Spy)
+        st.analyze(tmp_path / "part.pcap", Spy, predict=False)
     assert seen[1][-1].in_recovery
     assert seen[1] == seen[0][: len(seen[1])]
 

@@ -157,7 +157,7 @@ def test_sequence_numbers_wrap_again_after_4_gib():
         for n in range(1, 7)
         for seg in (Seg(n * 10**6, True, n * step, 1000), Seg(n * 10**6 + 9, False, ack=n * step + 1000))
     ]
-    assert st.analyze(capture(connection(segments=40) + more)).table.transfer_bytes[0] == 6 * step + 999
+    assert st.analyze(capture(connection(segments=40) + more), predict=False).table.transfer_bytes[0] == 6 * step + 999
 
 
 def test_iperf3s_data_connection_is_chosen_and_its_cookie_is_time_zero():
@@ -220,7 +220,7 @@ def test_nothing_is_reported_after_the_sender_left_slow_start():
     assert (codes(result), row.status, row.verdict) == (["sender-left-slow-start"], "censored", "unknown")
     assert 0.109 <= row.valid_until_s <= 0.109 + 0.05  # The 20th ACK
     assert row.sender_exit_cwnd_segments == pytest.approx(30, abs=3)
-    assert "HyStart off" in result.warnings[0].message
+    assert "That is normal" in result.warnings[0].message
 
 
 def test_mptcp_warns():
@@ -228,4 +228,4 @@ def test_mptcp_warns():
 
 
 def test_a_split_path_shows_its_rtt():
-    assert "RTT 2.00 ms minimum" in repr(st.analyze(capture(connection(rtt_us=2000, queue=30))))
+    assert "and 2.00 ms." in repr(st.analyze(capture(connection(rtt_us=2000, queue=30))))

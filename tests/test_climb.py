@@ -44,9 +44,9 @@ def test_an_exported_log_and_the_cache_keep_a_climb(tmp_path):
     source, log = tmp_path / "x.pcap", tmp_path / "x.csv"
     source.write_bytes(capture(rising(32)).getvalue())
     log.write_text(searchtrace("acks", source, "--format", "kernel-log").stdout)
-    wanted = st.analyze(source).table[JUDGED]
+    wanted = st.analyze(source, predict=False).table[JUDGED]
     assert "climbed" in "".join(wanted.verdict_reason)
-    for table in (st.analyze(log).table, *(st.batch(str(source), jobs=1) for _ in range(2))):
+    for table in (st.analyze(log).table, *(st.batch(str(source), jobs=1, predict=False) for _ in range(2))):
         pd.testing.assert_frame_equal(table[JUDGED], wanted, check_dtype=False, check_categorical=False)
 
 
@@ -69,7 +69,7 @@ def test_a_later_rate_comes_once_the_link_was_kept_busy(before, every_us, on_dem
 def test_a_capacity_is_never_far_below_the_flows_mean_rate(log):
     rows = pd.read_csv(log, usecols=["now_us", "bytes_acked"], index_col=False).dropna()
     mean_mbps = 8 * rows.bytes_acked.max() / (rows.now_us.diff() % 2**32).sum()
-    for mbps in (st.analyze(log, "hystart").table.capacity_mbps[0], st.read(log).flow().path.mbps):
+    for mbps in (st.analyze(log, "hystart", predict=False).table.capacity_mbps[0], st.read(log).flow().path.mbps):
         assert pd.isna(mbps) or mbps > 0.75 * mean_mbps
 
 

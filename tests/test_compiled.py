@@ -112,7 +112,7 @@ def test_a_what_if_in_plain_python_says_so_once_and_gives_the_same_rows(monkeypa
 @pytest.mark.parametrize("name", ["wired", "wired-tso", "wired-hystart-on"])
 def test_compiled_and_plain_rebuild_and_replay_alike(name, monkeypatch):
     def outputs():
-        commands = [("acks",), ("analyze", "-a", "all", "--format", "csv")]
+        commands = [("acks",), ("analyze", "-a", "all", "--no-predict", "--format", "csv")]
         return [searchtrace(*command, FLOWS / f"{name}.pcap.gz").stdout for command in commands]
 
     usual = outputs()
@@ -167,7 +167,7 @@ def test_a_large_capture_in_plain_python_says_why_it_is_slow(monkeypatch, caplog
 @pytest.mark.parametrize("name", ["wired", "wired-tso", "wired-hystart-on", "lte"])
 def test_a_flow_leaves_no_column_behind_in_memory(name):
     def analyze():
-        assert len(st.analyze(FLOWS / f"{name}.pcap.gz", "all").table)
+        assert len(st.analyze(FLOWS / f"{name}.pcap.gz", "all", predict=False).table)
         gc.collect()
 
     analyze()  # For the late imports

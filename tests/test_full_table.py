@@ -146,6 +146,13 @@ def test_the_text_keeps_the_two_apart_and_warns_of_no_stock_sender():
     assert set(st.load_results("rows.csv").warnings) == {"sender-left-slow-start"}
 
 
+def test_a_slow_start_past_the_limit_is_not_simulated(monkeypatch):
+    monkeypatch.setattr("searchtrace.model.limits.PREDICTED_SEGMENTS", 300)
+    (row,) = by_hand([LeavesAt(400)], segments=200, queue=10**6)
+    assert pd.isna(row.predicted_status)
+    assert "past the limit of 300 segments" in row.predicted_reason
+
+
 def test_an_unknown_rate_is_said_in_a_sentence():
     text = str(st.analyze(capture(connection(segments=25, service_us=1))))
     assert "The path's rate is unknown, because" in text

@@ -33,7 +33,10 @@ def test_each_ack_is_the_kernels(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_exits_events_and_path_are_the_kernels(name):
-    kernel, table = truth(FLOWS / f"{name}.truth.json"), st.analyze(capture(name), "all").table.set_index("algorithm")
+    kernel, table = (
+        truth(FLOWS / f"{name}.truth.json"),
+        st.analyze(capture(name), "all", predict=False).table.set_index("algorithm"),
+    )
     rtt_s, end, row = kernel["unloaded_rtt_ms"] / 1e3, kernel["slow_start_end"] or {}, table.loc["search"]
     for rule, events in kernel["algorithms"].items():
         if kernel["app_limited"] and rule in ("search-3.1", "search-4.1"):
@@ -67,7 +70,7 @@ def test_the_campaigns_exits_are_on_the_kernels_own_ack(runs):
 def test_real_logs_give_the_reference_codes_rows():
     for wanted in csv.DictReader((SHARED / "acklogs/expected.csv").read_text().splitlines()):
         rules = list(wanted)[4:]
-        for row in st.analyze(SHARED / "acklogs" / wanted["file"], rules).table.itertuples():
+        for row in st.analyze(SHARED / "acklogs" / wanted["file"], rules, predict=False).table.itertuples():
             frame = row.first_action_frame
             assert ("" if pd.isna(frame) else str(frame)) == wanted[row.algorithm].replace("censored", "")
 

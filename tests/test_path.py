@@ -57,7 +57,7 @@ def test_no_exit_before_the_loss_is_late_unless_the_rule_had_slowed_the_sender()
 def test_a_given_capacity_overrides_and_says_so():
     result = analyze(pcap(plain()), exit_on(200), capacity_mbps=80)
     assert (result.table.capacity_source[0], result.table.verdict[0]) == ("given", "early")
-    assert "80.0 Mb/s (given)" in repr(result)
+    assert "80.0 Mb/s (as given)" in repr(result)
     with pytest.raises(st.UsageError, match="capacity"):
         analyze(pcap(plain()), capacity_mbps=float("nan"))
 

@@ -19,7 +19,7 @@ EVERY_COLUMN_BUT = ["start_utc"]
 
 
 def table(content, rules="all"):
-    return st.analyze(io.BytesIO(content), rules).table.drop(columns=EVERY_COLUMN_BUT)
+    return st.analyze(io.BytesIO(content), rules, predict=False).table.drop(columns=EVERY_COLUMN_BUT)
 
 
 @given(some.integers(200, len(files.plain()) - 1))

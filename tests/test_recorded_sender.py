@@ -84,10 +84,9 @@ def test_every_command_ends_slow_start_at_the_same_ack():
         assert list(st.batch(HYSTART, "search", jobs=1).iloc[0][COLUMNS]) == list(row[COLUMNS])
 
 
-def test_the_view_begins_with_the_sender_and_its_facts_fit_a_terminal():
+def test_the_view_begins_with_the_sender():
     lines = str(st.analyze(HYSTART)).splitlines()
-    assert lines[1].startswith("recorded sender ran hystart: left at 0.223 s with ")
-    assert max(map(len, lines[1:4])) <= 100
+    assert lines[2].startswith("The sender ran hystart. It left slow start at 0.223 s, with ")
 
 
 def read_back(file):

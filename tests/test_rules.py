@@ -54,7 +54,7 @@ def test_search_interpolates_backwards_in_time():
 
 
 def test_search_says_why_it_could_not_test():
-    assert "no earlier window" in per_bin(st.Search(), [1] * 5, 35_000).why_not
+    assert "too short to compare" in per_bin(st.Search(), [1] * 5, 35_000).why_not
     assert "longer than the look-back" in per_bin(st.Search(), [1] * 40, rtt_us=[100_000] + [900_000] * 40).why_not
 
 

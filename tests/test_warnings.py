@@ -52,8 +52,10 @@ def test_so_are_those_of_real_flows():
 
 
 def test_a_warning_is_said_once_with_a_count():
-    said = searchtrace("analyze", *DATA.glob("campaign/lte/hystart-on/*.pcap.gz"), "-a", "search", "-j", 1).stderr
-    (line,) = [line for line in said.splitlines() if "sender-left-slow-start" in line]
+    said = searchtrace(
+        "analyze", *DATA.glob("campaign/lte/hystart-on/*.pcap.gz"), "--capacity", 1, "--no-predict"
+    ).stderr
+    (line,) = [line for line in said.splitlines() if "capacity-contradicted" in line]
     assert line.startswith("warning: 3 flows, such as ")
 
 

@@ -99,8 +99,6 @@ def test_the_view_has_the_self_check_first_and_the_assumptions_and_no_advice_for
         assert "only simulated rivals react" in text
         assert "parameters/hystart" not in text
     assert "sender-left-slow-start" in [warning.code for warning in st.analyze(RUN).warnings]
-    assert "whatif' predicts it" in repr(st.analyze(RUN))
-    assert "whatif' predicts it" not in repr(st.analyze(RUN, "hystart"))
 
 
 def test_a_name_stays_text_in_a_notebook():

@@ -23,6 +23,7 @@ MEMBER_BYTES = 8 << 30  # One member, which is copied to the temporary folder
 GRID_POINTS = 10_000  # Points of a grid, or values on one axis of a tuning
 GRID_BYTES = 10**12  # The data of a run times runs times points, in a what-if on typed paths
 SIMULATED_BYTES = 2 * 10**9  # One simulated transfer
+PREDICTED_SEGMENTS = 300_000  # Sent until an exit that analyze predicts: 430 MB, and about a second for each run
 SIMULATED_S = 86_400  # Simulated time of one run
 SIMULATED_SIZES = 1000  # Sizes asked for at once
 SIMULATED_RUNS = 1000  # Runs of one rule on one flow

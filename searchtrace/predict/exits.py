@@ -7,13 +7,14 @@ from statistics import median
 
 import numpy as np
 
+from searchtrace import native
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.evaluate.predicted_exit import PredictedExit
 from searchtrace.evaluate.verdict import standing_queue_ms
 from searchtrace.model import limits
 from searchtrace.model.errors import RuleError
 from searchtrace.predict.ranges import TAIL, possible
-from searchtrace.predict.sequels import Sequel, Sequels, Start
+from searchtrace.predict.sequels import Sequel, Sequels, Start, TooLongError
 from searchtrace.rules.catalog import NoExit
 
 # The runs show the path's luck, but not the model's own error. So each end of their range moves out by these.
@@ -32,6 +33,7 @@ def with_predictions(analysis: Analysis) -> Analysis:
     """A rule that raises in the simulation keeps its replay, and the error becomes the prediction's reason."""
     if not analysis.fit or analysis.trace.predicted:
         return analysis
+    native.tell_if_plain()
     predictor = _Predictor(analysis)
     results = [
         replace(result, predicted=predictor.of(result)) if isinstance(result, Outcome) else result
@@ -56,10 +58,10 @@ class _Predictor:
             return PredictedExit(reason="an exported log does not hold the path's queue and noise. Give the capture")
         if not (model.mbps or model.mbps_at_least or model.mbps_floor):
             return NO_RATE
-        if trace.valid["acked_bytes"][-1] > limits.SIMULATED_BYTES:
-            return PredictedExit(reason=f"its slow start is past the limit of {limits.SIMULATED_BYTES / 1e6:,.0f} MB")
         try:
             return self._exit(outcome) if is_open else self._headroom_of_replayed(outcome)
+        except TooLongError:
+            return PredictedExit(reason=f"slow start would go past the limit of {limits.PREDICTED_SEGMENTS:,} segments")
         except RuleError as error:
             return PredictedExit(reason=str(error).removesuffix("."))
 

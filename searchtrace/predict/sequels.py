@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from searchtrace.model import limits
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.network.outcome import Outcome
@@ -34,6 +35,10 @@ DRAWS = 3 * RUNS  # So many are tried for them. A model that fits the record les
 # A run gives up on an exit after so many times the largest flight that the path and the buffers allow. The slowest
 # rule, HyStart++, needs two to get there and five more for its conservative rounds.
 MOST_FLIGHTS = 12
+
+
+class TooLongError(Exception):
+    """A run would go past the limit on segments before its slow start ends."""
 
 
 class World(NamedTuple):
@@ -128,9 +133,13 @@ class Sequels:
         held_segments = round((world.pipe_bytes + int(link.queue_bytes)) / self._trace.mss_bytes) + 1
         flight_segments = min(held_segments, own.sender.send_buffer, own.receiver.window)
         from_segments = max(self._last_response_from, takeover.segments if takeover else 0)
-        early_stop = EarlyStop(from_segments + MOST_FLIGHTS * flight_segments, stops_at_exit)
-        own = replace(own, early_stop=early_stop, takeover=takeover)
+        most_segments = min(from_segments + MOST_FLIGHTS * flight_segments, limits.PREDICTED_SEGMENTS)
+        if takeover and takeover.segments >= limits.PREDICTED_SEGMENTS:
+            raise TooLongError
+        own = replace(own, early_stop=EarlyStop(most_segments, stops_at_exit), takeover=takeover)
         outcome = simulate(link, [own, *others, *world.rivals], world.draw.seed, LONGEST_US)[0]
+        if outcome.delivered >= limits.PREDICTED_SEGMENTS:
+            raise TooLongError
         if outcome.stopped_us < 0 or (takeover and not self._fits_record(outcome, start)):
             return None
         return _sequel(world, outcome, start.time_us - (outcome.taken_over_us if takeover else 0))

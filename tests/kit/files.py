@@ -95,7 +95,8 @@ def capture(segs, **how):
 
 
 def analyze(content, *rules, **options):
-    return st.analyze(io.BytesIO(content), list(rules), **options)
+    """The replay alone, unless the test asks for predictions."""
+    return st.analyze(io.BytesIO(content), list(rules), **{"predict": False} | options)
 
 
 def answers(result):
