@@ -47,16 +47,18 @@ class Gains:
     def resent_rise_high(self) -> Array:
         """The upper end of the 95% interval for the summed rise in resends, as a share of the data.
 
-        Clients differ, and so do the draws of one flow; the wider of the two spreads counts. The model's own error is
-        a share of the rise, and larger where the self-check missed the resends that were measured.
+        It is over clients, each of which has draws of its own, so their spread holds that luck too. The model's own error is
+        a share of the rise, and larger where the recorded sender really resent more than its simulation.
         """
         rises = self._resends - self._resends[:, :1]
         rise = self.resent_share - self.resent_share[0]
         segments = self._by_unit(np.array([[flow.segments] for flow in self.flows], float))
-        of_clients = _half_width(self._by_unit(rises.mean(axis=2)) - segments * rise)
-        by_draw = np.tensordot(self._weights, rises, 1).T / rises.shape[2]
-        chance = np.maximum(of_clients, _half_width(by_draw - by_draw.mean(axis=0))) / self._segments
-        missed = abs((self.recorded_resent_share or self.resent_share[0]) - self.resent_share[0])
+        departures = self._by_unit(rises.mean(axis=2)) - segments * rise
+        if len(departures) == 1:  # One flow shows a spread only over its draws.
+            by_draw = self._weights[0] * rises[0].T / rises.shape[2]
+            departures = by_draw - by_draw.mean(axis=0)
+        chance = _half_width(departures) / self._segments
+        missed = max(0.0, (self.recorded_resent_share or 0) - self.resent_share[0])
         of_model = abs(rise) * (RESENDS_ERROR + missed / max(self.resent_share[0], missed, 1e-9))
         return np.asarray(rise + np.hypot(chance, of_model))
 
