@@ -22,8 +22,10 @@ class Link:
         self.marked = False  # The last packet that it carried
         self._aqm = CoDel() if path.codel else None
         self._line = Line(path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us)
-        if path.on_demand:
-            self._line = DemandLine(path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us, path.on_demand)
+        if path.climb_rows:
+            self._line = DemandLine(
+                path.rate_times_us, path.rates_mbps, path.lap_rows, path.lap_us, path.climb_rows, path.rtt_us
+            )
         if path.burst_bytes > 0.0:
             self._line = Shaper(path.rates_mbps[0], path.burst_bytes)
 

@@ -23,7 +23,7 @@ class Bottleneck:
     rate_times_us: list[float] = field(default_factory=lambda: [0.0])
     lap_rows: i64 = 0  # So many rates at the end repeat without end. One of them must be above 0.
     lap_us: float = 0.0  # How long they last together
-    on_demand: list[bool] = field(default_factory=list)  # For each rate, if any: its time runs only while it is used.
+    climb_rows: i64 = 0  # So many rates at the start are earned: their time runs only while the link is pushed.
     burst_bytes: float = 0.0  # That pass at once after a pause, as through a shaper. It has only the first rate.
     queue_bytes: i64 = NEVER
     overflow_share: float = 1.0  # Of the arrivals that find that much waiting

@@ -95,27 +95,34 @@ class Line:
 
 
 class DemandLine(Line):
-    """A line whose rate is earned: idle time in a row that is on demand puts off that row's end, and all later ones."""
+    """A line that grants more as it is pushed, as a satellite or cellular scheduler does.
+
+    Its first rates are steps of a climb, whose clock runs only while a queue has stood for `lag_us`, which is the time
+    in which a scheduler learns of a demand. Any other time puts off the present step's end, and all that follows.
+    """
 
     def __init__(
-        self, times_us: list[float], rates_mbps: list[float], lap_rows: i64, lap_us: float, on_demand: list[bool]
+        self,
+        times_us: list[float],
+        rates_mbps: list[float],
+        lap_rows: i64,
+        lap_us: float,
+        climb_rows: i64,
+        lag_us: float,
     ) -> None:
         super().__init__(times_us, rates_mbps, lap_rows, lap_us)
-        self._on_demand = on_demand
-        self._counted_us = 0.0  # Idle time before this has had its effect.
+        self._climb_rows: i64 = climb_rows
+        self._lag_us = lag_us
+        self._stopped_until_us = times_us[0]  # The climb's clock is known to stand still until then.
+        self._next_row()
 
     def leaves_us(self, size_bytes: i64, now_us: i64) -> float:
-        idle_from_us = max(self._free_us, self._counted_us)
-        self._counted_us = max(idle_from_us, float(now_us) - 8.0 * float(size_bytes) / self._mbps)
-        while idle_from_us < self._counted_us:
-            if self._row_ends_us <= idle_from_us:
-                self._next_row()
-            elif self._on_demand[self._row]:
-                self._later_us += self._counted_us - idle_from_us
-                self._row_ends_us += self._counted_us - idle_from_us
-                break
-            else:
-                idle_from_us = self._row_ends_us
+        was_idle = float(now_us) - 8.0 * float(size_bytes) / self._mbps > self._free_us
+        if was_idle and self._row < self._climb_rows:
+            stopped_us = float(now_us) + self._lag_us - max(self._free_us, self._stopped_until_us)
+            self._stopped_until_us = float(now_us) + self._lag_us
+            self._later_us += stopped_us
+            self._row_ends_us += stopped_us
         return super().leaves_us(size_bytes, now_us)
 
 

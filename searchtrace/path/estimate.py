@@ -103,7 +103,7 @@ def with_capacity(path: PathEstimate, trace: Trace, rate_mbps: float) -> PathEst
     """The unloaded RTT stays the flow's own: fitted to a rate that it never saw, it would take in the queue."""
     rtt_ms = path.model.rtt_ms or trace.min_rtt_us / 1e3
     model = changed(path.model, mbps=rate_mbps, rtt_ms=rtt_ms, kind="steady", rates=None, policer=None)
-    model = with_bounds(changed(model, climbed_from_mbps=0.0, shared=None))
+    model = with_bounds(changed(model, climbed_from_mbps=0.0, climb=None, shared=None))
     return _with_chokepoint(PathEstimate(model, given=True), trace)
 
 

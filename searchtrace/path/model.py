@@ -29,6 +29,8 @@ RANGES = {
     "queue_pipes": (0.001, 1e4, "the queue's size in multiples of the rate times the RTT"),
     "rtt_spread_ms": (0, 1e6, "the standard deviation of the delay in milliseconds"),
     "rate_spread": (0, 1, "the standard deviation of the rate as a share of it"),
+    "start_mbps": (0.001, 1e7, "the rate in Mb/s that the link grants at first"),
+    "doubling_s": (0.0001, 1e4, "the least time in seconds in which the link's rate doubles"),
     "policer_mbps": (0.001, 1e7, "the rate of the policer's tokens in Mb/s"),
     "policer_kb": (1.5, 1e9, "the size of the policer's bucket in kB"),
     "receive_buffer_mb": (0.01, 1e5, "the client's receive buffer in MB"),
@@ -37,6 +39,7 @@ RANGES = {
     "rival_lead_s": (0, limits.RIVAL_LEAD_S, "the seconds by which the rivals began sooner"),
 }
 OPTIONAL = {"queue_bytes", "queue_kb", "queue_pipes", "policer_mbps", "policer_kb", "receive_buffer_mb"}
+OPTIONAL |= {"start_mbps", "doubling_s"}
 CHOICES = {
     "rival": ((None, "cubic", "reno", "bbr"), "cubic, reno or bbr"),
     "aqm": ((None, "codel"), "codel, or leave it out for a drop-tail queue"),
@@ -78,6 +81,13 @@ class Policer(NamedTuple):
     high_mbps: float = 0.0
 
 
+class Climb(NamedTuple):
+    """What a flow showed of how fast a link's grant can grow."""
+
+    outran: Array  # For each row of the rates until the top: the sender asked for more than the link gave.
+    most_doubling_s: float  # The rate doubled this fast, so the link's own limit is no longer.
+
+
 class Tie(NamedTuple):
     share: float  # Of the likelihood of them all
     path: "PathModel"
@@ -110,6 +120,8 @@ class PathModel:
     queue_pipes: float | None = None  # If it is given, the queue follows the rate and the RTT.
     aqm: InitVar[Any] = _View(lambda path: "codel" if path.has_codel else None)
     rate_spread: float = 0.0
+    start_mbps: float | None = None  # A link that grants more as it is pushed begins here, and climbs to `mbps`.
+    doubling_s: float | None = None  # The least time in which its grant doubles
     policer_mbps: float | None = None
     policer_kb: float | None = None
     receive_buffer_mb: float | None = None
@@ -135,6 +147,7 @@ class PathModel:
     noise: DelayNoise | None = field(default=None, repr=False)
     mbps_hint: float | None = field(default=None, repr=False)  # What bursts suggest, where they prove nothing
     climbed_from_mbps: float = field(default=0.0, repr=False)  # Where a queue first stood, if it then rose to `mbps`
+    climb: Climb | None = field(default=None, repr=False)  # Of such a fitted link
     overflow_share: float = field(default=1.0, repr=False)  # Of what arrives at a queue of over queue_bytes
     burst_bytes: float = field(default=0.0, repr=False)  # That a shaper lets through at once, after a pause
     hidden_queue: bool = field(default=False, repr=False)  # Losses came with load, though no queue showed.
@@ -220,6 +233,8 @@ class PathModel:
             "rivals": (has_rival, "Name their kind too, as in rival=cubic"),
             "rival_lead_s": (has_rival, "Name the rival too, as in rival=cubic"),
             "shared": (has_rival, "Give a rival, as in rival=cubic"),
+            "start_mbps": (self.doubling_s or self.climb, "Give doubling_s too"),
+            "doubling_s": (self.start_mbps or self.climb, "Give start_mbps too"),
             "policer_kb": (self.policer_mbps, "Give policer_mbps too"),
             "rate_spread": (not varies, "This path's rate already follows a series"),
             "kind": (kinds.get(self.kind, True), "It describes a fit; give mbps, rate_spread or policer_mbps"),

@@ -21,6 +21,8 @@ KEYS = {
     "ecn": "true if CoDel marks in place of dropping",
     "rtt_spread_ms": "The standard deviation of the delay; a name's own goes with rtt_ms",
     "rate_spread": "That of the rate, as a share of it",
+    "start_mbps": "The first rate of a link that grants more as it is pushed, up to mbps",
+    "doubling_s": "The least time in which that grant doubles",
     "random_loss": "A share of segments",
     "policer_mbps": "The rate of a token bucket before the queue",
     "policer_kb": "Its size; one RTT of tokens if not given",
@@ -32,6 +34,7 @@ KEYS = {
 NAMED: dict[str, dict[str, Any]] = {
     "wired": {"mbps": 50, "rtt_ms": 40, "queue_pipes": 4},
     "geo": {"mbps": 150, "rtt_ms": 600, "queue_pipes": 1.6},
+    "viasat": {"mbps": 120, "rtt_ms": 620, "queue_pipes": 2, "start_mbps": 0.45, "doubling_s": 1.1},
     "leo": {"mbps": 100, "rtt_ms": 37, "queue_pipes": 4.5},
     "lte": {"mbps": 60, "rtt_ms": 19, "queue_pipes": 9.5},
     "wifi": {"mbps": 120, "rtt_ms": 5, "queue_pipes": 12},
@@ -39,6 +42,7 @@ NAMED: dict[str, dict[str, Any]] = {
 SOURCES = {
     "wired": "An emulated link with no noise",
     "geo": "The SEARCH papers' satellite link, with its queue up to where it begins to drop",
+    "viasat": "The real link of the SEARCH papers in 2020, fitted to WPI's downloads; the queue is the papers'",
     "leo": "An emulated link with the SEARCH paper's 10 Hz wave",
     "lte": "An emulated link after Bruhn et al., with 28 ms from idle",
     "wifi": "An emulated link with aggregation, after the SEARCH paper",

@@ -48,6 +48,7 @@ class Wander(NamedTuple):
 # The waves' frequencies are the SEARCH paper's. The rest is that of the emulated links that stand for them.
 WANDERS = {
     "geo": Wander(600, 50, 0.5, ((20, 20),)),
+    "viasat": Wander(620, 0, 0.5, ((40, 0),)),  # Its ACKs come in frames of 40 ms, and its waves are its scheduler's.
     "leo": Wander(37, 12, 10, ((1.33, 0), (4, 0))),
     # Bruhn et al. measured 28 ms from idle. The uplink's cycle is LTE's 8 ms.
     "lte": Wander(19, 0, 6, ((1, 0), (8, 0)), wake_ms=28 - 19),

@@ -8,9 +8,9 @@ import numpy as np
 from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
 from searchtrace.network.settings import NEVER, Bottleneck
-from searchtrace.path.estimate import CLEARLY_MORE
 from searchtrace.path.model import PathModel
 from searchtrace.path.series import BLOCK_ROWS, DRIFT
+from searchtrace.predict.climbs import Rates, with_climb
 from searchtrace.predict.scenario import Scenario
 
 BURST_FIT_ERROR = 0.04  # As a logarithm: of a steady rate that only bursts showed
@@ -41,16 +41,7 @@ class Draw(NamedTuple):
     tie: float  # Which of the paths that explain the losses equally well
     lead: float  # Of the rivals
     opening: float  # How much of the first flight is short segments
-
-
-class Rates(NamedTuple):
-    """As in a Bottleneck, but on the path's clock."""
-
-    times_us: Array
-    mbps: Array
-    lap_rows: int = 0
-    lap_us: float = 0.0
-    on_demand: tuple[bool, ...] = ()
+    climb: float  # How fast a link's grant can grow
 
 
 def make_draws(runs: int, seed: int) -> list[Draw]:
@@ -69,9 +60,10 @@ def make_draws(runs: int, seed: int) -> list[Draw]:
 
 def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
     path, mss_bytes = path_of(scenario, draw), scenario.mss_bytes
-    times_us, mbps, lap_rows, lap_us, on_demand = _wandering(_rates(path, draw), path, draw)
+    rates = _wandering(_rates(path, draw), path, draw)
+    times_us, mbps, lap_rows, lap_us, climb_rows = with_climb(rates, path, draw.climb)
     link = Bottleneck(1e3 * float(path.rtt_ms or 0), mbps.tolist(), (times_us - scenario.start_us).tolist())
-    link.lap_rows, link.lap_us, link.on_demand = lap_rows, lap_us, list(on_demand)
+    link.lap_rows, link.lap_us, link.climb_rows = lap_rows, lap_us, climb_rows
     link.burst_bytes = float(path.burst_bytes and max(path.burst_bytes, mss_bytes))
     if policer := path.policer:
         link.token_mbps = float(path.mbps or _between(draw.rate, policer.low_mbps, policer.high_mbps))
@@ -116,7 +108,7 @@ def path_of(scenario: Scenario, draw: Draw) -> PathModel:
         return path
     at = int(np.cumsum([tie.share for tie in path.ties[:-1]]).searchsorted(draw.tie))
     tie = changed(path.ties[at].path, noise=path.noise)
-    return changed(tie, mbps=path.mbps, climbed_from_mbps=path.climbed_from_mbps) if path.climbed_from_mbps else tie
+    return changed(tie, mbps=path.mbps, climbed_from_mbps=path.climbed_from_mbps, climb=path.climb) if path.climb else tie
 
 
 def _spread(quantile: float, error: float | Array) -> Array:
@@ -171,10 +163,7 @@ def _varying_rates(path: PathModel, draw: Draw) -> Rates:
     mbps = np.append(mbps, rates.mbps[lap] * _spread(draw.later_rate, LATER_DRIFT))
     lap_edges_us = np.append(0, np.cumsum(durations_us[lap]))
     times_us = np.append(rates.time_us, rates.end_us + lap_edges_us[:-1])
-    # A link that climbed did so while the recorded sender kept it busy, and another sender must do the same.
-    climbing = rows[rows < (CLEARLY_MORE * rates.mbps >= min(path.mbps or 0, rates.mbps.max())).argmax()]
-    on_demand = tuple(np.isin(np.arange(len(mbps)), climbing).tolist()) if path.climbed_from_mbps else ()
-    return Rates(times_us, np.maximum(mbps, LEAST_FITTED_MBPS), len(lap), float(lap_edges_us[-1]), on_demand)
+    return Rates(times_us, np.maximum(mbps, LEAST_FITTED_MBPS), len(lap), float(lap_edges_us[-1]))
 
 
 def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None:

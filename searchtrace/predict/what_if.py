@@ -152,6 +152,7 @@ def _changed(path: PathModel, request: Request) -> PathModel:
         path = changed(path, mbps=float(request.capacity_mbps), kind="steady", rates=None, policer=None)
         path = changed(path, mbps_at_least=None)
         path = changed(path, rate_spread=0.0, burst_bytes=0.0, hidden_queue=False, climbed_from_mbps=0.0)
+        path = changed(path, climb=None)
     if size := request.queue_bytes:
         kind = "none" if path.loss_kind == "early" else path.loss_kind
         path = changed(path, queue_pipes=None)
