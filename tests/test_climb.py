@@ -1,8 +1,11 @@
 """Links whose rate climbs as the sender pushes. Expected values are the link's settings, or the log's own sums."""
 
+import json
+from statistics import median
+
 import pandas as pd
 import pytest
-from kit.commands import SHARED, needs_shared, searchtrace
+from kit.commands import ROOT, SHARED, needs_shared, rows_of, searchtrace
 from kit.files import capture
 from kit.network import MSS, ONE_SEGMENT_A_MS
 from kit.simulate import connection
@@ -10,6 +13,8 @@ from kit.simulate import connection
 import searchtrace as st
 from searchtrace.network.stages import DemandLine
 
+VIASAT = ROOT / "data/viasat"
+CAPTURE = VIASAT / "hystart.pcap.xz"
 REAL_LOGS = sorted([*SHARED.glob("acklogs/*.csv.gz"), *SHARED.glob("field/4g-*")])
 JUDGED = ["verdict", "verdict_reason", "window_fit", "chokepoint_s", "capacity_mbps", "capacity_source"]
 
@@ -51,17 +56,55 @@ def test_an_exported_log_and_the_cache_keep_a_climb(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("before", "every_us", "on_demand", "apart_us"),
-    [(10, 500, True, 100), (5, 4000, True, 1000), (10, 4000, True, 100), (5, 4000, False, 100)],
+    ("before", "every_us", "apart_us"),
+    [(17, 500, 100), (12, 500, 1000), (100, 4000, 1000)],
+    ids=["pushed for long enough", "not yet", "often idle"],
 )
-def test_a_later_rate_comes_once_the_link_was_kept_busy(before, every_us, on_demand, apart_us):
-    """A segment a millisecond for 10 ms, so for ten segments; then ten times that. A pair shows the rate."""
-    line = DemandLine([0.0, 10_000.0], [ONE_SEGMENT_A_MS, 10 * ONE_SEGMENT_A_MS], 0, 0.0, [on_demand, False])
+def test_a_later_rate_comes_once_a_queue_has_stood(before, every_us, apart_us):
+    """A segment a millisecond, until a queue has stood for a lag of 5 ms and 10 ms more. A pair shows the rate."""
+    line = DemandLine([0.0, 10_000.0], [ONE_SEGMENT_A_MS, 10 * ONE_SEGMENT_A_MS], 0, 0.0, 1, 5000.0)
     left_us = []
     for sent in (*range(before), before, before):
         left_us.append(line.leaves_us(MSS, 1000 + sent * every_us))
         line.take(MSS, left_us[-1])
     assert left_us[-1] - left_us[-2] == pytest.approx(apart_us, abs=2)
+
+
+def test_a_typed_climb_takes_the_time_that_its_doubling_gives():
+    """A queue stands from the start. After a lag of 0.1 s, a rate of 2^t Mb/s passes 80 Mb in 5.82 s."""
+    path = "wired:mbps=1000,rtt_ms=100,start_mbps=1,doubling_s=1,queue_pipes=100"
+    row = st.what_if(path, "none", sizes_mb=10, runs=1, sender="cubic:initial_window=40").table.iloc[0]
+    assert row.predicted_busy_s == pytest.approx(0.1 + 5.82 + 0.1, rel=0.02)
+
+
+@pytest.mark.parametrize(("keys", "remedy"), [("start_mbps=1", "doubling_s"), ("doubling_s=1", "start_mbps")])
+def test_a_climb_needs_both_of_its_keys(keys, remedy):
+    with pytest.raises(st.UsageError, match=f"Give {remedy} too"):
+        st.what_if(f"wired:{keys}", "none", sizes_mb=1)
+
+
+@pytest.mark.parametrize(("window", "size_mb"), [(3, "0.5"), (10, "10"), (40, "2")])
+def test_the_real_viasat_link_with_hystart_off(window, size_mb):
+    """From a capture with HyStart on, and on the named path. The real times count from the first data byte."""
+    real_s = median(json.loads((VIASAT / "hystart-off.json").read_text())[str(window)][size_mb])
+    asked = {"sizes_mb": size_mb, "sender": f"cubic:initial_window={window},send_buffer_mb=60"}
+    fitted, named = (st.what_if(source, "none", **asked).table.iloc[0] for source in (CAPTURE, "viasat"))
+    assert fitted.predicted_busy_low_s < real_s < fitted.predicted_busy_high_s < 2.5 * fitted.predicted_busy_low_s
+    assert [fitted.predicted_busy_s, named.predicted_busy_s] == pytest.approx([real_s] * 2, rel=0.15)
+
+
+def test_the_named_path_gives_hystarts_real_time():
+    row = st.what_if("viasat", "hystart", sizes_mb=10).table.iloc[0]
+    assert row.predicted_busy_s == pytest.approx(17.2, rel=0.1)
+
+
+def test_a_slow_sender_gives_only_a_bound_and_advice_keeps_the_doubt():
+    """Without HyStart the real link doubled every 1.1 s."""
+    (row,) = rows_of(searchtrace("path", CAPTURE, "--format", "csv").stdout)
+    assert 1.1 < float(row["doubling_at_most_s"]) < 2.2
+    off = st.advise(CAPTURE, "none", cache=False, jobs=1).iloc[1]
+    assert off.busy_change_high < -0.1
+    assert off.busy_change_high - off.busy_change_low > 0.25
 
 
 @needs_shared

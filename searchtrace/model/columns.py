@@ -242,6 +242,8 @@ PATH = _declare(
     ("mean_rate_mbps", float, "Mb/s", "A varying link's mean rate where it was seen; of any other, the capacity"),
     ("proven_mbps", float, "Mb/s", "The highest rate that the flow surely got, if only for an RTT"),
     ("peak_queue_bytes", int, "bytes", "The most that was seen queued"),
+    ("start_mbps", float, "Mb/s", "On a link that climbed as it was pushed: its rate when a queue first stood"),
+    ("doubling_at_most_s", float, "s", "The fastest that its rate was seen to double; a faster sender may get more"),
 )
 RATES = _declare(
     ("time_s", float, "s", "When data passed the bottleneck: its ACK's arrival less the unloaded RTT"),

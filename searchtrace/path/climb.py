@@ -1,7 +1,7 @@
 """What a flow could get from a varying link, where that is more than it got when a queue first stood.
 
-A climb is taken to answer the sender's demand, as it does under a satellite or cellular scheduler. Where the sender outran
-the link, the flow shows how fast the link can climb. Elsewhere it shows only the sender's own growth, which is a bound.
+A climb is taken to answer the sender's demand, as it does under a satellite or cellular scheduler. Where the sender
+outran the link, the flow shows how fast the link can climb. Elsewhere it shows the sender's growth, which is a bound.
 One flow cannot show whether the link could have held its best rate: real GEO links fell back from it within seconds.
 """
 

@@ -25,7 +25,7 @@ class Rates(NamedTuple):
 def with_climb(rates: Rates, path: PathModel, quantile: float) -> Rates:
     """The same rates, reached by a climb whose clock runs only while a sender pushes the link.
 
-    Where the recorded sender outran the link, the climb is as recorded. Elsewhere the record shows only the sender's own
+    Where the recorded sender outran the link, the climb is as recorded. Elsewhere the record shows only the sender's
     growth, so the link climbs at its limit instead. That is drawn between the fastest doubling that the flow showed and
     one RTT, since no slow start could outrun a link that is faster still.
     """

@@ -108,7 +108,9 @@ def path_of(scenario: Scenario, draw: Draw) -> PathModel:
         return path
     at = int(np.cumsum([tie.share for tie in path.ties[:-1]]).searchsorted(draw.tie))
     tie = changed(path.ties[at].path, noise=path.noise)
-    return changed(tie, mbps=path.mbps, climbed_from_mbps=path.climbed_from_mbps, climb=path.climb) if path.climb else tie
+    return (
+        changed(tie, mbps=path.mbps, climbed_from_mbps=path.climbed_from_mbps, climb=path.climb) if path.climb else tie
+    )
 
 
 def _spread(quantile: float, error: float | Array) -> Array:
@@ -158,8 +160,10 @@ def _varying_rates(path: PathModel, draw: Draw) -> Rates:
     away_us = np.minimum(*(np.abs(seen_us.take(at, mode="clip") - rates.time_us) for at in (nearest - 1, nearest)))
     mbps = rates.mbps * _spread(draw.rate, np.minimum(MOST_DRIFT, DRIFT * np.sqrt(away_us / block_us)))
 
-    # Past its end, what was seen repeats.
-    lap = np.roll(rows := np.flatnonzero(rates.seen), -int(draw.phase * len(rows)))
+    # Past its end, what was seen repeats, but for a climb.
+    rows = np.flatnonzero(rates.seen)
+    rows = rows[rows >= len(path.climb.outran)] if path.climb else rows
+    lap = np.roll(rows, -int(draw.phase * len(rows)))
     mbps = np.append(mbps, rates.mbps[lap] * _spread(draw.later_rate, LATER_DRIFT))
     lap_edges_us = np.append(0, np.cumsum(durations_us[lap]))
     times_us = np.append(rates.time_us, rates.end_us + lap_edges_us[:-1])

@@ -35,7 +35,7 @@ LEFT_OUT = CAUSES | {
 
 @dataclass
 class FlowCosts:
-    """Measured, but for the last five. Those have a row for each candidate, and are from the same draws."""
+    """Measured, but for the last six. Those have a row for each candidate, and are from the same draws."""
 
     client: str  # Its address; for a log, the file
     size_bytes: int
@@ -55,7 +55,8 @@ class FlowCosts:
     time_by_limit_s: dict[str, float] = field(default_factory=dict)
     self_check_error: float | None = None
     busy_s: Array | None = None  # A column for each response, with its mean over the draws
-    resends: Array | None = None  # A column for each draw
+    total_s: Array | None = None  # Of all responses, with a column for each draw
+    resends: Array | None = None  # Likewise
     queue_ms: Array | None = None
     differs: Array | None = None  # Whether the candidate is another sender than the recorded one at all
 
@@ -118,6 +119,7 @@ def flow_costs(
     if len(each) < len(candidates):
         return replace(costs, left_out="unfinished")
     costs.self_check_error, costs.busy_s = check.error, np.array([one.busy_s.mean(axis=0) for one in each], np.float32)
+    costs.total_s = np.array([one.busy_s.sum(axis=1) for one in each])
     costs.resends = np.array([one.resends.sum(axis=1) for one in each])
     costs.queue_ms = np.maximum(np.array([one.peak_rtt_ms.mean() for one in each]) - (scenario.path.rtt_ms or 0), 0)
     costs.differs = np.array([one is not each[0] for one in each])

@@ -32,6 +32,8 @@ def path_row(analysis: Analysis) -> Row:
         "unloaded_rtt_spread_ms": rounded(path.rtt_spread_ms or None),
         "queue_bytes": path.queue_bytes and round(path.queue_bytes),
         "queue_at_least_bytes": path.queue_at_least_bytes and round(path.queue_at_least_bytes),
+        "start_mbps": rounded(path.climbed_from_mbps or None),
+        "doubling_at_most_s": rounded(path.climb.most_doubling_s if path.climb else None),
         "loss_kind": path.loss_kind,
         "reason": path.reason,
         "warnings": ";".join(notice.code for notice in analysis.notices) or None,
@@ -53,6 +55,16 @@ def rate_text(path: PathModel) -> str:
     if path.climbed_from_mbps:
         return f"{number(path.mbps, 'Mb/s')} after a climb"
     return number(path.mbps, "Mb/s") + {"varying": " on average", "policed": " of tokens"}.get(path.kind, "")
+
+
+def climb_text(path: PathModel) -> str:
+    """How a link that grants more as it is pushed gets to its rate; empty for any other."""
+    start = f"from {number(path.start_mbps or path.climbed_from_mbps, 'Mb/s')}"
+    if path.doubling_s:
+        return f"{start}, doubling in {number(path.doubling_s, 's')} while it is pushed"
+    if path.climb:
+        return f"{start}, doubling in at most {number(path.climb.most_doubling_s, 's')} while it is pushed"
+    return ""
 
 
 def queue_text(path: PathModel) -> str:
@@ -83,6 +95,7 @@ def path_facts(estimate: PathEstimate) -> list[tuple[str, str]]:
     return [
         ("kind", path.kind),
         ("capacity", capacity_text(estimate)),
+        *([("climb", climb_text(path))] if path.climb else []),
         ("unloaded RTT", number(path.rtt_ms, "ms") + spread if path.rtt_ms else "unknown"),
         ("queue", queue),
         *([("bucket", size(round(path.policer_bytes)))] if path.policer_bytes else []),

@@ -9,16 +9,16 @@ from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, has_failed
 from searchtrace.predict.senders import Sender
 from searchtrace.predict.what_if import Prediction, Request
 from searchtrace.predict.what_if_rows import BUSY, RESENDS, TIMES, Forecast, is_of_responses
-from searchtrace.present.path_view import queue_text, rate_text
+from searchtrace.present.path_view import climb_text, queue_text, rate_text
 from searchtrace.present.text import TextTable, View, counted, counts_text, is_known, number, size
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ASSUMED = (
-    "Assumes that, but for a climb, the link's rate does not depend on the sender,",
-    "which is doubtful on satellite and cellular links; that only simulated rivals react;",
-    "and Linux's default for any setting not seen or given. Checked on emulated links only.",
+    "Assumes that the link's rate does not depend on the sender, unless it is seen to climb;",
+    "that only simulated rivals react; and Linux's default for any setting not seen or given.",
+    "Checked on emulated links, and on one real satellite link.",
 )
 NOTABLE_ERROR = 0.025  # A self-check this far off could pass for a rule's gain.
 LEAST_HONEST_RUNS = 9  # Fewer cannot reach the ends of a range for nine runs in ten.
@@ -107,8 +107,9 @@ def _outcome(check: SelfCheck) -> str:
 def _path(prediction: Prediction, request: Request) -> str:
     path = prediction.path
     parts = [
-        "" if path.kind == "unknown" else "varying" if path.rate_spread else path.kind,
+        "" if path.kind == "unknown" else "varying" if path.rate_spread or path.start_mbps else path.kind,
         "rate " * (path.mbps is None) + rate_text(path) + " (given)" * bool(request.capacity_mbps),
+        climb_text(path),
         number(path.rtt_ms, "ms") if path.rtt_ms else "RTT unknown",
         f"queue {queue_text(path)}" + " (given)" * bool(request.queue_bytes),
         *([f"delay spread {number(path.rtt_spread_ms, 'ms')}"] if path.noise and not path.fitted else []),

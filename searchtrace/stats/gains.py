@@ -9,7 +9,7 @@ from searchtrace.model.arrays import Array
 from searchtrace.predict.flow_costs import FlowCosts
 from searchtrace.predict.ranges import RESENDS_ERROR
 from searchtrace.predict.what_if import MODEL_ERROR, UNCHECKED_ERROR
-from searchtrace.stats.intervals import TAIL, t_95
+from searchtrace.stats.intervals import TAIL, Z_95, t_95
 
 
 class Gains:
@@ -36,9 +36,15 @@ class Gains:
 
     @cached_property
     def interval(self) -> tuple[Array, Array]:
-        """Of a ratio of totals, over clients. The model's own error is added."""
+        """Of a ratio of totals, over clients, or over what their captures left open if that is wider.
+
+        Draws are guesses at one unknown truth, so more of them do not narrow it. The model's own error is added.
+        """
         totals = self._by_unit(self._busy_s)
         chance = _half_width(totals - np.outer(totals[:, 0], 1 + self.change)) / self.total_s[0]
+        spreads_s = [(flow.total_s - flow.total_s[0]).std(axis=1) for flow in self.flows if flow.total_s is not None]
+        if len(spreads_s) == len(self.flows):
+            chance = np.maximum(chance, Z_95 * np.sqrt(self._weights**2 @ np.square(spreads_s)) / self.total_s[0])
         of_model = MODEL_ERROR + UNCHECKED_ERROR * (len(totals) == 1)  # One flow shows no spread.
         half = np.hypot(chance, of_model * self.differs)
         return np.maximum(self.change - half, -1), self.change + half
@@ -47,8 +53,8 @@ class Gains:
     def resent_rise_high(self) -> Array:
         """The upper end of the 95% interval for the summed rise in resends, as a share of the data.
 
-        It is over clients, each of which has draws of its own, so their spread holds that luck too. The model's own error is
-        a share of the rise, and larger where the recorded sender really resent more than its simulation.
+        It is over clients, each of which has draws of its own, so their spread holds that luck too. The model's own
+        error is a share of the rise, and larger where the recorded sender resent more than its simulation.
         """
         rises = self._resends - self._resends[:, :1]
         rise = self.resent_share - self.resent_share[0]
