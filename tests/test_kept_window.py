@@ -65,7 +65,7 @@ def test_a_short_flow_is_not_called_plain_slow_start():
     result = st.analyze(capture(connection(segments=40)), "hystart")
     assert pd.isna(result.table.sender_rule[0])
     assert "too short to show" in str(result)
-    assert [name for name, _ in stand_ins(RecordedSender(too_short=True))] == ["hystart"]
+    assert [each.name for each in stand_ins(RecordedSender(too_short=True))] == ["hystart"]
 
 
 @needs_shared

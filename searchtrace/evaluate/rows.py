@@ -72,6 +72,7 @@ def flow_row(analysis: Analysis) -> Row:
         "sender_verdict": analysis.sender.verdict,
         "sender_initial_window_segments": trace.sender.initial_window,
         "sender_restarts_after_idle": trace.sender.restarts_after_idle,
+        "sender_growth": trace.sender.growth,
         "resent_packets": trace.transfer.resent_packets,
         "resent_segments": trace.transfer.resent_segments,
         "resent_after_loss": trace.transfer.resent_after_loss,

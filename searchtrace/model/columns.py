@@ -138,6 +138,7 @@ RESULT = _declare(
     ("sender_restarts_after_idle", bool, "", "Measured: whether a pause cuts its window; empty if no pause shows that"),
     ("avoids_loss", bool, "", "False if the first lost segment had already been sent at the exit; empty with no loss"),
     ("exit_queue_ms", float, "ms", "The standing queue that the window at the exit implies"),
+    ("sender_growth", str, "", "Measured: what its slow start counts, segments or acks; empty if no round shows that"),
     (
         "predicted_status",
         str,

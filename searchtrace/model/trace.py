@@ -13,6 +13,7 @@ from searchtrace.model.progress import PROGRESS_ROW
 
 HELD_BUSY_SHARE = 0.25  # Less than this is the last round of each response, in which the data runs out.
 Ending = Literal["loss", "ecn", "sender-exit", "end"]
+GrowthKind = Literal["segments", "acks"]
 PathKind = Literal["unknown", "steady", "varying", "policed"]
 PATH_KINDS: tuple[PathKind, ...] = get_args(PathKind)  # Stored logs rely on this order.
 
@@ -97,6 +98,7 @@ class SenderExit(NamedTuple):
     initial_window: int | None = None
     restarts_after_idle: bool | None = None
     too_short: bool = False  # Its slow start would have looked the same with HyStart as without.
+    growth: GrowthKind | None = None  # Slow start adds a segment for each one acknowledged, or for each ACK.
 
 
 class Download(NamedTuple):

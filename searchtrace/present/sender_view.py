@@ -57,6 +57,8 @@ def sender_notes(analysis: Analysis) -> list[str]:
     own = analysis.trace.sender
     if own.initial_window not in (None, INITIAL_WINDOW):
         notes.append(f"The sender's initial window is {own.initial_window:,} segments; Linux's is {INITIAL_WINDOW}.")
+    if own.growth == "acks":
+        notes.append("The sender adds a segment for each ACK; today's Linux adds one for each segment acknowledged.")
     if own.restarts_after_idle is False:
         notes.append("The sender keeps its window over a pause, as with tcp_slow_start_after_idle=0.")
     if len(sender.names) > 1:

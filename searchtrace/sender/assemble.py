@@ -98,9 +98,10 @@ def _follow_sender(
 
     def follow(seen: Observations, supposed: bool) -> tuple[Array, Ending]:
         assert seen.sending
-        modelled, flight, growth = _model_sender(seen, in_slow_start, seen.sending, eightfold_srtt)
+        modelled, flight, growth = _model_sender(seen, in_slow_start, seen.sending, eightfold_srtt, pacing)
         rows = _rows(columns | modelled | seen.stated, acks.rtt_us > 0)
-        return rows, own_exit(seen, flight, growth, rows, pacing, supposed)
+        ending = own_exit(seen, flight, growth, rows, pacing, supposed)
+        return rows, ending._replace(sender=ending.sender._replace(growth=growth.kind))
 
     rows, ending = follow(seen, False)
     if initial := ending.initial_window:
@@ -152,7 +153,7 @@ def _until_loss(seen: Observations, acks: AckColumns) -> AckColumns:
 
 
 def _model_sender(
-    seen: Observations, acks: AckColumns, sending: Sending, eightfold_srtt: Array
+    seen: Observations, acks: AckColumns, sending: Sending, eightfold_srtt: Array, pacing: Pacing
 ) -> tuple[dict[str, Array], Flight, Growth]:
     """For the ACKs before any loss or mark: the sender's state, and how its flight grew."""
     count, sampled = len(acks.time_us), acks.rtt_us > 0
@@ -162,7 +163,7 @@ def _model_sender(
     flight = flight_of(acks, in_flight, idle_timeouts)
     stated_windows = seen.stated.get("cwnd_segments")
     flight = without_false_restarts(flight, sending, stated_windows)
-    growth = judge_growth(flight, sending, min_rtt_us, stated_windows)
+    growth = judge_growth(flight, sending, min_rtt_us, stated_windows, pacing != "other")
     modelled = {
         "cwnd_segments": growth.windows,
         "cwnd_growth": growth.growths[: count - (seen.end.reason == "ecn")],  # The ACK that echoes a mark adds nothing.

@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.model.arrays import Array, first_true, previous
-from searchtrace.model.trace import SENDER_RULES, FlowFacts
+from searchtrace.model.arrays import Array, first_true
+from searchtrace.model.trace import SENDER_RULES, FlowFacts, GrowthKind
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.rules.outcomes import RuleRun
+from searchtrace.sender.counting import earned
 from searchtrace.sender.evidence import CUBIC_C
 from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import HELD_SHARE
@@ -49,6 +50,8 @@ class Evidence(NamedTuple):
     last_filled: int  # The last ACK that showed that window
     stop: int  # From here on the flight only drains.
     min_rtt_us: int
+    ran_dry: Array
+    kind: GrowthKind | None
 
 
 def slack(windows: Array | int) -> Array:
@@ -161,12 +164,3 @@ def _avoidance(evidence: Evidence, span: slice, window: int) -> Iterator[tuple[A
     reno = gains / max(window, 1)
     yield window + gains // CUBIC_FLOOR, window + np.maximum(gains / CUBIC_FLOOR, np.minimum(cubed, gains / 2))
     yield window + np.floor(reno), window + reno
-
-
-def earned(flight: Flight, start: int, stop: int) -> Array:
-    """What slow start would add on each ACK."""
-    acked = flight.acked_bytes[start:stop]
-    gains: Array = flight.delivered[start:stop] * (
-        acked > previous(acked, flight.acked_bytes[start - 1] if start else 0)
-    )
-    return gains

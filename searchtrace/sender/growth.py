@@ -2,9 +2,9 @@
 
 No packet says so. The evidence is the flight against the window that plain slow start would have had.
 
-A lasting shortfall is an exit, unless the receive window or short segments explain it, a log's window says otherwise,
-or the flight fills a window that grows by one or two segments an ACK (RFC 5681, RFC 3465). An exit that no rule
-explains is missed within two RTTs of the first loss or the end of the data.
+That window grows as this sender's does, by segments or by ACKs. A lasting shortfall is an exit once the flight stops
+keeping pace with that growth, unless the receive window or short segments explain it, or a log's window says
+otherwise. An exit that no rule explains is missed within two RTTs of the first loss or the end of the data.
 """
 
 from dataclasses import dataclass, field
@@ -16,9 +16,11 @@ import numpy as np
 from searchtrace.model.arrays import Array, previous, steps
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Sending
+from searchtrace.model.trace import GrowthKind
 from searchtrace.model.vectors import Flags
+from searchtrace.sender.counting import growth_kind, stops_growing_at
 from searchtrace.sender.evidence import slowly_exponential_until, stated_slow_start
-from searchtrace.sender.flight import UNCAPPED, Flight, fills, outgrown, rounds, unfilled_stretches
+from searchtrace.sender.flight import Flight, fills, outgrown, rounds, unfilled_stretches
 from searchtrace.sender.window import slow_start_window
 
 JUDGED_ROUNDS = 3
@@ -30,6 +32,7 @@ HELD_SHARE = 0.25  # A sender that is at the receive window on more of its ACKs 
 class Growth:
     windows: Array
     growths: Array
+    kind: GrowthKind | None
     left_at: int | None = None  # The last ACK at which the sender was surely in slow start
     last_filled: int = 0  # The last at which the flight filled the window
     stop: int = 0  # The first after the last new byte was sent
@@ -39,47 +42,57 @@ class Growth:
         return [notice for at, notice in self.warnings if before is None or at < before]
 
 
-def judge_growth(flight: Flight, sending: Sending, min_rtt_us: int, stated_windows: Array | None = None) -> Growth:
+def judge_growth(
+    flight: Flight, sending: Sending, min_rtt_us: int, stated_windows: Array | None = None, is_bbr: bool = False
+) -> Growth:
     initial = sending.initial_window
+    first = int(flight.time_us.searchsorted(sending.bulk_start_us, "right"))
+    # Once the last new byte is sent the flight can only drain, which says nothing.
+    stop = int(flight.sent_bytes.searchsorted(flight.sent_bytes[-1]))
+    kind = None if is_bbr else growth_kind(flight, sending, first, stop)  # BBR's flight follows its pacing.
 
-    def attempt(most_per_ack: int = UNCAPPED, known: Array | None = None, sure: Array | None = None) -> _Judge:
-        judge = _Judge(flight, sending, Growth(*slow_start_window(flight, initial, most_per_ack, known)), min_rtt_us)
+    def attempt(windows: tuple[Array, Array], sure: Array | None = None, slow: str = "") -> Growth:
+        judge = _Judge(flight, sending, Growth(*windows, kind), min_rtt_us, first, stop)
         if sure is not None:
             judge.filled[sure] = True
         judge.run()
-        return judge
+        if slow:
+            judge.growth.warnings.append((0, Notice("slow-growth", slow)))
+        return judge.growth
 
     if stated_windows is not None and len(sure := stated_slow_start(flight, stated_windows)):
-        return attempt(known=stated_windows[: sure[-1] + 2], sure=sure).growth
-    judge = attempt()
-    linux = judge.growth
+        return attempt(slow_start_window(flight, initial, known=stated_windows[: sure[-1] + 2]), sure)
+    if kind == "acks":
+        # Unlike today's Linux, such a stack does not grow a window that the receiver keeps it from using.
+        in_use = flight._replace(delivered=flight.delivered * ~sending.at_receive_window[: len(flight.delivered)])
+        return attempt(slow_start_window(in_use, initial, 1), slow="It adds at most 1 for each ACK.")
+    linux = attempt(slow_start_window(flight, initial))
     if linux.left_at is not None:
-        # Other stacks add at most one or two segments an ACK (RFC 5681, RFC 3465). That is slow start too.
-        for most_per_ack in (2, 1):
-            other = attempt(most_per_ack).growth
-            filled = np.flatnonzero(fills(flight, other.windows))
-            overshot = (other.windows > previous(other.windows + other.growths, initial))[linux.left_at :].any()
-            if len(filled) and not overshot and other.windows[filled[-1]] >= 2 * linux.windows[linux.left_at]:
-                other.warnings.append((0, Notice("slow-growth", f"It adds at most {most_per_ack} for each ACK.")))
-                return other
+        # FreeBSD adds at most two segments an ACK (RFC 3465). That is slow start too.
+        other = attempt(slow_start_window(flight, initial, 2), slow="It adds at most 2 for each ACK.")
+        filled = np.flatnonzero(fills(flight, other.windows))
+        overshot = (other.windows > previous(other.windows + other.growths, initial))[linux.left_at :].any()
+        if len(filled) and not overshot and other.windows[filled[-1]] >= 2 * linux.windows[linux.left_at]:
+            return other
     # So is any other exponential growth that no limit explains. There the flight is the best guess at the window.
-    until = 0 if linux.warnings else slowly_exponential_until(flight, judge.rounds(judge.first, judge.stop), min_rtt_us)
+    until = 0 if linux.warnings else slowly_exponential_until(flight, rounds(flight, first, stop), min_rtt_us)
     if until <= (linux.left_at or 0):
         return linux
     peaks = np.maximum.accumulate(np.maximum(flight.in_flight[:until], initial))
-    other = attempt(known=peaks, sure=np.arange(until)).growth
-    other.warnings.append((0, Notice("slow-growth", "Its flight takes up to two rounds to double.")))
-    return other
+    windows = slow_start_window(flight, initial, known=peaks)
+    return attempt(windows, np.arange(until), "Its flight takes up to two rounds to double.")
 
 
 class _Judge:
-    def __init__(self, flight: Flight, sending: Sending, growth: Growth, min_rtt_us: int) -> None:
+    def __init__(
+        self, flight: Flight, sending: Sending, growth: Growth, min_rtt_us: int, first: int, stop: int
+    ) -> None:
         self.flight, self.sending, self.growth, self.min_rtt_us = flight, sending, growth, min_rtt_us
         # Pacing and offload make the flight lag. A window that it reaches within an RTT was real too.
         self.filled = fills(flight, growth.windows, min_rtt_us)
-        self.first = self.last_filled = int(flight.time_us.searchsorted(sending.bulk_start_us, "right"))
-        # Once the last new byte is sent the flight can only drain, which says nothing.
-        self.stop = int(flight.sent_bytes.searchsorted(flight.sent_bytes[-1]))
+        if growth.kind == "acks":  # Its window stays at the receiver's, so a flight there shows only that limit.
+            self.filled &= ~sending.at_receive_window[: len(self.filled)]
+        self.first, self.last_filled, self.stop = first, first, stop
 
     def run(self) -> None:
         if self.first >= self.stop:
@@ -114,7 +127,7 @@ class _Judge:
             if limit and len(rounds) > 3:
                 held.setdefault(limit, start)
             elif not limit and self._falls_short(edge):
-                self.growth.left_at = edge
+                self.growth.left_at = stops_growing_at(self.flight, self.rounds(edge, self.stop), self.growth.kind)
                 return
 
     def _falls_short(self, start: int) -> bool:

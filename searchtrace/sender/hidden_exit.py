@@ -18,9 +18,9 @@ from searchtrace.sender.candidates import (
     Evidence,
     Fit,
     candidates,
-    earned,
     slack,
 )
+from searchtrace.sender.counting import earned
 from searchtrace.sender.flight import rounds
 from searchtrace.sender.later import most_possible
 from searchtrace.sender.replay import AckStream, replay, replay_all

@@ -9,6 +9,7 @@ from searchtrace.model.trace import BBR, NO_RULE, SenderExit, SlowStartEnd
 from searchtrace.sender.bbr import Pacing
 from searchtrace.sender.candidates import Evidence, Fit, fitting_rules, slack
 from searchtrace.sender.ceilings import AMPLE_ROUNDS, RATE_ROUNDS, Shortfall
+from searchtrace.sender.credible import credible
 from searchtrace.sender.evidence import paces_as_in_slow_start
 from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import Growth
@@ -46,15 +47,20 @@ def own_exit(
         last_sure = max(last_sure, int(fast.max(initial=0)))
         left_at = left_at and min(left_at, last_sure)
     at_window, min_rtt_us = seen.sending.at_receive_window[:count], int(rows["rtt_us"].min())
-    evidence = Evidence(flight, shown, growth.windows, at_window, growth.last_filled, growth.stop, min_rtt_us)
+    ran_dry = seen.sending.ran_dry[:count]
+    evidence = Evidence(
+        flight, shown, growth.windows, at_window, growth.last_filled, growth.stop, min_rtt_us, ran_dry, growth.kind
+    )
     ending = _at_once(seen, evidence, growth, rows, places, pacing, last_sure, left_at)
     if pacing != "other" or ending.sender.rules not in ((), (NO_RULE,)):
         return ending
     first, initial = first_bulk_ack(seen.acks, seen.sending), seen.sending.initial_window
     pauses = bool((seen.sending.quiet_us[first + 1 : count] > ALREADY_WAITING_US).any())
     left = ending.sender.exit_us is not None
-    if (left or pauses or supposed) and (fits := rules_shown_later(evidence, rows, places, seen.flow, initial, pauses)):
-        return _explained(seen, flight, growth, fits, places)
+    if left or pauses or supposed:
+        fits = rules_shown_later(evidence, rows, places, seen.flow, initial, pauses)
+        if fits := credible(evidence, fits):
+            return _explained(seen, flight, growth, fits, places)
     if left:
         at = hystart_exit(rows, places, seen.flow)
         return ending._replace(initial_window=at and implied_initial_window(evidence, at, first, initial))
@@ -83,7 +89,7 @@ def _at_once(
     if pacing == "other":
         start = growth.last_filled if left_at is None else left_at
         ceiling, sure = _ceiling(seen, Shortfall(flight, rounds(flight, start, growth.stop)), min_rtt_us)
-        if not sure and (fits := fitting_rules(evidence, rows, places, seen.flow)):
+        if not sure and (fits := credible(evidence, fitting_rules(evidence, rows, places, seen.flow))):
             return _explained(seen, flight, growth, fits, places)
         if ceiling and (sure or left_at is not None):
             named = any(notice.code.endswith("-limited") for notice in growth.notices())

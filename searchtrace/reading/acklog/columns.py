@@ -33,7 +33,7 @@ EXTRAS = (
     *("sender_verdict", "sender_nanopipes"),
     *("path_kind", "link_bps", "queue_stood", "is_quic", "climbed_from_bps"),
     *("sender_initial_cwnd", "sender_restarts", "sender_too_short", "early_rtt_us"),
-    *("first_loss_us", "first_loss_sent_us"),
+    *("first_loss_us", "first_loss_sent_us", "sender_growth"),
 )
 KNOWN = REQUIRED + OPTIONAL + RATE + EXTRAS
 RANGES = {
@@ -48,6 +48,7 @@ RANGES = {
     "path_kind": (0, 3),
     "sender_verdict": (0, 4),
     "sender_restarts": (0, 2),
+    "sender_growth": (0, 2),
     **dict.fromkeys(("lost_from_bytes", "first_loss_us", "first_loss_sent_us"), (-1, 1 << 48)),
     "now_us": (-(1 << 60), 1 << 60),
     "snd_nxt": (-(1 << 32), 1 << 48),

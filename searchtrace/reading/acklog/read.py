@@ -15,7 +15,16 @@ from searchtrace.model.trace import Endpoints, FlowFacts, Loss, Origin, SenderEx
 from searchtrace.reading.acklog.checks import Holes, check_clock, find_holes, unlogged_bytes
 from searchtrace.reading.acklog.columns import RATE_FIELDS, Columns, read_columns
 from searchtrace.reading.acklog.rates import logged_samples, recovery_columns
-from searchtrace.reading.acklog.write import AUTHORS, CARRIED, ENDINGS, INEXACT, RESTART_CODES, RULE_BITS, VERDICT_CODES
+from searchtrace.reading.acklog.write import (
+    AUTHORS,
+    CARRIED,
+    ENDINGS,
+    GROWTH_CODES,
+    INEXACT,
+    RESTART_CODES,
+    RULE_BITS,
+    VERDICT_CODES,
+)
 from searchtrace.reading.sources.source import Source
 
 LATE_START_SEGMENTS = 100  # No first ACK covers this many.
@@ -125,6 +134,7 @@ def _stated_sender(last: dict[str, int]) -> SenderExit:
         last.get("sender_initial_cwnd") or None,
         RESTART_CODES[last.get("sender_restarts", 0)],
         bool(last.get("sender_too_short")),
+        GROWTH_CODES[last.get("sender_growth", 0)],
     )
 
 

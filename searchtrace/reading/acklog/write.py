@@ -20,7 +20,7 @@ logs, so no code ever changes its meaning.
 import numpy as np
 
 from searchtrace.model.arrays import Array, previous
-from searchtrace.model.trace import BBR, NO_RULE, SENDER_RULES, Ending, StatedPath, Trace
+from searchtrace.model.trace import BBR, NO_RULE, SENDER_RULES, Ending, GrowthKind, StatedPath, Trace
 from searchtrace.reading.acklog.columns import RATE_FIELDS
 
 # The authors' harness reads these by position, into a line of 256 bytes.
@@ -41,6 +41,7 @@ CARRIED = (
 RULE_BITS = (NO_RULE, BBR, *SENDER_RULES)  # Bit n of sender_rule_bits
 VERDICT_CODES = (None, "early", "at-chokepoint", "late", "unknown")  # Of sender_verdict
 RESTART_CODES = (None, False, True)  # Of sender_restarts
+GROWTH_CODES: tuple[GrowthKind | None, ...] = (None, "segments", "acks")  # Of sender_growth
 INEXACT = {
     *CARRIED[:7],
     "send-times-recovered",
@@ -126,4 +127,5 @@ def _of_sender(trace: Trace) -> dict[str, int]:
         "sender_initial_cwnd": sender.initial_window or 0,
         "sender_restarts": RESTART_CODES.index(sender.restarts_after_idle),
         "sender_too_short": int(sender.too_short),
+        "sender_growth": GROWTH_CODES.index(sender.growth),
     }
