@@ -101,7 +101,7 @@ def _follow_sender(
         modelled, flight, growth = _model_sender(seen, in_slow_start, seen.sending, eightfold_srtt, pacing)
         rows = _rows(columns | modelled | seen.stated, acks.rtt_us > 0)
         ending = own_exit(seen, flight, growth, rows, pacing, supposed)
-        return rows, ending._replace(sender=ending.sender._replace(growth=growth.kind))
+        return rows, ending._replace(sender=ending.sender._replace(growth=growth.kind if pacing == "other" else None))
 
     rows, ending = follow(seen, False)
     if initial := ending.initial_window:

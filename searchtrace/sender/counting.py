@@ -61,12 +61,3 @@ def growth_kind(flight: Flight, sending: Sending, first: int, stop: int) -> Grow
     as_acks = telling & (abs(beyond) <= (1 - KEPT_PACE) * gap) & (abs(all_beyond) <= (1 - KEPT_PACE) * all_gap)
     # One such round may be that in which slow start ended.
     return "acks" if np.count_nonzero(as_acks) > 1 else None
-
-
-def stops_growing_at(flight: Flight, edges: list[int], kind: GrowthKind | None) -> int | None:
-    """Where the flight stops keeping pace with the sender's own growth, or with the slowest if that is unknown."""
-    rose, by_segments, by_acks = rises(flight, edges)
-    stalled = first_true(rose < KEPT_PACE * (by_segments if kind == "segments" else by_acks))
-    if stalled is None:
-        return None
-    return edges[stalled if stalled > 1 else 0]  # In the first round, a lagging flight only catches up.

@@ -13,18 +13,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from searchtrace.model.arrays import Array, previous, steps
+from searchtrace.model.arrays import Array, first_true, previous, steps
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Sending
 from searchtrace.model.trace import GrowthKind
 from searchtrace.model.vectors import Flags
-from searchtrace.sender.counting import growth_kind, stops_growing_at
+from searchtrace.sender.counting import KEPT_PACE, growth_kind, rises
 from searchtrace.sender.evidence import slowly_exponential_until, stated_slow_start
 from searchtrace.sender.flight import Flight, fills, outgrown, rounds, unfilled_stretches
 from searchtrace.sender.window import slow_start_window
 
 JUDGED_ROUNDS = 3
 GRACE_GROUPS = 4
+COLLAPSED = 0.25  # No exit cuts the window to this share, so a flight below it has run out of data.
 HELD_SHARE = 0.25  # A sender that is at the receive window on more of its ACKs is held back by it.
 
 
@@ -49,7 +50,8 @@ def judge_growth(
     first = int(flight.time_us.searchsorted(sending.bulk_start_us, "right"))
     # Once the last new byte is sent the flight can only drain, which says nothing.
     stop = int(flight.sent_bytes.searchsorted(flight.sent_bytes[-1]))
-    kind = None if is_bbr else growth_kind(flight, sending, first, stop)  # BBR's flight follows its pacing.
+    # BBR's window grows by segments. Its flight follows its pacing, and would mislead.
+    kind = "segments" if is_bbr else growth_kind(flight, sending, first, stop)
 
     def attempt(windows: tuple[Array, Array], sure: Array | None = None, slow: str = "") -> Growth:
         judge = _Judge(flight, sending, Growth(*windows, kind), min_rtt_us, first, stop)
@@ -127,8 +129,22 @@ class _Judge:
             if limit and len(rounds) > 3:
                 held.setdefault(limit, start)
             elif not limit and self._falls_short(edge):
-                self.growth.left_at = stops_growing_at(self.flight, self.rounds(edge, self.stop), self.growth.kind)
+                self.growth.left_at = self._stops_growing_at(rounds[at * JUDGED_ROUNDS :])
                 return
+
+    def _stops_growing_at(self, edges: list[int]) -> int | None:
+        """Where the flight, with data waiting, falls behind the sender's growth, or the slowest if unknown."""
+        rose, by_segments, by_acks = rises(self.flight, edges)
+        behind = rose < KEPT_PACE * (by_segments if self.growth.kind == "segments" else by_acks)
+        if (first := first_true(behind)) is None:
+            return None
+        left_at = edges[first if first > 1 else 0]  # In the first round, a lagging flight only catches up.
+        starts, before = edges[:-1], slice(edges[-1])
+        waiting = ~np.logical_or.reduceat(self.sending.ran_dry[before], starts)
+        waiting &= (
+            np.maximum.reduceat(self.flight.in_flight[before], starts) >= COLLAPSED * self.growth.windows[left_at]
+        )
+        return left_at if (behind & waiting)[first : first + JUDGED_ROUNDS].any() else None
 
     def _falls_short(self, start: int) -> bool:
         """For two minimum RTTs or more, and in the end by a quarter of the window."""
@@ -154,7 +170,7 @@ class _Judge:
         settled = np.diff(self.flight.time_us[span], prepend=0) > self.min_rtt_us / 8
         emptied = (in_flight <= self.flight.delivered[span])[:-1] & settled[1:]
         idle = emptied & (steps(self.flight.time_us[span]) > 1.5 * self.min_rtt_us)
-        collapses = settled & (in_flight < 0.25 * np.maximum.accumulate(in_flight))
+        collapses = settled & (in_flight < COLLAPSED * np.maximum.accumulate(in_flight))
         if np.count_nonzero(self.sending.ran_dry[span]) >= 2 or collapses.any() or idle.any():
             return "sender-limited"
         return None
