@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kit.commands import ROOT, searchtrace
+from kit.files import capture
+from kit.simulate import connection
 
 import searchtrace as st
 from searchtrace.deploy.hosts import deploy_for_network
@@ -18,6 +20,7 @@ from searchtrace.predict.scenario import AMPLE_MB
 from searchtrace.present.advice_view import advice_view, settings_of
 from searchtrace.rules.catalog import NoExit
 from searchtrace.run import advising
+from searchtrace.run.settings import Settings
 from searchtrace.stats.advice import advice_on
 from searchtrace.stats.choice import Chooser
 
@@ -92,13 +95,44 @@ def test_a_label_stays_a_comment_among_the_settings():
 
 def test_a_send_buffer_that_never_limited_is_given_no_size():
     facts = advice_view(advice(clients(2, (1, 1, 1), sender=st.Sender(send_buffer_mb=AMPLE_MB)))).facts
-    assert "sender now: no flow shows its rule, ample send buffer" in facts
+    assert "sender now: no flow shows its rule (HyStart is assumed), ample send buffer" in facts
 
 
 def test_only_flows_that_show_their_rule_name_the_servers():
-    short, long = clients(9, (1, 1, 1), rule="hystart"), clients(1, (1, 1, 1), 1, rule="none", shows_rule=True)
+    short, long = clients(9, (1, 1, 1), rule="hystart"), clients(1, (1, 1, 1), 1, rule="none", possible_rules=["none"])
     assert advice(short + long).traffic.rules == {"none": 1}
     assert "sender now: no flow shows its rule (HyStart is assumed)" in advice_view(advice(short)).facts
+
+
+def showing(count, *rules, host=""):
+    return clients(count, (1, 1, 1), possible_rules=list(rules), host=host)
+
+
+def test_a_host_has_one_rule():
+    facts = advice_view(
+        advice(showing(5, "hystart", "hystart-4.19") + showing(2, "hystart") + showing(1, "hystart-4.19"))
+    ).facts
+    assert "sender now: HyStart" in facts
+    assert not any("another" in line for line in facts)
+
+
+def test_a_loss_before_search_could_act_is_no_vote_against_it():
+    assert advice(showing(5, "none", "search") + showing(2, "search")).traffic.rules == {"search": 1}
+    assert advice(showing(5, "none", "search")).traffic.rules == {"none": 1}
+
+
+def test_hosts_are_not_forced_onto_one_rule_silently():
+    two = advice_view(advice(showing(3, "hystart", host="a") + showing(1, "bbr", host="b"))).facts
+    assert "sender now: HyStart on 1 host, BBR on 1 host" in two
+    one = advice_view(advice(showing(3, "hystart") + showing(1, "bbr"))).facts
+    assert any(line.startswith("Of 4 flows showing a rule, 1 would fit another") for line in one)
+
+
+def test_a_short_flow_is_simulated_with_the_rule_that_a_long_one_shows():
+    for name, segments in (("long.pcap", 600), ("short.pcap", 30)):
+        Path(name).write_bytes(capture(connection(segments=segments, queue=2000)).getvalue())
+    flows, _ = advising.costs_of_flows(["long.pcap", "short.pcap"], [Candidate()], Settings(jobs=1), None, 0)
+    assert [(flow.possible_rules[:1], flow.rule) for flow in flows] == [(["none"], "none"), ([], "none")]
 
 
 def test_quic_flows_get_no_settings_for_the_kernel():

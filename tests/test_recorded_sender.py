@@ -130,3 +130,45 @@ def test_a_hole_after_the_senders_exit_spoils_only_what_follows_it():
 @pytest.mark.parametrize("name", ["satellite-560ms-bigendian.pcap.gz", "mptcp-iperf-ppp.pcap"])
 def test_a_plateau_that_a_rule_meets_by_chance_is_not_named(name):
     assert pd.isna(row_of(SHARED / f"captures/public/bulk-{name}").sender_rule)
+
+
+def test_a_preset_ssthresh_at_a_small_window_is_no_research_rule():
+    slow = {"queue": 2000, "service_us": 10_000, "segments": 600}
+    window = int(row_of(capture(connection(**slow)), "best").exit_cwnd_segments)
+    assert window < 50
+    row = row_of(capture(connection(**slow, ssthresh=window)))
+    assert "best" not in str(row.sender_rule)
+    assert row.valid_until_reason == "sender-exit"
+
+
+def test_growth_by_segments_shows_and_survives_the_cache_and_a_log():
+    file = FLOWS / "wired.pcap.gz"
+    assert [st.batch(file, "search", jobs=1).sender_growth[0] for _ in ("parsed", "cached")] == ["segments"] * 2
+    assert read_back(file).sender_growth == "segments"
+    assert pd.isna(row_of(capture(connection())).sender_growth)  # With an ACK for each segment, the two are the same.
+
+
+@needs_shared
+@pytest.mark.parametrize(("name", "exit_s"), [("027", 2.107), ("245", None), ("254", None), ("257", None)])
+def test_a_sender_that_counts_acks_is_judged_by_its_own_growth(name, exit_s):
+    """The exits are those of the servers' web100 logs, and an RTT is 0.3 s."""
+    result = st.analyze(file := SHARED / f"captures/others/ndt/{name}.pcap.xz", "hystart", predict=False)
+    row = result.table.iloc[0]
+    assert row.sender_growth == read_back(file).sender_growth == "acks"
+    assert "for each ACK" in str(result)
+    assert row.sender_exit_s == pytest.approx(exit_s, abs=0.3) if exit_s else pd.isna(row.sender_exit_s)
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    "name",
+    ["site/stock-called-search.pcap.gz", "others/macos-in-pieces.pcap.xz", "others/freebsd-preset-ssthresh.pcap.xz"],
+)
+def test_stock_senders_run_no_research_rule(name):
+    rules = st.analyze(SHARED / "field" / name, "hystart", flow="all").table.sender_rule
+    assert not rules.dropna().astype(str).str.contains(r"search|best|\+\+").any()
+
+
+@needs_shared
+def test_a_sender_that_never_fills_its_window_shows_no_exit():
+    assert pd.isna(row_of(SHARED / "field/others/reports-only.pcap.xz", predict=False).sender_exit_s)

@@ -22,9 +22,10 @@ from searchtrace.predict.scenario import Scenario, scenario_of
 from searchtrace.predict.self_check import check_of, stand_ins, why_far_off
 from searchtrace.predict.senders import LINUX, Sender, over
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.catalog import NoExit
+from searchtrace.rules.catalog import NAMED, NoExit
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import title
+from searchtrace.sender.credible import is_hystart
 
 LEFT_OUT = CAUSES | {
     "no-response": "it has no response after its opening",
@@ -45,8 +46,9 @@ class FlowCosts:
     weight: float = 1.0  # The flows that it stands for in a sample; 0 if it was not drawn
     labels: dict[str, str] = field(default_factory=dict)
     is_quic: bool = False
-    rule: str = ""
-    shows_rule: bool = False  # If not, that one is only assumed.
+    host: str = ""  # What sent it: an address and a protocol
+    possible_rules: list[str] = field(default_factory=list)  # Empty if it shows nothing of its rule
+    rule: str = ""  # What was simulated as its recorded rule
     has_unexplained_exit: bool = False  # It left slow start where no known rule would.
     sender: Sender = field(default_factory=Sender)
     responses: int = 0
@@ -68,8 +70,15 @@ def measured(name: str, trace: Trace) -> FlowCosts:
 
 
 def flow_costs(
-    name: str, trace: Trace, estimate: PathEstimate, candidates: Sequence[Candidate], runs: int, seed: int
+    name: str,
+    trace: Trace,
+    estimate: PathEstimate,
+    candidates: Sequence[Candidate],
+    runs: int,
+    seed: int,
+    host_rule: str | None = None,
 ) -> FlowCosts:
+    """Until the `host_rule` is known, the flow is simulated with the one that its host most likely has."""
     costs, path = measured(name, trace), estimate.model
     if not trace.download or not len(responses := trace.transfer.responses):
         return replace(costs, left_out="no-response" if trace.download else "size-unknown")
@@ -80,12 +89,15 @@ def flow_costs(
     scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or costs.rtt_ms))
     stage, recorded = Stage(scenario, make_draws(runs, seed)), judge_sender(trace, estimate)
     own, *same_exit = stand_ins(recorded)
-    costs.shows_rule = bool(recorded.names or recorded.exit_us) and not recorded.too_short
     costs.has_unexplained_exit = own.ssthresh is not None
-    costs.rule = "" if costs.has_unexplained_exit else title(own.rule)
+    is_other = (recorded.names or recorded.too_short) and own.name in NAMED and not is_hystart(own.name)
+    costs.rule = host_rule or (own.name if is_other else HyStart.name)
     costs.sender, costs.responses = scenario.recorded, len(responses)
-    if costs.has_unexplained_exit:  # Most likely the host has Linux's default, and something else came first.
-        own, same_exit = own._replace(rule=HyStart()), [own]
+    hosts = NAMED[costs.rule]()
+    if costs.has_unexplained_exit:  # Most likely something else came before the host's rule. BBR has no such exit.
+        own, same_exit = own._replace(rule=HyStart() if hosts.for_bbr else hosts), [own]
+    else:
+        own = own._replace(name=costs.rule, rule=hosts)
     may_be_saved = own.ssthresh is not None and _is_out_of_hystarts_reach(trace, estimate, own.ssthresh)
     costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_segments
     costs.time_by_limit_s, costs.is_quic = _time_by_limit_s(trace, estimate), trace.origin.protocol == "quic"

@@ -81,6 +81,13 @@ def _settings(sender: Sender) -> Iterator[str]:
     yield from (words[on] for key, words in SWITCHES.items() if (on := getattr(sender, key)) is not None)
 
 
+def _rules_now(traffic: Traffic) -> list[str]:
+    if len(traffic.rules) > 1:
+        return [f"{RULES.get(rule, rule)} on {counted(hosts, 'host')}" for rule, hosts in traffic.rules.items()]
+    names = [RULES.get(rule, rule) for rule in traffic.rules]
+    return names if traffic.showing_rule else [f"no flow shows its rule ({name} is assumed)" for name in names]
+
+
 def _facts(traffic: Traffic) -> Iterator[str]:
     clients = counted(traffic.clients, "client")
     if traffic.networks:
@@ -88,14 +95,15 @@ def _facts(traffic: Traffic) -> Iterator[str]:
     if traffic.rtts_ms:
         clients += ". RTT {1}, and {0} to {2} for 8 in 10".format(*(number(ms, "ms") for ms in traffic.rtts_ms))
     yield f"measured: {counted(traffic.flows, 'flow')}, {size(traffic.size_bytes)}, to {clients}"
-    rules = [
-        RULES.get(rule, rule) + f" in {share:.0%} of the flows that show a rule" * (share < 1)
-        for rule, share in traffic.rules.items()
-    ]
-    if rules and not traffic.rules_shown:
-        rules = ["no flow shows its rule" + " (HyStart is assumed)" * ("hystart" in traffic.rules)]
-    if now := [*rules[:3], *_settings(traffic.sender)]:
+    if now := [*_rules_now(traffic), *_settings(traffic.sender)]:
         yield f"sender now: {', '.join(now)}"
+    if len(traffic.rules) > 1:
+        yield "These hosts run different rules, and each is simulated with its own. Run advise on each host by itself."
+    if traffic.against_rule:
+        yield (
+            f"Of {counted(traffic.showing_rule, 'flow')} showing a rule, {traffic.against_rule:,} would fit another, "
+            "but all are simulated with their host's. If they are of several hosts, advise on each by itself."
+        )
     if traffic.unexplained_share >= MANY_UNEXPLAINED:
         yield (
             f"{traffic.unexplained_share:.0%} of the flows left slow start where no known rule would, so no rule is "

@@ -21,6 +21,7 @@ from searchtrace.run.batch import Batch
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.journal import Journal
 from searchtrace.run.settings import Settings
+from searchtrace.stats.host_rule import host_rules, possible_rules
 
 RUNS = 5  # For each flow. Each flow has draws of its own, so a group has far more.
 
@@ -42,24 +43,47 @@ def costs_of_flows(
     per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None
     journal = Journal(repr((paths, candidates, seed, settings.paced)), (FlowCosts, Sender)) if keeps else None
 
-    def work(flow: ChosenFlow) -> FlowCosts:
-        key, costs = _key(flow.trace, seed), measured(flow.name, flow.trace)
-        chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(flow.trace)))
-        if int.from_bytes(key[:6]) / 2**48 >= chance:
-            return replace(costs, weight=0.0)
-        if (found := journal.get(key) if journal else None) is None:
-            found = _costs(flow, costs, candidates, int.from_bytes(key[6:10]))
+    def predicted(flow: ChosenFlow, key: bytes, host_rule: str | None) -> FlowCosts:
+        entry = key + (host_rule or "").encode()
+        found: FlowCosts | None = journal.get(entry) if journal else None
+        if found is None:
+            found = _costs(flow, candidates, int.from_bytes(key[6:10]), host_rule)
             if journal:
-                journal.put(key, found)
-        return replace(found, client=costs.client, weight=1 / chance)
+                journal.put(entry, found)
+        return found
+
+    def work(flow: ChosenFlow, host_rule: str | None = None) -> tuple[bytes, FlowCosts]:
+        trace = flow.trace
+        key, costs = _key(trace, seed), measured(flow.name, trace)
+        chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(trace)))
+        if int.from_bytes(key[:6]) / 2**48 >= chance:
+            costs = replace(costs, weight=0.0)
+        else:
+            costs = replace(predicted(flow, key, host_rule), client=costs.client, weight=1 / chance)
+        host = f"{trace.endpoints.src} {trace.origin.protocol}"
+        return key, replace(costs, host=host, possible_rules=possible_rules(trace))
 
     batch = _Captures(paths, [job := Job(work, rules, simulates=True)], settings)
+    done = [(key, replace(costs, labels=labels)) for labels, (key, costs) in batch.each(job)]
+    of_hosts = host_rules([costs for _, costs in done])
+    # On a stock host nearly every flow was simulated with the host's rule. Only the others need a second pass.
+    wrong = {key: of_hosts[costs.host] for key, costs in done if costs.rule not in ("", of_hosts[costs.host])}
+
+    def work_again(flow: ChosenFlow) -> tuple[bytes, FlowCosts] | None:
+        host_rule = wrong.get(_key(flow.trace, seed))
+        return work(flow, host_rule) if host_rule else None
+
+    if wrong:
+        again = Job(work_again, rules, simulates=True)
+        redone = dict(found for _, found in _Captures(paths, [again], settings).each(again) if found)
+        done = [(key, replace(redone.get(key, costs), client=costs.client, labels=costs.labels)) for key, costs in done]
     if journal:
         journal.remove()
-    return [replace(costs, labels=labels) for labels, costs in batch.each(job)], batch
+    return [costs for _, costs in done], batch
 
 
-def _costs(flow: ChosenFlow, known: FlowCosts, candidates: Sequence[Candidate], seed: int) -> FlowCosts:
+def _costs(flow: ChosenFlow, candidates: Sequence[Candidate], seed: int, host_rule: str | None) -> FlowCosts:
+    known = measured(flow.name, flow.trace)
     if not can_be_predicted(trace := flow.trace):
         return replace(known, left_out=trace.warnings()[0].code)
     try:
@@ -67,7 +91,7 @@ def _costs(flow: ChosenFlow, known: FlowCosts, candidates: Sequence[Candidate], 
             work = work_of(scenario_of(trace, flow.path.model), known.size_bytes)
             if why := why_too_much(work, RUNS, len(candidates)):
                 return replace(known, left_out="too-much", detail=why)
-        return flow_costs(flow.name, trace, flow.path, candidates, RUNS, seed)
+        return flow_costs(flow.name, trace, flow.path, candidates, RUNS, seed, host_rule)
     except Exception as error:  # One flow must not cost the others.
         return replace(known, left_out="error", detail=str(error) if isinstance(error, RuleError) else repr(error))
 

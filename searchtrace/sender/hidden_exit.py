@@ -91,14 +91,12 @@ def _follows(evidence: Evidence, at: int, windows: Array, most: Array) -> bool:
     (met,) = ((over >= -near) & (over_plain < np.minimum(over, 0) - near) & ~held).nonzero()
     if len(met) < JUDGED_ROUNDS:
         return False
+    until = edges[met[JUDGED_ROUNDS - 1] + 1]
     # Flights that each held all the data there was can meet a restarted window by chance.
-    if (
-        shown.max() < windows[0] - slack(windows[0])
-        and np.logical_or.reduceat(evidence.ran_dry[span], starts)[met].all()
-    ):
+    ran_dry = np.logical_or.reduceat(evidence.ran_dry[span], starts)
+    if ran_dry[met].all() and shown[:until].max() < windows[0] - slack(windows[0]):
         return False
     # Without the second test, a flight that grows through the rule's window would meet it on the way.
-    until = edges[met[JUDGED_ROUNDS - 1] + 1]
     return bool(((shown <= windows + slack(windows)) & (windows <= most[span]))[:until].all())
 
 

@@ -11,6 +11,7 @@ from searchtrace.predict.flow_costs import FlowCosts
 from searchtrace.predict.senders import KEYS, Sender
 from searchtrace.rules.catalog import NAMED
 from searchtrace.stats.bands import prefix_of
+from searchtrace.stats.host_rule import contradicts, host_rules
 
 Key = TypeVar("Key")
 
@@ -31,8 +32,9 @@ class Traffic(NamedTuple):
     drawn: int  # The flows that were tried. What follows is scaled up from them.
     left_out: list[LeftOut]
     responses: int
-    rules: dict[str, float]  # Shares of the flows that show their rule, the commonest first
-    rules_shown: bool  # If none does, the shares are of the rules assumed.
+    rules: dict[str, int]  # How many hosts run each, the commonest first
+    showing_rule: int  # The flows that show their rule. If none does, the rule is assumed.
+    against_rule: int  # Those of them that do not fit their host's
     sender: Sender  # Each setting as most of the flows that show it have it
     limits: dict[str, float]  # Shares of response time
     self_check_90: float | None  # The size of error that nine flows in ten stay within
@@ -48,7 +50,7 @@ def traffic_of(flows: Sequence[FlowCosts]) -> Traffic:
     by_bytes = _shares((flow.left_out, flow.weight * flow.size_bytes) for flow in drawn)
     details = {flow.left_out: flow.detail for flow in reversed(drawn)}
     settings = {key: _shares((getattr(flow.sender, key), flow.weight) for flow in drawn) for key in KEYS}
-    showing = [flow for flow in drawn if flow.shows_rule]
+    of_hosts = host_rules(flows)
     errors = [abs(flow.self_check_error) for flow in drawn if flow.self_check_error is not None]
     return Traffic(
         len(flows),
@@ -59,8 +61,9 @@ def traffic_of(flows: Sequence[FlowCosts]) -> Traffic:
         len(drawn),
         [LeftOut(code, share, by_bytes.get(code, 0), details[code]) for code, share in by_flows.items() if code],
         sum(flow.responses for flow in drawn),
-        _shares((flow.rule or "an unknown rule", flow.weight) for flow in showing or drawn if flow.responses),
-        bool(showing),
+        dict(Counter(of_hosts.values()).most_common()) if any(flow.responses for flow in drawn) else {},
+        sum(bool(flow.possible_rules) for flow in flows),
+        sum(contradicts(flow, of_hosts[flow.host]) for flow in flows),
         Sender(**{key: next(iter(found)) for key, found in settings.items() if found}),
         _shares((limit, flow.weight * time_s) for flow in drawn for limit, time_s in flow.time_by_limit_s.items()),
         float(np.percentile(errors, 90)) if errors else None,
