@@ -32,7 +32,7 @@ CANDIDATES = [Candidate(), Candidate(sender=IW32), Candidate(st.Search())]
 def flow(client, busy_s, resends=(0, 0, 0), **more):
     arrays = {
         "busy_s": np.array(busy_s, float)[:, None],
-        "resends": np.c_[resends].astype(float),
+        "resends": np.array(resends, float)[:, None],
         "queue_ms": np.zeros(3),
     }
     return FlowCosts(client, 10**6, 40.0, responses=1, segments=1000, differs=np.arange(3) > 0, **arrays, **more)

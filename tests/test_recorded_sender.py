@@ -133,8 +133,8 @@ def test_a_plateau_that_a_rule_meets_by_chance_is_not_named(name):
 
 
 def test_a_preset_ssthresh_at_a_small_window_is_no_research_rule():
-    slow = {"queue": 2000, "service_us": 10_000, "segments": 600}
-    window = int(row_of(capture(connection(**slow)), "best").exit_cwnd_segments)
+    slow = {"queue": 2000, "service_us": 4000, "segments": 600}
+    window = int(row_of(capture(connection(**slow)), "best-slides").exit_cwnd_segments)
     assert window < 50
     row = row_of(capture(connection(**slow, ssthresh=window)))
     assert "best" not in str(row.sender_rule)

@@ -140,10 +140,9 @@ class _Judge:
             return None
         left_at = edges[first if first > 1 else 0]  # In the first round, a lagging flight only catches up.
         starts, before = edges[:-1], slice(edges[-1])
+        peaks = np.maximum.reduceat(self.flight.in_flight[before], starts)
         waiting = ~np.logical_or.reduceat(self.sending.ran_dry[before], starts)
-        waiting &= (
-            np.maximum.reduceat(self.flight.in_flight[before], starts) >= COLLAPSED * self.growth.windows[left_at]
-        )
+        waiting &= peaks >= COLLAPSED * self.growth.windows[left_at]
         return left_at if (behind & waiting)[first : first + JUDGED_ROUNDS].any() else None
 
     def _falls_short(self, start: int) -> bool:

@@ -92,9 +92,8 @@ def _follows(evidence: Evidence, at: int, windows: Array, most: Array) -> bool:
     if len(met) < JUDGED_ROUNDS:
         return False
     until = edges[met[JUDGED_ROUNDS - 1] + 1]
-    # Flights that each held all the data there was can meet a restarted window by chance.
-    ran_dry = np.logical_or.reduceat(evidence.ran_dry[span], starts)
-    if ran_dry[met].all() and shown[:until].max() < windows[0] - slack(windows[0]):
+    # Flights that each held all the data there was can meet any window by chance.
+    if np.logical_or.reduceat(evidence.ran_dry[span], starts)[met].all():
         return False
     # Without the second test, a flight that grows through the rule's window would meet it on the way.
     return bool(((shown <= windows + slack(windows)) & (windows <= most[span]))[:until].all())
