@@ -9,17 +9,19 @@ from kit.commands import CAMPAIGN, SHARED, needs_shared
 
 import searchtrace as st
 from searchtrace.predict import what_if
+from searchtrace.predict.ranges import Range
 from searchtrace.predict.self_check import SelfCheck, why_far_off
 from searchtrace.predict.what_if import Request
 from searchtrace.present.terminal import view_as_text
 from searchtrace.present.what_if_view import summary_view
 
 RUN = CAMPAIGN / "lte/hystart-on/run1.pcap.gz"
+NO_RESENDS = Range(0, 0, 0), None
 
 
 def checked_to(error, monkeypatch):
     time_s = 1 + error
-    monkeypatch.setattr(what_if, "self_check", lambda name, *_: SelfCheck(name, time_s, 1, time_s, time_s))
+    monkeypatch.setattr(what_if, "self_check", lambda name, *_: SelfCheck(name, time_s, 1, time_s, time_s, *NO_RESENDS))
     return st.what_if(RUN, "none", runs=1, jobs=1)
 
 
@@ -51,7 +53,7 @@ def test_a_summary_compares_only_the_flows_whose_self_check_held(monkeypatch):
         (0.6, 0.002, (0.5, 1, 2), "rows-missing"),
         (0.6, 0, (0.95, 1, 1.05), None),
         (0.1, 0, (0.75, 0.8, 0.85), None),
-        (0, 0.002, (0.2, 0.5, 1.5), "chance-losses"),
+        (0, 0.002, (0.2, 0.5, 0.9), "chance-losses"),
         (0, 0.002, (0.4, 0.5, 0.6), "misfit"),
     ],
 )
@@ -59,7 +61,7 @@ def test_a_refusal_names_its_cause(unlogged, random_loss, times_s, code):
     trace, (low_s, median_s, high_s) = st.read(RUN).flow()._trace, times_s
     trace = replace(trace, transfer=replace(trace.transfer, unlogged_bytes=unlogged * trace.download.size_bytes))
     path = replace(st.PathModel(8, 20, 1e5), random_loss=random_loss)
-    doubt = why_far_off(trace, path, SelfCheck("none", median_s, 1, low_s, high_s))
+    doubt = why_far_off(trace, path, SelfCheck("none", median_s, 1, low_s, high_s, *NO_RESENDS))
     assert (doubt and doubt.code) == code
 
 

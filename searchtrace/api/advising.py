@@ -64,6 +64,7 @@ def advise(
     scheduler: Any = None,
     cache: bool = True,
     script: str | os.PathLike[str] | None = None,
+    force: bool = False,
 ) -> "pd.DataFrame":
     """Which settings a server should run: a row for each group of clients and candidate. `attrs["text"]` has the words.
 
@@ -77,12 +78,13 @@ def advise(
         flow, labels, jobs, scheduler: As in `batch`.
         cache: Keep each flow's result until the run is over, so that one that was killed resumes.
         script: Write a shell script here that applies the advice and undoes it, if there is something to change.
+        force: Also take flows that were judged unfit, such as those captured without their handshakes.
     """
     if script is not None:
         check_writable(os.fspath(script))
         paths = path_names(paths)
         check_outputs([*paths, *rule_files(rules)], [os.fspath(script)])
-    settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache)
+    settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache, force=force)
     done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed)
     for remark in done.batch.remarks():
         warnings.warn(remark, stacklevel=2)

@@ -130,6 +130,7 @@ def what_if(
     cache: bool = True,
     responses: bool = False,
     grid: Mapping[str, Any] | None = None,
+    force: bool = False,
 ) -> WhatIf:
     """Predict each rule's download time and resends, by simulating a Linux sender over the flow's path.
 
@@ -145,9 +146,10 @@ def what_if(
         capacity_mbps, queue_kb: The bottleneck's payload rate and its queue, in place of the fitted ones.
         responses: Give a row for each of the recorded responses.
         grid: Values to try, such as {"thresh": "0.2:0.4:0.05", "sender.paced": [False, True], "path.mbps": [5, 20]}.
+        force: Predict for a flow that was judged unfit, such as one captured without its handshake.
         flow, labels, jobs, scheduler, cache: As in `batch`.
     """
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, force=force)
     chosen, request = checked_request(rules, settings.options, sizes_mb, runs, seed, sender, queue_kb, responses)
     done = run(source, chosen, request, settings, grid)
     for remark in done.batch.remarks() if done.batch else (row["error"] for row in done.unread[:1]):

@@ -23,6 +23,7 @@ from searchtrace.cli.messages import apart, running, tell
 @click.option("--sample", type=int, metavar="N", help="Simulate about so many flows, drawn by size and time.")
 @options.seed(show_default=False, help="Decides the draws, and which clients test the choice.")
 @click.option("--flow", default="all", metavar="WHICH", help="Only the flows of this port, address or prefix.")
+@click.option("--force", is_flag=True, help="Also take flows that were judged unfit.")
 @options.together(options.labels, options.table("table", "csv", "json"))
 @options.output(help="Also write the rows: .csv, .parquet or .json.")
 @options.plot(help="Also draw gain against cost, and the response times.")

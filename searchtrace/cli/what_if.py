@@ -40,6 +40,7 @@ SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
     help="A rule's parameter, sender.KEY or path.KEY, with START:STOP:STEP or A,B,C. Two make a map of winners.",
 )
 @click.option("--responses", is_flag=True, help="A row for each of the recorded responses.")
+@click.option("--force", is_flag=True, help="Predict for a flow that was judged unfit.")
 @options.together(options.table("table", "csv", "json"), options.by)
 @options.plot(help="Also draw time against size, or the map; and resends.")
 @options.output(help="Also write the rows: .csv, .parquet or .json.")

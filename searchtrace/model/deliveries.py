@@ -8,6 +8,8 @@ from searchtrace.model.arrays import Array, run_ends
 DELIVERY_ROW = np.dtype([("time_us", "i8"), ("rtt_us", "i8"), ("delivered_bytes", "i8")])
 DROP_ROW = np.dtype([("sent_us", "i8"), ("segments", "i8")])
 SEND_ROW = np.dtype([("sent_us", "i8"), ("sent_bytes", "i8")])  # All payload sent by then, resends included
+# The flight pressed on a receive window from when so many bytes were acknowledged, and until so many were.
+HOLD_ROW = np.dtype([("since_bytes", "i8"), ("until_bytes", "i8"), ("window_bytes", "i8")])
 # A stretch in which the sender had data, until all of it was acknowledged
 RESPONSE_FIELDS = (
     *("start_us", "end_us", "size_bytes", "segments"),

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from searchtrace.model.arrays import Array, first_true
-from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, RESPONSE_ROW, SEND_ROW
+from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, HOLD_ROW, RESPONSE_ROW, SEND_ROW
 from searchtrace.model.notices import ABOUT_THE_SENDER, Notice
 from searchtrace.model.progress import PROGRESS_ROW
 
@@ -101,6 +101,13 @@ class SenderExit(NamedTuple):
     growth: GrowthKind | None = None  # Slow start adds a segment for each one acknowledged, or for each ACK.
 
 
+class Avoidance(NamedTuple):
+    """What the recorded sender did after slow start, where that clearly differs from Linux's CUBIC."""
+
+    is_reno: bool = False
+    beta: float | None = None  # The share of the window that a loss left
+
+
 class Download(NamedTuple):
     size_bytes: int
     duration_us: int  # From the connection's first packet until all was acknowledged
@@ -140,6 +147,7 @@ class Transfer:
     early_rtt_us: int | None = None  # The least sample before time zero, which QUIC counts (RFC 9002, 5.2)
     unlogged_bytes: int = 0  # Of a log: data whose ACKs are missing from `deliveries`
     resent_segments: int | None = None  # With offload, one resent packet holds several.
+    window_holds: Array = field(default_factory=lambda: np.zeros(0, HOLD_ROW))  # Below `receive_window_bytes`
 
 
 @dataclass(frozen=True)
@@ -171,6 +179,7 @@ class Trace(FlowFacts):
     window_from: int | None = None  # From this ACK on, past slow start, the window is modelled again; 0 is unknown.
     companions: tuple["Trace", ...] = ()  # The flows of the same capture that ran to the same client meanwhile
     sender_paces: bool | None = None  # As the spacing of its packets shows. None for BBR, which always does.
+    avoidance: Avoidance | None = None  # Kept in place of the deliveries, where those are left out
 
     def __post_init__(self) -> None:
         self.acks.flags.writeable = False

@@ -7,9 +7,8 @@ from mypy_extensions import i64
 from searchtrace.network.delay import WayBack
 from searchtrace.network.packets import Acknowledgement, Segment
 from searchtrace.network.rtt import LEAST_VARIANCE_US
-from searchtrace.network.settings import NEVER, UNLIMITED, ReceiverSettings
+from searchtrace.network.settings import NEVER, QUICK_ACKS, UNLIMITED, ReceiverSettings
 
-QUICK_ACKS: Final = 16
 DELAYED_ACK_US: Final = 40_000
 PROMPT_SACKS: Final = 3
 MOST_COMPRESSED: Final = 44
@@ -25,10 +24,13 @@ class Receiver:
         self._way_back: Final = way_back
         self._in_order, self._tunes = before_first, settings.tunes_window
         self._ceiling: i64 = settings.window
-        self._ack_every: i64 = settings.ack_every
+        self._ack_every: float = settings.ack_every
+        self._overdue = 0.0  # By so much of a segment the last ACK came late, so the next one comes sooner.
+        self._quick_acks: i64 = settings.quick_acks
+        self._holds: Final = settings.holds[::-1]  # The next is last.
         self._path_rtt_us: i64 = rtt_us
         self._held: i64 = 0  # Out of order
-        self._quick: i64 = QUICK_ACKS
+        self._quick: i64 = settings.quick_acks
         self._prompt_sacks: i64 = PROMPT_SACKS
         self._unacknowledged: i64 = 0
         self._ack: Acknowledgement | None = None  # For those
@@ -52,7 +54,7 @@ class Receiver:
         if (ack := self._ack) is None:
             ack = self._ack = Acknowledgement(sent_us)
         if now_us - self._heard_us > self._rtt_us + LEAST_VARIANCE_US:  # Its own RTO: the sender may start again.
-            self._quick = QUICK_ACKS
+            self._quick = self._quick_acks
         if marked:
             ack.echoes_mark, self._quick = True, max(self._quick, 2)
         ack.last_sent_us, self._heard_us, self._unacknowledged = sent_us, now_us, self._unacknowledged + 1
@@ -79,7 +81,8 @@ class Receiver:
         if self._quick > 0 or (held_before > 0 and self._held == 0) or self._in_order.ends_response:
             self.acknowledge(now_us)
         elif self._held == 0:
-            if self._unacknowledged >= self._ack_every:
+            if (overdue := float(self._unacknowledged) + self._overdue - self._ack_every) >= 0.0:
+                self._overdue = overdue % 1.0
                 self.acknowledge(now_us)
             else:
                 self.timer_us = min(self.timer_us, now_us + self._delay_us())
@@ -91,12 +94,16 @@ class Receiver:
 
     def _delay_us(self) -> i64:
         """What merges more than two segments is a network card, or the link. Neither waits for TCP's timer."""
-        return DELAYED_ACK_US if self._ack_every <= 2 else min(DELAYED_ACK_US, self._path_rtt_us // 8)
+        return DELAYED_ACK_US if self._ack_every <= 2.0 else min(DELAYED_ACK_US, self._path_rtt_us // 8)
 
     def acknowledge(self, now_us: i64) -> None:
         ack = self._ack
         assert ack is not None
         ack.acked, ack.window = self._in_order.number + 1, self.window
+        while self._holds and self._holds[-1][0] <= ack.acked:
+            self._holds.pop()
+        if self._holds:
+            ack.window = min(ack.window, i64(self._holds[-1][1]))
         self._way_back.send(ack, now_us)
         self._ack, self._unacknowledged, self.timer_us, self._quick = None, 0, NEVER, max(0, self._quick - 1)
 
@@ -116,5 +123,5 @@ class Receiver:
             self._tuned_us, self._read_before = now_us, self._in_order.number + 1
         if self.window < self._limit:
             self.window = min(self._limit, self.window + 2)
-            if self._ack_every <= 2:
+            if self._ack_every <= 2.0:
                 self._quick = max(self._quick, 1)

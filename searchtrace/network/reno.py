@@ -17,7 +17,8 @@ class Reno(Controller):
         self._got: i64 = 0  # Since the cut
         self._transmitted_before: i64 = 0
         self._first_window, self._restarts = settings.initial_window, settings.restart_after_idle
-        self.beta = 0.5
+        self._counts_acks, self._has_prr = settings.counts_acks, settings.prr
+        self.beta = settings.beta or 0.5
         self._set_pacing_rate()
 
     def open_with(self, window: i64) -> None:
@@ -44,7 +45,10 @@ class Reno(Controller):
         return True
 
     def growth(self, sample: Sample, window_limited: bool) -> i64:
-        return sample.segments if sample.advanced and window_limited else i64(0)
+        return self._counted(sample) if sample.advanced and window_limited else i64(0)
+
+    def _counted(self, sample: Sample) -> i64:
+        return min(sample.segments, 1) if self._counts_acks else sample.segments
 
     def leave_slow_start(self, window: i64) -> None:
         self.window = self.ssthresh = max(2, window)
@@ -53,11 +57,15 @@ class Reno(Controller):
         if state == RECOVERY:
             self._reduce(sample)
         elif sample.advanced and window_limited:
-            in_slow_start = max(0, min(sample.segments, self.ssthresh - self.window))
+            counted = self._counted(sample)
+            in_slow_start = max(0, min(counted, self.ssthresh - self.window))
             self.window += in_slow_start
-            if sample.segments > in_slow_start:
-                self._avoid(sample.segments - in_slow_start, sample.now_us)
+            if counted > in_slow_start:
+                self._avoid(self.counted_in_avoidance(sample) - in_slow_start, sample.now_us)
         self._set_pacing_rate()
+
+    def counted_in_avoidance(self, sample: Sample) -> i64:
+        return self._counted(sample)
 
     def _avoid(self, segments: i64, now_us: i64) -> None:
         cost = self.segments_for_one_more(segments, now_us)
@@ -71,7 +79,7 @@ class Reno(Controller):
         return self.window
 
     def window_after_cut(self) -> i64:
-        return max(2, self.window // 2)
+        return max(2, i64(self.beta * float(self.window)))
 
     def _cut(self) -> None:
         self._window_before, self._ssthresh_before = self.window, self.ssthresh
@@ -86,6 +94,10 @@ class Reno(Controller):
             return
         in_flight, out = self.board.in_flight, self.board.transmitted - self._transmitted_before
         self._got += sample.segments
+        if not self._has_prr:  # The window follows the flight down, and never rises within the recovery.
+            halving = max(self._window_before - self._got // 2, self.ssthresh)
+            self.window = min(halving, min(self.window, in_flight + sample.segments))
+            return
         if in_flight > self.ssthresh:
             allowed = (self.ssthresh * self._got + self._window_before - 1) // self._window_before - out
         else:
@@ -103,7 +115,7 @@ class Reno(Controller):
             self.window = max(self.window, self._window_before)
             self.ssthresh = max(self._ssthresh_before, 3 * self._window_before // 4)
         elif state == RECOVERY:
-            self.window = self.ssthresh
+            self.window = self.ssthresh if self._has_prr else min(self.window, self.ssthresh)
 
     def on_probe_repair(self) -> None:
         self._cut()

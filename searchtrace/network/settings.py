@@ -11,6 +11,7 @@ from searchtrace.rules.driver import RuleDriver
 
 NEVER: Final[i64] = 1 << 60
 UNLIMITED: Final = 1 << 40
+QUICK_ACKS: Final = 16  # A Linux receiver acknowledges so many segments one by one, whatever it does later.
 
 
 @dataclass
@@ -51,6 +52,9 @@ class SenderSettings:
     send_buffer: i64 = UNLIMITED
     restart_after_idle: bool = True
     ssthresh: i64 = UNLIMITED  # Preset: the first slow start ends at this window, whatever the rule does.
+    counts_acks: bool = False  # The window grows by one segment for each ACK, however many that acknowledges.
+    beta: float = 0.0  # The share of the window that a loss leaves; 0 for the controller's own
+    prr: bool = True  # Without it a recovery halves the rate, as Linux did before 3.2.
 
 
 @dataclass
@@ -58,7 +62,10 @@ class ReceiverSettings:
     window: i64 = UNLIMITED
     first_window: i64 = UNLIMITED  # It opens from there by two segments for each that arrives.
     tunes_window: bool = True  # As Linux does, with an ACK for each opening. Otherwise it opens freely.
-    ack_every: i64 = 2
+    ack_every: float = 2.0  # Segments for each ACK, on average
+    quick_acks: i64 = QUICK_ACKS
+    # Each is a count of segments and a window, which it does not exceed until so many have arrived. Both rise.
+    holds: list[tuple[int, int]] = field(default_factory=list)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from searchtrace.model import limits
 from searchtrace.model.errors import UsageError
-from searchtrace.predict.senders import KEYS, LINUX, Sender, over
+from searchtrace.predict.senders import KEYS, LINUX, TRAITS, Sender, over
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.bbr import Bbr
 from searchtrace.rules.catalog import NoExit
@@ -62,8 +62,8 @@ def candidates_of(rules: Sequence[ExitRule], senders: Sequence[Sender]) -> list[
         return [Candidate(), *DEFAULTS]
     if (count := max(len(rules), 1) * max(len(senders), 1)) > limits.SIMULATED_RULES:
         raise UsageError(f"{count:,} candidates are past the limit of {limits.SIMULATED_RULES}. Give fewer at once.")
-    if any(sender.ssthresh for sender in senders):
-        raise UsageError("A preset ssthresh is the host's own, and no setting to advise. Try it with whatif.")
+    if traits := [key for key in TRAITS for sender in senders if getattr(sender, key) is not None]:
+        raise UsageError(f"A sender's {traits[0]} is the host's own, and no setting to advise. Try it with whatif.")
     if (exits := [rule for rule in rules if type(rule) is not NoExit]) and any(s.control == "reno" for s in senders):
         raise UsageError(
             f"Linux's Reno has no exit rule, so it cannot run {title(exits[0])}. Leave out the rule or the sender reno."

@@ -88,7 +88,7 @@ def flow_costs(
         return replace(costs, left_out="too-large")
     scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or costs.rtt_ms))
     stage, recorded = Stage(scenario, make_draws(runs, seed)), judge_sender(trace, estimate)
-    own, *same_exit = stand_ins(recorded)
+    own, *same_exit = stand_ins(recorded, scenario.recorded)
     costs.has_unexplained_exit = own.ssthresh is not None
     is_other = (recorded.names or recorded.too_short) and own.name in NAMED and not is_hystart(own.name)
     costs.rule = host_rule or (own.name if is_other else HyStart.name)
@@ -105,6 +105,8 @@ def flow_costs(
     done: dict[tuple[str, Sender], EachRun | None] = {}
 
     def simulated(rule: ExitRule, sender: Sender) -> EachRun | None:
+        if scenario.recorded.control == "reno":  # Like its other traits, the host's avoidance stays.
+            sender = replace(sender, control="reno")
         if (key := (title(rule), _as_it_acts(sender, scenario, costs.size_bytes))) not in done:
             found = Download(scenario, rule, [costs.size_bytes], key[1]).runs(stage)
             done[key] = each_run(found) if found[-1].outcome.finished else None
@@ -113,7 +115,8 @@ def flow_costs(
     def under(candidate: Candidate) -> EachRun | None:
         """An exit that no rule explains stays, since nothing shows that another rule would remove it."""
         rule, sender = candidate
-        if sender.control == "reno":  # HyStart is a part of CUBIC, and Linux's Reno has no exit rule.
+        if sender.control == "reno" or (rule is None and scenario.recorded.control == "reno"):
+            # HyStart is a part of CUBIC, and Linux's Reno has no exit rule.
             rule = NoExit()
         elif rule is None or (rule.for_bbr and costs.has_unexplained_exit):
             rule = own.rule

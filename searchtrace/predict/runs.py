@@ -132,12 +132,18 @@ class Download:
             send_buffer=max(1, int(BUFFER_PAYLOAD * 1e6 * (sender.send_buffer_mb or 0)) // mss_bytes),
             restart_after_idle=bool(sender.restart_after_idle),
             ssthresh=sender.ssthresh if sender.ssthresh and not is_bbr else UNLIMITED,
+            counts_acks=sender.growth == "acks",
+            beta=sender.beta or 0.0,
+            prr=bool(sender.prr),
         )
         window, first_window = (
             UNLIMITED if limit_bytes is None else max(1, limit_bytes // mss_bytes)
             for limit_bytes in (scenario.receive_window_bytes, scenario.first_receive_window_bytes)
         )
-        receiver = ReceiverSettings(window, first_window, scenario.tunes_window, scenario.ack_every)
+        holds = [(until // mss_bytes, max(1, held // mss_bytes)) for until, held in scenario.window_holds]
+        receiver = ReceiverSettings(
+            window, first_window, scenario.tunes_window, scenario.ack_every, scenario.quick_acks, holds
+        )
         rule = None if type(self.rule) is NoExit else self.rule
         return Flow([Response(*each) for each in responses], settings, receiver, rule)
 

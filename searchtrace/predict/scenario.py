@@ -1,17 +1,21 @@
 """What is simulated: a path, the two hosts as a flow showed them, and what the server sent."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from searchtrace.model.arrays import first_true
 from searchtrace.model.observations import INITIAL_WINDOW
 from searchtrace.model.trace import Trace
+from searchtrace.network.settings import QUICK_ACKS
 from searchtrace.path.model import PathModel
 from searchtrace.predict.senders import LINUX, Sender
+from searchtrace.sender.avoidance import RENO_BETA, avoidance_of
 
-QUICK_ACKS = 16  # A Linux receiver acknowledges so many segments one by one, whatever it does later.
 MOSTLY_SINGLE = 1.7  # Segments for each ACK of slow start. Below this the receiver is opening its window as Linux does.
 WINDOW_SHARE = 0.5  # Of its receive buffer, Linux offers this much; the rest is for its own overhead.
+HELD_WINDOWS = 2  # A receiver that tunes its window once in an RTT has opened it before so many have passed.
 AMPLE_MB = 100_000.0
 
 
@@ -25,7 +29,9 @@ class Scenario:
     receive_window_bytes: int | None = None  # None is no limit.
     first_receive_window_bytes: int | None = None
     tunes_window: bool = True
-    ack_every: int = 2
+    ack_every: float = 2
+    quick_acks: int = QUICK_ACKS
+    window_holds: tuple[tuple[int, int], ...] = ()  # Until so many bytes of responses have arrived, that window
     # The simulation starts with the first response. What came before it is taken as it was measured.
     start_us: int = 0  # From time zero
     opening_us: int = 0  # From the connection's first packet
@@ -44,7 +50,7 @@ def scenario_for(path: PathModel) -> Scenario:
 def scenario_of(trace: Trace, path: PathModel) -> Scenario:
     acks, transfer = trace.valid, trace.transfer
     first = min(len(acks) - 1, int(acks["time_us"].searchsorted(trace.bulk_start_us, "right")))
-    counts = acks["segments"][first + QUICK_ACKS :] if len(acks) > first + 2 * QUICK_ACKS else acks["segments"][first:]
+    habits = _ack_habits(trace, first)
     others = [each for each in trace.companions if path.carries_companions and each.end.acks]
     opening_bytes = int(acks["acked_bytes"][first - 1]) if first else 0
     full_segments = (int(acks["sent_bytes"][first]) - opening_bytes) / trace.mss_bytes
@@ -56,8 +62,10 @@ def scenario_of(trace: Trace, path: PathModel) -> Scenario:
         short_places=max(0.0, int(acks["in_flight_segments"][first]) - full_segments),
         receive_window_bytes=transfer.receive_window_bytes,
         first_receive_window_bytes=transfer.first_receive_window_bytes,
-        tunes_window=bool(trace.origin.has_receive_window and counts.mean() < MOSTLY_SINGLE),
-        ack_every=max(1 if not trace.origin.has_receive_window else 2, int(np.rint(counts.mean()))),
+        tunes_window=habits.tunes_window,
+        ack_every=habits.ack_every,
+        quick_acks=habits.quick_acks,
+        window_holds=() if habits.tunes_window else _window_holds(trace, opening_bytes),
         start_us=trace.bulk_start_us,
         opening_us=trace.bulk_start_us - (transfer.opened_us or 0),
         opening_bytes=opening_bytes,
@@ -65,6 +73,35 @@ def scenario_of(trace: Trace, path: PathModel) -> Scenario:
         companions=tuple((_began_us(each) - _began_us(trace), scenario_of(each, path)) for each in others),
         sent_segments=transfer.payload_bytes // trace.mss_bytes,
     )
+
+
+class AckHabits(NamedTuple):
+    tunes_window: bool
+    ack_every: float
+    quick_acks: int = QUICK_ACKS
+
+
+def _ack_habits(trace: Trace, first: int) -> AckHabits:
+    """From the ACKs of slow start, of which `first` is the first for a response."""
+    counts, windows = trace.valid["segments"][first:], trace.valid["in_flight_segments"][first:]
+    if trace.sender.growth == "acks":
+        # Their number then sets the sender's pace, so it is taken as measured, with the same weight for each round.
+        quick = first_true(counts > 1)
+        if quick is None:
+            return AckHabits(False, 1)
+        return AckHabits(False, float(np.average(counts[quick:], weights=1 / np.maximum(windows[quick:], 1))), quick)
+    mean = (counts[QUICK_ACKS:] if len(counts) > 2 * QUICK_ACKS else counts).mean()
+    if not trace.origin.has_receive_window:
+        return AckHabits(False, max(1, int(np.rint(mean))))
+    return AckHabits(bool(mean < MOSTLY_SINGLE), max(2, int(np.rint(mean))))
+
+
+def _window_holds(trace: Trace, opening_bytes: int) -> tuple[tuple[int, int], ...]:
+    """Linux opens its window ahead of the sender. One that stays at a window for rounds is taken as it was."""
+    rows = trace.transfer.window_holds
+    if not (rows["until_bytes"] - rows["since_bytes"] >= HELD_WINDOWS * rows["window_bytes"]).any():
+        return ()
+    return tuple((until - opening_bytes, window) for _, until, window in rows.tolist())
 
 
 def as_one_download(scenario: Scenario) -> Scenario:
@@ -87,9 +124,15 @@ def recorded_sender(trace: Trace) -> Sender:
     progress = trace.transfer.progress
     peak_mb = (progress["sent_bytes"] - progress["acked_bytes"]).max(initial=0) / 1e6
     is_ample = peak_mb > (LINUX.send_buffer_mb or 0) or trace.origin.protocol == "quic"
+    avoidance, counts_acks = avoidance_of(trace), trace.sender.growth == "acks"
+    is_linux_reno = avoidance.is_reno and avoidance.beta == RENO_BETA and not counts_acks  # Its cut goes with Reno.
     return Sender(
+        "reno" if avoidance.is_reno else "cubic",
         initial_window=trace.sender.initial_window,
         restart_after_idle=trace.sender.restarts_after_idle,
         send_buffer_mb=AMPLE_MB if is_ample else None,
         paced=trace.sender.paced or None,
+        growth="acks" if counts_acks else None,
+        beta=None if is_linux_reno else avoidance.beta,
+        prr=False if counts_acks else None,  # Linux counted ACKs for all the years in which it had no PRR.
     )

@@ -11,6 +11,7 @@ from searchtrace.path.model import PathModel
 from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.ranges import RESENDS_ERROR, EachRun, Margin, Range, each_run, range_of
 from searchtrace.predict.runs import Download, Stage
+from searchtrace.predict.senders import LINUX, Sender
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.bbr import Bbr
 from searchtrace.rules.catalog import NoExit
@@ -31,6 +32,7 @@ class SelfCheck(NamedTuple):
     high_s: float
     resends: Range  # Of the runs, in segments
     recorded_resends: int | None
+    is_among_runs: bool = False  # One run was as fast as the record, and one as slow.
 
     @property
     def missed_resends(self) -> float:
@@ -59,10 +61,12 @@ class StandIn(NamedTuple):
     ssthresh: int | None = None
 
 
-def stand_ins(sender: RecordedSender) -> list[StandIn]:
+def stand_ins(sender: RecordedSender, settings: Sender = LINUX) -> list[StandIn]:
     """The recorded sender's rule, if it is known, and then its exit, if it had one, whatever caused that."""
     if sender.kind == "bbr":
         return [StandIn("bbr", Bbr())]
+    if sender.too_short and (settings.control == "reno" or settings.growth == "acks"):
+        return [StandIn("none", NoExit())]  # It is not Linux's default sender, so nothing suggests HyStart.
     if sender.too_short:  # Linux's default would have sent the same, unless a loss shows that it did not.
         return [StandIn("hystart", HyStart()), *([StandIn("none", NoExit())] if sender.kind == "none" else [])]
     found = [StandIn(sender.names[0], rule) for rule in sender.rules[:1]]
@@ -86,24 +90,35 @@ def check_of(name: str, runs: EachRun | None, trace: Trace) -> SelfCheck:
     median_s, low_s, high_s = range_of(busy_s, Margin())
     resends = range_of(runs.resends.sum(axis=1) if runs else np.zeros(1), Margin())
     recorded_resends = trace.transfer.resent_segments if runs else None
-    return SelfCheck(name, median_s, trace.busy_us / 1e6, low_s, high_s, resends, recorded_resends)
+    recorded_s = trace.busy_us / 1e6
+    is_among_runs = bool(busy_s.min() <= recorded_s <= busy_s.max())
+    return SelfCheck(name, median_s, recorded_s, low_s, high_s, resends, recorded_resends, is_among_runs)
 
 
 def why_far_off(trace: Trace, path: PathModel, check: SelfCheck) -> Doubt | None:
     took = f"and it took {check.recorded_s:.3g} s"
     off = f"simulating the recorded sender gives {check.predicted_s:.3g} s, {took}"
     span = f"simulating the recorded sender gives {check.low_s:.3g} to {check.high_s:.3g} s, {took}"
-    if check.error < -NEAR_ENOUGH and trace.has("sender-limited"):
+    if check.error < -NEAR_ENOUGH and not check.is_among_runs and _waited_for_application(trace, check):
         return Doubt.of("sender-limited", f": {off}")
     is_loose = check.high_s > (1 + FAR_OFF) * check.low_s  # A median that comes near is then luck, and proves nothing.
     unlogged = trace.transfer.unlogged_bytes / max(trace.download.size_bytes if trace.download else 0, 1)
     if unlogged > MUCH_UNLOGGED and (is_loose or has_failed(check.error)):
         unseen = f"the path's rate and delay are unknown for {unlogged:.0%} of the data"
         return Doubt.of("rows-missing", f", so {unseen}: {span}. Log every ACK, after slow start too, or use a capture")
-    if abs(np.log1p(check.error)) <= np.log1p(FAR_OFF):
+    if abs(np.log1p(check.error)) <= np.log1p(FAR_OFF) or check.is_among_runs:
         return None
     if path.shared and check.low_s / (1 + FAR_OFF) <= check.recorded_s <= (1 + FAR_OFF) * check.high_s:
         return None  # Where the rivals were in their cycle is luck, so the runs' range counts, and not their median.
-    if path.random_loss and check.low_s <= check.recorded_s <= check.high_s:
+    if path.random_loss and is_loose:
         return Doubt.of("chance-losses", f": {span}. Record a longer transfer, or give more --runs")
     return Doubt.of("misfit", f": {off}. Check --sender and --paced, and that the sender never paused")
+
+
+def _waited_for_application(trace: Trace, check: SelfCheck) -> bool:
+    """A capture shows when the sender had nothing to send. That must account for most of the time that is missing."""
+    if not trace.has("sender-limited") or trace.origin.kind != "capture":
+        return trace.has("sender-limited")
+    responses = trace.transfer.responses
+    waited_s = (responses["application_us"] + responses["send_buffer_us"]).sum() / 1e6
+    return bool(2 * waited_s > check.recorded_s - check.predicted_s)

@@ -24,6 +24,9 @@ class Sender:
     paced: bool | None = tunable(None, "The fq queue discipline")
     ssthresh: int | None = tunable(None, "Slow start ends at this window, as with a preset threshold", 2, 10**7)
     saved_ssthresh: bool | None = tunable(None, "Start from a client's saved ssthresh; tcp_no_ssthresh_metrics_save=0")
+    growth: Literal["segments", "acks"] | None = tunable(None, "What the window's growth counts: segments or acks")
+    beta: float | None = tunable(None, "The share of the window kept at a loss; CUBIC's is 0.7, Reno's 0.5", 0.1, 0.95)
+    prr: bool | None = tunable(None, "Proportional rate reduction; without it, rate halving as before Linux 3.2")
 
     def __post_init__(self) -> None:
         if self.control not in ("cubic", "reno"):
@@ -38,7 +41,10 @@ class Sender:
 
 
 KEYS = {field.name: field for field in fields(Sender)[1:]}
-LINUX = Sender(initial_window=10, restart_after_idle=True, send_buffer_mb=4.19, paced=False)
+LINUX = Sender(
+    initial_window=10, restart_after_idle=True, send_buffer_mb=4.19, paced=False, growth="segments", prr=True
+)
+TRAITS = ("ssthresh", "growth", "beta", "prr")  # They come with a host's kernel or its past, and are no choice.
 SenderLike: TypeAlias = str | Sender
 Senders: TypeAlias = SenderLike | Iterable[SenderLike] | None
 

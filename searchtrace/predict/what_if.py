@@ -38,6 +38,7 @@ class Request:
     capacity_mbps: float | None = None
     queue_bytes: float | None = None
     by_response: bool = False  # A row for each
+    force: bool = False  # Predict for a flow that was judged unfit too.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Prediction:
     notices: Sequence[Notice] = field(default_factory=list)
     same_exit: SelfCheck | None = None  # A sender that a rule explains, made to leave where it really did
     recorded: Sender = field(default_factory=Sender)  # The settings that the flow showed
+    preset_ssthresh: int | None = None  # The window at which the recorded sender left, if no rule explains that
 
 
 def predict_on(path: PathModel, rules: Sequence[ExitRule], request: Request, timed: Sequence[int] = ()) -> Prediction:
@@ -69,13 +71,16 @@ def predict(
     path, sender = _changed(fitted, request), judge_sender(trace, estimate)
     sizes_bytes = _with(request.sizes_bytes or ((download.size_bytes,) if download else ()), timed)
     scenario = _as_told(scenario_of(trace, path), request)
+    own = stand_ins(sender, scenario.recorded)[0]
     stage = _stage(as_one_download(scenario) if request.sizes_bytes else scenario, request)
     doubt, checks = _why_no_path(path) or _why_no_size(sizes_bytes), []
     if not doubt and download and download.size_bytes <= limits.SIMULATED_BYTES:
         as_fitted = replace(scenario, path=fitted) if fitted.mbps and path is not fitted else scenario
         recorded = stage if as_fitted is stage.scenario else _stage(as_fitted, request)
         checks = _self_checks(trace, recorded, sender, request, download.size_bytes)
-        doubt = why_far_off(trace, as_fitted.path, min(checks, key=lambda each: abs(each.error)))
+        best = min(checks, key=lambda each: abs(each.error))
+        if all(why_far_off(trace, as_fitted.path, each) for each in checks):
+            doubt = why_far_off(trace, as_fitted.path, best)
     check, same_exit = [*checks, None, None][:2]
 
     notices = [*trace.warnings(forced=True), *_path_notices(path)]
@@ -87,14 +92,14 @@ def predict(
     others_react = trace.has("shared-path") or trace.has("mptcp")
     others_react |= any(each.hidden_queue or each.rival for each in possible(path))
     # Where a rule fires is partly luck, which is no error of the model for the other rules.
-    recorded_rules = {_family(stand_ins(sender)[0].rule), *map(_family, sender.rules)}
+    recorded_rules = {_family(own.rule), *map(_family, sender.rules)}
     margins = [
         _margin(check if _family(rule) in recorded_rules else same_exit or check, others_react) for rule in rules
     ]
     if request.capacity_mbps:
         margins = [margin._replace(most_mbps=request.capacity_mbps) for margin in margins]
     found = _each_rule(stage, rules, request, sizes_bytes, margins, doubt)
-    return Prediction(path, sizes_bytes, found, check, notices, same_exit, scenario.recorded)
+    return Prediction(path, sizes_bytes, found, check, notices, same_exit, scenario.recorded, own.ssthresh)
 
 
 def _most_mbps(path: PathModel) -> float:
@@ -119,12 +124,14 @@ def _stage(scenario: Scenario, request: Request) -> Stage:
 def _self_checks(
     trace: Trace, stage: Stage, sender: RecordedSender, request: Request, size_bytes: int
 ) -> list[SelfCheck]:
-    """A capture does not show what follows slow start. If Reno is asked for, the recorded sender may have been it."""
-    controls = dict.fromkeys([Sender(), *(Sender(each.control) for each in request.senders)])
+    """Not every flow shows what follows slow start. If Reno is asked for, the recorded sender may have been it."""
+    recorded = stage.scenario.recorded
+    renos = [Sender("reno") for each in request.senders if each.control == "reno"]
+    controls = dict.fromkeys([Sender(recorded.control), *renos])
     found = [
         [
             self_check(name, Download(stage.scenario, rule, [size_bytes], replace(control, ssthresh=at)), stage, trace)
-            for name, rule, at in stand_ins(sender)
+            for name, rule, at in stand_ins(sender, recorded)
         ]
         for control in controls
     ]

@@ -49,7 +49,9 @@ def checked_request(
         raise UsageError("A size replaces the recorded responses. Give either sizes or --responses.")
     queue_bytes = None if queue_kb is None else float(queue_kb) * 1e3
     recorded = bool(options.paced), options.capacity_mbps
-    request = Request(sizes_bytes, int(runs), int(seed), senders, *recorded, queue_bytes, bool(responses))
+    request = Request(
+        sizes_bytes, int(runs), int(seed), senders, *recorded, queue_bytes, bool(responses), options.force
+    )
     check_amount(chosen, request)
     native.tell_if_plain()  # Every what-if passes here, and none of its workers does.
     return chosen, request

@@ -125,15 +125,15 @@ def is_of_responses(row: Row) -> bool:
     return isinstance(row.get("response"), int) or (isinstance(count, int) and count > 1)
 
 
-def can_be_predicted(trace: Trace) -> bool:
+def can_be_predicted(trace: Trace, force: bool = False) -> bool:
     """A flow too small to have a slow start to replay still takes its time."""
-    return trace.is_fit(force=bool(trace.unfit and trace.unfit.code == "too-little-data"))
+    return trace.is_fit(force or bool(trace.unfit and trace.unfit.code == "too-little-data"))
 
 
 def forecast(
     name: str, trace: Trace, rules: Sequence[ExitRule], request: Request, estimate: PathEstimate | None = None
 ) -> Forecast:
-    if not can_be_predicted(trace):
+    if not can_be_predicted(trace, request.force):
         return Forecast(name, trace, request, rules, None)
     trace, sized = trace.before_loss(), request  # As a batch has it
     estimate = estimate or estimate_path(trace)

@@ -76,6 +76,10 @@ def _settings(sender: Sender) -> Iterator[str]:
         yield sender.control.title()
     if sender.initial_window:
         yield f"initial window {sender.initial_window}"
+    if sender.growth == "acks":
+        yield "growth by ACKs"
+    if sender.beta:
+        yield f"a cut to {sender.beta:g} at a loss"
     if sender.send_buffer_mb:
         yield "ample send buffer" if sender.send_buffer_mb == AMPLE_MB else f"send buffer {sender.send_buffer_mb:g} MB"
     yield from (words[on] for key, words in SWITCHES.items() if (on := getattr(sender, key)) is not None)

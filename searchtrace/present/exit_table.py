@@ -167,6 +167,10 @@ def _notes_on_predictions(analysis: Analysis) -> list[str]:
     if exits:
         counts = f"{exits} of {counted(len(analysis.outcomes), 'row')} {'is' if exits == 1 else 'are'}"
         notes.append(f"{counts} predicted by simulation. A range is meant to hold nine real flows in ten.")
+        if analysis.sender.kind == "unknown" and analysis.sender.exit_us is not None:
+            notes.append("Each rule is tried without the preset ssthresh that may have ended the recorded slow start.")
+        if analysis.trace.sender.growth == "acks":
+            notes.append("The simulated sender grows by ACKs, as the recorded one did.")
     elif headrooms:
         notes.append("No exit is predicted. A headroom marked so is from a simulated sender that stays in slow start.")
     return notes + [f"Nothing is predicted for {listed(names)}, because {why}." for why, names in declined.items()]

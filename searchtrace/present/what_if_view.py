@@ -10,7 +10,7 @@ from searchtrace.predict.senders import Sender
 from searchtrace.predict.what_if import Prediction, Request
 from searchtrace.predict.what_if_rows import BUSY, RESENDS, TIMES, Forecast, is_of_responses
 from searchtrace.present.path_view import climb_text, queue_text, rate_text
-from searchtrace.present.text import TextTable, View, counted, counts_text, is_known, number, size
+from searchtrace.present.text import TextTable, View, counted, counts_text, is_known, listed, number, size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,9 +42,31 @@ def forecast_view(found: Forecast) -> View:
     check = prediction.same_exit or prediction.self_check  # Where the recorded rule fired is partly luck.
     if check and abs(check.error) >= NOTABLE_ERROR and _compares(rows):
         notes.append(f"The self-check's {check.error:+.0%} is part of 'against recorded', and is no rule's doing.")
+    notes += _trait_notes(prediction, senders)
     if any(row.get("predicted_rival_share") is not None for row in rows):
         notes.append("'rivals keep' is what they delivered meanwhile, over what they would have alone.")
     return View(facts, _table(rows, found), notes + assumptions(found.request), found.notices)
+
+
+def _trait_notes(prediction: Prediction, senders: Sequence[Sender]) -> list[str]:
+    """What the predictions keep of a recorded sender that is not Linux's default one, and what they drop."""
+    recorded, notes, kept = prediction.recorded, [], []
+    if recorded.growth == "acks" and any(each.growth is None for each in senders):
+        kept.append("growth by ACKs")
+    if recorded.prr is False and any(each.prr is None for each in senders):
+        kept.append("recovery without PRR")
+    if recorded.beta and any(each.beta is None for each in senders):
+        kept.append(f"cut to {recorded.beta:g} of the window at a loss")
+    if kept:
+        notes.append(f"The predictions keep the recorded sender's {listed(kept)}.")
+    if recorded.control == "reno" and all(each.control == "cubic" for each in senders):
+        notes.append("The recorded sender ran Reno, as the self-check does. To predict for Reno, give --sender reno.")
+    if (window := prediction.preset_ssthresh) and any(each.ssthresh is None for each in senders):
+        notes.append(
+            f"The recorded sender left slow start at {window:,} segments, as with a preset ssthresh. "
+            f"Each rule is tried without one; the sender's key ssthresh={window} keeps it."
+        )
+    return notes
 
 
 def assumptions(request: Request) -> list[str]:

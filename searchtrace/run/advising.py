@@ -41,7 +41,9 @@ def costs_of_flows(
     # A trace from the cache lacks what limited its responses, and reading is the lesser part here.
     settings = replace(settings, cache=False, flow=replace(settings.selection, small=True))
     per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None
-    journal = Journal(repr((paths, candidates, seed, settings.paced)), (FlowCosts, Sender)) if keeps else None
+    journal = (
+        Journal(repr((paths, candidates, seed, settings.paced, settings.force)), (FlowCosts, Sender)) if keeps else None
+    )
 
     def predicted(flow: ChosenFlow, key: bytes, host_rule: str | None) -> FlowCosts:
         entry = key + (host_rule or "").encode()
@@ -55,7 +57,7 @@ def costs_of_flows(
     def work(flow: ChosenFlow, host_rule: str | None = None) -> tuple[bytes, FlowCosts]:
         trace = flow.trace
         key, costs = _key(trace, seed), measured(flow.name, trace)
-        chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(trace)))
+        chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(flow)))
         if int.from_bytes(key[:6]) / 2**48 >= chance:
             costs = replace(costs, weight=0.0)
         else:
@@ -84,7 +86,7 @@ def costs_of_flows(
 
 def _costs(flow: ChosenFlow, candidates: Sequence[Candidate], seed: int, host_rule: str | None) -> FlowCosts:
     known = measured(flow.name, flow.trace)
-    if not can_be_predicted(trace := flow.trace):
+    if not can_be_predicted(trace := flow.trace, flow.whence.options.force):
         return replace(known, left_out=trace.warnings()[0].code)
     try:
         if trace.download and known.size_bytes <= limits.SIMULATED_BYTES:
@@ -104,13 +106,14 @@ def _key(trace: Trace, seed: int) -> bytes:
     return digest.digest()
 
 
-def _size(trace: Trace) -> tuple[int, int]:
+def _size(flow: ChosenFlow) -> tuple[int, int]:
     """In bytes and in response time. A flow on a long path can be small in the one, and large in the other."""
-    return measured("", trace).size_bytes, trace.busy_us if can_be_predicted(trace) else 0
+    trace = flow.trace
+    return measured("", trace).size_bytes, trace.busy_us if can_be_predicted(trace, flow.whence.options.force) else 0
 
 
 def _sizes(paths: Sequence[str], settings: Settings) -> Array:
-    job = Job(lambda flow: _size(flow.trace))
+    job = Job(_size)
     return np.array([size for _, size in _Captures(paths, [job], settings).each(job)], float)
 
 

@@ -22,6 +22,7 @@ from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, decode, encode
 from searchtrace.run.shares import Held, Waiting
+from searchtrace.sender.avoidance import avoidance_of
 from searchtrace.system.atomic import replacing
 from searchtrace.version import __version__
 
@@ -148,6 +149,7 @@ class Slot:
 
     def add(self, number: int, trace: Trace, path: PathEstimate) -> None:
         companions = tuple(map(self._kept_once, trace.companions))
+        trace = replace(trace, avoidance=avoidance_of(trace))
         trace = replace(trace, transfer=replace(trace.transfer, **ONLY_FOR_FITTING), companions=companions)
         self._flows.append(Waiting(number, trace, path))
         self._size_bytes += trace.acks.nbytes + trace.transfer.progress.nbytes + FLOW_BYTES

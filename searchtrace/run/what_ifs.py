@@ -19,7 +19,7 @@ from searchtrace.run.settings import Settings
 
 def forecasts(rules: Sequence[ExitRule], request: Request) -> Job[Forecast]:
     def work(flow: ChosenFlow) -> Forecast:
-        path = flow.path if can_be_predicted(flow.trace) else None
+        path = flow.path if can_be_predicted(flow.trace, request.force) else None
         asked = replace(request, capacity_mbps=flow.whence.options.capacity_mbps)  # It may be that of a label.
         return forecast(flow.name, flow.trace, rules, asked, path)
 

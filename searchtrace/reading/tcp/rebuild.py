@@ -15,7 +15,7 @@ from searchtrace.reading.tcp.congestion import first_ecn_echo, first_signal
 from searchtrace.reading.tcp.copies import follow_copies
 from searchtrace.reading.tcp.handshake import Handshake
 from searchtrace.reading.tcp.loss import fates, judge_resends
-from searchtrace.reading.tcp.receiver import offered_at, window_ceiling_bytes
+from searchtrace.reading.tcp.receiver import offered_at, window_ceiling_bytes, window_holds
 from searchtrace.reading.tcp.scoreboard import Scoreboard
 from searchtrace.reading.tcp.sending import observe_sending
 from searchtrace.reading.tcp.traffic import SendsAndAcks
@@ -69,6 +69,7 @@ def rebuild(opening: Opening) -> Rebuilt:
     transfer = changed(flow.transfer, resent_us=resent_us, receive_window_bytes=ceiling_bytes)
     if sending:
         transfer = changed(transfer, first_receive_window_bytes=offered_at(traffic, shake, sending.bulk_start_us))
+        transfer = changed(transfer, window_holds=window_holds(traffic, shake, ceiling_bytes))
     if len(resends.drops):
         sends, drops = fates(traffic, board, resends.drops)
         transfer = changed(transfer, sends=sends, drops=drops)

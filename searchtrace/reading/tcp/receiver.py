@@ -3,9 +3,12 @@
 from math import ceil, log2
 from typing import Final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from searchtrace.model.vectors import Ints, count_until, filled, most
+from searchtrace.model.arrays import Array
+from searchtrace.model.deliveries import HOLD_ROW
+from searchtrace.model.vectors import Ints, count_until, filled, int_array, most
 from searchtrace.reading.capture.headers import SYN
 from searchtrace.reading.tcp.handshake import Handshake
 from searchtrace.reading.tcp.traffic import Acks, SendsAndAcks
@@ -15,6 +18,7 @@ UNSCALED_BYTES: Final = 65535  # The most without scaling
 LINUX_WINDOW_BYTES: Final = {7: (6 << 20) * 219 // 256, 10: (32 << 20) * 219 // 256}
 AT_CEILING: Final = 0.9  # Of the largest window that was offered
 HELD_SHARE: Final = 0.05  # Of the ACKs. A flight that was at that window so often would have made a growing one grow.
+UNUSED_SEGMENTS: Final = 3  # Of a window that holds it back, a sender may leave so much while it gathers a burst.
 
 
 def offered_bytes(traffic: SendsAndAcks, shake: Handshake) -> Ints:
@@ -54,3 +58,23 @@ def window_ceiling_bytes(traffic: SendsAndAcks, shake: Handshake) -> int:
     if pressed / float(len(offered)) >= HELD_SHARE or never_grew or scale is None:
         return most_bytes
     return max(int(most_bytes), LINUX_WINDOW_BYTES.get(scale, UNSCALED_BYTES << scale))
+
+
+def window_holds(traffic: SendsAndAcks, shake: Handshake, ceiling_bytes: i64) -> Array:
+    """Each window below the ceiling that the flight pressed on, and for how long."""
+    acks, offered, cells = traffic.acks, offered_bytes(traffic, shake), vec[i64]()
+    window: i64 = 0
+    since_bytes: i64 = -1  # When the flight first pressed on this window
+    until_bytes: i64 = 0
+    for ack in range(1, len(offered)):
+        if AT_CEILING * float(offered[ack]) > float(window):
+            if since_bytes >= 0:
+                cells = append(append(append(cells, since_bytes), until_bytes), window)
+            window, since_bytes = offered[ack], -1
+        acked = acks.acked_before[ack]
+        is_pressed = float(acks.sent[ack] - acked + UNUSED_SEGMENTS * shake.mss_bytes) >= AT_CEILING * float(window)
+        if is_pressed and float(window) < AT_CEILING * float(ceiling_bytes):
+            since_bytes, until_bytes = acked if since_bytes < 0 else since_bytes, acked
+    if since_bytes >= 0:
+        cells = append(append(append(cells, since_bytes), until_bytes), window)
+    return int_array(cells, HOLD_ROW)
