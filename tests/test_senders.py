@@ -21,7 +21,7 @@ REAL = {
     "bbr": ("bbr", "cubic"),
 }
 TWO = ["cubic", "cubic:restart_after_idle=false"]
-RUNS = {path.name: json.loads((path / "truth.json").read_text())["senders"] for path in sorted(WEB.iterdir())}
+RUNS = {path.parent.name: json.loads(path.read_text())["senders"] for path in sorted(WEB.glob("*/truth.json"))}
 MISSES = {("page", "cubic-iw32"): "predicted 7% too short", ("page", "cubic-iw100"): "predicted 7% too short"}
 
 
