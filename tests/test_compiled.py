@@ -157,10 +157,10 @@ def test_a_parameter_may_be_set_to_another_type_afterwards():
 def test_a_large_capture_in_plain_python_says_why_it_is_slow(monkeypatch, caplog):
     monkeypatch.setattr(native, "COMPILED", False)
     monkeypatch.setattr(native, "tell_if_plain", native.tell_if_plain.__wrapped__)
-    st.analyze(FLOWS / "wired.pcap.gz")
+    st.analyze(FLOWS / "wired.pcap.gz", predict=False)
     assert caplog.text == ""
     monkeypatch.setattr(capture_recording, "SLOW_IF_PLAIN_PACKETS", 1000)
-    st.analyze(FLOWS / "wired.pcap.gz")
+    st.analyze(FLOWS / "wired.pcap.gz", predict=False)
     assert "more slowly" in caplog.text
 
 

@@ -25,6 +25,7 @@ OLD_LABELS = {
     "predicted_busy_low_s",
     "predicted_busy_high_s",
     "predicted_rival_share",
+    "self_check_resends",
     *_NAMES[_NAMES.index("avoids_loss") :],  # Every result column that came after 0.3.0
 }
 

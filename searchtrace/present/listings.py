@@ -72,13 +72,18 @@ def keys_tables() -> list[TextTable]:
     of_sender = [[key, as_text(getattr(LINUX, key)), field.metadata["meaning"]] for key, field in KEYS.items()]
     of_path = [list(pair) for pair in typed.KEYS.items()]
     named = [
-        [name, *map(str, keys.values()), f"{typed.spread_ms(name, keys['rtt_ms']):.2g}", typed.SOURCES[name]]
+        [
+            name,
+            ",".join(f"{key}={value}" for key, value in keys.items()),
+            f"{typed.spread_ms(name, keys['rtt_ms']):.2g}",
+        ]
         for name, keys in typed.NAMED.items()
     ]
+    named = [[*row, typed.SOURCES[row[0]]] for row in named]
     return [
         TextTable("--sender cubic|reno[:key=value,...]", ["key", "Linux's", "meaning"], of_sender, 3),
         TextTable(f"--path {'|'.join(typed.NAMED)}|FILE[:key=value,...]", ["key", "meaning"], of_path, 2),
-        TextTable("The named paths", ["name", *typed.NAMED["wired"], "rtt_spread_ms", "source"], named, 6),
+        TextTable("The named paths", ["name", "keys", "rtt_spread_ms", "source"], named, 4),
     ]
 
 
