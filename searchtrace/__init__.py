@@ -29,7 +29,7 @@ _HOMES = {
     "api.sweeps": ("Sweep",),
     "api.what_if": ("WhatIf", "what_if"),
     "model.errors": ("InputError", "OutputError", "RuleError", "SearchtraceError", "UnfitError", "UsageError"),
-    "path.model": ("PathModel",),
+    "api.path_model": ("PathModel",),
     "path.spectrum": ("Spectrum",),
     "predict.senders": ("Sender",),
     "present.saved_results": ("load_results",),
@@ -67,7 +67,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
         UnfitError as UnfitError,
         UsageError as UsageError,
     )
-    from searchtrace.path.model import PathModel as PathModel
+    from searchtrace.api.path_model import PathModel as PathModel
     from searchtrace.path.spectrum import Spectrum as Spectrum
     from searchtrace.predict.senders import Sender as Sender
     from searchtrace.present.saved_results import load_results as load_results

@@ -12,6 +12,7 @@ from searchtrace.network.settings import Bottleneck, Flow, Response
 from searchtrace.network.simulate import simulate
 from searchtrace.path.estimate import estimate_path
 from searchtrace.path.fit import fit_path
+from searchtrace.path.model import to_simulate
 from searchtrace.predict.draws import bottleneck_of, make_draws
 from searchtrace.predict.observe import observations_of
 from searchtrace.predict.scenario import scenario_for
@@ -150,14 +151,14 @@ def test_a_what_if_draws_from_every_cause_that_ties():
     found = (drawn(seed, queue_bytes=endless, random_loss=lambda *_: 0.001)[2] for seed in range(40))
     path = next(path for path in found if path.ties and min(tie.share for tie in path.ties) > 0.1 and path.mbps)
     assert (path.loss_kind, path.queue_bytes, "could come from" in path.reason) == ("unknown", None, True)
-    links = [bottleneck_of(scenario_for(path), draw) for draw in make_draws(9, 0)]
+    links = [bottleneck_of(scenario_for(to_simulate(path)), draw) for draw in make_draws(9, 0)]
     assert {link.random_loss > 0 for link in links} == {True, False}
 
 
 @pytest.mark.parametrize("rival", ["cubic", "bbr"])
 def test_a_rival_is_seen_with_the_links_rate_and_its_kind(rival):
     typed = st.PathModel(20, 50, 250_000, rival=rival)
-    path = st.what_if(typed, "hystart", sizes_mb=[3], runs=1).flow("hystart").path
+    path = st.what_if(typed, "hystart", sizes_mb=[3], runs=1).flow("hystart").path._path
     assert (path.shared, path.mbps) == (True, pytest.approx(20, rel=0.03))
     assert sum(tie.share for tie in path.ties if tie.path.rival == rival) > 0.5
 

@@ -134,7 +134,7 @@ def test_marks_cut_the_window_once_a_round_and_nothing_is_resent():
 
 
 def test_a_marking_queue_is_fitted_at_its_level():
-    assert st.read(FLOWS / "wired-ecn.pcap.gz").flow().path.mark_bytes == pytest.approx(860_000, rel=0.05)
+    assert st.read(FLOWS / "wired-ecn.pcap.gz").flow().path._path.mark_bytes == pytest.approx(860_000, rel=0.05)
 
 
 @pytest.mark.parametrize("rivals", [1, 3])

@@ -84,7 +84,7 @@ def test_a_queue_that_never_overflowed_leaves_the_resends_open():
 
 def test_only_the_lte_link_is_slow_to_wake():
     def wake_ms(capture):
-        return st.read(PATHS / capture).flow().path.noise.wake_us / 1e3
+        return st.read(PATHS / capture).flow().path._path.noise.wake_us / 1e3
 
     # Its first flights come back 30 ms apart, and its mean unloaded RTT is 19 ms.
     assert 5 < wake_ms("lte/hystart.pcap.gz") < 12

@@ -60,7 +60,7 @@ def test_a_summary_compares_only_the_flows_whose_self_check_held(monkeypatch):
 def test_a_refusal_names_its_cause(unlogged, random_loss, times_s, code):
     trace, (low_s, median_s, high_s) = st.read(RUN).flow()._trace, times_s
     trace = replace(trace, transfer=replace(trace.transfer, unlogged_bytes=unlogged * trace.download.size_bytes))
-    path = replace(st.PathModel(8, 20, 1e5), random_loss=random_loss)
+    path = replace(st.PathModel(8, 20, 1e5), random_loss=random_loss)._path
     doubt = why_far_off(trace, path, SelfCheck("none", median_s, 1, low_s, high_s, *NO_RESENDS))
     assert (doubt and doubt.code) == code
 

@@ -72,7 +72,7 @@ def test_a_flow_whose_time_lies_among_the_runs_is_not_declined(ratios, code):
     trace = st.read(RUN).flow()._trace
     runs = EachRun(np.array(ratios)[:, None] * trace.busy_us / 1e6, np.zeros((3, 1)), np.zeros(3))
     check = check_of("none", runs, trace)
-    doubt = why_far_off(trace, st.PathModel(8, 20, 1e5), check)
+    doubt = why_far_off(trace, st.PathModel(8, 20, 1e5)._path, check)
     assert (doubt and doubt.code) == code
     assert check.error == pytest.approx(1)
 
@@ -94,7 +94,7 @@ def test_a_bulk_download_is_not_blamed_on_its_application(name):
     trace = st.read(NDT / f"{name}.pcap.xz").flow()._trace
     runs = EachRun(np.full((1, 1), 0.8 * trace.busy_us / 1e6), np.zeros((1, 1)), np.zeros(1))
     trace = replace(trace, notices=(Notice("sender-limited"),))
-    assert why_far_off(trace, st.PathModel(8, 20, 1e5), check_of("none", runs, trace)) is None
+    assert why_far_off(trace, st.PathModel(8, 20, 1e5)._path, check_of("none", runs, trace)) is None
 
 
 @needs_shared

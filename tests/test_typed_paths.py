@@ -7,6 +7,7 @@ import pytest
 from kit.commands import FLOWS, SHARED, needs_shared
 
 import searchtrace as st
+from searchtrace.api.path_model import public_path
 from searchtrace.path.typed import KEYS, NAMED, typed_path, with_keys
 from searchtrace.predict.draws import bottleneck_of, make_draws
 from searchtrace.predict.scenario import scenario_for
@@ -19,20 +20,22 @@ def row(path, size_mb=1, rule="none", runs=1):
 
 
 def links(path, runs=9):
-    return [bottleneck_of(scenario_for(path), draw) for draw in make_draws(runs, 0)]
+    return [bottleneck_of(scenario_for(path._path), draw) for draw in make_draws(runs, 0)]
 
 
 EACH_KEY = "mbps=4 rtt_ms=80 queue_kb=9 queue_pipes=0.2 aqm=codel ecn=true rtt_spread_ms=9 rate_spread=0.4 "
 EACH_KEY += "random_loss=0.02 policer_mbps=2 policer_kb=500 rival=bbr rivals=3 rival_lead_s=0 receive_buffer_mb=0.05"
+EACH_KEY += " start_mbps=0.5 doubling_s=0.5"
 
 
 @pytest.mark.parametrize("key", KEYS)
 def test_every_key_has_an_effect_and_the_same_one_in_python(key):
     word = dict(pair.split("=") for pair in EACH_KEY.split())[key]
     needs = {"policer_kb": ",policer_mbps=2", "rivals": ",rival=cubic", "rival_lead_s": ",rival=cubic"}
+    needs |= dict.fromkeys(["start_mbps", "doubling_s"], ",start_mbps=2,doubling_s=0.2")
     base = typed_path(SMALL + needs.get(key, ""))
     value = {"codel": "codel", "true": True, "bbr": "bbr"}.get(word) or float(word)
-    paths = base, with_keys(base, {key: word}), replace(base, **{key: value})
+    paths = base, with_keys(base, {key: word}), replace(public_path(base), **{key: value})
     before, typed, by_hand = (tuple(row(path)[["predicted_s", "predicted_resends"]]) for path in paths)
     assert before != typed == by_hand
 
@@ -41,13 +44,18 @@ def test_a_path_is_spelled_with_what_differs_in_one_order():
     path = typed_path("GEO: queue_kb=300, rtt_ms=600.0, mbps=20.0")
     assert path.spelled == "geo:mbps=20,queue_kb=300"
     assert with_keys(path, {"queue_pipes": "2", "mbps": "150"}).spelled == "geo:queue_pipes=2"
-    assert replace(path, mbps=5).spelled == ""
+    assert replace(public_path(path), mbps=5)._path.spelled == ""
 
 
 def test_a_queue_in_pipes_follows_the_rate_until_it_is_given_in_bytes():
     path = st.PathModel(8, 100, queue_pipes=2)
     assert (path.queue_bytes, path.queue_kb, replace(path, mbps=16).queue_bytes) == (200_000, 200, 400_000)
     assert replace(replace(path, queue_kb=7), mbps=16).queue_bytes == 7000
+
+
+def test_numpys_numbers_are_taken_as_keys():
+    path = st.PathModel(np.float32(8), np.int64(100), queue_pipes=np.float64(2), rival="reno", rivals=2.0, ecn=np.True_)
+    assert (path.queue_bytes, path.rivals, path.ecn) == (200_000, 2, True)
 
 
 def test_a_policer_and_a_receive_buffer_set_the_pace():
@@ -58,10 +66,11 @@ def test_a_policer_and_a_receive_buffer_set_the_pace():
 
 @pytest.mark.parametrize("name", NAMED)
 def test_the_delay_and_the_rate_wander_as_much_as_asked(name):
-    (link,) = links(typed_path(f"{name}:mbps=10,rtt_ms=100,rtt_spread_ms=8,rate_spread=0.2"), 1)
+    (link,) = links(public_path(typed_path(f"{name}:mbps=10,rtt_ms=100,rtt_spread_ms=8,rate_spread=0.2")), 1)
     extra_us = np.interp(np.linspace(0, link.noise_times_us[-1], 99_991), link.noise_times_us, link.noise_us)
     assert (extra_us.mean(), extra_us.std()) == (pytest.approx(0, abs=100), pytest.approx(8000, rel=0.25))
-    assert (np.mean(link.rates_mbps), np.std(link.rates_mbps)) == (pytest.approx(10), pytest.approx(2, rel=0.2))
+    after_climb = link.rates_mbps[link.climb_rows :]
+    assert (np.mean(after_climb), np.std(after_climb)) == (pytest.approx(10), pytest.approx(2, rel=0.2))
 
 
 @pytest.mark.parametrize("name", NAMED)
@@ -83,10 +92,11 @@ def test_runs_are_drawn_a_few_per_cent_around_a_typed_path():
     [
         {"rivals": 2},
         {"policer_kb": 50},
-        {"kind": "policed"},
-        {"loss_kind": "random"},
-        {"shared": True},
-        {"mbps_at_least": 5},
+        {"rivals": 1.5, "rival": "cubic"},
+        {"start_mbps": 1},
+        {"random_loss": float("nan")},
+        {"queue_kb": True},
+        {"ecn": 2},
         {"queue_kb": 5, "queue_pipes": 1},
         {"rtt_spread_ms": 15},
         {"rate_spread": 20},
@@ -114,7 +124,7 @@ def test_a_mahimahi_file_is_a_path_and_no_capture():
     Path("My:Link.down").write_text("1\n2\n3\n4\n")  # 11.584 Mb/s
     path = typed_path("My:Link.down:RTT_ms=20,queue_pipes=2")
     assert (path.mbps, path.queue_bytes) == pytest.approx((11.584, 57_920))
-    assert with_keys(path, {"mbps": "2"}).series.rate_mbps.tolist() == pytest.approx([2])
+    assert with_keys(path, {"mbps": "2"}).rates.mbps.tolist() == pytest.approx([2])
     assert row(path.spelled).path == "My:Link.down:rtt_ms=20,queue_pipes=2"
     with pytest.raises(st.UsageError, match="holds no delay"):
         typed_path("My:Link.down")

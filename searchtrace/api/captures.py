@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from searchtrace.api.path_model import PathModel, public_path
 from searchtrace.api.result import Result
 from searchtrace.evaluate.options import Options
 from searchtrace.evaluate.recorded_sender import with_sender_judged
@@ -16,7 +17,6 @@ from searchtrace.model.errors import InputError, SearchtraceError, UnfitError, U
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import estimate_path, path_to_state
-from searchtrace.path.model import PathModel
 from searchtrace.path.spectrum import Spectrum, rtt_spectrum
 from searchtrace.present.ack_table import ack_columns, known_rows
 from searchtrace.present.tables import to_frame
@@ -70,7 +70,7 @@ class Flow:
     @cached_property
     def path(self) -> PathModel:
         """The path as the whole transfer showed it."""
-        return estimate_path(self._fit(force=False)).model
+        return public_path(estimate_path(self._fit(force=False)).model)
 
     def replay(
         self,

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from searchtrace.api.path_model import PathModel
 from searchtrace.model.errors import UsageError
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.path.typed import is_typed, typed_path
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -20,9 +21,12 @@ def path_names(paths: Paths) -> list[str]:
 
 
 def path_if_typed(item: Any) -> Any:
+    """Make a PathModel or its text into the path to simulate. Anything else stays as it is."""
+    if isinstance(item, PathModel):
+        return item._path
     return typed_path(item) if isinstance(item, str) and is_typed(item) else item
 
 
-def files_and_paths(given: Any) -> list[str | PathModel]:
+def files_and_paths(given: Any) -> list[str | SimulatedPath]:
     items = map(path_if_typed, given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
-    return [item if isinstance(item, PathModel) else path_names([item])[0] for item in items]
+    return [item if isinstance(item, SimulatedPath) else path_names([item])[0] for item in items]

@@ -17,7 +17,7 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.checks import check_resent_rise
 from searchtrace.model.columns import GRID_PREFIX, TUNING, Row, plain_text, rounded
 from searchtrace.model.errors import UnfitError, UsageError
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.senders import resolve_senders
 from searchtrace.predict.what_if_request import check_paths, work_on
@@ -42,7 +42,7 @@ HELD_OUT_SHARE = 0.3  # Of captures, unless the user says
 
 
 def swept(
-    sources: Sequence[str | PathModel],
+    sources: Sequence[str | SimulatedPath],
     rules: Sequence[ExitRule],
     grid: Mapping[str, Any],
     settings: Settings,
@@ -76,21 +76,21 @@ class Tuning(Sweep):
 
 
 def _tuned(
-    sources: Sequence[str | PathModel], rules: Sequence[ExitRule], axes: Grid, settings: Settings, asked: Asked
+    sources: Sequence[str | SimulatedPath], rules: Sequence[ExitRule], axes: Grid, settings: Settings, asked: Asked
 ) -> Tuning:
     check_resent_rise(asked.max_resent_rise)
     _, request = asked.request(rules, settings, asked.seed)
-    typed = [each for each in sources if isinstance(each, PathModel)]
+    typed = [each for each in sources if isinstance(each, SimulatedPath)]
     files = [each for each in sources if isinstance(each, str)]
     if not typed and any(name.startswith(PATH) for name in axes):
         raise UsageError("A grid over a path's keys needs a typed path. Give one, as in --path wired.")
-    if not request.sizes_bytes and any(isinstance(each, PathModel) for each in (*sources, *asked.test)):
+    if not request.sizes_bytes and any(isinstance(each, SimulatedPath) for each in (*sources, *asked.test)):
         raise UsageError("A typed path has no recorded size. Give one, as in --size-mb 5.")
     space, paths = Space(rules, request.senders, axes, asked.no_rebuild), paths_on(typed, axes)
     goal = Goal(asked.rank_by == "resends", asked.max_resent_rise)
     tuner, left_out = Tuner(space, goal, request.runs, asked.seed, settings), Counter[str]()
     tuner.check_work(work_on(path, request) for path in paths)
-    check_paths([each for each in asked.test if isinstance(each, PathModel)], rules[:1], request)
+    check_paths([each for each in asked.test if isinstance(each, SimulatedPath)], rules[:1], request)
 
     once = rules[0], replace(request, senders=request.senders[:1]), settings, left_out
     cases = cases_of([*paths, *files], *once)

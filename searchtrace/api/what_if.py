@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from searchtrace.api.captures import Capture, Flow, recordings_of
 from searchtrace.api.given_paths import path_if_typed
+from searchtrace.api.path_model import PathModel, public_path
 from searchtrace.api.predicted import Predicted
 from searchtrace.api.result import meant_by
 from searchtrace.model.columns import plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.ranges import RulePrediction
 from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
 from searchtrace.predict.what_if import Request
@@ -58,7 +59,7 @@ class WhatIf:
         """The path as it was simulated."""
         prediction = self._only().prediction
         assert prediction
-        return prediction.path
+        return public_path(prediction.path)
 
     def flow(self, rule: RuleLike, sender: SenderLike | None = None) -> Flow:
         """That rule's simulated run of the median time, as an ordinary Flow. Name the sender if there were several."""
@@ -170,13 +171,13 @@ def run(
         return _run(source, items, rules, request, settings)
     from searchtrace.run.what_if_grid import WhatIfGrid
 
-    on = WhatIfGrid(grid, rules, request, [item for item in items if isinstance(item, PathModel)])
-    items = [*on.paths, *(item for item in items if not isinstance(item, PathModel))]
+    on = WhatIfGrid(grid, rules, request, [item for item in items if isinstance(item, SimulatedPath)])
+    items = [*on.paths, *(item for item in items if not isinstance(item, SimulatedPath))]
     return replace(_run(source, items, on.rules, on.request, settings), grid=on)
 
 
 def _with_a_name(item: Any, at: int) -> Any:
-    return replace(item, spelled=f"<path {at}>") if isinstance(item, PathModel) and not item.spelled else item
+    return replace(item, spelled=f"<path {at}>") if isinstance(item, SimulatedPath) and not item.spelled else item
 
 
 def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Request, settings: Settings) -> Predicted:
@@ -185,7 +186,7 @@ def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Requ
     check_free(settings.pattern.names, needed)
     paths = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
     has_labels, job = settings.labels is not None or settings.mbps_by_label, forecasts(rules, request)
-    if any(is_path := [isinstance(item, PathModel) for item in items]) and not has_labels:
+    if any(is_path := [isinstance(item, SimulatedPath) for item in items]) and not has_labels:
         if not all(is_path):
             raise UsageError("Give either captures or paths.")
         if request.by_response:

@@ -31,7 +31,7 @@ def path(files: tuple[str, ...], form: str, series: bool, plot: str | None, **ho
     from searchtrace.cli.console import Flows, if_fit, write
     from searchtrace.cli.pictures import Pictures
     from searchtrace.model.columns import ENDS, FILE, PATH, RATES
-    from searchtrace.path.model import mahimahi_text
+    from searchtrace.path.mahimahi import mahimahi_text
     from searchtrace.present.path_view import path_facts, path_row, rate_rows
     from searchtrace.present.terminal import Screen
     from searchtrace.reading.inputs.selection import Selection

@@ -11,7 +11,7 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.path.line import WAVE_RTTS
-from searchtrace.path.model import Climb, PathModel, RateSeries
+from searchtrace.path.model import Climb, PathFacts, RateSeries
 from searchtrace.path.points import of_transfer
 from searchtrace.path.queue import QueueModel
 from searchtrace.path.series import delivered_mbps
@@ -21,7 +21,7 @@ SEVERALFOLD = 4  # Flows on links that wander proved up to 2.2 times their first
 NEAR_THE_TOP = 1.25  # A rate within this factor of the highest ends the climb, as its steps vary by about as much.
 
 
-def climbed(model: PathModel, first_mbps: float, trace: Trace) -> PathModel | None:
+def climbed(model: PathFacts, first_mbps: float, trace: Trace) -> PathFacts | None:
     """The path with the rate that it went on to hold, if it climbed severalfold from this one.
 
     The proven rate decides, because neither bunched ACKs nor a moment's rise under a long queue can raise it.

@@ -11,7 +11,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import PATH_KINDS, StatedPath, Trace
 from searchtrace.path.climb import climbed, mean_delivered_mbps
 from searchtrace.path.fit import fit_path, with_bounds
-from searchtrace.path.model import PathModel, RateSeries, unknown_path
+from searchtrace.path.model import PathFacts, RateSeries, unknown_path
 
 CLEARLY_MORE = 1.25
 SETTLING_RTTS = 2  # In the first, the queue is still forming and the link may idle, so one alone reads low.
@@ -20,7 +20,7 @@ UNFITTED = changed(unknown_path("the flow cannot be replayed"), loss_kind="unkno
 
 @dataclass(frozen=True)
 class PathEstimate:
-    model: PathModel = UNFITTED
+    model: PathFacts = UNFITTED
     chokepoint_index: int | None = None  # Into the Trace's ACKs
     capacity_mbps: float | None = None  # On a varying path, the rate when it was first full, or that it climbed to
     given: bool = False
@@ -161,14 +161,14 @@ def path_to_state(trace: Trace) -> StatedPath:
     )
 
 
-def _as_stated(stated: StatedPath) -> PathModel:
+def _as_stated(stated: StatedPath) -> PathFacts:
     rows = np.flatnonzero(run_starts(stated.rates_mbps) | run_starts(stated.queue_stood))
     rates = RateSeries(
         stated.time_us[rows], stated.rates_mbps[rows], stated.queue_stood[rows], stated.time_us[-1] + 1.0
     )
     known = stated.capacity_mbps > 0
     why_unknown = "" if known else "the capture behind this log did not show it"
-    return PathModel(
+    return PathFacts(
         stated.capacity_mbps or None,
         stated.unloaded_rtt_us / 1e3 or None,
         kind=PATH_KINDS[stated.kind] if known else "unknown",
@@ -178,5 +178,4 @@ def _as_stated(stated: StatedPath) -> PathModel:
         rates=rates if known else None,
         reason=why_unknown or "as the capture behind this log showed it",
         why_unknown=why_unknown,
-        fitted=True,
     )

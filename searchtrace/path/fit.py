@@ -9,7 +9,7 @@ from searchtrace.path.floor import floor_mbps
 from searchtrace.path.line import WAVE_RTTS, Line, fit_line
 from searchtrace.path.losses import with_losses
 from searchtrace.path.marks import with_marks
-from searchtrace.path.model import PathModel, unknown_path
+from searchtrace.path.model import PathFacts, unknown_path
 from searchtrace.path.noise import delay_noise
 from searchtrace.path.points import LEAST_POINTS, of_transfer
 from searchtrace.path.proven import proven_mbps
@@ -18,12 +18,12 @@ from searchtrace.path.sends import Sends, sends_of, together
 from searchtrace.path.together import line_for_all
 
 
-def fit_path(trace: Trace, with_noise: bool = True) -> PathModel:
+def fit_path(trace: Trace, with_noise: bool = True) -> PathFacts:
     """The RTTs choose the line, and the losses what drops. Only a simulation needs the noise."""
     return with_bounds(_fit(trace, with_noise))
 
 
-def with_bounds(model: PathModel, capacity_mbps: float | None = None) -> PathModel:
+def with_bounds(model: PathFacts, capacity_mbps: float | None = None) -> PathFacts:
     """The path with its lower bounds, which are the most that the flow showed, unless that is over the fitted value.
 
     A flow outruns the capacity while a bucket has tokens or a varying link is at its best. A queue that drops only a
@@ -41,7 +41,7 @@ def _unless_over(seen: float | None, fitted: float | None) -> float | None:
     return None if seen and fitted and seen > fitted else seen
 
 
-def _fit(trace: Trace, with_noise: bool) -> PathModel:
+def _fit(trace: Trace, with_noise: bool) -> PathFacts:
     if trace.has("coarse-clock"):  # It can put any number of bytes into no time, which proves nothing.
         return _unknown("the capture's clock is too coarse", None, trace)
     carried_mbps = proven_mbps(trace, trace.min_rtt_us) or None
@@ -62,11 +62,11 @@ def _fit(trace: Trace, with_noise: bool) -> PathModel:
     return changed(model, noise=noise)
 
 
-def _unknown(reason: str, carried_mbps: float | None, trace: Trace) -> PathModel:
+def _unknown(reason: str, carried_mbps: float | None, trace: Trace) -> PathFacts:
     return changed(unknown_path(reason), loss_kind="unknown" if trace.loss else "none", proven_mbps=carried_mbps)
 
 
-def _with_drops(line: Line, trace: Trace, others: list[Sends]) -> PathModel:
+def _with_drops(line: Line, trace: Trace, others: list[Sends]) -> PathFacts:
     model = line.model
     if not len(trace.transfer.drops):
         if not trace.loss:

@@ -15,7 +15,7 @@ import numpy as np
 from searchtrace.model.arrays import Array, median
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
-from searchtrace.path.model import PathModel, unknown_path
+from searchtrace.path.model import PathFacts, unknown_path
 from searchtrace.path.points import LEAST_POINTS, before_loss
 from searchtrace.path.queue import PROBE, QueueModel
 from searchtrace.path.series import delivered_mbps, one_rate, varying_rate
@@ -33,7 +33,7 @@ LEAST_SEEN_RTTS = 2
 class Line(NamedTuple):
     """A path that drops nothing yet, and what each of the points found at its bottleneck."""
 
-    model: PathModel
+    model: PathFacts
     points: QueueModel
     rtt: Unloaded
     best_mbps: float  # The one rate that explains most, however little that is
@@ -75,7 +75,7 @@ def fit_line(trace: Trace, points: QueueModel, carried_mbps: float | None) -> Li
     return Line(model, points, rtt, rate_mbps, wait_us, queue_bytes, noise_us)
 
 
-def line_of_one_rate(points: QueueModel, known: PathModel) -> Line | None:
+def line_of_one_rate(points: QueueModel, known: PathFacts) -> Line | None:
     """If one explains these points. What the flow proved is taken from `known`."""
     if not _fits(points, rate_mbps := points.best_rate_mbps()):
         return None
@@ -86,7 +86,7 @@ def line_of_one_rate(points: QueueModel, known: PathModel) -> Line | None:
     return Line(model, points, rtt, rate_mbps, wait_us, queue_bytes, 0.0)
 
 
-def _shaped(points: QueueModel, spans_us: Array, rtt: Unloaded, seen: PathModel) -> PathModel | None:
+def _shaped(points: QueueModel, spans_us: Array, rtt: Unloaded, seen: PathFacts) -> PathFacts | None:
     """A token bucket that delays: a steady rate, but after a pause so many bytes pass without waiting."""
     waited_us, standing = points.rtt_us - rtt.mean_us, within(spans_us, points.time_us - rtt.mean_us)
     standing &= waited_us > rtt.margin_us
@@ -139,17 +139,17 @@ def _one_rate_explains(points: QueueModel, spans_us: Array, rate_mbps: float, rt
     return bool(np.sqrt((departures**2).mean()) <= max(STEADY_WITHIN, rtt.spread_us / rtt.mean_us / WAVE_RTTS))
 
 
-def _steady(points: QueueModel, rate_mbps: float, rtt: Unloaded) -> PathModel:
+def _steady(points: QueueModel, rate_mbps: float, rtt: Unloaded) -> PathFacts:
     wait_us = points.wait_us(rate_mbps)
     without_noise = standing_spans(points.sent_us, rtt.mean_us + wait_us, Unloaded(rtt.mean_us, 0.0))
     rates = one_rate(points, without_noise, rate_mbps, rtt)
     reason = f"one rate explains the RTTs to within {points.rest(rate_mbps).spread_us / 1e3:.2g} ms"
     if not np.count_nonzero(rates.seen):
         reason += ", from the queue that bursts build; none stood for a whole RTT"
-    return PathModel(rate_mbps, rtt.mean_us / 1e3, fitted=True, rates=rates, reason=reason)
+    return PathFacts(rate_mbps, rtt.mean_us / 1e3, rates=rates, reason=reason)
 
 
-def _as_seen(points: QueueModel, spans_us: Array, rtt: Unloaded, carried_mbps: float) -> PathModel:
+def _as_seen(points: QueueModel, spans_us: Array, rtt: Unloaded, carried_mbps: float) -> PathFacts:
     """From what was delivered while a queue stood."""
     rtt_ms, seen_us = rtt.mean_us / 1e3, np.diff(spans_us).sum()
     passed_us = points.time_us - rtt.mean_us
@@ -166,14 +166,14 @@ def _as_seen(points: QueueModel, spans_us: Array, rtt: Unloaded, carried_mbps: f
         and max(high, carried_mbps) <= CARRIED_MORE * mean_mbps <= CARRIED_MORE**2 * low
     ):
         rates = one_rate(points, spans_us, mean_mbps, rtt)
-        return PathModel(mean_mbps, rtt_ms, fitted=True, rates=rates, reason=f"the flow got the same rate {stood}")
+        return PathFacts(mean_mbps, rtt_ms, rates=rates, reason=f"the flow got the same rate {stood}")
     reason = f"the flow mostly got {low:.3g} to {high:.3g} Mb/s {stood}"
-    return PathModel(mean_mbps, rtt_ms, fitted=True, kind="varying", rates=rates, reason=reason)
+    return PathFacts(mean_mbps, rtt_ms, kind="varying", rates=rates, reason=reason)
 
 
 def _from_slow_start(
-    trace: Trace, points: QueueModel, spans_us: Array, rtt: Unloaded, unknown: PathModel, carried_mbps: float
-) -> PathModel:
+    trace: Trace, points: QueueModel, spans_us: Array, rtt: Unloaded, unknown: PathFacts, carried_mbps: float
+) -> PathFacts:
     """Later noise can drown what the bursts of slow start showed."""
     early = before_loss(trace)
     if len(early) < LEAST_POINTS or not _fits(early, rate_mbps := early.best_rate_mbps()):

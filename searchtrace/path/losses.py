@@ -18,7 +18,7 @@ from searchtrace.path import evidence
 from searchtrace.path.evidence import NEAR_TIE, NEARLY, Explanation
 from searchtrace.path.limiter import Limiter, find_limiter
 from searchtrace.path.line import Line
-from searchtrace.path.model import PathModel, Policer, Tie
+from searchtrace.path.model import PathFacts, Policer, Tie
 from searchtrace.path.queue import PROBE
 from searchtrace.path.sends import Sends
 from searchtrace.path.series import one_rate
@@ -40,7 +40,7 @@ class Candidate(NamedTuple):
     cause: str  # In words
     score: float
     strays: Array
-    model: PathModel
+    model: PathFacts
 
 
 class _Seen(NamedTuple):
@@ -59,7 +59,7 @@ class _Queue(NamedTuple):
     noise_bytes: float
 
 
-def with_losses(line: Line, sends: Sends, through_bucket: Sends) -> PathModel:
+def with_losses(line: Line, sends: Sends, through_bucket: Sends) -> PathFacts:
     """The line with the likeliest cause. `through_bucket` adds the sends of the other flows to the same client."""
     seen = _seen(line, sends)
     found = [_random(line, sends), *_codel(line, sends, seen), *_queues(line, sends, seen)]
@@ -75,7 +75,7 @@ def with_losses(line: Line, sends: Sends, through_bucket: Sends) -> PathModel:
     return tied[0].model if len(tied) == 1 else _undecided(line.model, tied, _runs(sends))
 
 
-def _undecided(model: PathModel, tied: list[Candidate], what: str) -> PathModel:
+def _undecided(model: PathFacts, tied: list[Candidate], what: str) -> PathFacts:
     odds = np.exp([each.score - tied[0].score for each in tied])
     ties = tuple(map(Tie, (odds / odds.sum()).tolist(), (each.model for each in tied)))
     why = f"{what} could come from {' or '.join(each.cause for each in tied)}"
@@ -103,7 +103,7 @@ def _runs(sends: Sends) -> str:
     return "1 loss" if count == 1 else f"{count:,} runs of losses"
 
 
-def _candidate(cause: str, found: Explanation, model: PathModel, why: str) -> Candidate:
+def _candidate(cause: str, found: Explanation, model: PathFacts, why: str) -> Candidate:
     return Candidate(cause, found.score, found.strays, changed(model, reason=f"{model.reason}; {why}"))
 
 
@@ -153,7 +153,7 @@ def _queues(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
         yield _candidate("a full queue", evidence.by_load(sends, seen.flight_bytes), hidden, why)
 
 
-def _overflow(model: PathModel, sends: Sends, queue: _Queue, found: Explanation) -> Candidate:
+def _overflow(model: PathFacts, sends: Sends, queue: _Queue, found: Explanation) -> Candidate:
     load, queue_bytes, noise_bytes = queue
     explained = sends.onsets & ~found.strays
     at_level = explained & (NEARLY * load <= found.level)

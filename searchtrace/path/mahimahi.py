@@ -10,7 +10,8 @@ import numpy as np
 
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array, first_true, run_starts
-from searchtrace.model.errors import InputError
+from searchtrace.model.errors import InputError, UnfitError
+from searchtrace.path.model import PathFacts, RateSeries, SimulatedPath
 from searchtrace.reading.sources.given import source_for
 
 PAYLOAD_BITS = 8 * 1448  # Of such a packet, with IPv4 and TCP timestamps
@@ -20,7 +21,27 @@ ROUNDING_PACKETS = 1e-6  # So that the last packet before an outage is not put a
 LINES_AT_ONCE = 1 << 16
 
 
-def trace_text(edges_us: Array, mbps: Array) -> Iterator[str]:
+def mahimahi_path(file: str | os.PathLike[str]) -> SimulatedPath:
+    """Read a trace as a path, which has no RTT yet."""
+    edges_us, mbps = _read_rates(file)
+    rates = RateSeries(edges_us[:-1], mbps, np.ones(len(mbps), bool), float(edges_us[-1]))
+    return SimulatedPath(
+        float(np.average(mbps, weights=rates.durations_us)),
+        None,
+        kind="varying" if np.ptp(mbps) else "steady",
+        rates=rates,
+        trace_file=os.path.abspath(os.path.expanduser(file)) if isinstance(file, str | os.PathLike) else "",
+    )
+
+
+def mahimahi_text(path: PathFacts) -> Iterator[str]:
+    rates = path.rate_series()
+    if not len(rates.mbps):
+        raise UnfitError(f"The path's rate is unknown, so there is no trace to write: {path.reason}.")
+    return _trace_text(np.append(rates.time_us, rates.end_us), rates.mbps)
+
+
+def _trace_text(edges_us: Array, mbps: Array) -> Iterator[str]:
     """Each rate holds from one edge to the next."""
     packets = np.append(0, np.cumsum(mbps * np.diff(edges_us))) / PAYLOAD_BITS
     edges_us = edges_us - edges_us[0]
@@ -34,8 +55,8 @@ def trace_text(edges_us: Array, mbps: Array) -> Iterator[str]:
         yield "".join(f"{time_ms}\n" for time_ms in np.maximum(1, np.ceil(due_us / 1000 - 1e-6)).astype(int).tolist())
 
 
-def read_trace(file: str | os.PathLike[str]) -> tuple[Array, Array]:
-    """Edges and rates, as `trace_text` takes them."""
+def _read_rates(file: str | os.PathLike[str]) -> tuple[Array, Array]:
+    """Return the edges and the rates, as `_trace_text` takes them."""
     time_ms = np.maximum(_times_ms(file), 1)
     (first,) = run_starts((time_ms - 1) // STEP_MS).nonzero()  # Of each step
     ends_ms, packets = time_ms[np.append(first[1:], len(time_ms)) - 1], np.diff(first, append=len(time_ms))

@@ -6,12 +6,12 @@ from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.network.stages import CODEL_INTERVAL_US, CODEL_TARGET_US
 from searchtrace.path.line import Line
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts
 
 CODEL_WITHIN = 0.2  # Of its interval
 
 
-def with_marks(model: PathModel, line: Line, trace: Trace) -> PathModel:
+def with_marks(model: PathFacts, line: Line, trace: Trace) -> PathFacts:
     """CoDel marks once a queue has stood for its interval. Any other queue is taken to mark from that level on."""
     if trace.first_ecn_us is None:
         return model

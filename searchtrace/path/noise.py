@@ -3,7 +3,7 @@
 import numpy as np
 
 from searchtrace.model.arrays import Array, previous
-from searchtrace.path.model import DelayNoise, PathModel
+from searchtrace.path.model import DelayNoise, PathFacts
 from searchtrace.path.queue import QueueModel
 from searchtrace.path.unloaded import Unloaded
 
@@ -15,7 +15,7 @@ LEAST_WAKE_RTTS = 0.25  # The first few flights can be this much slower than the
 
 
 def delay_noise(
-    points: QueueModel, model: PathModel, rtt: Unloaded, best_mbps: float, wave_us: float
+    points: QueueModel, model: PathFacts, rtt: Unloaded, best_mbps: float, wave_us: float
 ) -> DelayNoise | None:
     """From a stretch in which a queue stood, if there is one, because packets then leave no gaps."""
     stretch = _busiest(points, model, rtt)
@@ -53,7 +53,7 @@ def _wake_us(points: QueueModel, link_mbps: float, rtt: Unloaded) -> int:
     return round(excess_us) if excess_us > LEAST_WAKE_RTTS * rtt.mean_us else 0
 
 
-def _busiest(points: QueueModel, model: PathModel, rtt: Unloaded) -> slice:
+def _busiest(points: QueueModel, model: PathFacts, rtt: Unloaded) -> slice:
     from_us, until_us = -np.inf, np.inf
     if (rates := model.rates) and rates.seen.any() and not model.policer:
         edges_us = np.append(rates.time_us, rates.end_us)[np.diff(rates.seen, prepend=False, append=False)]

@@ -9,7 +9,7 @@ from searchtrace.model.arrays import Array, median, steps
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.path.line import Line
-from searchtrace.path.model import PathModel, Tie
+from searchtrace.path.model import PathFacts, Tie
 from searchtrace.path.queue import QueueModel
 from searchtrace.path.unloaded import LEAST_WAIT_RTTS
 
@@ -33,7 +33,7 @@ UNSEEN_TOP = 2.5  # A queue that never overflowed is taken to allow this many ti
 LEAD_S, LEAD_BYTES = 8.0, 40e6  # Long enough for a rival to settle, unless that takes more data than this
 
 
-def with_rivals(model: PathModel, line: Line, trace: Trace) -> PathModel:
+def with_rivals(model: PathFacts, line: Line, trace: Trace) -> PathFacts:
     """Shared, if the RTTs show a queue that the flow's own sends would not build at the link's rate."""
     points, has_drops = line.points, bool(len(trace.transfer.drops))
     if model.kind == "steady" and not line.noise_us:
@@ -56,7 +56,7 @@ def with_rivals(model: PathModel, line: Line, trace: Trace) -> PathModel:
         f"neighbouring segments passed at this rate, and other traffic kept up to {(high_us - base_us) / 1e3:.0f} ms "
         "of queue; what it always kept counts as unloaded RTT"
     )
-    link = PathModel(
+    link = PathFacts(
         mbps,
         base_us / 1e3,
         queue_bytes if has_drops else None,
@@ -66,7 +66,6 @@ def with_rivals(model: PathModel, line: Line, trace: Trace) -> PathModel:
         rival_lead_s=min(LEAD_S, 8 * LEAD_BYTES / 1e6 / mbps),
         shared=True,
         reason=reason,
-        fitted=True,
     )
     cubic = LIKELY if points.rtt_us[0] >= CUBIC_CUT * top_us else 1 - LIKELY
     kinds: list[tuple[Any, float, float]] = [("cubic", cubic * share, base) for base, share in BASE_RTTS.items()] + [

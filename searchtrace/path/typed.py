@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
+from searchtrace.model.changed import changed
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.path.model import PathModel
+from searchtrace.path.keys import with_values
+from searchtrace.path.mahimahi import mahimahi_path
+from searchtrace.path.model import SimulatedPath
 from searchtrace.path.wander import WANDERS
 from searchtrace.reading.sources.url import parse_url
 from searchtrace.rules.hints import WORDS
@@ -48,7 +50,7 @@ SOURCES = {
     "wifi": "An emulated link with aggregation, after the SEARCH paper",
 }
 QUEUE_KEYS = {"queue_kb", "queue_pipes"}
-UNSET = {"ecn": False, "rate_spread": 0, "random_loss": 0, "rivals": 1, "rival_lead_s": PathModel.rival_lead_s}
+UNSET = {"ecn": False, "rate_spread": 0, "random_loss": 0, "rivals": 1, "rival_lead_s": SimulatedPath.rival_lead_s}
 
 
 def is_typed(text: str) -> bool:
@@ -63,15 +65,15 @@ def trace_file_of(text: str) -> str | None:
     return None if name in NAMED else name
 
 
-def typed_path(text: str) -> PathModel:
+def typed_path(text: str) -> SimulatedPath:
     return _built(*_parsed(text))
 
 
-def with_keys(path: PathModel, settings: Mapping[str, str]) -> PathModel:
+def with_keys(path: SimulatedPath, settings: Mapping[str, str]) -> SimulatedPath:
     """The path with these keys changed."""
     if not is_typed(path.spelled):  # Made by hand, or fitted
         spelled = _spelled(path.spelled or "<path>", values := _values(settings))
-        return replace(path, **values, spelled=spelled)
+        return changed(with_values(path, values), spelled=spelled)
     name, given = _parsed(path.spelled)
     kept = {key: word for key, word in given.items() if not (key in QUEUE_KEYS and QUEUE_KEYS & settings.keys())}
     return _built(name, kept | dict(settings))
@@ -99,22 +101,23 @@ def _parsed(text: str) -> tuple[str, dict[str, str]]:
     return name, key_values(filter(str.strip, rest.lower().split(",")), "Write it like wired:mbps=20,rtt_ms=50.")
 
 
-def _built(name: str, words: Mapping[str, str]) -> PathModel:
+def _built(name: str, words: Mapping[str, str]) -> SimulatedPath:
     given, usual = _values(words), NAMED.get(name, {})
     if "queue_kb" in given:
         usual = {key: value for key, value in usual.items() if key != "queue_pipes"}
     if given.get("rival") is None and given.keys() & {"rivals", "rival_lead_s"}:
         raise UsageError("The path has no rival. Name its kind too, as in rival=cubic.")
     if name in NAMED:
-        plain = PathModel(**usual | given, wander=name if name in WANDERS else "geo")  # Which checks the RTT
+        blank = SimulatedPath(None, None, wander=name if name in WANDERS else "geo")
+        plain = with_values(blank, usual | given)  # This checks the RTT, on which the usual spread depends.
         usual = usual | {"rtt_spread_ms": spread_ms(name, plain.rtt_ms or 0)}
-        path = replace(plain, rtt_spread_ms=(usual | given)["rtt_spread_ms"])
+        path = with_values(plain, {"rtt_spread_ms": (usual | given)["rtt_spread_ms"]})
     elif "rtt_ms" in given:
-        path = replace(PathModel.from_mahimahi(name, rtt_ms=given["rtt_ms"]), **given)
+        path = with_values(mahimahi_path(name), given)
     else:
         raise UsageError(f"A Mahimahi file holds no delay. Give it, as in {name}:rtt_ms=50,queue_kb=500.")
     differing = {key: value for key, value in given.items() if value != (UNSET | usual).get(key)}
-    return replace(path, spelled=_spelled(name, differing))
+    return changed(path, spelled=_spelled(name, differing))
 
 
 def _spelled(name: str, values: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from searchtrace.model.arrays import Array
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 
 STEPS_A_DOUBLING = 8  # Each raises the rate by 9%.
 
@@ -22,7 +22,7 @@ class Rates(NamedTuple):
     climb_rows: int = 0
 
 
-def with_climb(rates: Rates, path: PathModel, quantile: float) -> Rates:
+def with_climb(rates: Rates, path: SimulatedPath, quantile: float) -> Rates:
     """The same rates, reached by a climb whose clock runs only while a sender pushes the link.
 
     Where the recorded sender outran the link, the climb is as recorded. Elsewhere the record shows only the sender's

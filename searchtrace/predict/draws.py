@@ -8,7 +8,7 @@ import numpy as np
 from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
 from searchtrace.network.settings import NEVER, Bottleneck
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts, SimulatedPath
 from searchtrace.path.series import BLOCK_ROWS, DRIFT
 from searchtrace.predict.climbs import Rates, with_climb
 from searchtrace.predict.scenario import Scenario
@@ -102,12 +102,12 @@ def short_segments(scenario: Scenario, first_window: int, draw: Draw | None) -> 
     return max(0, min(first_window - 1, round(drawn)))
 
 
-def path_of(scenario: Scenario, draw: Draw) -> PathModel:
-    """One of those that tie."""
+def path_of(scenario: Scenario, draw: Draw) -> SimulatedPath:
+    """Where several paths explain the losses equally well, draw one of them by its likelihood."""
     if not (path := scenario.path).ties:
         return path
     at = int(np.cumsum([tie.share for tie in path.ties[:-1]]).searchsorted(draw.tie))
-    tie = changed(path.ties[at].path, noise=path.noise)
+    tie = changed(changed(path, **vars(path.ties[at].path)), noise=path.noise)
     return (
         changed(tie, mbps=path.mbps, climbed_from_mbps=path.climbed_from_mbps, climb=path.climb) if path.climb else tie
     )
@@ -121,14 +121,18 @@ def _between(quantile: float, least: float, most: float) -> float:
     return float(least * (most / least) ** quantile)
 
 
-def _rates(path: PathModel, draw: Draw) -> Rates:
+def _rates(path: SimulatedPath, draw: Draw) -> Rates:
     rates, least_mbps = path.rates, path.mbps_at_least or 0
     if path.kind == "varying" and rates:
         return _varying_rates(path, draw)
     if path.policer:
         mbps = path.policer.link_mbps
     elif path.mbps:
-        error = BURST_FIT_ERROR * (not rates.seen.any()) if rates else TYPED_RATE_ERROR * (not path.fitted)
+        error = 0.0
+        if rates and not rates.seen.any():
+            error = BURST_FIT_ERROR
+        elif not rates and not path.fitted:
+            error = TYPED_RATE_ERROR
         mbps = path.mbps * float(_spread(draw.rate, error))
     elif path.mbps_hint and not path.hidden_queue:
         mbps = max(least_mbps, path.mbps_hint * float(_spread(draw.rate, ROUGH_FIT_ERROR)))
@@ -139,7 +143,7 @@ def _rates(path: PathModel, draw: Draw) -> Rates:
     return Rates(np.zeros(1), np.array([float(mbps)]))
 
 
-def _wandering(steady: Rates, path: PathModel, draw: Draw) -> Rates:
+def _wandering(steady: Rates, path: SimulatedPath, draw: Draw) -> Rates:
     """Log-normal steps about the same mean."""
     if not path.rate_spread:
         return steady
@@ -149,7 +153,7 @@ def _wandering(steady: Rates, path: PathModel, draw: Draw) -> Rates:
     return Rates(times_us, steady.mbps[0] * steps / steps.mean(), WANDER_STEPS, WANDER_STEPS * step_us)
 
 
-def _varying_rates(path: PathModel, draw: Draw) -> Rates:
+def _varying_rates(path: SimulatedPath, draw: Draw) -> Rates:
     rates, block_us = path.rate_series(), BLOCK_ROWS * 1e3 * (path.rtt_ms or 0)
     seen_us, durations_us = rates.time_us[rates.seen], rates.durations_us
     if not len(seen_us):
@@ -170,11 +174,11 @@ def _varying_rates(path: PathModel, draw: Draw) -> Rates:
     return Rates(times_us, np.maximum(mbps, LEAST_FITTED_MBPS), len(lap), float(lap_edges_us[-1]))
 
 
-def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None:
+def _queue_bytes(path: SimulatedPath, draw: Draw, pipe_bytes: float) -> float | None:
     """None is a queue without end."""
     is_fitted = path.proven_mbps is not None and path.queue_at_least_bytes != path.queue_bytes
     if path.queue_bytes:
-        return path.queue_bytes * float(_spread(draw.queue, QUEUE_ERROR * (is_fitted or not path.fitted)))
+        return path.queue_bytes * float(_spread(draw.queue, QUEUE_ERROR if is_fitted or not path.fitted else 0.0))
     if path.hidden_queue:
         return max(path.queue_at_least_bytes or 0, pipe_bytes * _between(draw.queue, *SHORT_QUEUE_PIPES))
     if draw.queue > 0.9:
@@ -182,13 +186,13 @@ def _queue_bytes(path: PathModel, draw: Draw, pipe_bytes: float) -> float | None
     return _between(draw.queue, *likely_queue_bytes(path, pipe_bytes))
 
 
-def likely_queue_bytes(path: PathModel, pipe_bytes: float) -> tuple[float, float]:
+def likely_queue_bytes(path: PathFacts, pipe_bytes: float) -> tuple[float, float]:
     """The least and the most that a queue which never overflowed is taken to hold."""
     least_bytes = max((1 + QUEUE_ERROR) * (path.queue_at_least_bytes or 0), LEAST_QUEUE_PIPES * pipe_bytes)
     return least_bytes, max(MOST_QUEUE_PIPES * pipe_bytes, 4 * least_bytes)
 
 
-def _random_loss(path: PathModel, draw: Draw, sent_segments: int) -> float:
+def _random_loss(path: SimulatedPath, draw: Draw, sent_segments: int) -> float:
     """A count of n losses gives their rate only to within one part in the root of n."""
     if not path.random_loss:
         return 0.0

@@ -11,7 +11,7 @@ import numpy as np
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts
 from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.draws import Draw
 from searchtrace.predict.runs import Download, Run, Stage
@@ -109,7 +109,7 @@ def each_run(runs: Sequence[Run]) -> EachRun:
     return EachRun(busy_us / 1e6, resends, np.array([each.peak_rtt_us for each in outcomes]) / 1e3)
 
 
-def possible(path: PathModel) -> list[PathModel]:
+def possible(path: PathFacts) -> list[PathFacts]:
     return [tie.path for tie in path.ties] or [path]
 
 

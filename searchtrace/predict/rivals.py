@@ -3,7 +3,7 @@
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.settings import UNLIMITED, Bottleneck, Flow, Response, SenderSettings
 from searchtrace.network.simulate import SEED_STRIDE, simulate
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.draws import Draw
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.bbr import Bbr
@@ -14,7 +14,7 @@ RULES: dict[str, ExitRule | None] = {"cubic": HyStart(), "reno": None, "bbr": Bb
 LEAD_SPREAD = 0.5
 
 
-def rivals_on(path: PathModel, draw: Draw, mss_bytes: int) -> list[Flow]:
+def rivals_on(path: SimulatedPath, draw: Draw, mss_bytes: int) -> list[Flow]:
     if path.rival is None:
         return []
     lead_us = 1e6 * path.rival_lead_s * (1 + LEAD_SPREAD * (2 * draw.lead - 1))

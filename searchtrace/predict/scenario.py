@@ -9,7 +9,7 @@ from searchtrace.model.arrays import first_true
 from searchtrace.model.observations import INITIAL_WINDOW
 from searchtrace.model.trace import Trace
 from searchtrace.network.settings import QUICK_ACKS
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts, SimulatedPath, to_simulate
 from searchtrace.predict.senders import LINUX, Sender
 from searchtrace.sender.avoidance import RENO_BETA, avoidance_of
 
@@ -21,7 +21,7 @@ AMPLE_MB = 100_000.0
 
 @dataclass(frozen=True)
 class Scenario:
-    path: PathModel
+    path: SimulatedPath
     mss_bytes: int = 1448
     recorded: Sender = field(default_factory=Sender)  # What the flow showed of its sender's settings
     first_window: int = INITIAL_WINDOW  # Under those, as the first response began
@@ -41,14 +41,14 @@ class Scenario:
     sent_segments: int = 0  # By the flow that showed the path; 0 for a path made by hand
 
 
-def scenario_for(path: PathModel) -> Scenario:
+def scenario_for(path: SimulatedPath) -> Scenario:
     """Linux at both ends. The request arrives one RTT after the SYN."""
     window_bytes = round(WINDOW_SHARE * 1e6 * path.receive_buffer_mb) if path.receive_buffer_mb else None
     return Scenario(path, receive_window_bytes=window_bytes, opening_us=round(1e3 * (path.rtt_ms or 0)))
 
 
-def scenario_of(trace: Trace, path: PathModel) -> Scenario:
-    acks, transfer = trace.valid, trace.transfer
+def scenario_of(trace: Trace, facts: PathFacts) -> Scenario:
+    path, acks, transfer = to_simulate(facts), trace.valid, trace.transfer
     first = min(len(acks) - 1, int(acks["time_us"].searchsorted(trace.bulk_start_us, "right")))
     habits = _ack_habits(trace, first)
     others = [each for each in trace.companions if path.carries_companions and each.end.acks]

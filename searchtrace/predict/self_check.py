@@ -7,7 +7,7 @@ import numpy as np
 from searchtrace.evaluate.recorded_sender import RecordedSender
 from searchtrace.model import limits
 from searchtrace.model.trace import Trace
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts
 from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.ranges import RESENDS_ERROR, EachRun, Margin, Range, each_run, range_of
 from searchtrace.predict.runs import Download, Stage
@@ -95,7 +95,7 @@ def check_of(name: str, runs: EachRun | None, trace: Trace) -> SelfCheck:
     return SelfCheck(name, median_s, recorded_s, low_s, high_s, resends, recorded_resends, is_among_runs)
 
 
-def why_far_off(trace: Trace, path: PathModel, check: SelfCheck) -> Doubt | None:
+def why_far_off(trace: Trace, path: PathFacts, check: SelfCheck) -> Doubt | None:
     took = f"and it took {check.recorded_s:.3g} s"
     off = f"simulating the recorded sender gives {check.predicted_s:.3g} s, {took}"
     span = f"simulating the recorded sender gives {check.low_s:.3g} to {check.high_s:.3g} s, {took}"

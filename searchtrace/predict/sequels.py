@@ -19,7 +19,7 @@ from searchtrace.model.trace import Trace
 from searchtrace.network.outcome import Outcome
 from searchtrace.network.settings import UNLIMITED, Bottleneck, EarlyStop, Flow, Takeover
 from searchtrace.network.simulate import simulate
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts
 from searchtrace.predict.draws import Draw, likely_queue_bytes, make_draws, path_of
 from searchtrace.predict.ranges import possible
 from searchtrace.predict.runs import LONGEST_US, Download, world_of
@@ -84,7 +84,7 @@ class Start(NamedTuple):
 class Sequels:
     """The sequels of one flow. Every rule meets the same draws."""
 
-    def __init__(self, trace: Trace, path: PathModel, paced: bool) -> None:
+    def __init__(self, trace: Trace, path: PathFacts, paced: bool) -> None:
         self._trace, self._paced = trace, paced
         scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or trace.min_rtt_us / 1e3))
         *earlier, (_, at_us, after_us) = scenario.responses or ((0, 0, -1),)

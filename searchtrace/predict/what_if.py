@@ -11,7 +11,8 @@ from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction
-from searchtrace.path.model import PathModel
+from searchtrace.path.keys import overridden
+from searchtrace.path.model import SimulatedPath, to_simulate
 from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.draws import make_draws
 from searchtrace.predict.ranges import Margin, RulePrediction, possible, predict_one
@@ -43,7 +44,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Prediction:
-    path: PathModel  # As it was simulated
+    path: SimulatedPath  # As it was simulated
     sizes_bytes: tuple[int, ...]  # Empty if none was given and the input does not show one
     rules: Sequence[RulePrediction]  # Each sender's in turn
     self_check: SelfCheck | None = None
@@ -53,9 +54,11 @@ class Prediction:
     preset_ssthresh: int | None = None  # The window at which the recorded sender left, if no rule explains that
 
 
-def predict_on(path: PathModel, rules: Sequence[ExitRule], request: Request, timed: Sequence[int] = ()) -> Prediction:
+def predict_on(
+    path: SimulatedPath, rules: Sequence[ExitRule], request: Request, timed: Sequence[int] = ()
+) -> Prediction:
     """On a path by itself. The request must name a size. `timed` are more milestones, which change nothing."""
-    path, sizes_bytes = _changed(path, request), _with(request.sizes_bytes, timed)
+    path, sizes_bytes = overridden(path, request.capacity_mbps, request.queue_bytes), _with(request.sizes_bytes, timed)
     scenario = _as_told(scenario_for(path), request)
     margin = Margin.of(MODEL_ERROR + UNCHECKED_ERROR * (1 + bool(path.rival)))
     margins = [margin._replace(most_mbps=_most_mbps(path))] * len(rules)
@@ -67,8 +70,9 @@ def predict(
     trace: Trace, estimate: PathEstimate, rules: Sequence[ExitRule], request: Request, timed: Sequence[int] = ()
 ) -> Prediction:
     """For a flow with ACKs to go by. A rule that raises gets the status `error`."""
-    fitted, download = changed(estimate.model, rtt_ms=estimate.model.rtt_ms or trace.min_rtt_us / 1e3), trace.download
-    path, sender = _changed(fitted, request), judge_sender(trace, estimate)
+    fitted = changed(to_simulate(estimate.model), rtt_ms=estimate.model.rtt_ms or trace.min_rtt_us / 1e3)
+    download = trace.download
+    path, sender = overridden(fitted, request.capacity_mbps, request.queue_bytes), judge_sender(trace, estimate)
     sizes_bytes = _with(request.sizes_bytes or ((download.size_bytes,) if download else ()), timed)
     scenario = _as_told(scenario_of(trace, path), request)
     own = stand_ins(sender, scenario.recorded)[0]
@@ -102,7 +106,7 @@ def predict(
     return Prediction(path, sizes_bytes, found, check, notices, same_exit, scenario.recorded, own.ssthresh)
 
 
-def _most_mbps(path: PathModel) -> float:
+def _most_mbps(path: SimulatedPath) -> float:
     """The highest rate of a path that the user gave. A rate that wanders has none."""
     if path.fitted or path.rate_spread or not path.mbps:
         return math.inf
@@ -150,28 +154,11 @@ def _margin(check: SelfCheck | None, others_react: bool) -> Margin:
     return Margin(min(1, real_over_model) / (1 + error), max(1, real_over_model) * (1 + error), missed_resends)
 
 
-def _changed(path: PathModel, request: Request) -> PathModel:
-    if path.ties:
-        path = changed(path, ties=tuple(tie._replace(path=_changed(tie.path, request)) for tie in path.ties))
-    if request.capacity_mbps:
-        if path.queue_pipes:  # Its queue follows the rate.
-            path = changed(replace(path, mbps=request.capacity_mbps), spelled=path.spelled)
-        path = changed(path, mbps=float(request.capacity_mbps), kind="steady", rates=None, policer=None)
-        path = changed(path, mbps_at_least=None)
-        path = changed(path, rate_spread=0.0, burst_bytes=0.0, hidden_queue=False, climbed_from_mbps=0.0)
-        path = changed(path, climb=None)
-    if size := request.queue_bytes:
-        kind = "none" if path.loss_kind == "early" else path.loss_kind
-        path = changed(path, queue_pipes=None)
-        path = changed(path, queue_bytes=size, queue_at_least_bytes=size, overflow_share=1.0, loss_kind=kind)
-    return path
-
-
-def _path_notices(path: PathModel) -> list[Notice]:
+def _path_notices(path: SimulatedPath) -> list[Notice]:
     return [Notice("path-never-full")] * (path.mbps is None) + [Notice("queue-unknown")] * (path.queue_bytes is None)
 
 
-def _why_no_path(path: PathModel) -> Doubt | None:
+def _why_no_path(path: SimulatedPath) -> Doubt | None:
     if path.rtt_ms and (path.mbps or path.mbps_at_least or path.mbps_floor):
         return None
     return Doubt.of("path-unknown", f", because {path.why_unknown or path.reason}. Give its rate with --capacity")

@@ -13,7 +13,7 @@ from searchtrace.model import limits
 from searchtrace.model.changed import changed
 from searchtrace.model.checks import check_seed, is_within
 from searchtrace.model.errors import UsageError
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.scenario import Scenario, as_one_download, scenario_for
 from searchtrace.predict.senders import resolve_senders
 from searchtrace.predict.what_if import Request
@@ -77,11 +77,11 @@ def work_asked(scenario: Scenario, request: Request, size_bytes: int) -> Work:
     return work_of(as_one_download(scenario) if request.sizes_bytes else scenario, size_bytes)
 
 
-def work_on(path: PathModel, request: Request) -> Work:
+def work_on(path: SimulatedPath, request: Request) -> Work:
     return work_asked(scenario_for(path), request, max(request.sizes_bytes, default=0))
 
 
-def check_paths(paths: Sequence[PathModel], rules: Sequence[ExitRule], request: Request) -> None:
+def check_paths(paths: Sequence[SimulatedPath], rules: Sequence[ExitRule], request: Request) -> None:
     """Refuses typed paths that are too much work, each by itself or all together, before any is simulated."""
     count, total_bytes = len(rules) * len(request.senders), 0
     for path in paths:

@@ -11,7 +11,7 @@ from searchtrace.model.columns import Row, rounded, seconds, utc
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath, to_simulate
 from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.ranges import EachRun, Margin, Range, RulePrediction, ranges_of, resends_of
 from searchtrace.predict.scenario import scenario_of
@@ -144,13 +144,13 @@ def forecast(
     if size_bytes <= limits.SIMULATED_BYTES and (why := why_too_much(work, request.runs, count)):
         doubt = Doubt("too-much", why)
         declined = [RulePrediction.declined(rule, sender, doubt) for sender in request.senders for rule in rules]
-        prediction = Prediction(estimate.model, sized.sizes_bytes, declined, notices=trace.warnings())
+        prediction = Prediction(to_simulate(estimate.model), sized.sizes_bytes, declined, notices=trace.warnings())
     else:
         prediction = predict(trace, estimate, rules, request, CURVE_BYTES)
     return Forecast(name, trace, sized, rules, prediction, as_recorded=not request.sizes_bytes)
 
 
-def forecast_on(path: PathModel, rules: Sequence[ExitRule], request: Request) -> Forecast:
+def forecast_on(path: SimulatedPath, rules: Sequence[ExitRule], request: Request) -> Forecast:
     return Forecast(path.spelled or "<path>", None, request, rules, predict_on(path, rules, request, CURVE_BYTES))
 
 

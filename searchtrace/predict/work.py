@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from searchtrace.model import limits
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts
 from searchtrace.predict.scenario import Scenario
 from searchtrace.predict.senders import LINUX
 
@@ -30,11 +30,11 @@ def work_of(scenario: Scenario, size_bytes: int) -> Work:
     return Work(size_bytes, client_bytes + round(rivals_bytes))
 
 
-def _rivals_bytes(path: PathModel, scenario: Scenario, size_bytes: int) -> float:
+def _rivals_bytes(path: PathFacts, scenario: Scenario, size_bytes: int) -> float:
     """Rivals fill the link during their lead, and for as long as the flow lasts, its pauses included."""
     if path.rival is None:
         return 0.0
-    bytes_per_s = 1e6 / 8 * min(path.mbps or path.mbps_at_least or 0, path.policer_mbps or math.inf)
+    bytes_per_s = 1e6 / 8 * min(path.mbps or path.mbps_at_least or 0, scenario.path.policer_mbps or math.inf)
     window_bytes = scenario.receive_window_bytes or 1e6 * (LINUX.send_buffer_mb or math.inf)
     # Slow start doubles the window each round, and after it a round carries one window at most.
     rounds = math.log2(1 + size_bytes / scenario.mss_bytes / scenario.first_window) + size_bytes / window_bytes

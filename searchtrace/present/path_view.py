@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import Row, plain_text, rounded
 from searchtrace.path.estimate import PathEstimate
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts, SimulatedPath, to_simulate
 from searchtrace.present.ack_table import as_rows
 from searchtrace.present.text import number, size
 
@@ -45,11 +45,11 @@ def path_row(analysis: Analysis) -> Row:
     }
 
 
-def rate_rows(path: PathModel) -> Iterator[Row]:
+def rate_rows(path: PathFacts) -> Iterator[Row]:
     return (row | {"rate_mbps": rounded(row["rate_mbps"])} for row in as_rows(path.series_columns()))
 
 
-def rate_text(path: PathModel) -> str:
+def rate_text(path: PathFacts) -> str:
     if path.mbps is None:
         return f"at least {number(path.mbps_at_least, 'Mb/s')}" if path.mbps_at_least else "unknown"
     if path.climbed_from_mbps:
@@ -57,7 +57,7 @@ def rate_text(path: PathModel) -> str:
     return number(path.mbps, "Mb/s") + {"varying": " on average", "policed": " of tokens"}.get(path.kind, "")
 
 
-def climb_text(path: PathModel) -> str:
+def climb_text(path: SimulatedPath) -> str:
     """How a link that grants more as it is pushed gets to its rate; empty for any other."""
     start = f"from {number(path.start_mbps or path.climbed_from_mbps, 'Mb/s')}"
     if path.doubling_s:
@@ -67,7 +67,7 @@ def climb_text(path: PathModel) -> str:
     return ""
 
 
-def queue_text(path: PathModel) -> str:
+def queue_text(path: PathFacts) -> str:
     if path.queue_bytes:
         return size(round(path.queue_bytes))
     return f"at least {size(round(path.queue_at_least_bytes))}" if path.queue_at_least_bytes else "unknown"
@@ -91,15 +91,15 @@ def path_facts(estimate: PathEstimate) -> list[tuple[str, str]]:
     queue = queue_text(path)
     if path.peak_queue_bytes and path.overflow_share < 1:
         queue += f" when drops began; up to {size(round(path.peak_queue_bytes))} was seen queued"
-    spread = f", give or take {number(path.rtt_spread_ms, 'ms', 2)}" * bool(path.rtt_spread_ms)
-    return [
-        ("kind", path.kind),
-        ("capacity", capacity_text(estimate)),
-        *([("climb", climb_text(path))] if path.climb else []),
-        ("unloaded RTT", number(path.rtt_ms, "ms") + spread if path.rtt_ms else "unknown"),
-        ("queue", queue),
-        *([("bucket", size(round(path.policer_bytes)))] if path.policer_bytes else []),
-        *[("shared", "with other traffic")] * bool(path.shared),
-        ("first loss", LOSSES[path.loss_kind]),
-        ("because", path.reason),
-    ]
+    rtt = number(path.rtt_ms, "ms") if path.rtt_ms else "unknown"
+    if path.rtt_ms and path.rtt_spread_ms:
+        rtt += f", give or take {number(path.rtt_spread_ms, 'ms', 2)}"
+    facts = [("kind", path.kind), ("capacity", capacity_text(estimate))]
+    if path.climb:
+        facts.append(("climb", climb_text(to_simulate(path))))
+    facts += [("unloaded RTT", rtt), ("queue", queue)]
+    if path.policer_bytes:
+        facts.append(("bucket", size(round(path.policer_bytes))))
+    if path.shared:
+        facts.append(("shared", "with other traffic"))
+    return [*facts, ("first loss", LOSSES[path.loss_kind]), ("because", path.reason)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.model.columns import Row
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, has_failed
 from searchtrace.predict.senders import Sender
 from searchtrace.predict.what_if import Prediction, Request
@@ -145,7 +145,7 @@ def _path(prediction: Prediction, request: Request) -> str:
     return f"path: {', '.join(filter(None, parts))}"
 
 
-def _queue_signals(path: PathModel) -> list[str]:
+def _queue_signals(path: SimulatedPath) -> list[str]:
     if path.mark_bytes:
         return [f"ECN marks above {size(round(path.mark_bytes))}"]
     return ["early ECN marks"] if path.ecn else ["early drops"] * (path.loss_kind == "early")

@@ -16,7 +16,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.progress import PROGRESS_ROW
 from searchtrace.model.trace import Avoidance, Endpoints, Loss, Origin, SenderExit, SlowStartEnd, Trace, Transfer
 from searchtrace.path.estimate import PathEstimate
-from searchtrace.path.model import Climb, DelayNoise, PathModel, Policer, RateSeries, Tie
+from searchtrace.path.model import Climb, DelayNoise, PathFacts, Policer, RateSeries, Tie
 from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import LeftOut
 from searchtrace.run.shares import Held, Waiting
@@ -26,7 +26,7 @@ MOST_BYTES = 64 << 20  # Of arrays in one entry. A capture with more is parsed e
 # All that an entry may hold, beside numbers, text, lists, tuples and plain arrays
 TABLES = (ACK_ROW, PROGRESS_ROW, RESPONSE_ROW, HOLD_ROW, DELIVERY_ROW, DROP_ROW, SEND_ROW)
 OF_A_TRACE = (Trace, Transfer, Origin, Endpoints, Loss, SlowStartEnd, SenderExit, Avoidance, Notice)
-OF_A_PATH = (PathEstimate, PathModel, RateSeries, DelayNoise, Policer, Climb, Tie)
+OF_A_PATH = (PathEstimate, PathFacts, RateSeries, DelayNoise, Policer, Climb, Tie)
 RECORDS: tuple[Any, ...] = (Held, Waiting, Crossings, LeftOut, *OF_A_TRACE, *OF_A_PATH)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from searchtrace.model.errors import SearchtraceError
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.path.typed import with_keys
 from searchtrace.predict.trials import Case, case_of
 from searchtrace.predict.what_if import Request
@@ -21,10 +21,10 @@ NEIGHBOURS = ((0.5, 1.4), (2, 0.7))
 
 
 def cases_of(
-    sources: Sequence[str | PathModel], rule: ExitRule, request: Request, settings: Settings, left_out: Counter[str]
+    sources: Sequence[str | SimulatedPath], rule: ExitRule, request: Request, settings: Settings, left_out: Counter[str]
 ) -> list[Case]:
     """`left_out` counts why others could not be used."""
-    paths = [path for path in sources if isinstance(path, PathModel)]
+    paths = [path for path in sources if isinstance(path, SimulatedPath)]
     check_paths(paths, [rule], request)
     typed = [forecast_on(path, [rule], request) for path in paths]
     names = Counter(each.name for each in typed)  # Paths that were made by hand have the same one.
@@ -38,7 +38,7 @@ def cases_of(
     return [case for case in found if isinstance(case, Case)]
 
 
-def neighbours(path: PathModel) -> list[PathModel]:
+def neighbours(path: SimulatedPath) -> list[SimulatedPath]:
     if not (path.mbps and path.rtt_ms) or path.rates:  # A trace has no rate to change.
         return []
     keys = [{"mbps": f"{path.mbps * rate:.3g}", "rtt_ms": f"{path.rtt_ms * rtt:.3g}"} for rate, rtt in NEIGHBOURS]

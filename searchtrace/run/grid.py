@@ -10,7 +10,7 @@ from typing import Any
 from searchtrace.model import limits
 from searchtrace.model.columns import GRID_PREFIX, Column, Row
 from searchtrace.model.errors import UsageError
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.path.typed import with_keys
 from searchtrace.predict.senders import Sender, with_settings
 from searchtrace.rules.base import ExitRule
@@ -118,7 +118,7 @@ def senders_on(senders: Sequence[Sender], axes: Grid) -> list[Sender]:
     return list(dict.fromkeys(with_settings(sender, _texts(point)) for sender in senders for point in points))
 
 
-def paths_on(paths: Sequence[PathModel], axes: Grid) -> list[PathModel]:
+def paths_on(paths: Sequence[SimulatedPath], axes: Grid) -> list[SimulatedPath]:
     """Each path at each point of the `path.` axes."""
     points = _points(axes, PATH, len(paths))
     return [with_keys(path, _texts(point)) if point else path for path in paths for point in points]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from searchtrace.model.checks import MOST_RESENT_RISE, check_seed
 from searchtrace.model.columns import Row
 from searchtrace.model.errors import UsageError
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.senders import Senders
 from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import checked_request
@@ -33,7 +33,7 @@ class Asked:
     sender: Senders = None
     queue_kb: float | None = None
     runs: int | None = None
-    test: Sequence[str | PathModel] = ()
+    test: Sequence[str | SimulatedPath] = ()
     no_rebuild: bool = False
     max_resent_rise: float = MOST_RESENT_RISE
 

@@ -10,7 +10,7 @@ from searchtrace.model import limits
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.path import typed
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.predict import senders
 from searchtrace.predict.senders import LINUX, Sender, over, resolve_senders
 from searchtrace.predict.what_if import Request
@@ -28,7 +28,7 @@ class WhatIfGrid:
     """An axis of a rule's parameter varies the rules that have it. The others are simulated once."""
 
     def __init__(
-        self, grid: Mapping[str, Any], rules: Sequence[ExitRule], request: Request, paths: Sequence[PathModel]
+        self, grid: Mapping[str, Any], rules: Sequence[ExitRule], request: Request, paths: Sequence[SimulatedPath]
     ) -> None:
         self.axes = axes_of(grid)
         self._check_names(rules, request, paths)
@@ -55,7 +55,7 @@ class WhatIfGrid:
     def _names(self, prefix: str) -> list[str]:
         return [name for name in self.axes if name.startswith(prefix)]
 
-    def _check_names(self, rules: Sequence[ExitRule], request: Request, paths: Sequence[PathModel]) -> None:
+    def _check_names(self, rules: Sequence[ExitRule], request: Request, paths: Sequence[SimulatedPath]) -> None:
         known = [*(PATH + key for key in typed.KEYS), *(SENDER + key for key in senders.KEYS)]
         known += dict.fromkeys(name for rule in rules for name in declared(rule))
         for name in (name for name in self.axes if name not in known):
@@ -85,7 +85,7 @@ class WhatIfGrid:
                 f"runs), past the limit of {limits.GRID_BYTES / 1e9:,.0f} GB. Take larger steps, or a smaller size."
             )
 
-    def _on_path_axes(self, paths: Sequence[PathModel]) -> Iterator[tuple[str, Point, PathModel]]:
+    def _on_path_axes(self, paths: Sequence[SimulatedPath]) -> Iterator[tuple[str, Point, SimulatedPath]]:
         names = self._names(PATH)
         values = [[typed.value_of(as_text(value)) for value in self.axes[name]] for name in names]
         points = [dict(zip(names, at, strict=True)) for at in product(*values)]

@@ -7,7 +7,7 @@ from functools import partial
 
 from searchtrace.model.columns import WHATIF, Row
 from searchtrace.model.errors import SearchtraceError
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import check_paths
 from searchtrace.predict.what_if_rows import Forecast, can_be_predicted, error_rows, forecast, forecast_on
@@ -32,7 +32,7 @@ def what_ifs(rules: Sequence[ExitRule], request: Request) -> Job[list[Row]]:
 
 
 def forecasts_on(
-    paths: Sequence[PathModel], rules: Sequence[ExitRule], request: Request, settings: Settings
+    paths: Sequence[SimulatedPath], rules: Sequence[ExitRule], request: Request, settings: Settings
 ) -> list[Forecast]:
     """In the paths' order. Each is a task, whose draws depend on the seed alone."""
     check_paths(paths, rules, request)

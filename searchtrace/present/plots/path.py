@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from searchtrace.model.trace import Transfer
 from searchtrace.path.estimate import PathEstimate
-from searchtrace.path.model import PathModel
+from searchtrace.path.model import PathFacts
 from searchtrace.present.path_view import capacity_text
 from searchtrace.present.plots.canvas import Entries, heading, legend, panels, rug, thinned
 from searchtrace.present.plots.style import BLUE, INK, SKY
@@ -18,7 +18,7 @@ RAW = "#999999"
 
 
 def draw_rates(
-    ax: Axes, path: PathModel, later_us: float = 0, colours: tuple[str, str] = (BLUE, SKY), zorder: float = 3
+    ax: Axes, path: PathFacts, later_us: float = 0, colours: tuple[str, str] = (BLUE, SKY), zorder: float = 3
 ) -> Entries:
     """Solid where a queue stood, and dashed where the rate is an estimate."""
     rates, entries = path.rate_series(), Entries()
