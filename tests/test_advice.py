@@ -1,13 +1,11 @@
 import json
-import os
 import shlex
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from kit.commands import ROOT, searchtrace
+from kit.commands import ROOT
 from kit.files import capture
 from kit.simulate import connection
 
@@ -190,18 +188,6 @@ def test_a_flow_that_fails_is_counted_and_a_killed_run_resumes(monkeypatch):
         st.advise(SERVER, sender=IW32, jobs=1)
     rows = st.advise(SERVER, sender=IW32, jobs=1)
     assert (len(calls), rows.flows[0], rows.left_out[0]) == (11 + 8, 17, 1)
-
-
-def test_only_journals_are_removed_from_a_folder_that_the_cache_shares():
-    abandoned, recent, users = (Path(".cache", f"journal-{name}") for name in ("a" * 32, "b" * 32, "2019"))
-    for folder in (abandoned, recent, users):
-        folder.mkdir(parents=True)
-        (folder / "file").touch()
-        os.utime(folder, (time.time() - (1 if folder is recent else 8) * 86_400,) * 2)
-    st.advise(WEB / "browse", sender=IW32, jobs=1)
-    assert set(Path(".cache").iterdir()) == {recent, users}
-    searchtrace("cache", "clear")
-    assert set(Path(".cache").rglob("*")) == {users, users / "file"}
 
 
 def test_a_sample_keeps_totals_unbiased():

@@ -1,6 +1,4 @@
 import gc
-import hashlib
-import io
 import os
 import shutil
 import subprocess
@@ -10,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import zstandard
-from kit.commands import FLOWS, PROGRAM, ROOT, rows_of, searchtrace
+from kit.commands import FLOWS, PROGRAM, ROOT, searchtrace
 from kit.files import later, pcap, plain
 
 import searchtrace as st
 from searchtrace.path.estimate import estimate_path
-from searchtrace.run.cache_entry import decode, encode
+from searchtrace.run.packing import pack, unpack
 from searchtrace.run.shares import Held, Waiting
 
 
@@ -53,13 +50,6 @@ def test_a_damaged_entry_is_rebuilt(damage):
     assert entry.stat().st_size == pytest.approx(size, abs=50)
 
 
-def test_an_entry_is_plain_arrays_with_a_format_version():
-    st.batch(FLOWS / "wired.pcap.gz")
-    with np.load(io.BytesIO(zstandard.decompress(entries()[0].read_bytes())), allow_pickle=False) as arrays:
-        assert {arrays[name].dtype.kind for name in arrays} == {"i", "u"}
-        assert arrays["head"].tobytes().startswith(b'{"format": 1')
-
-
 def test_the_cap_holds_and_clear_removes_only_our_files(small_campaign, monkeypatch):
     monkeypatch.setenv("SEARCHTRACE_CACHE_MB", "0.06")
     st.batch(small_campaign)
@@ -88,21 +78,6 @@ def test_two_runs_at_once(small_campaign):
     assert "6 from the cache" in searchtrace("batch", small_campaign, "-o", "c.csv").stderr
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
-def test_an_entry_of_a_release_is_not_read_but_is_counted_and_cleared(release):
-    capture = FLOWS / "wired-random-loss.pcap.gz"  # The stored entry is of this capture.
-    # Where the release put it, and a second copy for a capture that has since been moved
-    named_by = f"([{str(capture)!a}], Selection(every=False, port=None, address=None))"
-    Path(".cache").mkdir()
-    for name in (hashlib.sha256(named_by.encode()).hexdigest()[:32], "0" * 32):
-        shutil.copy(ROOT / f"tests/stored/{release}-cache-entry.npz.zst", f".cache/{name}.v1.npz.zst")
-    assert ": 2 captures" in searchtrace("cache").stdout
-    assert "0 from the cache" in searchtrace("batch", capture, "-o", "out.csv").stderr
-    assert rows_of(Path("out.csv").read_text()) == rows_of(searchtrace("analyze", capture, "--format", "csv").stdout)
-    assert ": 0 captures" in searchtrace("cache", "clear").stdout
-    assert os.listdir(".cache") == []
-
-
 def same(one, other):
     """In type too, all the way down."""
     if isinstance(one, np.ndarray):
@@ -121,14 +96,13 @@ def same(one, other):
 def test_an_entry_comes_back_as_it_was_stored(file):
     trace = st.read(ROOT / "data" / file).flow()._trace
     held = Held([Waiting(0, trace, estimate_path(trace))])
-    assert same(decode(encode(held, "key"), "key"), held)
-    assert decode(encode(held, "key"), "other") is None
+    assert same(unpack(pack(held)), held)
 
 
 def test_writing_an_entry_leaves_no_array_for_the_collector_of_cycles():
     """A worker seldom runs that collector, so its memory would grow with each capture."""
     held = Held([Waiting(0, st.read(FLOWS / "wired.pcap.gz").flow()._trace)])
-    encode(held, "key")  # For the late imports
+    pack(held)  # For the late imports
     gc.collect()
-    encode(held, "key")
+    pack(held)
     assert gc.collect() == 0

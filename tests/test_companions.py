@@ -76,13 +76,13 @@ def test_they_are_the_same_however_the_flow_is_reached():
     assert [(other.endpoints.dport, other.companions) for other in wanted] == [(102, ()), (101, ())]
     found = [traces(content, 100)[100].companions, traces(content, 100, past_loss=True)[100].companions]
     found.append(pickle.loads(pickle.dumps(wanted)))
-    plan = Plan([Job(lambda flow: flow.trace.companions, packs=False)], Selection(every=True), use_cache=True)
+    plan = Plan([Job(lambda flow: flow.trace.companions)], Selection(every=True), use_cache=True)
     file = File("x.pcap", (partial(source_for, "x.pcap"),))
     for from_cache, workers in ((False, Workers(2, at_once=True)), (True, Workers())):
         done = run_file(plan._replace(workers=workers), file)
         assert done.from_cache == from_cache
-        found.append(done.flows[0][0])
-    assert done.flows[0][0][0] is done.flows[1][0][0]  # Stored once
+        found.append(done.by_job[0][0])
+    assert done.by_job[0][0][0] is done.by_job[0][1][0]  # Stored once
     for others in found:
         assert list(map(contents, others)) == list(map(contents, wanted))
 

@@ -1,25 +1,17 @@
 """What must not reach other people: the cache, the secrets of URLs, and clients' addresses."""
 
 import base64
-import os
-import pickle
 import re
 import shutil
 import socket
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pytest
 from kit.commands import FLOWS, searchtrace
 
 import searchtrace as st
 from searchtrace.model.url_secrets import without_secrets
 from searchtrace.present.report_addresses import Addresses
-from searchtrace.run.journal import Journal
-from searchtrace.run.one_file import FileResult, Place
-from searchtrace.run.packed import Packed, PackedRows
-from searchtrace.run.spool import Spool
 
 CAPTURE = FLOWS / "wired-random-loss.pcap.gz"
 
@@ -28,48 +20,12 @@ def mode(path):
     return Path(path).stat().st_mode & 0o777
 
 
-@pytest.mark.parametrize("exists", [False, True])
-def test_a_journal_leaves_the_caches_folder_private(exists):
-    if exists:
-        Path(".cache").mkdir(0o755)
-    Journal("asked", [])
-    assert mode(".cache") == 0o700
-
-
 def test_in_a_folder_with_other_files_only_the_entries_are_private():
     Path(".cache").mkdir()
     Path(".cache").chmod(0o755)
     Path(".cache/notes").touch()
     st.batch(CAPTURE, jobs=1, predict=False)
     assert (mode(".cache"), *map(mode, Path(".cache").glob("*.zst"))) == (0o755, 0o600)
-
-
-@dataclass
-class Costs:
-    name: str
-    times: np.ndarray
-
-
-def test_a_journal_keeps_plain_data_and_never_unpickles():
-    class MakesAFolder:
-        def __reduce__(self):
-            return os.mkdir, ("ran",)
-
-    journal = Journal("asked", [Costs])
-    journal.put(b"a", Costs("\udcff", np.array([[0.5, np.inf]], np.float32)))
-    found = journal.get(b"a")
-    assert (found.name, found.times.tolist(), found.times.dtype) == ("\udcff", [[0.5, np.inf]], np.float32)
-    next(Path(".cache").glob("journal-*/*")).write_bytes(pickle.dumps(MakesAFolder()))
-    assert journal.get(b"a") is None
-    assert not Path("ran").exists()
-
-
-def test_only_rows_wait_on_disk():
-    spool = Spool()
-    spool[Place()] = FileResult([[Packed({1j}), PackedRows.of([{"exit_s": 0.5}])]])
-    assert [list(spool[Place()].of_job(at)) for at in (0, 1)] == [[{1j}], [[{"exit_s": 0.5}]]]
-    spool._file.seek(0)
-    assert b"complex" not in spool._file.read()
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from searchtrace.rules.catalog import resolve
 from searchtrace.run import schedule, shares
 from searchtrace.run.job import Job
 from searchtrace.run.one_file import File, Plan, run_file
+from searchtrace.run.packing import unpack
 from searchtrace.run.pipeline import on_each_flow
 from searchtrace.run.replays import replays
 from searchtrace.run.schedule import Task, Workers, run_tasks
@@ -147,8 +148,8 @@ def test_a_batch_shares_one_capture_and_caches_it(busy, monkeypatch):
         run_file(Plan(jobs, Selection(every=True), cache, workers=Workers(count)), file)
         for cache, count in ((False, 1), (True, 2), (True, 2))
     )
-    assert [row["dport"] for (row,) in alone.of_job(0)] == list(range(100, 100 + COUNT))
-    assert list(alone.of_job(0)) == list(shared.of_job(0)) == list(cached.of_job(0))
+    assert [row["dport"] for (row,) in map(unpack, alone.by_job[0])] == list(range(100, 100 + COUNT))
+    assert alone.by_job == shared.by_job == cached.by_job
     assert (shared.from_cache, cached.from_cache) == (False, True)
 
 

@@ -17,6 +17,7 @@ from searchtrace.run import one_file, schedule
 from searchtrace.run.batch import Batch
 from searchtrace.run.job import Job
 from searchtrace.run.one_file import File, Plan, run_file
+from searchtrace.run.packing import unpack
 from searchtrace.run.pipeline import Run
 from searchtrace.run.settings import Settings
 from searchtrace.run.shipping import Courier
@@ -55,7 +56,8 @@ def good_and_bad(monkeypatch):
 def test_a_source_needs_no_path_to_be_read_and_cached():
     plan, file = Plan([SEGMENT_SIZES], Selection(), use_cache=True), File(InMemory.name, (InMemory,))
     first, second = run_file(plan, file), run_file(plan, file)
-    assert list(first.of_job(0)) == list(second.of_job(0)) == [[{"file": "memory://x.pcap", "mss_bytes": 1000}]]
+    assert first.by_job == second.by_job
+    assert list(map(unpack, first.by_job[0])) == [[{"file": "memory://x.pcap", "mss_bytes": 1000}]]
     assert (first.from_cache, second.from_cache) == (False, True)
 
 

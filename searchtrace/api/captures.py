@@ -134,7 +134,7 @@ class Capture:
         selection = Selection.parse(which)
         if selection.every and not selection.names_an_end:
             raise UsageError("flow() gives one flow. For all of them, use analyze(..., flow='all').")
-        job = Job(lambda found: Flow(found.name, found.trace), past_loss=True, packs=False)
+        job = Job(lambda found: Flow(found.name, found.trace), past_loss=True)
         return on_each_flow([self._recording], job, replace(HERE, flow=replace(selection, every=False)))[0]
 
     def __repr__(self) -> str:
@@ -193,7 +193,7 @@ def analyze(
 
 def _replayed(sources: Sequence[Any], rules: Sequence[ExitRule], settings: Settings) -> Result:
     predict = settings.predicts
-    job = Job(lambda one: one.analysis(rules, predict=predict), rules, simulates=predict, past_loss=True, packs=False)
+    job = Job(lambda one: one.analysis(rules, predict=predict), rules, simulates=predict, past_loss=True)
     return Result(on_each_flow(sources, job, settings))
 
 

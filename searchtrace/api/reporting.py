@@ -252,7 +252,7 @@ def _draw_flow(done: Batch, rules: Sequence[ExitRule], addresses: Addresses, as_
         raise NothingToDrawError("The captures may be within reach of only the cluster.")
     try:
         for analysis in filter(
-            None, done.again(row["file"], Job(if_it_is_the_rows, past_loss=True, packs=False, simulates=predicts))
+            None, done.again(row["file"], Job(if_it_is_the_rows, past_loss=True, simulates=predicts))
         ):
             # Where the sender cut the replay short, what matters is how its download went on.
             is_cut_short = analysis.trace.end.reason == "sender-exit" and analysis.trace.origin.has_whole_transfer

@@ -1,7 +1,7 @@
 """The job of `analyze`. It makes each flow's text too, so that workers share that work as well."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from searchtrace.cli.console import Checked
 from searchtrace.cli.pictures import Pictures
@@ -12,14 +12,23 @@ from searchtrace.present.tables import lines_of
 from searchtrace.present.text import View, counted
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
+from searchtrace.run.packing import pack, unpack
 
 
 class Analyzed(NamedTuple):
-    """One flow, in the forms that were asked for."""
+    """One flow, in the forms that were asked for. Its view and rows wait packed, since there may be thousands."""
 
-    view: View | None
     lines: list[str]
-    rows: list[Row]
+    packed_view: bytes
+    packed_rows: bytes
+
+    @property
+    def view(self) -> View:
+        return cast(View, unpack(self.packed_view))
+
+    @property
+    def rows(self) -> list[Row]:
+        return cast(list[Row], unpack(self.packed_rows))
 
 
 def analyzing(
@@ -33,7 +42,7 @@ def analyzing(
         view = flow_view(analysis, _among(flow)) if form == "table" else None
         rows = result_rows(analysis, identities) if keeps_rows or not view else []
         lines = list(lines_of(form, RESULT, rows)) if form in ("csv", "json") else []
-        found = Analyzed(view, lines, rows if keeps_rows else [])
+        found = Analyzed(lines, pack(view) if view else b"", pack(rows) if keeps_rows else b"")
         return Checked(flow.title, analysis.all_notices(), analysis.fit, found)
 
     return Job(work, rules, simulates=predict)

@@ -71,12 +71,10 @@ def cache(action: str) -> None:
     from searchtrace.model.errors import OutputError
     from searchtrace.present.text import counted, printable, size
     from searchtrace.run.cache import Cache
-    from searchtrace.run.journal import remove_journals
 
     store = Cache()
     if action == "clear":
-        store.trim(to_bytes=0)
-        remove_journals(older_than_s=0)
+        store.clear()
     entries = store.files()
     used = size(sum(size_bytes for _, size_bytes, _ in entries))
     print(f"{printable(store.folder)}: {counted(len(entries), 'capture')}, {used} of at most {size(store.cap_bytes)}")

@@ -32,7 +32,7 @@ def if_fit(work: Callable[[ChosenFlow], Any], **job: Any) -> Job[Checked]:
         notices = flow.trace.warnings(flow.whence.options.force)
         return Checked(flow.title, notices, flow.is_fit, work(flow) if flow.is_fit else None)
 
-    return Job(checked, packs=False, **job)
+    return Job(checked, **job)
 
 
 def _refuse(outcomes: Iterable[object]) -> bool:

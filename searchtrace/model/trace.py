@@ -179,7 +179,6 @@ class Trace(FlowFacts):
     window_from: int | None = None  # From this ACK on, past slow start, the window is modelled again; 0 is unknown.
     companions: tuple["Trace", ...] = ()  # The flows of the same capture that ran to the same client meanwhile
     sender_paces: bool | None = None  # As the spacing of its packets shows. None for BBR, which always does.
-    avoidance: Avoidance | None = None  # Kept in place of the deliveries, where those are left out
 
     def __post_init__(self) -> None:
         self.acks.flags.writeable = False

@@ -13,14 +13,12 @@ from searchtrace.model.trace import Trace
 from searchtrace.predict.candidates import Candidate
 from searchtrace.predict.flow_costs import FlowCosts, flow_costs, measured
 from searchtrace.predict.scenario import scenario_of
-from searchtrace.predict.senders import Sender
 from searchtrace.predict.what_if_rows import can_be_predicted
 from searchtrace.predict.work import why_too_much, work_of
-from searchtrace.rules.names import is_built_in
 from searchtrace.run.batch import Batch
 from searchtrace.run.job import ChosenFlow, Job
-from searchtrace.run.journal import Journal
 from searchtrace.run.settings import Settings
+from searchtrace.run.store import KeptResults
 from searchtrace.stats.host_rule import host_rules, possible_rules
 
 RUNS = 5  # For each flow. Each flow has draws of its own, so a group has far more.
@@ -36,23 +34,14 @@ def costs_of_flows(
     paths: Sequence[str], candidates: Sequence[Candidate], settings: Settings, sample: int | None, seed: int
 ) -> tuple[list[FlowCosts], Batch]:
     rules = [each.rule for each in candidates if each.rule]
-    # A user's own rule may have been edited since the run that was killed.
-    keeps = settings.cache and all(map(is_built_in, rules))
-    # A trace from the cache lacks what limited its responses, and reading is the lesser part here.
+    kept = KeptResults([list(candidates), seed], rules, settings.cache)
+    # Reading is the lesser part here.
     settings = replace(settings, cache=False, flow=replace(settings.selection, small=True))
     per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None
-    journal = (
-        Journal(repr((paths, candidates, seed, settings.paced, settings.force)), (FlowCosts, Sender)) if keeps else None
-    )
 
     def predicted(flow: ChosenFlow, key: bytes, host_rule: str | None) -> FlowCosts:
-        entry = key + (host_rule or "").encode()
-        found: FlowCosts | None = journal.get(entry) if journal else None
-        if found is None:
-            found = _costs(flow, candidates, int.from_bytes(key[6:10]), host_rule)
-            if journal:
-                journal.put(entry, found)
-        return found
+        about = flow.trace, flow.whence.options, host_rule
+        return kept.recall(about, lambda: _costs(flow, candidates, int.from_bytes(key[6:10]), host_rule))
 
     def work(flow: ChosenFlow, host_rule: str | None = None) -> tuple[bytes, FlowCosts]:
         trace = flow.trace
@@ -79,8 +68,7 @@ def costs_of_flows(
         again = Job(work_again, rules, simulates=True)
         redone = dict(found for _, found in _Captures(paths, [again], settings).each(again) if found)
         done = [(key, replace(redone.get(key, costs), client=costs.client, labels=costs.labels)) for key, costs in done]
-    if journal:
-        journal.remove()
+    kept.finish()
     return [costs for _, costs in done], batch
 
 

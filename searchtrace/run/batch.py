@@ -1,11 +1,12 @@
 """The pipeline on a campaign: folders, globs and archives of any size, and an account of what went wrong in them."""
 
+import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from searchtrace.model.columns import plain_text
-from searchtrace.model.errors import InputError
+from searchtrace.model.errors import InputError, OutputError
 from searchtrace.model.notices import Notice
 from searchtrace.reading.capture.connections import BULK_BYTES
 from searchtrace.reading.inputs.selection import LeftOut
@@ -15,24 +16,26 @@ from searchtrace.reading.sources.url import shown
 from searchtrace.run.job import Found, Job
 from searchtrace.run.members import Members, Rejoined
 from searchtrace.run.one_file import File, FileResult, Place, each_flow
+from searchtrace.run.packing import unpack
 from searchtrace.run.pipeline import Bundle, Run
 from searchtrace.run.settings import Settings
-from searchtrace.run.spool import Spool
+from searchtrace.run.store import Store
 
 
 class Batch(Run):
     """Every file goes to a worker, so one that kills it loses nothing else. Results wait on disk."""
 
     def __init__(self, paths: Sequence[str], jobs: Sequence[Job[Any]], settings: Settings) -> None:
-        super().__init__(paths, jobs, settings, Spool())
-        self._runs = {place: self._briefs[place] for place in self._groups}
+        self._store, self._stored_count = Store(), 0
+        super().__init__(paths, jobs, settings)
+        self._runs = {place: self._results[place] for place in self._groups}
         if not self._runs:
             raise InputError(
                 f"No file in {', '.join(map(shown, paths))} is a capture, a qlog or an ACK log. Check the path."
             )
         if self._plan.capacities:
             self._plan.capacities.check(map(self._name, self._runs))
-        self.run_count, self.passed_over_count = len(self._runs), sum(b.passed_over for b in self._briefs.values())
+        self.run_count, self.passed_over_count = len(self._runs), sum(b.passed_over for b in self._results.values())
         self.cached_count = sum(run.from_cache for run in self._runs.values())
         self.left_out = LeftOut(*map(sum, zip(*(run.left_out for run in self._runs.values()), strict=True)))
 
@@ -67,7 +70,8 @@ class Batch(Run):
             yield from self._remark("have no label with a given capacity, and keep their estimate", estimated)
         yield from super().remarks()
         yield from self._remark("repeat a capture from inside or outside an archive, and count twice", self._repeats())
-        yield from self._remark("gave error rows", [run.error for run in self._runs.values() if run.error])
+        errors = [plain_text(str(run.error)) if run.error else run.row_error for run in self._runs.values()]
+        yield from self._remark("gave error rows", [error for error in errors if error])
         if self.left_out_much:
             yield str(self.left_out_note())
 
@@ -76,7 +80,30 @@ class Batch(Run):
         group = next(group for first, group in self._groups.items() if plain_text(self._name(first)) == name)
         file = next(next(self._joined([group])).files())
         for _, made in each_flow(self._plan._replace(jobs=[job]), file, FileResult()):
-            yield from FileResult([made]).of_job(0)
+            yield unpack(made.by_job[0]) if job.columns else made.by_job[0]
+
+    def _keep(self, place: Place, done: FileResult) -> None:
+        """Move the packed rows to the store, and keep only their keys, so that memory does not grow with them."""
+        if done.error:  # It is copied, because its cause would keep the reader's buffers alive.
+            done.error = type(done.error)(*done.error.args)
+        for at, found in enumerate(done.by_job):
+            if self._plan.jobs[at].columns:
+                done.by_job[at] = self._stored(found)
+        super()._keep(place, done)
+
+    def _stored(self, flows: Sequence[bytes]) -> range:
+        keys = range(self._stored_count, self._stored_count + len(flows))
+        self._stored_count = keys.stop
+        try:
+            for key, rows in zip(keys, flows, strict=True):
+                self._store.put(key, rows)
+        except sqlite3.Error as error:
+            raise OutputError(f"A temporary file cannot be written: {error}. Free some space, or set TMPDIR.") from None
+        return keys
+
+    def _unpacked(self, rows: Any) -> Any:
+        """Here a flow's `rows` are their key in the store."""
+        return super()._unpacked(self._store.get(rows))
 
     def _repeats(self) -> list[str]:
         """An archive often lies beside what was unpacked from it."""
@@ -105,14 +132,14 @@ class Batch(Run):
 
     def _in_order(self) -> list[Place]:
         """Members of archives come in the order that they would have in folders."""
-        briefs = self._briefs
+        results = self._results
         # Of two members with one name the later counts, as when the archive is unpacked.
-        for place in briefs.keys() - {place[:2]: place for place in sorted(briefs)}.values():
+        for place in results.keys() - {place[:2]: place for place in sorted(results)}.values():
             self._keep(place, FileResult(passed_over=True))
-        for at in self._archives.keys() - {place.at for place, brief in briefs.items() if not brief.passed_over}:
+        for at in self._archives.keys() - {place.at for place, done in results.items() if not done.passed_over}:
             if (item := self._inputs[at]).required:
                 self._fail(Place(at), f"No file in {item.name} is a capture or an ACK log. Check the archive.")
-        return sorted(briefs, key=lambda place: (place.at, not place.member, path_key(place.member), place))
+        return sorted(results, key=lambda place: (place.at, not place.member, path_key(place.member), place))
 
     def _joined(self, groups: Sequence[Sequence[Place]]) -> Iterator[Bundle]:
         by_archives = defaultdict(list)

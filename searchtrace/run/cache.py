@@ -13,29 +13,27 @@ from pathlib import Path
 
 import numpy as np
 import platformdirs
+import zstandard
 
 from searchtrace.model.errors import OutputError, UsageError
-from searchtrace.model.trace import Trace, Transfer
+from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
-from searchtrace.run.cache_entry import FORMAT_VERSION, MOST_BYTES, decode, encode
+from searchtrace.run.packing import pack, unpack
 from searchtrace.run.shares import Held, Waiting
-from searchtrace.sender.avoidance import avoidance_of
 from searchtrace.system.atomic import replacing
 from searchtrace.version import __version__
 
 DEFAULT_CAP_MB = 2000
-ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.v\d+\.npz\.zst")
+MOST_BYTES = 64 << 20  # A capture whose traces take more memory than this is parsed each time.
+ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.[\w.]+\.zst")
 PART_NAME = re.compile(r"\.searchtrace-[0-9a-f]+\.part")
-JOURNAL_NAME = re.compile(r"journal-[0-9a-f]{32}")
+STORE_NAME = "searchtrace-results.sqlite"
+STORE_FILES = re.compile(re.escape(STORE_NAME) + "(-journal)?")
 ABANDONED_AFTER_S = 3600
-FLOW_BYTES = 10_000  # What a flow takes in memory besides its ACKs
-# Left out of a flow, whose fitted path holds all that they showed. A companion keeps them.
-ONLY_FOR_FITTING = {
-    name: getattr(Transfer(), name) for name in ("resent_us", "deliveries", "drops", "sends", "stated_path")
-}
+FLOW_BYTES = 10_000  # What a flow takes in memory besides its arrays
 CANNOT_SHAPE_A_TRACE = ("api", "cli", "present")  # The rules can: they name its sender.
 
 
@@ -77,7 +75,7 @@ class Cache:
         """
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self.folder.stat().st_mode & 0o077:
-            ours = (ENTRY_NAME, PART_NAME, JOURNAL_NAME)
+            ours = (ENTRY_NAME, PART_NAME, STORE_FILES)
             if all(any(name.fullmatch(found) for name in ours) for found in os.listdir(self.folder)):
                 with suppress(PermissionError):  # It belongs to someone else.
                     self.folder.chmod(0o700)
@@ -85,19 +83,22 @@ class Cache:
     def place(self, sources: Sequence[Source], selection: Selection) -> Path:
         """Named by where the sources are, so that a file that changes replaces its own entry."""
         name = hashlib.sha256(ascii(([source.identity for source in sources], selection)).encode()).hexdigest()
-        return self.folder / f"{name[:32]}.v{FORMAT_VERSION}.npz.zst"
+        return self.folder / f"{name[:32]}.traces.zst"
 
     def load(self, place: Path, key: str) -> Held | None:
         try:
-            entry = decode(place.read_bytes(), key)
-        except Exception:  # Missing or damaged
+            data = place.read_bytes()
+            if not 0 < zstandard.frame_content_size(data) <= 2 * MOST_BYTES:
+                return None
+            entry: Held = unpack(data)[key]
+        except Exception:  # It is missing, damaged, or for another key.
             return None
         with suppress(OSError):
             os.utime(place)
         return entry
 
     def store(self, place: Path, key: str, entry: Held) -> None:
-        data = encode(entry, key)
+        data = pack({key: entry})
         if len(data) > self.cap_bytes:
             return
         with suppress(OSError, OutputError):
@@ -117,18 +118,30 @@ class Cache:
                     found.append((item.stat().st_mtime, item.stat().st_size, Path(item.path)))
         return sorted(found)
 
-    def trim(self, to_bytes: int | None = None) -> None:
+    def clear(self) -> None:
+        """Remove every entry, and the results of runs that were killed."""
+        for _, _, path in self.files() + self.files(STORE_FILES):
+            with suppress(OSError):
+                path.unlink()
+        self.trim()
+
+    def trim(self) -> None:
         """Drop the entries used longest ago."""
         Cache._written_bytes, entries = 0, self.files()
-        excess_bytes = sum(size for _, size, _ in entries) - (self.cap_bytes if to_bytes is None else to_bytes)
+        excess_bytes = sum(size for _, size, _ in entries) - self.cap_bytes
         doomed = [path for used, _, path in self.files(PART_NAME) if used < time.time() - ABANDONED_AFTER_S]
         for _, size, path in entries:
-            if excess_bytes > 0 or to_bytes == 0:
+            if excess_bytes > 0:
                 doomed.append(path)
                 excess_bytes -= size
         for path in doomed:
             with suppress(OSError):
                 path.unlink()
+
+
+def _memory_bytes(trace: Trace) -> int:
+    tables = [each for each in vars(trace.transfer).values() if isinstance(each, np.ndarray)]
+    return sum(each.nbytes for each in (trace.acks, *tables)) + FLOW_BYTES
 
 
 class Slot:
@@ -149,10 +162,8 @@ class Slot:
 
     def add(self, number: int, trace: Trace, path: PathEstimate) -> None:
         companions = tuple(map(self._kept_once, trace.companions))
-        trace = replace(trace, avoidance=avoidance_of(trace))
-        trace = replace(trace, transfer=replace(trace.transfer, **ONLY_FOR_FITTING), companions=companions)
-        self._flows.append(Waiting(number, trace, path))
-        self._size_bytes += trace.acks.nbytes + trace.transfer.progress.nbytes + FLOW_BYTES
+        self._flows.append(Waiting(number, replace(trace, companions=companions), path))
+        self._size_bytes += _memory_bytes(trace)
         if not self.has_room:
             self._flows.clear()
             self._companions.clear()
@@ -161,8 +172,7 @@ class Slot:
         """Each share comes back from its worker with a copy of its own."""
         identity = companion.endpoints, companion.clock_origin_us, companion.transfer.payload_bytes
         if identity not in self._companions:
-            tables = [each for each in vars(companion.transfer).values() if isinstance(each, np.ndarray)]
-            self._size_bytes += sum(each.nbytes for each in (companion.acks, *tables)) + FLOW_BYTES
+            self._size_bytes += _memory_bytes(companion)
         return self._companions.setdefault(identity, companion)
 
     def fill(self, crossings: Crossings | None, connection_count: int, left_out: LeftOut) -> None:

@@ -31,7 +31,7 @@ def cases_of(
     found = [case_of(each.name + f" {at}" * (names[each.name] > 1), each) for at, each in enumerate(typed, 1)]
     if files := [source for source in sources if isinstance(source, str)]:
         forecast = forecasts([rule], request).work
-        job = Job(lambda flow: case_of(flow.name, forecast(flow)), [rule], simulates=True, packs=False)
+        job = Job(lambda flow: case_of(flow.name, forecast(flow)), [rule], simulates=True)
         for *_, made in Batch(files, [job], settings).files(job):
             found += [str(made)] if isinstance(made, SearchtraceError) else made
     left_out.update(why.partition(":")[0].partition(". ")[0] for why in found if isinstance(why, str))

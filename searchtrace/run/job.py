@@ -37,7 +37,7 @@ class ChosenFlow:
 
     @cached_property
     def path(self) -> PathEstimate:
-        """Use this, and fit none yourself: a trace from the cache lacks what a fit needs."""
+        """Fit the flow's path once for all jobs, unless the cache has it."""
         return self.cached_path or estimate_path(self.trace, self.with_noise)
 
     @property
@@ -75,4 +75,3 @@ class Job(Generic[Found]):
     error_rows: Sequence[Row] = ()  # What stands for a file that cannot be read, but for `file` and `error`
     simulates: bool = False  # Only then does the path need its noise.
     past_loss: bool = False  # It needs the ACKs after the first loss, which the cache does not keep.
-    packs: bool = True  # What `work` gives is plain data, which can be compressed while it waits.

@@ -1,5 +1,6 @@
 """One file through the pipeline: its flows, from the cache or a reader, and every job on each."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from itertools import starmap, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchtrace.evaluate.options import Options
+from searchtrace.model.columns import Row
 from searchtrace.model.errors import InputError, SearchtraceError, UnknownFormatError
 from searchtrace.reading.inputs.gathered import each_finished
 from searchtrace.reading.inputs.readers import reader_for
@@ -19,7 +21,7 @@ from searchtrace.reading.sources.source import SourceMaker
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.capacities import Capacities
 from searchtrace.run.job import ChosenFlow, Job, Whence
-from searchtrace.run.packed import Packed, PackedRows
+from searchtrace.run.packing import pack
 from searchtrace.run.schedule import Task, Workers, run_tasks
 from searchtrace.run.shares import Held, Waiting, in_shares
 
@@ -80,16 +82,29 @@ class File(NamedTuple):
 
 @dataclass
 class FileResult:
-    flows: list[list[Any]] = field(default_factory=list)  # In order of their start, what each job made of it
+    """What came of one file."""
+
+    # For each job, what it made of each flow, in order of their start. Rows are packed, in a twentieth of the room.
+    by_job: list[Sequence[Any]] = field(default_factory=list)
     error: SearchtraceError | None = None
     crossings: Crossings | None = None
     passed_over: bool = False
     from_cache: bool = False
     left_out: LeftOut = NOTHING
     recording: Recording | None = None  # Where there is no job
+    # These three sum up the rows, so that nobody has to unpack them for that.
+    row_error: str | None = None  # It is the first.
+    warnings: list[str] = field(default_factory=list)  # Each code is here once for each flow that has it.
+    is_quic: bool = False
 
-    def of_job(self, at: int) -> Iterator[Any]:
-        return (found[at].open() if isinstance(found[at], Packed | PackedRows) else found[at] for found in self.flows)
+
+class FlowResult(NamedTuple):
+    """What each job made of one flow, and the first error and the warnings in its rows."""
+
+    by_job: list[Any]
+    error: str | None
+    warnings: list[str]
+    is_quic: bool
 
 
 def run_file(plan: Plan, file: File) -> FileResult:
@@ -100,11 +115,15 @@ def run_file(plan: Plan, file: File) -> FileResult:
         if isinstance(error, UnknownFormatError) and not file.required:
             return FileResult(passed_over=True)
         return FileResult(error=error.with_traceback(None), crossings=done.crossings)
-    done.flows = [found[number] for number in sorted(found)]
+    flows = [found[number] for number in sorted(found)]
+    done.by_job = [[flow.by_job[at] for flow in flows] for at in range(len(plan.jobs))]
+    done.row_error = next((flow.error for flow in flows if flow.error), None)
+    done.warnings = [sys.intern(code) for flow in flows for code in flow.warnings]
+    done.is_quic = any(flow.is_quic for flow in flows)
     return done
 
 
-def each_flow(plan: Plan, file: File, done: FileResult) -> Iterator[tuple[int, list[Any]]]:
+def each_flow(plan: Plan, file: File, done: FileResult) -> Iterator[tuple[int, FlowResult]]:
     """Each flow's number and what the jobs made of it, in any order. The only loop over flows."""
     opened, slot = (file.opened, None) if file.opened else _open(plan, file)
     done.crossings, part_count = opened.crossings, len(file.parts)
@@ -161,15 +180,22 @@ def _in_percent(progress: Callable[[int, int], None], done_bytes: int, total_byt
     progress(100 * done_bytes // max(1, total_bytes), 100)
 
 
-def _packed(job: Job[Any], found: Any) -> Any:
-    if not job.packs:
-        return found
-    return PackedRows.of(found) if job.columns else Packed(found)
+def _run_jobs(jobs: Sequence[Job[Any]], flow: ChosenFlow) -> FlowResult:
+    by_job, rows = [], list[Row]()
+    for job in jobs:
+        found = job.work(flow)
+        if job.columns:
+            rows += found
+            found = pack(found)
+        by_job.append(found)
+    error = next((row["error"] for row in rows if row.get("error")), None)
+    warnings: list[str] = next((row["warnings"].split(";") for row in reversed(rows) if row.get("warnings")), [])
+    return FlowResult(by_job, error, warnings, any(row.get("protocol") == "quic" for row in rows))
 
 
 def _run_share(
     jobs: Sequence[Job[Any]], whence: Whence, share: list[Waiting], for_cache: bool
-) -> list[tuple[int, list[Any], ChosenFlow | None]] | SearchtraceError:
+) -> list[tuple[int, FlowResult, ChosenFlow | None]] | SearchtraceError:
     """Each step for all the flows in turn. Its code then stays in the processor's cache, which saves a fifth."""
     numbers, pending, paths = zip(*share, strict=True)
     share.clear()  # So that no flow outlives its turn
@@ -180,7 +206,7 @@ def _run_share(
         for flow in flows:
             if for_cache or (not past_loss and flow.trace.is_fit(False)):
                 flow.path  # noqa: B018 (fitted now, as a step of its own)
-        made = [[_packed(job, job.work(flow)) for job in jobs] for flow in flows]
+        made = [_run_jobs(jobs, flow) for flow in flows]
     except SearchtraceError as error:
         return error
     return [(number, one, flow if for_cache else None) for number, one, flow in zip(numbers, made, flows, strict=True)]

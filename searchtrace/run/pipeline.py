@@ -1,55 +1,30 @@
 """The one pipeline: sources, then their flows, then each job on each flow, then the results in a fixed order."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from searchtrace.model.columns import Column, Row, plain_text, with_labels
 from searchtrace.model.errors import InputError, SearchtraceError
 from searchtrace.reading.inputs.recording import Recording
-from searchtrace.reading.inputs.rotation import Crossings, group_parts
-from searchtrace.reading.inputs.selection import LeftOut
+from searchtrace.reading.inputs.rotation import group_parts
 from searchtrace.reading.sources.given import already_made, source_for
 from searchtrace.reading.sources.url import parse_url, shown
 from searchtrace.run.capacities import Capacities
 from searchtrace.run.job import Found, Job
 from searchtrace.run.one_file import File, FileResult, Place, Plan, run_file
+from searchtrace.run.packing import unpack
 from searchtrace.run.schedule import Task, Workers, run_tasks
 from searchtrace.run.settings import Settings
 
 if TYPE_CHECKING:  # Only a Batch needs them.
     from searchtrace.run.members import Members, Rejoined
-    from searchtrace.run.spool import Spool
 
 Bundle: TypeAlias = "File | Members | Rejoined"  # Files that can only be reached in turn, by one process
 Labels = dict[str, str]
 NAMED_FILES = 5  # In a remark about many
-
-
-class Brief(NamedTuple):
-    """What stays in memory of a file's result."""
-
-    crossings: Crossings | None
-    passed_over: bool
-    from_cache: bool
-    left_out: LeftOut
-    error: str | None  # The first
-    warnings: list[str]  # Each code once for each flow that has it
-    is_quic: bool
-
-
-def _brief(done: FileResult, jobs: Sequence[Job[Any]]) -> Brief:
-    error, of_flows, is_quic = plain_text(str(done.error)) if done.error else None, {}, False
-    for row in chain.from_iterable(rows for at, job in enumerate(jobs) if job.columns for rows in done.of_job(at)):
-        error = error or row.get("error") or None
-        is_quic |= row.get("protocol") == "quic"
-        if row.get("warnings"):
-            of_flows[row.get("src"), row.get("sport"), row.get("dport"), row.get("start_utc")] = row["warnings"]
-    warnings = [sys.intern(code) for codes in of_flows.values() for code in codes.split(";")]
-    return Brief(done.crossings, done.passed_over, done.from_cache, done.left_out, error, warnings, is_quic)
 
 
 class Run:
@@ -59,9 +34,7 @@ class Run:
     Where a method takes no job, it means the first.
     """
 
-    def __init__(
-        self, sources: Sequence[Any], jobs: Sequence[Job[Any]], settings: Settings, spool: "Spool | None" = None
-    ) -> None:
+    def __init__(self, sources: Sequence[Any], jobs: Sequence[Job[Any]], settings: Settings) -> None:
         self.settings, self.label_names = settings, settings.pattern.names
         capacities = Capacities(settings.mbps_by_label, settings.pattern) if settings.mbps_by_label else None
         self._plan = Plan(jobs, settings.selection, settings.cache, settings.options, capacities)
@@ -69,18 +42,18 @@ class Run:
             from searchtrace.run.cache import Cache  # Late, because start-up is half of a short run
 
             cache = Cache()
-        self._results, self._briefs = spool or dict[Place, FileResult](), dict[Place, Brief]()
+        self._results = dict[Place, FileResult]()
         self._inputs = self._inputs_of(sources)
         self._files = {item.place: item for item in self._inputs if isinstance(item, File)}
         begun = set[int]()
         for place in self._run(self._inputs, len(self._inputs)):
             begun.add(place.at)
             if settings.progress:  # How many members an archive has is known only at its end.
-                settings.progress(len(self._briefs), len(self._briefs) + len(self._inputs) - len(begun))
+                settings.progress(len(self._results), len(self._results) + len(self._inputs) - len(begun))
         places = self._in_order()
         labels = settings.pattern.apply([(self._name(place), self._root(place)) for place in places])
         self._labels = dict(zip(places, labels, strict=True))
-        self._groups = self._join_parts([place for place in places if not self._briefs[place].passed_over])
+        self._groups = self._join_parts([place for place in places if not self._results[place].passed_over])
         if settings.cache:
             cache.trim()
 
@@ -95,7 +68,13 @@ class Run:
         at = next(at for at, other in enumerate(self._plan.jobs) if other is job)
         for place in self._groups:
             done = self._results[place]
-            yield self._name(place), self._labels[place] or {}, done.error or done.of_job(at)
+            name, labels = self._name(place), self._labels[place] or {}
+            if done.error:
+                yield name, labels, done.error
+            elif job.columns:
+                yield name, labels, map(self._unpacked, done.by_job[at])
+            else:
+                yield name, labels, iter(done.by_job[at])
 
     def each(self, job: Job[Found]) -> Iterator[tuple[Labels, Found]]:
         """For each flow of the files that could be read."""
@@ -154,7 +133,7 @@ class Run:
     def _join_parts(self, places: Sequence[Place]) -> dict[Place, list[Place]]:
         """Runs again, together, the files that prove to be parts of one capture. Keyed by the first part."""
         labels = [tuple((self._labels[place] or {}).values()) for place in places]
-        found = group_parts(list(map(self._name, places)), [self._briefs[place].crossings for place in places], labels)
+        found = group_parts(list(map(self._name, places)), [self._results[place].crossings for place in places], labels)
         groups = {places[group[0]]: [places[index] for index in group] for group in found}
         if rotated := [group for group in groups.values() if group[1:]]:
             for first, *_ in rotated:  # A bundle that dies answers only for its first capture.
@@ -194,9 +173,12 @@ class Run:
                     yield place
 
     def _keep(self, place: Place, done: FileResult) -> None:
-        self._results[place], self._briefs[place] = done, _brief(done, self._plan.jobs)
+        self._results[place] = done
         if done.recording and len(self._inputs) > 1:
             done.recording.release()
+
+    def _unpacked(self, rows: Any) -> Any:
+        return unpack(rows)
 
     def _fail(self, place: Place, problem: str) -> None:
         self._keep(place, FileResult(error=InputError(problem)))

@@ -23,7 +23,7 @@ def forecasts(rules: Sequence[ExitRule], request: Request) -> Job[Forecast]:
         asked = replace(request, capacity_mbps=flow.whence.options.capacity_mbps)  # It may be that of a label.
         return forecast(flow.name, flow.trace, rules, asked, path)
 
-    return Job(work, rules, simulates=True, packs=False)
+    return Job(work, rules, simulates=True)
 
 
 def what_ifs(rules: Sequence[ExitRule], request: Request) -> Job[list[Row]]:

@@ -37,8 +37,6 @@ class Calm(NamedTuple):
 
 def avoidance_of(trace: Trace) -> Avoidance:
     """A log has too few rows for it, and BBR has no such phase."""
-    if trace.avoidance is not None:
-        return trace.avoidance
     if trace.origin.kind not in ("capture", "simulation") or trace.sender_is_bbr or trace.first_ecn_us is not None:
         return Avoidance()
     calms = list(_calms(trace))
