@@ -29,10 +29,9 @@ COMPILED = {
     "rules": "driver signals",
     "network": "[!_]*",
     "reading/capture": "chains wire clocks",
-    "reading/tcp": "handshake traffic sequence spacing segments scoreboard copies congestion receiver sending"
-    " responses",
+    "reading/tcp": "handshake sequence spacing acked_segments copies congestion receive_window sending",
     "sender": "flight window rates pacing stretches",
-    "path": "queue points unloaded standing proven",
+    "path": "queue unloaded rate_bounds",
     "present": "cells",
 }
 # Without NumPy's types, compiled code does not check that a result is an array and no scalar.
@@ -41,7 +40,7 @@ MYPY = ["--config-file=", "--no-site-packages", "--ignore-missing-imports", "--f
 FLAGS = [] if sys.platform == "win32" else ["-ffp-contract=off", "-w"]
 # With this, GCC works on one large file with all cores. Clang has no such form of it.
 IS_GCC = sys.platform == "linux" and "clang" not in os.environ.get("CC", sysconfig.get_config_var("CC"))
-ON_ALL_CORES = [f"-flto={os.cpu_count() or 1}"] * IS_GCC
+ON_ALL_CORES = [f"-flto={os.cpu_count() or 1}"] if IS_GCC else []
 
 
 def compile_library() -> dict[str, str]:

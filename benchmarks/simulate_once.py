@@ -8,7 +8,7 @@ import timeit
 from pathlib import Path
 
 import searchtrace as st
-from searchtrace.network.settings import Bottleneck, Flow, Response
+from searchtrace.network.interface import Bottleneck, Flow, Response
 from searchtrace.network.simulate import simulate
 
 MSS_BYTES, FRAME_BYTES = 1448, 1502  # ns-3's rate counts IP, TCP and PPP headers, and ours only payload.

@@ -16,7 +16,7 @@ from kit.commands import FLOWS, ROOT, searchtrace
 
 import searchtrace as st
 from searchtrace import native
-from searchtrace.network.settings import Bottleneck, Flow, ReceiverSettings, Response, SenderSettings
+from searchtrace.network.interface import Bottleneck, Flow, ReceiverSettings, Response, SenderSettings
 from searchtrace.network.simulate import simulate
 from searchtrace.reading.inputs import capture_recording
 from searchtrace.rules.driver import RuleDriver

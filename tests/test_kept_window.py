@@ -17,8 +17,8 @@ import searchtrace as st
 from searchtrace.evaluate.recorded_sender import RecordedSender
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import CAPTURE, SenderExit
-from searchtrace.network.settings import Response
-from searchtrace.predict.observe import observations_of
+from searchtrace.network.interface import Response
+from searchtrace.predict.as_captured import observations_of
 from searchtrace.predict.self_check import stand_ins
 from searchtrace.sender.assemble import assemble
 

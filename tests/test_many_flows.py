@@ -16,7 +16,7 @@ from kit.simulate import connection
 import searchtrace as st
 from searchtrace.reading.capture import reader, survey
 from searchtrace.reading.inputs import capture_recording
-from searchtrace.reading.inputs.listing import SenderRecord
+from searchtrace.reading.inputs.recording import SenderRecord
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.discover import discover
 from searchtrace.rules.catalog import resolve

@@ -12,7 +12,7 @@ import searchtrace as st
 from searchtrace.api import campaigns
 from searchtrace.model.columns import FILE, Column
 from searchtrace.reading.inputs.selection import Selection
-from searchtrace.reading.sources.stream import Stream
+from searchtrace.reading.sources.source import Stream
 from searchtrace.run import one_file, schedule
 from searchtrace.run.batch import Batch
 from searchtrace.run.job import Job

@@ -21,7 +21,7 @@ from searchtrace.path.spectrum import Spectrum, rtt_spectrum
 from searchtrace.present.ack_table import ack_columns, known_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
-from searchtrace.reading.acklog.write import log_columns
+from searchtrace.reading.acklog.write_log import log_columns
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.rules.base import ExitRule

@@ -139,7 +139,7 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool,
     from searchtrace.model.columns import FLOWS
     from searchtrace.present.listings import flows_table
     from searchtrace.present.terminal import Screen
-    from searchtrace.reading.inputs.listing import describe_skipped
+    from searchtrace.reading.inputs.recording import describe_skipped
 
     if responses:
         _list_responses(files, form, flow)
@@ -199,7 +199,7 @@ def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
     from searchtrace.model.columns import ACKS, ENDS, FILE, Column, plain_text
     from searchtrace.path.estimate import path_to_state
     from searchtrace.present.ack_table import ack_rows, as_rows
-    from searchtrace.reading.acklog.write import AUTHORS, log_columns
+    from searchtrace.reading.acklog.write_log import AUTHORS, log_columns
     from searchtrace.reading.inputs.selection import Selection
 
     done = Flows(files, if_fit(lambda one: (plain_text(one.name), one.trace), past_loss=True), **how)

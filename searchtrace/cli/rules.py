@@ -99,7 +99,7 @@ def algorithms(
 
 def _deploy(names: tuple[str, ...], sender: tuple[str, ...], script: str | None) -> None:
     from searchtrace.deploy.hosts import deploy
-    from searchtrace.deploy.rules import elsewhere
+    from searchtrace.deploy.rule_parameters import elsewhere
     from searchtrace.deploy.script import why_no_script, write_script
     from searchtrace.deploy.steps import NEEDS, as_lines, comment
     from searchtrace.predict.senders import resolve_senders

@@ -3,7 +3,7 @@
 import ipaddress
 import shlex
 
-from searchtrace.deploy.rules import deploy_rule
+from searchtrace.deploy.rule_parameters import deploy_rule
 from searchtrace.deploy.script import why_no_script
 from searchtrace.deploy.steps import (
     CONTROL,

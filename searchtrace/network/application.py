@@ -2,8 +2,7 @@
 
 from mypy_extensions import i64
 
-from searchtrace.network.outcome import Outcome
-from searchtrace.network.settings import NEVER, Flow
+from searchtrace.network.interface import NEVER, Flow, Outcome
 
 
 class Application:

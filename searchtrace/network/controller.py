@@ -4,9 +4,9 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from searchtrace.network.interface import UNLIMITED, SenderSettings
 from searchtrace.network.rtt import RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.settings import UNLIMITED, SenderSettings
 
 OPEN: Final = 0
 RECOVERY: Final = 1

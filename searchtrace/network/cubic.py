@@ -5,10 +5,10 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from searchtrace.network.interface import SenderSettings
 from searchtrace.network.reno import Reno
 from searchtrace.network.rtt import RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.settings import SenderSettings
 
 C: Final = 410.0 / 1024.0
 FLOOR_COST: Final = 20  # Until the first cut, the window grows by at least 5% an RTT.

@@ -8,8 +8,8 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from searchtrace.network.interface import NEVER, Bottleneck
 from searchtrace.network.packets import Acknowledgement
-from searchtrace.network.settings import NEVER, Bottleneck
 
 
 class Delay:

@@ -1,12 +1,13 @@
-"""The bottleneck that flows share: its stages, in order."""
+"""The bottleneck that flows share, with its stages in order, and each flow's way over it."""
 
 from typing import Final
 
 from mypy_extensions import i64
 
-from searchtrace.network.chance import Chance
-from searchtrace.network.settings import NEVER, Bottleneck
-from searchtrace.network.stages import CoDel, DemandLine, Line, Policer, Queue, Shaper
+from searchtrace.network.interface import NEVER, Bottleneck
+from searchtrace.network.packets import Segment
+from searchtrace.network.receiver import Receiver
+from searchtrace.network.stages import Chance, CoDel, DemandLine, Line, Policer, Queue, Shaper
 
 
 class Link:
@@ -57,3 +58,24 @@ class Link:
         self._last_left_us = i64(left_us)
         self._queue.add(size_bytes, self._last_left_us)
         return self._last_left_us
+
+
+class Route:
+    """A route takes one flow's segments over the shared link to its receiver.
+
+    Hosts give and get times on their flow's clock. Only the link and the delay see the network's.
+    """
+
+    def __init__(self, link: Link, receiver: Receiver, chance: Chance, start_us: i64) -> None:
+        self._link: Final = link
+        self._receiver: Final = receiver
+        self._chance: Final = chance
+        self._start_us: i64 = start_us
+
+    def send(self, segment: Segment, size_bytes: i64, now_us: i64) -> bool:
+        """Return False if it is dropped. Nothing can overtake it, so the receiver is told at once when it arrives."""
+        left_us = self._link.carry(size_bytes, now_us + self._start_us, self._chance)
+        if left_us == NEVER:
+            return False
+        self._receiver.receive(segment, now_us, left_us - self._start_us, self._link.marked, size_bytes == 0)
+        return True

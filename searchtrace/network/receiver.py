@@ -5,9 +5,9 @@ from typing import Final
 from mypy_extensions import i64
 
 from searchtrace.network.delay import WayBack
+from searchtrace.network.interface import NEVER, QUICK_ACKS, UNLIMITED, ReceiverSettings
 from searchtrace.network.packets import Acknowledgement, Segment
 from searchtrace.network.rtt import LEAST_VARIANCE_US
-from searchtrace.network.settings import NEVER, QUICK_ACKS, UNLIMITED, ReceiverSettings
 
 DELAYED_ACK_US: Final = 40_000
 PROMPT_SACKS: Final = 3

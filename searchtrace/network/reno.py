@@ -3,9 +3,9 @@
 from mypy_extensions import i64
 
 from searchtrace.network.controller import RECOVERY, Controller
+from searchtrace.network.interface import UNLIMITED, SenderSettings
 from searchtrace.network.rtt import RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.settings import UNLIMITED, SenderSettings
 
 
 class Reno(Controller):

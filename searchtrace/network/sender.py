@@ -5,18 +5,17 @@ from typing import Final
 from mypy_extensions import i64
 
 from searchtrace.network.application import Application
-from searchtrace.network.bbr import Bbr
-from searchtrace.network.chance import Chance
+from searchtrace.network.bbr_control import Bbr
 from searchtrace.network.controller import LOSS, OPEN, RECOVERY, Controller
 from searchtrace.network.cubic import Cubic
 from searchtrace.network.delay import WayBack
-from searchtrace.network.outcome import Outcome
+from searchtrace.network.interface import NEVER, EarlyStop, Flow, Outcome, SenderSettings
+from searchtrace.network.link import Route
 from searchtrace.network.packets import Acknowledgement, Segment
 from searchtrace.network.reno import Reno
-from searchtrace.network.route import Route
 from searchtrace.network.rtt import LEAST_VARIANCE_US, LONGEST_RTO_US, RttEstimator
 from searchtrace.network.scoreboard import Sample, Scoreboard
-from searchtrace.network.settings import NEVER, EarlyStop, Flow, SenderSettings
+from searchtrace.network.stages import Chance
 from searchtrace.network.steering import KEEP, Steering
 from searchtrace.network.transmitter import Transmitter
 

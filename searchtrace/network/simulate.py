@@ -6,15 +6,13 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from searchtrace.network.chance import Chance
 from searchtrace.network.delay import Delay, WayBack
-from searchtrace.network.link import Link
-from searchtrace.network.outcome import Outcome
+from searchtrace.network.interface import NEVER, Bottleneck, Flow, Outcome
+from searchtrace.network.link import Link, Route
 from searchtrace.network.packets import Segment
 from searchtrace.network.receiver import Receiver
-from searchtrace.network.route import Route
 from searchtrace.network.sender import Sender
-from searchtrace.network.settings import NEVER, Bottleneck, Flow
+from searchtrace.network.stages import Chance
 
 SEED_STRIDE: Final = 1_000_003  # Between flows. Streams from neighbouring seeds would begin alike.
 STEPS_BETWEEN_SIGNALS: Final = 1 << 15  # Some milliseconds

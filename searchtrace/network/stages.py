@@ -1,4 +1,4 @@
-"""The parts of a bottleneck. None knows of the others, or of flows."""
+"""The parts of a bottleneck, and the luck that they draw on. None knows of the others, or of flows."""
 
 import math
 from typing import Final
@@ -6,13 +6,26 @@ from typing import Final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from searchtrace.network.chance import Chance
-from searchtrace.network.settings import NEVER
+from searchtrace.network.interface import NEVER
+
+MODULUS: Final = 2_147_483_647
+MULTIPLIER: Final = 48_271
 
 SPARE_ROWS: Final = 1024  # Of packets that have left a queue. They are forgotten many at a time.
 ROUNDING_BITS: Final = 0.5  # A packet that just fits before an outage must not wait it out for a rounding error.
 CODEL_TARGET_US: Final = 5000.0
 CODEL_INTERVAL_US: Final = 100_000.0
+
+
+class Chance:
+    """Park and Miller's generator gives the same random numbers, compiled or not."""
+
+    def __init__(self, seed: i64) -> None:
+        self._state: i64 = seed % (MODULUS - 1) + 1
+
+    def draw(self) -> float:
+        self._state = self._state * MULTIPLIER % MODULUS
+        return float(self._state) / float(MODULUS)
 
 
 class Policer:

@@ -8,9 +8,8 @@ from mypy_extensions import i64
 from searchtrace.model.ack import Ack
 from searchtrace.model.errors import RuleError
 from searchtrace.network.controller import OPEN, RECOVERY, Controller
-from searchtrace.network.outcome import Outcome
+from searchtrace.network.interface import NEVER, Flow, Outcome, Takeover
 from searchtrace.network.scoreboard import Sample
-from searchtrace.network.settings import NEVER, Flow, Takeover
 from searchtrace.rules.driver import RuleDriver
 from searchtrace.rules.moments import Handshake, Recovery
 from searchtrace.rules.names import rule_name

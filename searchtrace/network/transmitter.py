@@ -6,10 +6,9 @@ from mypy_extensions import i64
 
 from searchtrace.network.application import Application
 from searchtrace.network.controller import Controller
-from searchtrace.network.outcome import Outcome
+from searchtrace.network.interface import NEVER, Flow, Outcome
+from searchtrace.network.link import Route
 from searchtrace.network.packets import Segment
-from searchtrace.network.route import Route
-from searchtrace.network.settings import NEVER, Flow
 
 UNPACED_SEGMENTS: Final = 10
 DEFER_WITHIN_US: Final = 1000

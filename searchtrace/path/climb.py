@@ -12,8 +12,7 @@ from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.path.line import WAVE_RTTS
 from searchtrace.path.model import Climb, PathFacts, RateSeries
-from searchtrace.path.points import of_transfer
-from searchtrace.path.queue import QueueModel
+from searchtrace.path.queue import QueueModel, of_transfer
 from searchtrace.path.series import delivered_mbps
 from searchtrace.path.unloaded import Unloaded
 

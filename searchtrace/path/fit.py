@@ -5,17 +5,14 @@
 
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
-from searchtrace.path.floor import floor_mbps
-from searchtrace.path.line import WAVE_RTTS, Line, fit_line
-from searchtrace.path.losses import with_losses
-from searchtrace.path.marks import with_marks
+from searchtrace.path.line import WAVE_RTTS, Line, fit_line, line_for_all
+from searchtrace.path.losses import with_losses, with_marks
 from searchtrace.path.model import PathFacts, unknown_path
 from searchtrace.path.noise import delay_noise
-from searchtrace.path.points import LEAST_POINTS, of_transfer
-from searchtrace.path.proven import proven_mbps
-from searchtrace.path.rivals import with_rivals
+from searchtrace.path.queue import LEAST_POINTS, of_transfer
+from searchtrace.path.rate_bounds import floor_mbps, proven_mbps
 from searchtrace.path.sends import Sends, sends_of, together
-from searchtrace.path.together import line_for_all
+from searchtrace.path.shared_link import with_rivals
 
 
 def fit_path(trace: Trace, with_noise: bool = True) -> PathFacts:

@@ -11,7 +11,7 @@ from searchtrace.model import limits
 from searchtrace.model.changed import changed
 from searchtrace.model.errors import UsageError
 from searchtrace.path.model import LEAST_BUCKET_KB, DelayNoise, PathFacts, Rival, SimulatedPath, to_simulate
-from searchtrace.path.wander import WANDERS
+from searchtrace.path.noise import WANDERS
 
 AnyPath = TypeVar("AnyPath", bound=PathFacts)
 

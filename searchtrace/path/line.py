@@ -15,12 +15,12 @@ import numpy as np
 from searchtrace.model.arrays import Array, median
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
+from searchtrace.model.vectors import floats
 from searchtrace.path.model import PathFacts, unknown_path
-from searchtrace.path.points import LEAST_POINTS, before_loss
-from searchtrace.path.queue import PROBE, QueueModel
+from searchtrace.path.queue import LEAST_POINTS, PROBE, QueueModel, before_loss
+from searchtrace.path.sends import Sends
 from searchtrace.path.series import delivered_mbps, one_rate, varying_rate
-from searchtrace.path.standing import standing_spans, within
-from searchtrace.path.unloaded import CALM_RTTS, NOISE_SPREADS, Unloaded, at_rate, from_opening
+from searchtrace.path.unloaded import CALM_RTTS, NOISE_SPREADS, Unloaded, at_rate, from_opening, standing_spans, within
 
 WAVE_RTTS = 3.5  # The usual period of a link's delay, by the Linux paper. Anything slower is taken for rate.
 STEADY_WITHIN = 0.05  # Root mean square of the rate's departures from one figure
@@ -193,3 +193,15 @@ def _measured_queue(points: QueueModel, rtt: Unloaded) -> tuple[Array, Array]:
     passed = np.interp(points.sent_us + rtt.mean_us, np.maximum.accumulate(points.time_us), points.bits, left=0)
     wait_us = np.maximum(points.rtt_us - rtt.mean_us, 0)
     return wait_us, np.maximum(points.bits - passed, 0) / 8 * (wait_us > rtt.margin_us)
+
+
+def line_for_all(own: Line, others: Sends) -> Line | None:
+    """Fit the link to the sends of all the client's flows. Return None unless that explains the RTTs clearly better."""
+    points = own.points
+    before_bytes = np.append(0, others.total_bytes)[others.time_us.searchsorted(points.sent_us)]
+    joint = QueueModel(floats(points.sent_us), floats(points.rtt_us), floats(points.bits + 8 * before_bytes))
+    line = line_of_one_rate(joint, own.model)
+    if line is None or PROBE * line.rtt.spread_us > points.rest(own.best_mbps).spread_us:
+        return None
+    reason = f"with the client's other flows, {line.model.reason}"
+    return line._replace(model=changed(line.model, shared=True, carries_companions=True, reason=reason))

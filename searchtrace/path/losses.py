@@ -1,4 +1,4 @@
-"""Why segments were lost. Each cause is a candidate, and `evidence.py` scores it on the recorded sends.
+"""Why segments were lost or marked. Each cause is a candidate, and `loss_scores.py` scores it on the recorded sends.
 
 The candidates are chance, a queue, CoDel, a token bucket, and a queue that the RTTs do not show. Where the best scores
 tie, the cause is unknown, and a prediction draws from them all by their likelihood. A bucket can be hidden by traffic
@@ -13,11 +13,11 @@ import numpy as np
 
 from searchtrace.model.arrays import Array, median
 from searchtrace.model.changed import changed
+from searchtrace.model.trace import Trace
 from searchtrace.network.stages import CODEL_INTERVAL_US, CODEL_TARGET_US, CoDel
-from searchtrace.path import evidence
-from searchtrace.path.evidence import NEAR_TIE, NEARLY, Explanation
-from searchtrace.path.limiter import Limiter, find_limiter
+from searchtrace.path import loss_scores
 from searchtrace.path.line import Line
+from searchtrace.path.loss_scores import NEAR_TIE, NEARLY, Explanation, Limiter, find_limiter
 from searchtrace.path.model import PathFacts, Policer, Tie
 from searchtrace.path.queue import PROBE
 from searchtrace.path.sends import Sends
@@ -34,6 +34,8 @@ CODEL_SLACK_US = CODEL_INTERVAL_US / 10  # Around the time at which the simulate
 # The wait at a drop, over the time that the limit's size takes at its rate. It is 1 for a queue, and about a half for
 # a shaper whose burst is as large as its queue. Real policers give under 0.05.
 POLICER_WAIT = 0.2
+
+CODEL_WITHIN = 0.2  # Of its interval
 
 
 class Candidate(NamedTuple):
@@ -70,7 +72,7 @@ def with_losses(line: Line, sends: Sends, through_bucket: Sends) -> PathFacts:
     best_of_each = {each.cause: each for each in found}.values()
     tied = sorted((each for each in best_of_each if each.score > found[-1].score - NEAR_TIE), key=lambda e: -e.score)
     for at, each in enumerate(tied):
-        share = evidence.random_loss(sends, each.strays, line.rtt.mean_us)
+        share = loss_scores.random_loss(sends, each.strays, line.rtt.mean_us)
         tied[at] = each._replace(model=changed(each.model, random_loss=share))
     return tied[0].model if len(tied) == 1 else _undecided(line.model, tied, _runs(sends))
 
@@ -109,7 +111,7 @@ def _candidate(cause: str, found: Explanation, model: PathFacts, why: str) -> Ca
 
 def _random(line: Line, sends: Sends) -> Candidate:
     model = changed(line.model, loss_kind="random")
-    return _candidate("chance", evidence.by_chance(sends), model, f"{_runs(sends)} came whatever the queue held")
+    return _candidate("chance", loss_scores.by_chance(sends), model, f"{_runs(sends)} came whatever the queue held")
 
 
 def _codel(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
@@ -127,7 +129,7 @@ def _codel(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
     nearby = left_us[drops].searchsorted([left_us - CODEL_SLACK_US, left_us + CODEL_SLACK_US])
     why = f"{_runs(sends)} came once a queue had stood for 100 ms, as under CoDel"
     for holds in (stood_us(NEARLY * CODEL_TARGET_US) > NEARLY * CODEL_INTERVAL_US, nearby[0] < nearby[1]):
-        yield _candidate("an AQM", evidence.by_condition(sends, holds), changed(line.model, loss_kind="early"), why)
+        yield _candidate("an AQM", loss_scores.by_condition(sends, holds), changed(line.model, loss_kind="early"), why)
 
 
 def _queues(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
@@ -137,20 +139,20 @@ def _queues(line: Line, sends: Sends, seen: _Seen) -> Iterator[Candidate]:
     noise_bytes = line.rtt.margin_us * bytes_a_us
     views = [
         _Queue(seen.queue_bytes, seen.queue_bytes, noise_bytes),
-        _Queue(waited_us, waited_us * bytes_a_us * bool(model.mbps), noise_bytes),
+        _Queue(waited_us, waited_us * bytes_a_us if model.mbps else np.zeros_like(waited_us), noise_bytes),
     ]
     if model.kind == "steady" and model.mbps:
         backlog_bytes = sends.backlog_bytes(model.mbps) - model.burst_bytes - sends.mss_bytes
         views.append(_Queue(backlog_bytes, backlog_bytes, 0.0))
     for queue, nearly in product(views, (NEARLY, EARLY_FROM)):
-        if np.isfinite((found := evidence.by_load(sends, queue.load, nearly=nearly)).score):
+        if np.isfinite((found := loss_scores.by_load(sends, queue.load, nearly=nearly)).score):
             candidate = _overflow(model, sends, queue, found)
             if nearly == NEARLY or candidate.model.overflow_share < 1:
                 yield candidate
     if model.mbps is None:
         why = f"{_runs(sends)} came at a high load, as from a queue that is short or shared"
         hidden = changed(model, loss_kind="unknown", hidden_queue=True)
-        yield _candidate("a full queue", evidence.by_load(sends, seen.flight_bytes), hidden, why)
+        yield _candidate("a full queue", loss_scores.by_load(sends, seen.flight_bytes), hidden, why)
 
 
 def _overflow(model: PathFacts, sends: Sends, queue: _Queue, found: Explanation) -> Candidate:
@@ -167,7 +169,7 @@ def _overflow(model: PathFacts, sends: Sends, queue: _Queue, found: Explanation)
         above = load >= load[first]
         share = float(sends.lost_bytes[above].sum() / (sends.lost_bytes + sends.passed_bytes)[above].sum())
         model = changed(model, overflow_share=share, loss_kind="overflow" if share >= TAIL_SHARE else "early")
-        found = found._replace(score=found.score - evidence.NUMBER_COST)
+        found = found._replace(score=found.score - loss_scores.NUMBER_COST)
         why += f", and above that dropped {100 * share:.2g}%"
     cause = "an AQM" if model.loss_kind == "early" else "a full queue"
     if found.strays[sends.onsets.argmax()]:
@@ -180,8 +182,8 @@ def _limits(line: Line, sends: Sends, through_bucket: Sends) -> Iterator[Candida
     limiter = find_limiter(through_bucket)
     mbps = limiter.mbps
     load = through_bucket.backlog_bytes(mbps)[through_bucket.time_us.searchsorted(sends.time_us)]
-    found = evidence.by_hard_limit(sends, load)  # On the flow's own sends, as every other candidate
-    found = found._replace(score=found.score - evidence.NUMBER_COST, level=limiter.size_bytes)
+    found = loss_scores.by_hard_limit(sends, load)  # On the flow's own sends, as every other candidate
+    found = found._replace(score=found.score - loss_scores.NUMBER_COST, level=limiter.size_bytes)
     if not (at_limit := sends.onsets & ~found.strays).any():
         return
     wait_us = median(line.waited_us(sends.time_us[at_limit]))
@@ -218,3 +220,22 @@ def _policer(line: Line, sends: Sends, limiter: Limiter, found: Explanation, at_
         model = changed(model, mbps=None, rates=None, proven_mbps=limiter.low_mbps, why_unknown=why)
         reason += f"; {why}"
     return Candidate("a policer", found.score, found.strays, changed(model, reason=reason))
+
+
+def with_marks(model: PathFacts, line: Line, trace: Trace) -> PathFacts:
+    """Fit the queue behind the flow's first ECN mark.
+
+    CoDel marks once a queue has stood for its interval. Any other queue is taken to mark from that level on.
+    """
+    if trace.first_ecn_us is None:
+        return model
+    points = line.points
+    at = min(int(np.maximum.accumulate(points.time_us).searchsorted(trace.first_ecn_us)), len(points) - 1)
+    left_us = (points.sent_us + line.wait_us)[: at + 1]
+    calm = line.wait_us[: at + 1] <= max(CODEL_TARGET_US, line.noise_us)
+    if abs((left_us[at] - left_us[calm].max(initial=left_us[0])) / CODEL_INTERVAL_US - 1) < CODEL_WITHIN:
+        return changed(model, ecn=True, mark_bytes=None, ties=(), reason=f"{model.reason}; it marks as CoDel does")
+    if (mark_bytes := float(line.queue_bytes[at])) < trace.mss_bytes:
+        return changed(model, reason=f"{model.reason}; no queue shows at the first ECN mark")
+    reason = f"{model.reason}; it first marked with {mark_bytes / 1e3:,.0f} kB waiting"
+    return changed(model, ecn=True, mark_bytes=mark_bytes, ties=(), reason=reason)

@@ -1,13 +1,16 @@
-"""The flow's own queue at a FIFO bottleneck of one rate, recomputed from when its data was sent."""
+"""The flow's own queue at a FIFO bottleneck of one rate, recomputed from a Trace's ACKs and their send times."""
 
 from math import inf, log, sqrt
 from typing import Final, NamedTuple
 
 import numpy as np
+from librt.vecs import append, vec
+from mypy_extensions import i64
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.deliveries import one_in
-from searchtrace.model.vectors import Floats, float_array, floats
+from searchtrace.model.trace import Trace
+from searchtrace.model.vectors import Floats, Ints, float_array, floats, ints, room
 
 COARSE_POINTS: Final = 2000  # Enough to find the rate to within a few percent
 PROBE: Final = 1.2  # A rate this much higher or lower must widen the spread by as much.
@@ -17,6 +20,12 @@ MOST_POWER: Final = 35
 # Each of these is times the best rate so far.
 COARSE_GRIDS: Final[list[list[float]]] = [(step ** np.linspace(-1, 1, 9)).tolist() for step in (PROBE, 1.05, 1.012)]
 FINE_GRIDS: Final[list[list[float]]] = [(step ** np.linspace(-1, 1, 9)).tolist() for step in (1.003, 1.0008)]
+
+LEAST_POINTS: Final = 30
+MOST_POINTS: Final = 30_000
+DEEPEST_RTTS: Final = 8
+SURE_POINTS: Final = 300  # Kept however deep the queue, because the fit needs some
+DELAYED_ACK_US: Final = 40_000
 
 
 class Rest(NamedTuple):
@@ -126,3 +135,49 @@ class QueueModel:
         """Whether the RTTs tell this rate from others."""
         lower, here, higher = [self._rest(rate_mbps * factor)[1] for factor in (1 / PROBE, 1.0, PROBE)]
         return min(lower, higher) >= PROBE * max(here, 1.0)
+
+
+def of_transfer(trace: Trace) -> QueueModel:
+    """Return the ACKs of the whole transfer from which its path can be fitted."""
+    rows, bulk_start_us = trace.transfer.deliveries, i64(trace.bulk_start_us)
+    time_us, rtt_us = ints(rows["time_us"]), ints(rows["rtt_us"])
+    bulk = vec[i64]([i for i in range(len(time_us)) if time_us[i] - rtt_us[i] >= bulk_start_us])
+    kept = room(len(bulk))
+    for i in range(len(bulk)):
+        # One sample far above both of its neighbours waited for the receiver's delayed-ACK timer, not for the link.
+        around_us = max(rtt_us[bulk[i - 1]] if i else 0, rtt_us[bulk[i + 1]] if i + 1 < len(bulk) else 0)
+        if rtt_us[bulk[i]] - around_us < DELAYED_ACK_US // 2:
+            kept = append(kept, bulk[i])
+    return _points(time_us, rtt_us, ints(rows["delivered_bytes"]), kept)
+
+
+def before_loss(trace: Trace) -> QueueModel:
+    """Return the ACKs of new data that was sent before the first lost segment."""
+    time_us, rtt_us = ints(trace.acks["time_us"]), ints(trace.acks["rtt_us"])
+    end_bytes, loss, bulk_start_us = ints(trace.acks["timed_bytes"]), trace.loss, i64(trace.bulk_start_us)
+    usable = room(min(len(time_us), 4 * MOST_POINTS))
+    highest: i64 = 0
+    for i in range(len(time_us)):
+        if end_bytes[i] <= highest or len(usable) == 4 * MOST_POINTS:
+            continue
+        highest = end_bytes[i]
+        if loss is not None and (
+            time_us[i] > loss.time_us or (loss.start_bytes is not None and highest > loss.start_bytes)
+        ):
+            continue
+        if time_us[i] - rtt_us[i] >= bulk_start_us:
+            usable = append(usable, i)
+    count = len(usable)
+    if count > SURE_POINTS:
+        # In a very long queue, a small drift of the rate outweighs everything near the chokepoint.
+        deepest_us = DEEPEST_RTTS * (sum([int(rtt_us[i]) for i in usable[:LEAST_POINTS]]) / LEAST_POINTS)
+        count = next((i for i in range(SURE_POINTS + 1, count) if float(rtt_us[usable[i]]) > deepest_us), count)
+    return _points(time_us, rtt_us, end_bytes, usable[:count]).at_most(MOST_POINTS)
+
+
+def _points(time_us: Ints, rtt_us: Ints, delivered_bytes: Ints, places: Ints) -> QueueModel:
+    return QueueModel(
+        vec[float]([float(time_us[i] - rtt_us[i]) for i in places]),
+        vec[float]([float(rtt_us[i]) for i in places]),
+        vec[float]([8.0 * float(delivered_bytes[i]) for i in places]),
+    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.trace import Trace
-from searchtrace.path.points import LEAST_POINTS, before_loss
+from searchtrace.path.queue import LEAST_POINTS, before_loss
 
 SLOTS_PER_RTT = 16
 MOST_SLOTS = 1 << 15

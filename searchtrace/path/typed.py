@@ -9,7 +9,7 @@ from searchtrace.model.errors import UsageError, suggest
 from searchtrace.path.keys import with_values
 from searchtrace.path.mahimahi import mahimahi_path
 from searchtrace.path.model import SimulatedPath
-from searchtrace.path.wander import WANDERS
+from searchtrace.path.noise import WANDERS
 from searchtrace.reading.sources.url import parse_url
 from searchtrace.rules.hints import WORDS
 from searchtrace.rules.parameters import as_typed, key_values

@@ -8,7 +8,7 @@ import numpy as np
 from searchtrace.model.arrays import first_true
 from searchtrace.model.observations import INITIAL_WINDOW
 from searchtrace.model.trace import Trace
-from searchtrace.network.settings import QUICK_ACKS
+from searchtrace.network.interface import QUICK_ACKS
 from searchtrace.path.model import PathFacts, SimulatedPath, to_simulate
 from searchtrace.predict.senders import LINUX, Sender
 from searchtrace.sender.avoidance import RENO_BETA, avoidance_of

@@ -16,8 +16,7 @@ import numpy as np
 from searchtrace.model import limits
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
-from searchtrace.network.outcome import Outcome
-from searchtrace.network.settings import UNLIMITED, Bottleneck, EarlyStop, Flow, Takeover
+from searchtrace.network.interface import UNLIMITED, Bottleneck, EarlyStop, Flow, Outcome, Takeover
 from searchtrace.network.simulate import simulate
 from searchtrace.path.model import PathFacts
 from searchtrace.predict.draws import Draw, likely_queue_bytes, make_draws, path_of

@@ -27,12 +27,10 @@ from searchtrace.model.trace import Ending
 from searchtrace.present.cells import unguard
 from searchtrace.present.result_files import arrow
 from searchtrace.present.tables import to_frame
-from searchtrace.reading.sources.archive_kind import is_archive
+from searchtrace.reading.sources.compression import is_archive
 from searchtrace.reading.sources.given import source_for
-from searchtrace.reading.sources.numerals import AmbiguousNumberError, Numerals
-from searchtrace.reading.sources.saved_table import HEAD_BYTES, SavedTable, has_header
-from searchtrace.reading.sources.source import Source
-from searchtrace.reading.sources.stream import Stream
+from searchtrace.reading.sources.saved_table import HEAD_BYTES, AmbiguousNumberError, Numerals, SavedTable, has_header
+from searchtrace.reading.sources.source import Source, Stream
 from searchtrace.reading.sources.url import parse_url
 from searchtrace.stats.bands import ALL, BANDS
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from searchtrace.model.errors import InputError, UnknownFormatError
 from searchtrace.reading.inputs.readers import reader_for
-from searchtrace.reading.sources.archive import Archive
-from searchtrace.reading.sources.archive_kind import ARCHIVE_NAME
+from searchtrace.reading.sources.archive import Archive, BrokenArchiveError, Member
+from searchtrace.reading.sources.compression import ARCHIVE_NAME
 from searchtrace.reading.sources.discover import CAPTURE_NAME
 from searchtrace.reading.sources.given import already_made
-from searchtrace.reading.sources.member import BrokenArchiveError, Member
 from searchtrace.reading.sources.source import SourceMaker
 from searchtrace.run.one_file import File, Place
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from searchtrace.deploy.rules import deploy_rule
+from searchtrace.deploy.rule_parameters import deploy_rule
 from searchtrace.deploy.steps import Need
 from searchtrace.model.errors import UsageError
 from searchtrace.predict.candidates import Candidate

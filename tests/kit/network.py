@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from searchtrace.api.captures import Flow
-from searchtrace.network import settings
+from searchtrace.network import interface
 from searchtrace.network import simulate as network
-from searchtrace.predict.observe import observations_of
+from searchtrace.predict.as_captured import observations_of
 from searchtrace.rules.catalog import resolve
 from searchtrace.sender.assemble import assemble
 
@@ -15,14 +15,14 @@ INSTANT = 1e9
 
 
 class Setup(NamedTuple):
-    link: settings.Bottleneck
-    flow: settings.Flow
+    link: interface.Bottleneck
+    flow: interface.Flow
 
 
-def simulate(rule=None, segments=1500, mbps=ONE_SEGMENT_A_MS, rtt_ms=40, seed=1, until_us=settings.NEVER, **changes):
+def simulate(rule=None, segments=1500, mbps=ONE_SEGMENT_A_MS, rtt_ms=40, seed=1, until_us=interface.NEVER, **changes):
     """By default the path holds 40 segments, and its queue has no end. A change goes to the part with that setting."""
-    link = settings.Bottleneck(1e3 * rtt_ms, [float(mbps)])
-    flow = settings.Flow([settings.Response(segments)], rule=rule and resolve(rule)[0], record=True)
+    link = interface.Bottleneck(1e3 * rtt_ms, [float(mbps)])
+    flow = interface.Flow([interface.Response(segments)], rule=rule and resolve(rule)[0], record=True)
     for name, value in changes.items():
         (part,) = [part for part in (link, flow, flow.sender, flow.receiver) if hasattr(part, name)]
         setattr(part, name, value)

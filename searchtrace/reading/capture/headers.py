@@ -7,9 +7,9 @@ import numpy as np
 
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array, stir
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.capture.frames import FrameBatch, gather
 from searchtrace.reading.capture.layers import DAMAGED, find_tcp
-from searchtrace.reading.capture.packets import FlowPackets
 
 FIN: Final = 0x01
 SYN: Final = 0x02

@@ -2,22 +2,22 @@
 
 import copy
 import re
+import threading
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from searchtrace.model.errors import InputError, UnknownFormatError
 from searchtrace.reading.capture import pcap, pcapng
-from searchtrace.reading.capture.ahead import ahead
 from searchtrace.reading.capture.frames import PADDING_BYTES, Container, DamageError, FrameBatch
 from searchtrace.reading.capture.headers import HeaderBatch
 from searchtrace.reading.capture.layers import TOO_DEEP
-from searchtrace.reading.sources.archive_kind import is_tar
-from searchtrace.reading.sources.source import Source
-from searchtrace.reading.sources.stream import Stream
+from searchtrace.reading.sources.compression import is_tar
+from searchtrace.reading.sources.source import Source, Stream
 
 CHUNK_BYTES = 2 << 20
 AHEAD_FROM_BYTES = 4 << 20  # A smaller file is done before a thread pays.
@@ -54,6 +54,8 @@ OTHER_TEXTS = {
         "JSON, but no qlog, which has 'traces' or a 'trace'. Give a QUIC stack's qlog, a capture or an ACK log."
     ),
 }
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -158,3 +160,38 @@ def _frames(stream: Stream, place: Place, tally: Tally) -> Generator[tuple[Place
         ) from None
     tally.dropped_packets += container.dropped_packets
     tally.truncated |= size > 0 or stream.cut
+
+
+class _Fetch(threading.Thread, Generic[Item]):
+    """It fetches one item. Importing concurrent.futures for that would take longer than a small capture does."""
+
+    def __init__(self, items: Iterator[Item]) -> None:
+        super().__init__(daemon=True)
+        self._items, self._found = items, list[Item]()
+        self._error: BaseException | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self._found.append(next(self._items))
+        except StopIteration:
+            pass
+        except BaseException as error:
+            self._error = error
+
+    def result(self) -> list[Item]:
+        self.join()
+        if self._error:
+            raise self._error
+        return self._found
+
+
+def ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """Read one step ahead in a thread, which pays because decompression releases the interpreter's lock."""
+    fetch = _Fetch(items)
+    try:
+        while found := fetch.result():
+            fetch = _Fetch(items)
+            yield found.pop()
+    finally:
+        fetch.join()  # Before the caller closes the file

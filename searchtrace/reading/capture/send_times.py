@@ -14,8 +14,8 @@ import numpy as np
 
 from searchtrace.model.arrays import Array, previous, run_starts
 from searchtrace.reading.capture.clocks import FIRST_PACKETS, WAITING_SHARE, Clock, queue_shows, read_clock
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.capture.headers import ACK, RST
-from searchtrace.reading.capture.packets import FlowPackets
 from searchtrace.reading.capture.tidy import unwrap
 from searchtrace.reading.capture.wire import Wire
 

@@ -12,8 +12,8 @@ from searchtrace.model import limits
 from searchtrace.model.arrays import Array, run_starts
 from searchtrace.model.errors import InputError
 from searchtrace.reading.capture.connections import ConnectionTable
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.capture.headers import HeaderBatch
-from searchtrace.reading.capture.packets import FlowPackets
 from searchtrace.reading.capture.reader import Place, Tally, first_place, read_batches
 from searchtrace.reading.sources.source import Source
 

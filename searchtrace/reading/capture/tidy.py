@@ -4,8 +4,8 @@ import numpy as np
 
 from searchtrace.model.arrays import Array, first_true, median, previous, run_starts
 from searchtrace.reading.capture.clocks import forward_jump
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.capture.headers import ACK, RST, SYN
-from searchtrace.reading.capture.packets import FlowPackets
 from searchtrace.reading.capture.wire import Wire
 
 COPY_WITHIN_NS = 500_000_000  # Shorter than the first SYN timeout

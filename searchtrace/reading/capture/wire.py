@@ -3,7 +3,7 @@
 from mypy_extensions import i64
 
 from searchtrace.model.vectors import ints
-from searchtrace.reading.capture.packets import FlowPackets
+from searchtrace.reading.capture.flow_packets import FlowPackets
 
 
 class Wire:

@@ -14,17 +14,14 @@ from searchtrace.model.errors import InputError
 from searchtrace.model.notices import LEAST_SEGMENTS, Notice
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.reading.capture import layers
-from searchtrace.reading.capture.connections import BULK_BYTES, endpoints_of
-from searchtrace.reading.capture.directions import directions_of
+from searchtrace.reading.capture.connections import BULK_BYTES, directions_of, endpoints_of
 from searchtrace.reading.capture.reader import is_capture
 from searchtrace.reading.capture.survey import Progress, Survey
-from searchtrace.reading.inputs.companions import Companions, as_companion
+from searchtrace.reading.inputs.companions import Companions, as_companion, count_sharing
 from searchtrace.reading.inputs.gathered import GATHERED_PACKETS, GatheredFlow, Pending, Setting, finished
-from searchtrace.reading.inputs.listing import SenderRecord, describe_skipped, trace_columns
-from searchtrace.reading.inputs.recording import Recording
+from searchtrace.reading.inputs.recording import Recording, SenderRecord, describe_skipped, trace_columns
 from searchtrace.reading.inputs.rotation import crossings_of
 from searchtrace.reading.inputs.selection import LeftOut, Selection
-from searchtrace.reading.inputs.sharing import count_sharing
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.tcp.observer import FlowObserver
 

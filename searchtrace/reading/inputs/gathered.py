@@ -8,7 +8,7 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Observations
 from searchtrace.model.trace import Trace
-from searchtrace.reading.capture.packets import FlowPackets
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.tcp.observer import FlowObserver
 from searchtrace.sender.assemble import assemble
 

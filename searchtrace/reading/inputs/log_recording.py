@@ -6,8 +6,7 @@ from searchtrace.model.columns import Row, plain_text
 from searchtrace.model.errors import InputError
 from searchtrace.model.trace import Trace
 from searchtrace.reading.capture.survey import Progress
-from searchtrace.reading.inputs.listing import trace_columns
-from searchtrace.reading.inputs.recording import Recording
+from searchtrace.reading.inputs.recording import Recording, trace_columns
 from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 from searchtrace.sender.assemble import assemble
@@ -18,12 +17,12 @@ class LogRecording(Recording):
 
     @staticmethod
     def recognises(head: bytes) -> bool:
-        from searchtrace.reading.acklog.columns import is_log  # Late, because start-up is half of a short run
+        from searchtrace.reading.acklog.log_table import is_log  # Late, because start-up is half of a short run
 
         return is_log(head)
 
     def __init__(self, sources: Sequence[Source], progress: Progress | None = None) -> None:
-        from searchtrace.reading.acklog.read import read_log
+        from searchtrace.reading.acklog.read_log import read_log
 
         super().__init__(sources)
         self._trace = assemble(read_log(sources[0]))

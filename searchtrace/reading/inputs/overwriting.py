@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.reading.inputs.readers import reader_for
-from searchtrace.reading.sources.archive_kind import ARCHIVE_NAME
+from searchtrace.reading.sources.compression import ARCHIVE_NAME
 from searchtrace.reading.sources.discover import CAPTURE_NAME
 from searchtrace.reading.sources.given import source_for
 from searchtrace.system.atomic import BEFORE_WRITING, is_device

@@ -11,8 +11,7 @@ from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.reading.capture.survey import Progress
-from searchtrace.reading.inputs.listing import trace_columns
-from searchtrace.reading.inputs.recording import Recording
+from searchtrace.reading.inputs.recording import Recording, trace_columns
 from searchtrace.reading.inputs.selection import LeftOut, Selection
 from searchtrace.reading.sources.source import Source
 from searchtrace.sender.assemble import assemble
@@ -36,7 +35,8 @@ class QlogRecording(Recording):
         log = read_qlog(sources[0])
         self._connections = [connection for connection in log.connections if connection.step]
         self.connection_count = len(self._connections)
-        self.notices = (Notice("truncated-file", f"Whole events: {log.events:,}.", of_qlog=True),) * log.cut
+        if log.cut:
+            self.notices = (Notice("truncated-file", f"Whole events: {log.events:,}.", of_qlog=True),)
         if not self._connections:
             what = "is cut off before its first packet" if log.cut else "has no packet_sent or packet_received event"
             raise InputError(f"{self.name} {what}. Record a qlog with the stack's transport events.")
@@ -71,7 +71,7 @@ class QlogRecording(Recording):
     def _size_bytes(self, at: int) -> int:
         """0 for a receiver, so that where both ends are logged, the sender is chosen."""
         connection = self._connections[at]
-        return connection.sent_bytes * (connection.sent_bytes >= connection.received_bytes)
+        return connection.sent_bytes if connection.sent_bytes >= connection.received_bytes else 0
 
     def _largest_first(self) -> list[int]:
         return sorted(range(self.connection_count), key=self._size_bytes, reverse=True)

@@ -6,7 +6,7 @@ from searchtrace.reading.inputs.capture_recording import CaptureRecording
 from searchtrace.reading.inputs.log_recording import LogRecording
 from searchtrace.reading.inputs.qlog_recording import QlogRecording
 from searchtrace.reading.inputs.recording import Recording
-from searchtrace.reading.sources.archive_kind import TAR_BLOCK_BYTES, is_archive
+from searchtrace.reading.sources.compression import TAR_BLOCK_BYTES, is_archive
 from searchtrace.reading.sources.source import Source
 
 # Tried in order, so the cheapest and surest test comes first.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from searchtrace.model.columns import Row
 from searchtrace.model.notices import Notice
+from searchtrace.model.trace import Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.gathered import Pending
 from searchtrace.reading.inputs.rotation import Crossings
@@ -49,3 +50,35 @@ class Recording(ABC):
 
     def release(self) -> None:  # noqa: B027
         """Free what can be read again, while other files have their turn. A log holds only what was made of it."""
+
+
+def trace_columns(trace: Trace) -> Row:
+    """Return what `flows` says of a flow, whichever reader made its Trace."""
+    return {
+        "protocol": trace.origin.protocol,
+        "payload_bytes": trace.transfer.payload_bytes,
+        "resent_packets": trace.transfer.resent_packets,
+        "resent_segments": trace.transfer.resent_segments,
+        "unfit": trace.unfit and trace.unfit.code,
+        "warnings": ";".join(notice.code for notice in trace.warnings() if notice is not trace.unfit) or None,
+    }
+
+
+class SenderRecord:
+    """Where a capture was taken, and whether it holds copies, is the same for all the flows of one sending host."""
+
+    def __init__(self) -> None:
+        self._sound: dict[str | None, bool] = {}
+
+    def add(self, trace: Trace) -> None:
+        """Note a flow that looked fit by its packet counts."""
+        host = trace.endpoints.src
+        self._sound[host] = self._sound.get(host, True) and not trace.unfit and not trace.has("duplicates-dropped")
+
+    def vouches_for(self, host: str | None) -> bool:
+        """Say whether the counts have told the truth about each of its flows so far."""
+        return self._sound.get(host, False)
+
+
+def describe_skipped(skipped: Counter[str]) -> str:
+    return "; ".join(f"{count:,} {reason}" for reason, count in skipped.most_common())

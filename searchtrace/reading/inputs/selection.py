@@ -9,8 +9,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import UsageError
-from searchtrace.reading.capture.connections import BULK_BYTES
-from searchtrace.reading.capture.directions import Directions
+from searchtrace.reading.capture.connections import BULK_BYTES, Directions
 
 IPV4 = bytes(10) + b"\xff\xff"  # What comes before an IPv4 address in 16 bytes
 

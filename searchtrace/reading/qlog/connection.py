@@ -13,8 +13,7 @@ import numpy as np
 
 from searchtrace.model import limits
 from searchtrace.reading.qlog import schema
-from searchtrace.reading.qlog.states import meaning_of
-from searchtrace.reading.qlog.streams import Stream
+from searchtrace.reading.qlog.schema import meaning_of
 
 INITIAL, HANDSHAKE, APPLICATION = range(3)  # The packet number spaces
 SPACES = {"initial": INITIAL, "handshake": HANDSHAKE, **dict.fromkeys(("0rtt", "1rtt", "unknown", ""), APPLICATION)}
@@ -39,6 +38,37 @@ ACK_NOTE = np.dtype(
 _pack_ack = struct.Struct(f"{ACK_NOTE.itemsize // 8}d").pack
 _pack_three = struct.Struct("3d").pack
 _lower = lru_cache(maxsize=256)(lambda name: str(name).lower())
+
+
+class Stream:
+    """It knows which bytes of one QUIC stream have been sent and acknowledged."""
+
+    __slots__ = ("_edges", "sent_until")
+
+    def __init__(self) -> None:
+        self.sent_until = 0
+        self._edges = [0, 0]  # Start, end, start, end ... of what is acknowledged
+
+    def acknowledge(self, start: int, end: int) -> int:
+        """Return how many of these bytes are new. Data that was sent twice counts once."""
+        edges = self._edges
+        if start == edges[-1]:
+            edges[-1] = end
+            return end - start
+        first, last = bisect_left(edges, start), bisect_right(edges, end)
+        # An odd place lies within a range, so that end of the new range adds no edge.
+        known, added = edges[first:last], []
+        if first % 2:
+            known.insert(0, start)
+        else:
+            added.append(start)
+        if last % 2:
+            known.append(end)
+        else:
+            added.append(end)
+        edges[first:last] = added
+        return end - start - (sum(known[1::2]) - sum(known[::2]))
+
 
 Piece = tuple[Stream, int, int]  # A STREAM frame: its stream, start and end
 # Send time, size, ack-eliciting, its pieces, `sent_bytes` after it (0 with no new data), ack-eliciting packets until

@@ -93,7 +93,8 @@ def move(notes: Notes) -> Moment | None:
     signs = [connection.migration]
     if fall and connection.fell_to <= connection.first_window and not _follows_loss_event(notes, fall):
         near = VALIDATION_RTTS * notes.acks["rtt"][: notes.acks_until(fall) + 1].max()
-        signs += [fall] * any(abs(time - fall.time) <= near for time in connection.challenges)
+        if any(abs(time - fall.time) <= near for time in connection.challenges):
+            signs.append(fall)
     return min(filter(None, signs), default=None)
 
 

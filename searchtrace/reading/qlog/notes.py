@@ -66,7 +66,7 @@ class Notes:
         if follows_ack and not self.effects_first and self.time_us[count - 1] >= self.at_us(moment.time):
             return count
         wait_us = self.time_us[count] - self.at_us(moment.time)
-        return count + int(wait_us <= SAME_ACK_US * self.effects_first)
+        return count + int(wait_us <= (SAME_ACK_US if self.effects_first else 0))
 
     def until_us(self, moment: Moment) -> int:
         """The event's time, or that of the ACK that caused it if that is later."""

@@ -261,8 +261,9 @@ def _sender(
     if notes.connection.bbr_version == 1:  # Later versions are not modelled, and get no name.
         rules = (BBR,)
     if end.reason != "sender-exit":
-        is_plain = notes.has_window and held is None and not notes.connection.bbr_version
-        return SenderExit(rules or (NO_RULE,) * is_plain, paced=True, exact_until_us=slowed_us), notices
+        if not rules and notes.has_window and held is None and not notes.connection.bbr_version:
+            rules = (NO_RULE,)
+        return SenderExit(rules, paced=True, exact_until_us=slowed_us), notices
     window = int(max(before[end.acks - 1], after[end.acks - 1]))
     detail = f"Its log shows that at {end.time_us / 1e6:.3g} s, with a window of {window:,} packets."
     return SenderExit(rules, end.time_us, window, True, slowed_us), [*notices, Notice("sender-left-slow-start", detail)]

@@ -60,7 +60,9 @@ class Dialect(NamedTuple):
     @classmethod
     def of(cls, header: schema.TraceHeader) -> "Dialect":
         columns, clock = tuple(name.lower() for name in header.event_fields), header.common_fields or schema.Clock()
-        time_format = (clock.time_format or "").lower() or "relative" * ("relative_time" in columns)
+        time_format = (clock.time_format or "").lower()
+        if not time_format and "relative_time" in columns:
+            time_format = "relative"
         return cls(columns, "delta" if "delta_time" in columns else time_format, clock.reference_time or 0.0)
 
     def time_of(self, event: schema.Event, time: float, previous: float) -> float:

@@ -1,6 +1,8 @@
 """The parts of a qlog that are read, under every name that the stacks give them. msgspec skips the rest."""
 
-from typing import Annotated, Any
+import re
+from functools import lru_cache
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Raw, Struct, defstruct, structs
 
@@ -15,6 +17,19 @@ Range = Annotated[list[Number], Meta(min_length=1, max_length=2)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 NO_DATA = Raw(b"{}")
 ACK_FRAMES = {"ack", "ack_ecn", "ack_receive_timestamps", "ack_extended"}
+
+Phase = Literal["slow-start", "conservative", "limited", "left", "unknown"]
+# By the name in lower case, with only its letters and digits
+PHASES: dict[Phase, str] = {
+    "slow-start": r"slowstart|hystart|startup",
+    "conservative": r"conservativeslowstart|(hystart)?css",
+    "limited": r"app(lication)?limited",
+    "left": r"(congestion)?avoidance|steady|(fast|loss)?recovery(start)?|persistentcongestion"
+    r"|drain|probe(bw|rtt).*",
+}
+CONTROLLER = re.compile(r"^(bbr(v?\d)?|cubic|(new)?reno)")
+OF_BBR = re.compile(r"bbr|startup|drain|probe(bw|rtt)")
+OF_LATER_BBR = re.compile(r"bbrv?[2-9]|.*probebw.")  # Only they divide ProbeBW into named phases.
 
 
 class Part(Struct, gc=False):
@@ -174,3 +189,17 @@ class TraceHeader(Part):
 class FileHeader(Part):
     title: str | None = None
     trace: TraceHeader | None = None  # Of a file of records
+
+
+class Meaning(NamedTuple):
+    phase: Phase
+    bbr_version: int  # 0 for another controller, and 2 for any version after the first
+
+
+@lru_cache(maxsize=256)
+def meaning_of(state: str) -> Meaning:
+    """Say what a stack's name for a congestion state means."""
+    name = re.sub(r"[\W_]", "", state.lower())
+    bare = CONTROLLER.sub("", name)
+    phase: Phase = next((phase for phase, names in PHASES.items() if re.fullmatch(names, bare)), "unknown")
+    return Meaning(phase, 2 if OF_LATER_BBR.match(name) else 1 if OF_BBR.match(name) else 0)

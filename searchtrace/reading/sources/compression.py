@@ -1,4 +1,4 @@
-"""Streaming decompression that tells a cut stream from a damaged one.
+"""Recognises what a file is packed in, and decompresses it as a stream, telling a cut one from a damaged one.
 
 The standard library's file classes will not do: they drop data on a cut, and take a damaged second
 stream for the end of the file.
@@ -6,6 +6,7 @@ stream for the end of the file.
 
 import bz2
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
@@ -14,6 +15,11 @@ from searchtrace.model import limits
 
 PIECE_BYTES = 1 << 18
 XZ_STATE_BYTES = 1 << 20  # xz counts its own state, some 64 kB, with the dictionary.
+
+ARCHIVE_NAME = re.compile(r"\.(zip|tgz|tbz2?|txz|tzst|tar(\.(gz|xz|bz2|zst))?)$", re.IGNORECASE)
+WORKBOOK_NAME = re.compile(r"\.(xls[xmb]|ods|numbers)$", re.IGNORECASE)  # These are zip files too.
+TAR_BLOCK_BYTES = 512
+ZIP_MEMBER = b"PK\x03\x04"
 
 
 class DamagedStreamError(Exception):
@@ -94,3 +100,14 @@ def decompress(file: IO[bytes], codec: Codec) -> Iterator[bytes]:
                 data, decoder = decoder.unused_data, None
     if decoder is not None:
         raise EOFError
+
+
+def is_tar(head: bytes) -> bool:
+    """Go by the first header's checksum, because the oldest format has no magic."""
+    stated = re.fullmatch(rb" *([0-7]+)[ \0]+", head[148:156])
+    return bool(stated and int(stated[1], 8) == sum(head[:148] + b" " * 8 + head[156:TAR_BLOCK_BYTES]))
+
+
+def is_archive(head: bytes) -> bool:
+    """Tell an archive by the first block of its decompressed content, without loading the code that reads one."""
+    return head.startswith(ZIP_MEMBER) or is_tar(head)

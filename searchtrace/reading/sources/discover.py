@@ -13,10 +13,9 @@ from typing import NamedTuple
 from searchtrace.model.errors import InputError
 from searchtrace.reading.sources import remote
 from searchtrace.reading.sources.archive import Archive
-from searchtrace.reading.sources.archive_kind import ARCHIVE_NAME, TAR_BLOCK_BYTES, WORKBOOK_NAME, is_archive
+from searchtrace.reading.sources.compression import ARCHIVE_NAME, TAR_BLOCK_BYTES, WORKBOOK_NAME, is_archive
 from searchtrace.reading.sources.given import maker_for, refusal
-from searchtrace.reading.sources.source import SourceMaker
-from searchtrace.reading.sources.stream import Stream
+from searchtrace.reading.sources.source import SourceMaker, Stream
 from searchtrace.reading.sources.url import WEB, Url, parse_url, shown
 
 CAPTURE_NAME = re.compile(r"\.(pcap|pcapng|cap|dmp|s?qlog)\d*(\.(gz|xz|bz2|zst|lz4))?$", re.IGNORECASE)

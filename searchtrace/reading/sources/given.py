@@ -7,8 +7,7 @@ from functools import partial
 from typing import Any
 
 from searchtrace.model.errors import InputError, UsageError
-from searchtrace.reading.sources.local_file import LocalFile, explaining
-from searchtrace.reading.sources.source import Source, SourceMaker
+from searchtrace.reading.sources.source import LocalFile, Source, SourceMaker, explaining
 from searchtrace.reading.sources.url import parse_url
 
 

@@ -14,10 +14,8 @@ from urllib.parse import quote, urljoin
 
 from searchtrace.model.errors import InputError
 from searchtrace.reading.sources.compression import PIECE_BYTES
-from searchtrace.reading.sources.local_file import explaining
-from searchtrace.reading.sources.source import Source
+from searchtrace.reading.sources.source import Source, Stream, as_file, explaining, in_pieces
 from searchtrace.reading.sources.spooled import Spooled
-from searchtrace.reading.sources.stream import Stream, as_file, in_pieces
 from searchtrace.reading.sources.url import WEB, Url, shown
 
 LIBRARIES = {"s3": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "http": "aiohttp", "https": "aiohttp"}
@@ -69,7 +67,9 @@ def _cause(url: Url, error: Exception, begun: bool) -> str:
     kind, status = type(error).__name__, getattr(error, "status", None) or getattr(error, "code", None)
     access = ACCESS.get(url.scheme, "Check ~/.netrc, or whether a signed URL has expired.")
     if isinstance(error, FileNotFoundError):
-        return "no such file. Check the URL." + " HTTP has no globs." * (url.scheme in WEB and "*" in url.name)
+        if url.scheme in WEB and "*" in url.name:
+            return "no such file. Check the URL. HTTP has no globs."
+        return "no such file. Check the URL."
     if isinstance(error, PermissionError) or status in (401, 403) or str(error).startswith("Forbidden"):
         return f"access was denied. {access}"
     if "Credential" in kind or kind in ("ProfileNotFound", "RefreshError"):

@@ -4,7 +4,7 @@ from searchtrace.model.trace import Loss, SlowStartEnd
 from searchtrace.model.vectors import count_below, most
 from searchtrace.reading.capture.headers import AE, CWR, ECE, SYN
 from searchtrace.reading.tcp.handshake import Handshake
-from searchtrace.reading.tcp.traffic import SendsAndAcks
+from searchtrace.reading.tcp.sequence import SendsAndAcks
 
 
 def first_ecn_echo(traffic: SendsAndAcks, shake: Handshake) -> int | None:

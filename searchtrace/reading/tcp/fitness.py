@@ -6,10 +6,10 @@ from searchtrace.model.arrays import Array, Arrays, first_true
 from searchtrace.model.notices import Notice, too_little_data
 from searchtrace.model.observations import Gap
 from searchtrace.reading.capture.clocks import coarse_tick_us
-from searchtrace.reading.capture.packets import FlowPackets
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.capture.wire import Wire
 from searchtrace.reading.tcp.handshake import Handshake
-from searchtrace.reading.tcp.traffic import SendsAndAcks
+from searchtrace.reading.tcp.sequence import SendsAndAcks
 
 
 def missing_parts(wire: Wire, shake: Handshake, data_bytes: int) -> Notice | None:

@@ -1,16 +1,17 @@
 """What the opening of a connection says: sequence origin, options, ECN mode and timing."""
 
+from math import gcd
 from typing import Final, Literal
 
+import numpy as np
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from searchtrace.model.arrays import commonest
+from searchtrace.model.arrays import Array, commonest
 from searchtrace.model.vectors import int_array, ints, take
 from searchtrace.reading.capture.clocks import first_arrivals_ns
 from searchtrace.reading.capture.headers import ACK, AE, CWR, ECE, PSH, RST, SYN
 from searchtrace.reading.capture.wire import Wire
-from searchtrace.reading.tcp.segment_size import usual_segment_bytes
 
 LEAST_MSS_BYTES: Final = 48  # Linux refuses less
 FIRST_SEGMENTS: Final = 100  # Before which SACK options are rare, in case a snap length hides them
@@ -110,3 +111,20 @@ def _mss(wire: Wire, offered: int) -> int | None:
         return offered
     pushed = int_array(take(wire.flags, data)) & PSH != 0
     return usual_segment_bytes(int_array(payloads), pushed, agreed) or agreed or 1460 - option_bytes
+
+
+def usual_segment_bytes(payloads: Array, pushed: Array, agreed: int | None) -> int | None:
+    """Return the size that these packets are cut to, if they show one. It serves where the SYNs give no MSS."""
+    sizes, counts = np.unique(payloads, return_counts=True)
+    usual = [int(sizes[i]) for i in (-counts * sizes).argsort()[:3] if counts[i] > 1 and sizes[i] >= 500]
+    if len(usual) > 1 and gcd(*usual[:2]) >= 500:  # Offload bursts are multiples of it.
+        usual = [gcd(*usual[:2])]
+    elif agreed:  # A size that is longer, or always pushed, is that of the application's writes.
+        usual = [size for size in usual if size < agreed and not pushed[payloads == size].all()]
+    for size in usual:
+        whole = [size // n for n in range(1, size // 500 + 1) if size % n == 0 and size // n <= (agreed or 9000)]
+        # With no offer to go by, what nearly fills a usual MTU is likelier than a burst's own size.
+        likely = [mss for mss in whole if not agreed and (1200 <= mss <= 1460 or 8900 <= mss <= 8961)]
+        if whole:
+            return (likely or whole)[0]
+    return None

@@ -12,8 +12,8 @@ from searchtrace.model.arrays import Array, Arrays, first_true, pieces, previous
 from searchtrace.model.deliveries import DROP_ROW, as_drops, thin_sends
 from searchtrace.model.observations import LEAST_RTO_MARGIN_US
 from searchtrace.model.trace import Loss
-from searchtrace.reading.tcp.scoreboard import Scoreboard
-from searchtrace.reading.tcp.traffic import SendsAndAcks
+from searchtrace.reading.tcp.acked_segments import Scoreboard
+from searchtrace.reading.tcp.sequence import SendsAndAcks
 
 HANDSHAKE_TICKS = 10_000  # How long before the first data the sender's SYN may have been stamped
 LONGEST_TICK_US = 10_000  # A kernel timer can fire this much early.

@@ -15,7 +15,7 @@ from searchtrace.model.observations import Observations
 from searchtrace.model.progress import AFTER_LOSS_US, PROGRESS_ROW, extend_progress
 from searchtrace.model.trace import CAPTURE, FlowFacts, Loss, Transfer
 from searchtrace.reading.capture.connections import endpoints_of
-from searchtrace.reading.capture.packets import FlowPackets
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.capture.tidy import drop_copies, time_order
 from searchtrace.reading.capture.wire import Wire
 from searchtrace.reading.tcp import fitness
@@ -23,9 +23,8 @@ from searchtrace.reading.tcp.handshake import Handshake, read_handshake
 from searchtrace.reading.tcp.loss import Resends
 from searchtrace.reading.tcp.path_mtu import fit_to_path
 from searchtrace.reading.tcp.rebuild import Opening, Rebuilt, rebuild
-from searchtrace.reading.tcp.responses import follow_responses
-from searchtrace.reading.tcp.sequence import Sequencer
-from searchtrace.reading.tcp.traffic import SendsAndAcks
+from searchtrace.reading.tcp.sending import follow_responses
+from searchtrace.reading.tcp.sequence import SendsAndAcks, Sequencer
 from searchtrace.reading.tcp.vantage import judge_vantage
 from searchtrace.sender.stretches import Stretches
 
@@ -80,9 +79,11 @@ class FlowObserver:
             resent_segments=self._stretches.resent_segments,
             resent_after_loss=self._resent_after_loss,
         )
-        copies = [Notice("duplicates-dropped", f"Copies: {self._copies:,}.")] * bool(self._copies)
+        remarks = list(seen.remarks)
+        if self._copies:
+            remarks.append(Notice("duplicates-dropped", f"Copies: {self._copies:,}."))
         flow = changed(seen.flow, loss=self._loss, transfer=transfer)
-        return changed(seen, flow=flow, doubts=(*self._doubts, *seen.doubts), remarks=(*seen.remarks, *copies))
+        return changed(seen, flow=flow, doubts=(*self._doubts, *seen.doubts), remarks=tuple(remarks))
 
     def _take_part(self) -> FlowPackets:
         """Nothing keeps a later part, so its room serves for the next."""

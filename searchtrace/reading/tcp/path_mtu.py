@@ -5,11 +5,10 @@ from librt.vecs import vec
 
 from searchtrace.model.arrays import Array, Arrays, first_true, previous
 from searchtrace.model.vectors import ints
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.capture.headers import PSH
-from searchtrace.reading.capture.packets import FlowPackets
-from searchtrace.reading.tcp.handshake import Handshake
-from searchtrace.reading.tcp.segment_size import usual_segment_bytes
-from searchtrace.reading.tcp.traffic import SendsAndAcks
+from searchtrace.reading.tcp.handshake import Handshake, usual_segment_bytes
+from searchtrace.reading.tcp.sequence import SendsAndAcks
 
 JUDGED_PACKETS = 200  # After the resend
 LEAST_TIMEOUT_US = 200_000  # Beyond the RTT. A resend that waited for the timer cost the sender its window.

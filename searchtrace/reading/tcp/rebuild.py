@@ -9,16 +9,16 @@ from searchtrace.model.changed import changed
 from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Observations
 from searchtrace.model.trace import FlowFacts
-from searchtrace.reading.capture.packets import FlowPackets
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.tcp import fitness
+from searchtrace.reading.tcp.acked_segments import Scoreboard
 from searchtrace.reading.tcp.congestion import first_ecn_echo, first_signal
 from searchtrace.reading.tcp.copies import follow_copies
 from searchtrace.reading.tcp.handshake import Handshake
 from searchtrace.reading.tcp.loss import fates, judge_resends
-from searchtrace.reading.tcp.receiver import offered_at, window_ceiling_bytes, window_holds
-from searchtrace.reading.tcp.scoreboard import Scoreboard
+from searchtrace.reading.tcp.receive_window import offered_at, window_ceiling_bytes, window_holds
 from searchtrace.reading.tcp.sending import observe_sending
-from searchtrace.reading.tcp.traffic import SendsAndAcks
+from searchtrace.reading.tcp.sequence import SendsAndAcks
 
 
 class Opening(NamedTuple):

@@ -8,8 +8,9 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.observations import INITIAL_WINDOW, Sending
 from searchtrace.model.vectors import Flags, Ints, count_below, count_until, filled, flag_array, int_array, ints, unset
 from searchtrace.reading.tcp.handshake import Handshake
-from searchtrace.reading.tcp.receiver import offered_bytes
-from searchtrace.reading.tcp.traffic import Sends, SendsAndAcks
+from searchtrace.reading.tcp.receive_window import offered_bytes
+from searchtrace.reading.tcp.sequence import Sends, SendsAndAcks
+from searchtrace.sender.stretches import Stretches
 
 PREAMBLE_BYTES: Final = 64_000  # Requests, cookies and TLS come within this much data.
 
@@ -90,3 +91,24 @@ def _initial_window(traffic: SendsAndAcks, outstanding: Ints, at_window: Flags, 
         if 10 * (sends.time_us[following] - acks.time_us[first]) < acks.time_us[first] - sends.time_us[send]:
             return max(flight, 1)
     return INITIAL_WINDOW
+
+
+def follow_responses(stretches: Stretches, traffic: SendsAndAcks, shake: Handshake, payloads: Array) -> None:
+    """Hand the sends and ACKs, in order, to what finds the responses. `payloads` has the size of each packet."""
+    sends, acks, offered, payload = traffic.sends, traffic.acks, offered_bytes(traffic, shake), ints(payloads)
+    done: i64 = 0
+    for ack in range(len(offered)):
+        _send(stretches, sends, done, acks.sends_before[ack])
+        done = acks.sends_before[ack]
+        window_bytes = offered[min(ack + 1, len(offered) - 1)]
+        stretches.on_ack(acks.time_us[ack], acks.acked[ack], window_bytes, payload[acks.position[ack]] > 0)
+    _send(stretches, sends, done, len(sends.end))
+
+
+def _send(stretches: Stretches, sends: Sends, first: i64, stop: i64) -> None:
+    for i in range(first, stop):
+        if sends.resent[i]:
+            again_bytes = min(sends.end[i], sends.highest_before[i]) - sends.start[i]
+            stretches.on_resend(sends.time_us[i], sends.start[i], stretches.segments_in(again_bytes))
+        if sends.end[i] > sends.highest_before[i]:
+            stretches.on_send(sends.time_us[i], sends.end[i], sends.ends_short[i])

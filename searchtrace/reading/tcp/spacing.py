@@ -7,8 +7,8 @@ from librt.vecs import append, vec
 from searchtrace.model.arrays import Array
 from searchtrace.model.vectors import Ints, count_below, count_until, float_array, int_array, room
 from searchtrace.reading.capture.clocks import FIRST_PACKETS
-from searchtrace.reading.tcp.scoreboard import PROMPT_US
-from searchtrace.reading.tcp.traffic import SendsAndAcks
+from searchtrace.reading.tcp.acked_segments import PROMPT_US
+from searchtrace.reading.tcp.sequence import SendsAndAcks
 
 # The packets of the second to fourth flights, where slow start sends twice what is acknowledged
 EARLY_FROM: Final = 10

@@ -5,15 +5,15 @@ from typing import NamedTuple
 from searchtrace.model.arrays import Array, median
 from searchtrace.model.notices import Notice
 from searchtrace.reading.capture.clocks import coarse_tick_us, read_clock
+from searchtrace.reading.capture.flow_packets import FlowPackets
 from searchtrace.reading.capture.headers import SYN
-from searchtrace.reading.capture.packets import FlowPackets
 from searchtrace.reading.capture.send_times import Recovered, recover_send_times
 from searchtrace.reading.capture.wire import Wire
 from searchtrace.reading.tcp import fitness
+from searchtrace.reading.tcp.acked_segments import PROMPT_US
 from searchtrace.reading.tcp.handshake import Handshake
-from searchtrace.reading.tcp.scoreboard import PROMPT_US
+from searchtrace.reading.tcp.sequence import SendsAndAcks
 from searchtrace.reading.tcp.spacing import answer_times_us, shaped_mbps
-from searchtrace.reading.tcp.traffic import SendsAndAcks
 
 FAR_SHARE = 0.1  # Of the RTT. The sender's own answer never takes this long, unless the path is very short.
 SHORT_PATH_US = 1000
@@ -78,7 +78,7 @@ def _at_receiver(
 
 
 def _corrections(found: Recovered) -> str:
-    parts = [f"a delay of {found.delay_us / 1e3:.3g} ms"] * bool(found.delay_us)
+    parts = [f"a delay of {found.delay_us / 1e3:.3g} ms"] if found.delay_us else []
     if found.longest_wait_us is None:
         return f"That took out {parts[0]}. Without TCP timestamps, any queue there stays hidden, so RTTs may be short."
     if found.longest_wait_us > SHORT_PATH_US or not parts:
