@@ -111,7 +111,7 @@ def flows(scratch: Path) -> Rows:
         (SEARCHTRACE, "flows", server, "--format", "csv"),
         repeats=1,
     )
-    yield compare("2,000 flows, `--flow all`", server, 5, repeats=11, options=ALL_FLOWS)
+    yield compare("2,000 flows, `--flow all`", server, 4, repeats=11, options=ALL_FLOWS)
     for name, cost in (("The same with `-j 1`", alone), ("The same, listed by `flows`", listing)):
         yield name, "", f"{cost.wall_s:.2f}", "-", "-", against(cost.peak_mb, 400)
 

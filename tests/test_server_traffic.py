@@ -13,7 +13,7 @@ from kit.simulate import connection
 import searchtrace as st
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.run.batch import Batch
-from searchtrace.run.response_times import response_times
+from searchtrace.run.row_jobs import response_times
 from searchtrace.run.settings import Settings
 from searchtrace.stats.before_after import before_and_after
 

@@ -13,7 +13,7 @@ from kit.files import capture
 from kit.simulate import connection
 
 import searchtrace as st
-from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.analysis import Options
 from searchtrace.predict.what_if_request import checked_request
 
 RUN = CAMPAIGN / "lte/hystart-on/run1.pcap.gz"

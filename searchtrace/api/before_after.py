@@ -12,7 +12,7 @@ from searchtrace.model.errors import InputError, UsageError
 from searchtrace.present.saved_results import is_result_file, load_recommended
 from searchtrace.present.tables import to_frame
 from searchtrace.run.batch import Batch
-from searchtrace.run.response_times import COLUMNS, response_times
+from searchtrace.run.row_jobs import RESPONSE_TIMES, response_times
 from searchtrace.run.settings import Settings
 from searchtrace.stats.before_after import before_and_after
 from searchtrace.stats.grouping import check_grouping
@@ -32,7 +32,7 @@ def run(
     if isinstance(source, pd.DataFrame) or any(map(is_result_file, (*before, *after))):
         raise UsageError("Result rows hold no response times. Give the captures from before and after the change.")
     labels = settings.pattern.names
-    if taken := {column.name for column in (*COLUMNS, *BEFORE_AFTER)}.intersection(labels):
+    if taken := {column.name for column in (*RESPONSE_TIMES, *BEFORE_AFTER)}.intersection(labels):
         raise UsageError(f"The label '{min(taken)}' would replace a column of the comparison. Give it another name.")
     groups = check_grouping(by, labels)
     advised = os.fspath(advice) if isinstance(advice, os.PathLike) else advice

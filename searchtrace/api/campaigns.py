@@ -16,8 +16,7 @@ from searchtrace.present.tables import to_frame
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
-from searchtrace.run.downloads import USUAL_SIZES_BYTES, downloads
-from searchtrace.run.replays import replays
+from searchtrace.run.row_jobs import USUAL_SIZES_BYTES, downloads, replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.sweep import Asked
 from searchtrace.stats import summary

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from searchtrace.api.path_model import PathModel, public_path
 from searchtrace.api.result import Result
-from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.analysis import Options
 from searchtrace.evaluate.recorded_sender import with_sender_judged
-from searchtrace.evaluate.responses import response_rows
+from searchtrace.evaluate.response_rows import response_rows
 from searchtrace.model.columns import FLOWS, RESPONSES
 from searchtrace.model.errors import InputError, SearchtraceError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice

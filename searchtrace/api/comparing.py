@@ -23,7 +23,7 @@ from searchtrace.rules.parameters import title
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
 from searchtrace.run.job import Job
-from searchtrace.run.replays import replays
+from searchtrace.run.row_jobs import replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.what_ifs import what_ifs
 from searchtrace.stats import compare as pairing

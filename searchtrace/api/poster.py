@@ -15,7 +15,7 @@ from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import params_text
 from searchtrace.run.batch import Batch
-from searchtrace.run.replays import replays
+from searchtrace.run.row_jobs import replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats.answers import column, is_predicted, without_predictions
 from searchtrace.stats.summary import SAME_FLOW, require, rule_titles

@@ -41,10 +41,9 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve, rule_files
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
-from searchtrace.run.downloads import downloads
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.labels import LabelPattern
-from searchtrace.run.replays import replays
+from searchtrace.run.row_jobs import downloads, replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.what_ifs import what_ifs
 from searchtrace.stats.bands import BANDS

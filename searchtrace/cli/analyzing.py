@@ -16,7 +16,7 @@ from searchtrace.run.packing import pack, unpack
 
 
 class Analyzed(NamedTuple):
-    """One flow, in the forms that were asked for. Its view and rows wait packed, since there may be thousands."""
+    """This is one flow in the forms that were asked for. Its view and rows wait packed, as there may be thousands."""
 
     lines: list[str]
     packed_view: bytes
@@ -34,7 +34,7 @@ class Analyzed(NamedTuple):
 def analyzing(
     rules: Sequence[ExitRule], form: str | None, keeps_rows: bool, pictures: Pictures, predict: bool
 ) -> Job[Checked]:
-    """`form` is table for a view, csv or json for lines, or None for neither."""
+    """Make the job. `form` is table for a view, csv or json for lines, or None for neither."""
     identities = [identity("", rule) for rule in rules]
 
     def work(flow: ChosenFlow) -> Checked:
@@ -49,9 +49,11 @@ def analyzing(
 
 
 def _among(flow: ChosenFlow) -> str:
-    """Such as "(2 parts, largest of 7 flows)"."""
+    """Say where the flow stands in its capture, as in "(2 parts, largest of 7 flows)"."""
     files, flows = flow.whence.part_count, flow.whence.connection_count
-    parts = [f"{files} parts"] * (files > 1)
+    parts = []
+    if files > 1:
+        parts.append(f"{files} parts")
     if flows > 1:
         is_largest = not (flow.whence.selection.every or flow.trace.has("other-direction"))
         parts.append(f"{'largest' if is_largest else 'one'} of {counted(flows, 'flow')}")

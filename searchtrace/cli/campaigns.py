@@ -26,7 +26,7 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     from searchtrace.present.result_files import write_rows
     from searchtrace.rules.catalog import resolve
     from searchtrace.run.batch import Batch
-    from searchtrace.run.replays import replays
+    from searchtrace.run.row_jobs import replays
     from searchtrace.stats.grouping import BAND_SOURCES, check_grouping, with_bands
 
     names = [column.name for column in RESULT]

@@ -166,7 +166,7 @@ def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool,
 
 def _list_responses(files: tuple[str, ...], form: str, flow: str) -> None:
     from searchtrace.cli.console import Flows, if_fit, write
-    from searchtrace.evaluate.responses import response_rows
+    from searchtrace.evaluate.response_rows import response_rows
     from searchtrace.model.columns import RESPONSES
     from searchtrace.present.listings import responses_table
     from searchtrace.present.terminal import Screen

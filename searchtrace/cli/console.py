@@ -36,7 +36,7 @@ def if_fit(work: Callable[[ChosenFlow], Any], **job: Any) -> Job[Checked]:
 
 
 def _refuse(outcomes: Iterable[object]) -> bool:
-    """Whether any file was bad. That does not stop the others, but the command then fails at its end."""
+    """Print each bad file's error, and say whether there was one. The command goes on, and fails at its end."""
     errors = [found for found in outcomes if isinstance(found, SearchtraceError)]
     for error in errors:
         if not isinstance(error, InputError):
@@ -46,14 +46,14 @@ def _refuse(outcomes: Iterable[object]) -> bool:
 
 
 def opened(files: Sequence[str], labels: str | None = None) -> tuple[list[Recording], bool]:
-    """And whether any file was refused."""
+    """Return the files that could be opened, and whether any was refused."""
     with running("Reading", counts=False, labels=labels, jobs=1, cache=False) as settings:
         found = list(Run(files, [], settings).recordings())
     return [each for each in found if not isinstance(each, SearchtraceError)], _refuse(found)
 
 
 class Flows:
-    """A job on the flows of the files that were named. `how` holds the command's options, as Settings names them."""
+    """This runs a job on the named files. `how` holds the command's options, as Settings names them."""
 
     def __init__(self, files: Sequence[Any], job: Job[Checked], pictures: Pictures | None = None, **how: Any) -> None:
         self._pictures, self._refused = pictures, False
@@ -74,13 +74,13 @@ class Flows:
         return with_labels(self._run.label_names, columns)
 
     def warn(self) -> None:
-        """Why a flow cannot be replayed is always said."""
+        """Print the flows' warnings. An ordinary one is left out, unless its flow cannot be replayed."""
         warn(
             (flow.title, [each for each in flow.notices if not (each.is_ordinary and flow.is_fit)]) for _, flow in self
         )
 
     def fit_ones(self) -> list[tuple[Labels, Any]]:
-        """After every flow's warnings."""
+        """Print every flow's warnings, and return the results of those that are fit to replay."""
         self.warn()
         return [(labels, flow.found) for labels, flow in self if flow.is_fit]
 
@@ -93,12 +93,12 @@ class Flows:
 
 
 def chosen(columns: Sequence[Column]) -> tuple[Column, ...]:
-    """Those that --columns names, or else all. Ask before long work, so that a wrong name is refused at once."""
+    """Return the columns that --columns names, or else all. Ask before long work, to refuse a wrong name at once."""
     return chosen_columns(click.get_current_context().meta.get("columns"), columns)
 
 
 def write(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> None:
-    """To standard output: as csv, as json, or aligned for people."""
+    """Write the rows to standard output: as csv, as json, or aligned for people."""
     columns = chosen(columns)
     if form == "aligned":
         names = [column.name for column in columns]

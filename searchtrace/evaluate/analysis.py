@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
+from typing import NamedTuple
 
 from searchtrace.evaluate.jitter import ExitRange, exit_ranges
-from searchtrace.evaluate.options import Options
-from searchtrace.evaluate.predicted_exit import PredictedExit
 from searchtrace.evaluate.recorded_sender import RecordedSender, judge_sender
 from searchtrace.evaluate.verdict import Judgement, judge, stray_loss
-from searchtrace.model.errors import RuleError
+from searchtrace.model.errors import RuleError, UsageError
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction, estimate_path, with_capacity
@@ -18,6 +18,48 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.rules.outcomes import RuleRun
 from searchtrace.rules.parameters import title
 from searchtrace.sender.replay import AckStream, drove, is_senders_own, replay, replay_trace, seen_by
+
+
+@dataclass(frozen=True)
+class Options:
+    """These are what the user says about a replay, beyond the rules."""
+
+    paced: bool = False
+    capacity_mbps: float | None = None
+    jitter_us: int = 0
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        capacity: object = self.capacity_mbps
+        jitter: object = self.jitter_us
+        if capacity is not None and not (isinstance(capacity, Real) and 0.001 <= float(capacity) <= 1e7):
+            raise UsageError(f"The capacity is {capacity!r}. Give the payload rate in Mb/s, from 0.001 to 10000000.")
+        if not (isinstance(jitter, Real) and 0 <= float(jitter) <= 1e6 and float(jitter).is_integer()):
+            raise UsageError(f"The jitter is {jitter!r}. Give whole microseconds from 0 to 1000000, such as 20.")
+
+
+class PredictedExit(NamedTuple):
+    """This is what a simulation adds to a replay. `predict/exits.py` makes it.
+
+    Each field up to `exit_queue_ms` is the column of that name after `predicted_`, and None is unknown.
+
+    An exit that the replay gave has only its headroom here. Where nothing can be predicted, there is only the reason.
+    """
+
+    status: str | None = None
+    reason: str | None = None
+    exit_s: float | None = None
+    exit_low_s: float | None = None
+    exit_high_s: float | None = None
+    goodput_mbps: float | None = None
+    verdict: str | None = None
+    headroom_rtts: float | None = None
+    headroom_at_least_s: float | None = None
+    avoids_loss: bool | None = None
+    exit_queue_ms: float | None = None
+    # These are for the text alone.
+    window_segments: int | None = None
+    exit_share: float | None = None  # Of the runs
 
 
 @dataclass(frozen=True)
@@ -30,7 +72,7 @@ class Outcome:
 
     @property
     def is_open(self) -> bool:
-        """Whether the replay cannot tell the exit: it ended first, or the rule would have changed what was sent."""
+        """Say whether the replay cannot tell the exit: it ended first, or the rule would have changed the sends."""
         return self.judgement.status in ("censored", "no-exit") or self.replay.slows_sender
 
     @property
@@ -69,13 +111,19 @@ class Analysis:
         return Delivery(self.trace)
 
     def own_codes(self, outcome: Outcome) -> list[str]:
-        """The warnings that hold for this rule alone."""
+        """List the warnings that hold for this rule alone."""
         acted_us = self.time_us(outcome.replay.action_index)
         in_opening = acted_us is not None and acted_us <= self.trace.bulk_start_us
         index, loss = outcome.replay.exit_index, self.trace.loss
         has_goodput = index is not None and not (loss and self.trace.acks["time_us"][index] > loss.time_us)
-        shaky = index is not None and has_goodput and self.delivery.is_fragile(index)
-        return ["exit-before-bulk"] * in_opening + ["fragile-exit"] * outcome.fragile + ["fragile-goodput"] * shaky
+        codes = []
+        if in_opening:
+            codes.append("exit-before-bulk")
+        if outcome.fragile:
+            codes.append("fragile-exit")
+        if index is not None and has_goodput and self.delivery.is_fragile(index):
+            codes.append("fragile-goodput")
+        return codes
 
     def all_notices(self) -> list[Notice]:
         names: dict[str, list[str]] = {}
@@ -96,7 +144,7 @@ def analyze_flow(
     estimate: PathEstimate | None = None,
     keep_errors: bool = False,
 ) -> Analysis:
-    """A rule that raises stops it, unless `keep_errors` makes the error that rule's result."""
+    """Replay and judge each rule. One that raises stops it all, unless `keep_errors` makes the error its result."""
     if not trace.is_fit(options.force):
         return Analysis(name, trace, options, PathEstimate(), trace.warnings(), list(rules))
     # Known of a simulation, and QUIC stacks pace. A capture leaves it to the user.
@@ -135,7 +183,7 @@ def _with_ranges(analysis: Analysis) -> Analysis:
 
 
 def with_notes(analysis: Analysis, rule: ExitRule) -> Outcome:
-    """Any rule on this flow, with what it compared on each ACK. For `explain` and figures."""
+    """Replay any rule on this flow and keep what it compared on each ACK, for `explain` and figures."""
     stream = AckStream.of(seen_by(analysis.trace, rule), analysis.options.paced, drove(analysis.trace, rule))
     run = replay(rule, stream, with_notes=True)
     return _outcome(analysis.trace, analysis.path, rule, run)

@@ -20,7 +20,7 @@ REPLAYS = 30
 
 @dataclass(frozen=True)
 class ExitRange:
-    """Over the noisy replays and the plain one. Times are those of the unchanged ACKs."""
+    """The range covers the noisy replays and the plain one. Its times are those of the unchanged ACKs."""
 
     low_us: int | None
     high_us: int | None

@@ -23,12 +23,12 @@ class RecordedSender:
 
     @property
     def kind(self) -> str:
-        """`rule`, `none`, `bbr`, or `unknown`, for which a simulation can only leave at `window_segments`."""
+        """Return `rule`, `none`, `bbr` or `unknown`. For the last, a simulation leaves at `window_segments`."""
         return "unknown" if not self.names else self.names[0] if self.names[0] in (NO_RULE, BBR) else "rule"
 
     @property
     def rules(self) -> list[ExitRule]:
-        """Each rule that explains a sender of the kind `rule`."""
+        """List each rule that explains a sender of the kind `rule`."""
         return [BUILT_IN[name]() for name in self.names if name in BUILT_IN] if self.kind == "rule" else []
 
 
@@ -50,7 +50,7 @@ def judge_sender(trace: Trace, path: PathEstimate) -> RecordedSender:
 
 
 def with_sender_judged(trace: Trace) -> Trace:
-    """For an exported log, whose rows can stop before the exit, as they do for HyStart++ and BBR."""
+    """Add the verdict on the sender's exit, for an exported log whose rows stop before it, as BBR's can."""
     if (trace.sender.exit_us or 0) <= trace.valid["time_us"].max(initial=0):
         return trace
     judged = judge_sender(trace, estimate_path(trace))

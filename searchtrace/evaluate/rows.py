@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from searchtrace.evaluate.analysis import Analysis, Outcome
-from searchtrace.evaluate.responses import response_count
+from searchtrace.evaluate.response_rows import response_count
 from searchtrace.evaluate.verdict import lost_sent_us, standing_queue_ms, window_fit
 from searchtrace.model.columns import RESULT, Row, plain_text, rounded, seconds, utc
 from searchtrace.model.trace import SlowStartEnd, Trace
@@ -27,7 +27,7 @@ def identity(name: str, rule: ExitRule) -> Row:
 
 
 def result_rows(analysis: Analysis, identities: Sequence[Row] = ()) -> list[Row]:
-    """Whoever has many flows gives each rule's `identity`, under any file's name, so that it is made only once."""
+    """Return a row for each rule. A caller with many flows gives each rule's `identity`, so that it is made once."""
     flow = flow_row(analysis) | {"file": plain_text(analysis.name)}
     if analysis.fit:
         own = [
@@ -43,7 +43,7 @@ def result_rows(analysis: Analysis, identities: Sequence[Row] = ()) -> list[Row]
 
 
 def flow_row(analysis: Analysis) -> Row:
-    """The columns that are the same for every rule."""
+    """Fill the columns that are the same for every rule."""
     trace, path = analysis.trace, analysis.path
     row: Row = {**trace.endpoints._asdict(), "warnings": ";".join(n.code for n in analysis.notices) or None}
     row["protocol"] = trace.origin.protocol
@@ -119,7 +119,7 @@ def _outcome_columns(analysis: Analysis, outcome: Outcome, warnings: str | None)
 
 
 def _on_bbr_sender(trace: Trace, end: SlowStartEnd, exit_us: int | None) -> Row:
-    """What differs where a rule follows BBR's startup. Its window is not modelled, and a loss does not end it."""
+    """Fill the columns that differ in BBR's startup, whose window is not modelled and which a loss does not end."""
     row: Row = {"valid_until_s": seconds(end.time_us), "valid_until_reason": end.reason}
     if exit_us is None:
         return row

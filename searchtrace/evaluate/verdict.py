@@ -54,7 +54,7 @@ def _judge_no_exit(trace: Trace, done: RuleRun) -> tuple[str, str, str]:
 
 
 def judge_exit(trace: Trace, path: PathEstimate, index: int) -> tuple[str, str]:
-    """The verdict on leaving slow start at this ACK, and its reason."""
+    """Return the verdict on leaving slow start at this ACK, and its reason."""
     verdict, reason = _judge_moment(trace, path, index)
     first_mbps, acks = path.model.climbed_from_mbps, trace.acks[: index + 1]
     if first_mbps and verdict != "late" and path.queue_stood_at(acks["time_us"]).any():
@@ -92,7 +92,7 @@ def _judge_moment(trace: Trace, path: PathEstimate, index: int) -> tuple[str, st
 def _judge_after_chokepoint(
     trace: Trace, path: PathEstimate, index: int, full_us: int, pipe_bytes: float
 ) -> tuple[str, str]:
-    """The path was full once. It may since have gone idle, or got faster."""
+    """Judge an exit on a path that was full once. It may since have gone idle, or got faster."""
     acks, rtt_us = trace.acks, path.unloaded_rtt_us or 0
     time_us = int(acks["time_us"][index])
     # Bunched ACKs make the flight dip, so look back over a whole RTT.
@@ -121,18 +121,20 @@ def _later_rise(path: PathEstimate, time_us: int) -> str:
     if not later.any():
         return ""
     high_mbps = float(np.sort(rates.mbps[later])[int(0.9 * np.count_nonzero(later))])  # One row can be a bunch of ACKs.
-    return f"; the rate later rose from {now_mbps:.3g} to {high_mbps:.3g} Mb/s" * (high_mbps > WELL_PAST * now_mbps)
+    if high_mbps > WELL_PAST * now_mbps:
+        return f"; the rate later rose from {now_mbps:.3g} to {high_mbps:.3g} Mb/s"
+    return ""
 
 
 def standing_queue_ms(path: PathEstimate, time_us: float, window_bytes: int) -> float | None:
-    """What does not fit into the pipe waits at the bottleneck for this long."""
+    """Return how long the part of a window that does not fit into the pipe waits at the bottleneck."""
     if not (pipe_bytes := path.pipe_bytes_at(time_us)):
         return None
     return 8 * max(0.0, window_bytes - pipe_bytes) / float(path.rate_mbps_at(time_us)) / 1e3
 
 
 def lost_sent_us(trace: Trace) -> int | None:
-    """When the first lost segment was sent. A log does not say, but its loss was noticed about an RTT later."""
+    """Return when the first lost segment was sent. A log does not say, so there it is an RTT before the loss."""
     if not trace.loss or trace.loss.sent_us is not None:
         return trace.loss.sent_us if trace.loss else None
     before = max(1, int(trace.acks["time_us"].searchsorted(trace.loss.time_us, "right")))
@@ -144,7 +146,7 @@ def window_fit(pipes: float) -> str:
 
 
 def _peak_flight(trace: Trace, first: int, stop: int) -> int:
-    """The most that was in flight just before any of these ACKs."""
+    """Return the most that was in flight just before any of these ACKs."""
     acks = trace.acks[:stop]
     return int((acks["sent_bytes"] - previous(acks["acked_bytes"], 0))[first:].max(initial=0))
 
@@ -154,7 +156,7 @@ def _most_mbps(trace: Trace, flight_bytes: int) -> float:
 
 
 def stray_loss(trace: Trace, path: PathEstimate) -> Notice | None:
-    """A warning if the segment whose loss ended slow start was sent on a path that was not yet full."""
+    """Warn if the segment whose loss ended slow start was sent on a path that was not yet full."""
     if trace.end.reason != "loss" or (sent_us := lost_sent_us(trace)) is None:
         return None
     acks = trace.valid

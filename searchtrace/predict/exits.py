@@ -8,8 +8,7 @@ from statistics import median
 import numpy as np
 
 from searchtrace import native
-from searchtrace.evaluate.analysis import Analysis, Outcome
-from searchtrace.evaluate.predicted_exit import PredictedExit
+from searchtrace.evaluate.analysis import Analysis, Outcome, PredictedExit
 from searchtrace.evaluate.verdict import standing_queue_ms
 from searchtrace.model import limits
 from searchtrace.model.errors import RuleError

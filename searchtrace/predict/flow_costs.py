@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from searchtrace.evaluate.recorded_sender import judge_sender
-from searchtrace.evaluate.responses import response_rows
+from searchtrace.evaluate.response_rows import response_rows
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
@@ -25,7 +25,7 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import NAMED, NoExit
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import title
-from searchtrace.sender.credible import is_hystart
+from searchtrace.sender.fitting_rules import is_hystart
 
 LEFT_OUT = CAUSES | {
     "no-response": "it has no response after its opening",

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from searchtrace import native
-from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.analysis import Options
 from searchtrace.model import limits
 from searchtrace.model.changed import changed
 from searchtrace.model.checks import check_seed, is_within

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from searchtrace.evaluate.analysis import Analysis, Outcome
-from searchtrace.evaluate.predicted_exit import PredictedExit
+from searchtrace.evaluate.analysis import Analysis, Outcome, PredictedExit
 from searchtrace.evaluate.rows import result_rows
 from searchtrace.model.columns import Row
 from searchtrace.path.estimate import CLEARLY_MORE

@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 10_000
 
 
 def lines_of(form: str, columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
-    """As csv, or as json, where unknown is null. Lines can be made apart from the writing, and so in a worker."""
+    """Make a line of csv or json for each row. A worker can do this, apart from the writing."""
     names = [column.name for column in columns]
     if form == "json":
         return (json.dumps({name: row.get(name) for name in names}, default=str) for row in rows)
@@ -37,7 +37,7 @@ def write_lines(out: IO[str], form: str, columns: Sequence[Column], lines: Itera
 
 
 def to_rows(table: "pd.DataFrame") -> list[Row]:
-    """What is unknown is None."""
+    """Turn a table into rows, with None for what is unknown."""
     cells = table.astype(object).where(table.notna(), None).to_numpy().tolist()
     return [dict(zip(map(str, table.columns), row, strict=True)) for row in cells]
 

@@ -40,13 +40,13 @@ class Batch(Run):
         self.left_out = LeftOut(*map(sum, zip(*(run.left_out for run in self._runs.values()), strict=True)))
 
     def notices(self) -> list[tuple[Notice, int]]:
-        """Each warning once, with the number of flows that have it, the commonest first."""
+        """Return each warning once, with the number of flows that have it. The commonest comes first."""
         counts = Counter(code for run in self._runs.values() for code in run.warnings)
         of_tcp = {code for run in self._runs.values() if not run.is_quic for code in run.warnings}
         return [(Notice(code, of_qlog=code not in of_tcp), count) for code, count in counts.most_common()]
 
     def left_out_note(self) -> str | None:
-        """The flows that have no row, if any."""
+        """Return a sentence about the flows that have no row, if there are any."""
         small, transfers, size_bytes, chosen_bytes = self.left_out
         causes = {
             "not the largest of a capture (--flow all takes them)": transfers,
@@ -61,7 +61,7 @@ class Batch(Run):
 
     @property
     def left_out_much(self) -> bool:
-        """More than the one small connection that controls each run of a test such as iperf"""
+        """Say whether more was left out than the one small connection that controls a test such as iperf."""
         return bool(self.left_out.transfers or self.left_out.small > self.run_count)
 
     def remarks(self) -> Iterator[str]:
@@ -76,7 +76,7 @@ class Batch(Run):
             yield str(self.left_out_note())
 
     def again(self, name: str, job: Job[Found]) -> Iterator[Found]:
-        """Another job on the capture that a row's `file` names, in this process, and only as far as it is asked."""
+        """Run another job on the capture that a row's `file` names, in this process and only as far as is asked."""
         group = next(group for first, group in self._groups.items() if plain_text(self._name(first)) == name)
         file = next(next(self._joined([group])).files())
         for _, made in each_flow(self._plan._replace(jobs=[job]), file, FileResult()):
@@ -106,7 +106,7 @@ class Batch(Run):
         return super()._unpacked(self._store.get(rows))
 
     def _repeats(self) -> list[str]:
-        """An archive often lies beside what was unpacked from it."""
+        """Find the captures that were read twice, as when an archive lies beside what was unpacked from it."""
         homes, repeats = dict[tuple[int, ...], int | None](), []
         for place, run in self._runs.items():
             if (edge := run.crossings) and self._archives:

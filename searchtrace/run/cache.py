@@ -39,7 +39,7 @@ CANNOT_SHAPE_A_TRACE = ("api", "cli", "present")  # The rules can: they name its
 
 @functools.cache
 def code_digest() -> str:
-    """Of the source itself and what was compiled from it, so that an edited checkout cannot meet its old traces."""
+    """Return a digest of the source and what was compiled from it, so that an edit makes old entries stale."""
     package, digest = Path(__file__).parent.parent, hashlib.sha256(f"{__version__} {np.__version__}".encode())
     for file in sorted(package.rglob("*.py")):
         if file.relative_to(package).parts[0] not in CANNOT_SHAPE_A_TRACE:
@@ -50,7 +50,7 @@ def code_digest() -> str:
 
 
 def content_key(sources: Sequence[Source]) -> str:
-    """Of the files' bytes. Sizes and times are not enough: a copy can keep both."""
+    """Return a key for the code and the files' bytes. Sizes and times are not enough, since a copy can keep both."""
     digests = [code_digest()]
     for source in sources:
         with source.open() as stream:
@@ -69,7 +69,7 @@ class Cache:
         self.cap_bytes = int(float(cap_mb) * 1e6)
 
     def make_folder(self) -> None:
-        """Only its owner may enter it, since it tells who a server's clients are.
+        """Make a folder that only its owner may enter, since it tells who a server's clients are.
 
         A folder that also holds other files is left as its owner set it. What we put there is private by itself.
         """
@@ -81,7 +81,7 @@ class Cache:
                     self.folder.chmod(0o700)
 
     def place(self, sources: Sequence[Source], selection: Selection) -> Path:
-        """Named by where the sources are, so that a file that changes replaces its own entry."""
+        """Name an entry by where its sources are, so that a file that changes replaces its own entry."""
         name = hashlib.sha256(ascii(([source.identity for source in sources], selection)).encode()).hexdigest()
         return self.folder / f"{name[:32]}.traces.zst"
 
@@ -110,7 +110,7 @@ class Cache:
             self.trim()
 
     def files(self, name: re.Pattern[str] = ENTRY_NAME) -> list[tuple[float, int, Path]]:
-        """Time of last use, size and path, oldest first. Other files in the folder are not ours to touch."""
+        """List the time of last use, size and path of our files, oldest first. Others are not ours to touch."""
         found = []
         with suppress(OSError), os.scandir(self.folder) as listing:
             for item in filter(lambda item: name.fullmatch(item.name), listing):
@@ -145,7 +145,7 @@ def _memory_bytes(trace: Trace) -> int:
 
 
 class Slot:
-    """One capture's place in the cache. Its flows are gathered here, for as long as they fit in an entry."""
+    """A slot is one capture's place in the cache. It gathers the flows for as long as they fit in an entry."""
 
     def __init__(self, sources: Sequence[Source], selection: Selection) -> None:
         self._cache, self._sources, self._key = Cache(), sources, content_key(sources)
@@ -169,7 +169,7 @@ class Slot:
             self._companions.clear()
 
     def _kept_once(self, companion: Trace) -> Trace:
-        """Each share comes back from its worker with a copy of its own."""
+        """Return the first copy of this companion, since each share comes back from its worker with its own."""
         identity = companion.endpoints, companion.clock_origin_us, companion.transfer.payload_bytes
         if identity not in self._companions:
             self._size_bytes += _memory_bytes(companion)

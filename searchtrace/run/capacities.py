@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.analysis import Options
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.run.labels import LabelPattern
 
@@ -16,7 +16,7 @@ EXAMPLE = "Give Mb/s, as in 150, or a rate for each value of a label, as in geo=
 
 
 def parse_capacity(texts: Sequence[str]) -> Capacity:
-    """What was typed after each --capacity. A bare rate is for the files that no other names."""
+    """Read what was typed after each --capacity. A bare rate is for the files that no other rate names."""
     rates: dict[str, float] = {}
     for text in texts:
         if re.search(r"\d,\d(?![^,;]*=)", text):
@@ -36,7 +36,7 @@ def parse_capacity(texts: Sequence[str]) -> Capacity:
 
 
 def split_capacity(given: Any) -> tuple[float | None, dict[str, float]]:
-    """The rate for files that no label names, and the rates by label."""
+    """Return the rate for files that no label names, and the rates by label."""
     if not isinstance(given, Mapping):
         return given, {}
     rates = {str(key).strip(): mbps for key, mbps in given.items() if Options(capacity_mbps=mbps).capacity_mbps}
@@ -44,7 +44,7 @@ def split_capacity(given: Any) -> tuple[float | None, dict[str, float]]:
 
 
 class Capacities:
-    """Finds a file's rate from its name alone, because a worker may be the first to learn an archive's names."""
+    """This finds a file's rate from its name alone, because a worker may be the first to learn an archive's names."""
 
     def __init__(self, rates: Mapping[str, float], pattern: LabelPattern) -> None:
         if not pattern.names:
@@ -57,7 +57,7 @@ class Capacities:
         return self._pattern.apply([(os.path.join(self._folder, name), "")])[0] or {}
 
     def _matches(self, name: str) -> list[tuple[str, str]]:
-        """Each key that names this file, as `geo` or `link:geo` does, and by which label."""
+        """List each key that names this file, as `geo` or `link:geo` does, with the label by which it does."""
         return [
             (key, label)
             for label, value in self._labels(name).items()

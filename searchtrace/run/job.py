@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
-from searchtrace.evaluate.analysis import Analysis, analyze_flow
-from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.analysis import Analysis, Options, analyze_flow
 from searchtrace.model.columns import Column, Row
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
@@ -17,7 +16,7 @@ Found = TypeVar("Found")
 
 
 class Whence(NamedTuple):
-    """What the flows of one recording have in common."""
+    """This is what the flows of one recording have in common."""
 
     name: str
     part_count: int
@@ -28,7 +27,7 @@ class Whence(NamedTuple):
 
 @dataclass(frozen=True)
 class ChosenFlow:
-    """One flow, fit to replay or not."""
+    """This is one flow as a job gets it, whether or not it is fit to replay."""
 
     whence: Whence
     trace: Trace
@@ -50,12 +49,12 @@ class ChosenFlow:
 
     @property
     def title(self) -> str:
-        """The name, with the flow's ends if several flows may have been chosen."""
+        """Return the name, with the flow's ends if several flows may have been chosen."""
         is_one_of_several = self.whence.selection.every and self.trace.endpoints.src
         return f"{self.name} {self.trace.endpoints}" if is_one_of_several else self.name
 
     def analysis(self, rules: Sequence[ExitRule] = (), keep_errors: bool = False, predict: bool = False) -> Analysis:
-        """A job that asks for predictions must say that it `simulates`."""
+        """Replay and judge the rules on this flow. A job that asks for predictions must say that it `simulates`."""
         path = self.path if self.is_fit else None
         analysis = analyze_flow(self.name, self.trace, self.whence.options, rules, path, keep_errors)
         if not predict:
@@ -67,7 +66,7 @@ class ChosenFlow:
 
 @dataclass(frozen=True)
 class Job(Generic[Found]):
-    """`work` may run in another process, so only what it returns counts. It may be a closure."""
+    """A job is a function of one flow. Its `work` may run in another process, so only what that returns counts."""
 
     work: Callable[[ChosenFlow], Found]
     rules: Sequence[ExitRule] = ()  # Those that `work` uses. A user's own need help to reach a worker and come back.

@@ -23,7 +23,7 @@ TAKEN -= OLD_LABELS - {"predicted_exit_s"}  # That one has been taken since 0.2.
 
 
 class LabelPattern:
-    """Matches the end of a path, with or without its suffixes. {name} and * stay within one folder name."""
+    """A pattern matches the end of a path, with or without its suffixes. {name} and * stay within one folder name."""
 
     def __init__(self, pattern: str | None) -> None:
         self.names: list[str] = []
@@ -57,7 +57,7 @@ class LabelPattern:
         return {name: plain_text(value) for name, value in found.groupdict().items()} if found else None
 
     def apply(self, files: Sequence[tuple[str, str]]) -> list[dict[str, str] | None]:
-        """For each name, and the folder in which it was found, if any. None for a file that does not match."""
+        """Return each file's labels, or None if it does not match. A file is a name and the folder it was found in."""
         if not self.names:
             return [{} for _ in files]
         within = [self._match(os.path.relpath(name, root)) if root else None for name, root in files]

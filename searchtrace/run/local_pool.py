@@ -38,7 +38,7 @@ def _follow_parent(parent: int, prefix: str) -> None:
 
 @contextmanager
 def _blocked(name: str) -> Iterator[None]:
-    """A signal waits meanwhile. A process that is started inherits that, and so never gets it."""
+    """Make a signal wait during this block. A process that is started in it inherits that, and never gets it."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.Signals[name]}) if os.name == "posix" else None
     try:
         yield
@@ -57,11 +57,11 @@ class LocalPool:
         return self._count * self._tasks_each
 
     def has_workers(self) -> bool:
-        """One that dies is replaced."""
+        """There always are some, because a worker that dies is replaced."""
         return True
 
     def submit(self, work: Callable[[], Any]) -> Future[Any]:
-        """To an idle worker or a new one. If all are busy, it queues at the one asked least recently."""
+        """Give the work to an idle worker or a new one. If all are busy, queue it at the one asked longest ago."""
         at = next((at for at, (_, latest) in enumerate(self._workers) if latest.done()), None)
         if at is None and len(self._workers) >= self._count:
             at = 0

@@ -15,7 +15,7 @@ from searchtrace.run.one_file import File, Place
 
 
 class Members(NamedTuple):
-    """A File for each member of one archive, and one that fails if the archive does."""
+    """This yields a File for each member of one archive, and one that fails if the archive does."""
 
     name: str
     archive: Archive
@@ -50,7 +50,7 @@ class Members(NamedTuple):
 
 
 class Rejoined(NamedTuple):
-    """A File for each rotated capture with parts in these archives. One more pass over them serves for all."""
+    """This yields a File for each rotated capture with parts in these archives, in one more pass over them."""
 
     groups: Sequence[Sequence[Place]]
     names: Mapping[Place, str]  # Of each group's first part
@@ -84,7 +84,7 @@ class Rejoined(NamedTuple):
             yield File.refused(self.names[first], first, InputError(problem))
 
     def _members(self) -> Iterator[tuple[Place, Archive, Member]]:
-        """Each archive as far as its last part, because it may be cut off after that."""
+        """Read each archive only as far as its last part, because it may be cut off after that."""
         for at, archive in self.archives.items():
             last = max(place.number for group in self.groups for place in group if place.at == at)
             for number, member in zip(range(last + 1), archive.members(), strict=False):

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import starmap, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.analysis import Options
 from searchtrace.model.columns import Row
 from searchtrace.model.errors import InputError, SearchtraceError, UnknownFormatError
 from searchtrace.reading.inputs.gathered import each_finished
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Plan(NamedTuple):
-    """What is the same for every file."""
+    """A plan holds what is the same for every file of a run."""
 
     jobs: Sequence[Job[Any]]
     selection: Selection
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Which of a run's files is meant."""
+    """A place says which of a run's files is meant."""
 
     at: int = 0  # Among the inputs
     member: str = ""  # If that input is an archive
@@ -62,7 +62,7 @@ class Place(NamedTuple):
 
 
 class File(NamedTuple):
-    """One file, or the parts of a rotated capture; or else what has been opened already."""
+    """This is one file, or the parts of a rotated capture, or something that has been opened already."""
 
     name: str
     parts: tuple[SourceMaker, ...] = ()
@@ -76,13 +76,13 @@ class File(NamedTuple):
         return cls(name, (refusal(type(error), str(error)),), place, required)
 
     def files(self) -> Iterator["File"]:
-        """An archive gives several."""
+        """Yield this file. The bundles of an archive have the same method, and yield several."""
         yield self
 
 
 @dataclass
 class FileResult:
-    """What came of one file."""
+    """This is all that came of one file."""
 
     # For each job, what it made of each flow, in order of their start. Rows are packed, in a twentieth of the room.
     by_job: list[Sequence[Any]] = field(default_factory=list)
@@ -99,7 +99,7 @@ class FileResult:
 
 
 class FlowResult(NamedTuple):
-    """What each job made of one flow, and the first error and the warnings in its rows."""
+    """This holds what each job made of one flow, and the first error and the warnings in its rows."""
 
     by_job: list[Any]
     error: str | None
@@ -124,7 +124,7 @@ def run_file(plan: Plan, file: File) -> FileResult:
 
 
 def each_flow(plan: Plan, file: File, done: FileResult) -> Iterator[tuple[int, FlowResult]]:
-    """Each flow's number and what the jobs made of it, in any order. The only loop over flows."""
+    """Yield each flow's number and what the jobs made of it, in any order. This is the only loop over flows."""
     opened, slot = (file.opened, None) if file.opened else _open(plan, file)
     done.crossings, part_count = opened.crossings, len(file.parts)
     flows: Iterable[Waiting]
@@ -164,7 +164,7 @@ def each_flow(plan: Plan, file: File, done: FileResult) -> Iterator[tuple[int, F
 
 
 def _open(plan: Plan, file: File) -> tuple[Recording | Held, "Slot | None"]:
-    """With the place in the cache that wants its flows."""
+    """Open the file or its cache entry. Also return the slot in the cache that wants its flows, if one does."""
     sources, slot = [make() for make in file.parts], None
     reader = reader_for(sources[0])  # Before hashing what may be a large file of another kind
     if plan.use_cache and not plan.past_loss and all(source.identity for source in sources):
@@ -196,7 +196,7 @@ def _run_jobs(jobs: Sequence[Job[Any]], flow: ChosenFlow) -> FlowResult:
 def _run_share(
     jobs: Sequence[Job[Any]], whence: Whence, share: list[Waiting], for_cache: bool
 ) -> list[tuple[int, FlowResult, ChosenFlow | None]] | SearchtraceError:
-    """Each step for all the flows in turn. Its code then stays in the processor's cache, which saves a fifth."""
+    """Take each step for all the flows in turn. Its code then stays in the processor's cache, which saves a fifth."""
     numbers, pending, paths = zip(*share, strict=True)
     share.clear()  # So that no flow outlives its turn
     past_loss, with_noise = any(job.past_loss for job in jobs), for_cache or any(job.simulates for job in jobs)

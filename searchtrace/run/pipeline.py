@@ -24,11 +24,11 @@ if TYPE_CHECKING:  # Only a Batch needs them.
 
 Bundle: TypeAlias = "File | Members | Rejoined"  # Files that can only be reached in turn, by one process
 Labels = dict[str, str]
-NAMED_FILES = 5  # In a remark about many
+NAMED_FILES = 5  # A remark about many files names so many of them.
 
 
 class Run:
-    """Runs when it is made, and then holds what each job made of each flow. A file is read once for all the jobs.
+    """A run does its work as it is made, and then holds what each job made of each flow. It reads a file once.
 
     A source is a path, a URL, an open file, a Recording or a File. `Batch` adds folders, globs and archives.
     Where a method takes no job, it means the first.
@@ -58,13 +58,13 @@ class Run:
             cache.trim()
 
     def recordings(self) -> Iterator[Recording | SearchtraceError]:
-        """With no job, files are only opened, for a caller who lists their flows or keeps them."""
+        """Yield each opened file, or its error. A run with no job only opens them, for a caller who keeps them."""
         for place in self._groups:
             if found := self._results[place].error or self._results[place].recording:
                 yield found
 
     def files(self, job: Job[Found]) -> Iterator[tuple[str, Labels, Iterator[Found] | SearchtraceError]]:
-        """Each file's name and labels, and what the job made of its flows, or else why it failed."""
+        """Yield each file's name and labels, and what the job made of its flows, or else why the file failed."""
         at = next(at for at, other in enumerate(self._plan.jobs) if other is job)
         for place in self._groups:
             done = self._results[place]
@@ -77,7 +77,7 @@ class Run:
                 yield name, labels, iter(done.by_job[at])
 
     def each(self, job: Job[Found]) -> Iterator[tuple[Labels, Found]]:
-        """For each flow of the files that could be read."""
+        """Yield the labels and the job's result for each flow of the files that could be read."""
         for _, labels, found in self.files(job):
             if not isinstance(found, SearchtraceError):
                 yield from ((labels, one) for one in found)
@@ -86,7 +86,7 @@ class Run:
         return with_labels(self.label_names, (job or self._plan.jobs[0]).columns)
 
     def rows(self, job: Job[list[Row]] | None = None) -> Iterator[Row]:
-        """With their labels. A file that failed gives the job's error rows."""
+        """Yield the job's rows with their labels. A file that failed gives the job's error rows."""
         for name, labels, found in self.files(job := job or self._plan.jobs[0]):
             if isinstance(found, SearchtraceError):
                 failure = {"file": plain_text(name), "error": plain_text(str(found))}
@@ -95,14 +95,16 @@ class Run:
                 yield from (row | labels for row in chain.from_iterable(found))
 
     def remarks(self) -> Iterator[str]:
-        """What went wrong with single files, which is easy to miss among the rows."""
+        """Say what went wrong with single files, which is easy to miss among the rows."""
         unlabelled = [self._name(place) for place in self._groups if self._labels[place] is None]
         yield from self._remark("did not match the label pattern", unlabelled)
 
     def _remark(self, what: str, items: Sequence[str]) -> Iterator[str]:
         if items:
-            more = f" | and {len(items) - NAMED_FILES:,} more" * (len(items) > NAMED_FILES)
-            yield f"{len(items):,} of {len(self._groups):,} files {what}: {' | '.join(items[:NAMED_FILES])}{more}"
+            named = " | ".join(items[:NAMED_FILES])
+            if len(items) > NAMED_FILES:
+                named += f" | and {len(items) - NAMED_FILES:,} more"
+            yield f"{len(items):,} of {len(self._groups):,} files {what}: {named}"
 
     def _inputs_of(self, sources: Sequence[Any]) -> Sequence["File | Members"]:
         return [self._file_for(source)._replace(place=Place(at)) for at, source in enumerate(sources)]
@@ -124,14 +126,15 @@ class Run:
         return list(self._files)
 
     def _name(self, place: Place) -> str:
-        return self._inputs[place.at].name + f"/{place.member}" * bool(place.member)
+        name = self._inputs[place.at].name
+        return f"{name}/{place.member}" if place.member else name
 
     def _root(self, place: Place) -> str:
         item = self._inputs[place.at]
-        return item.root or item.name * bool(place.member)
+        return item.root or (item.name if place.member else "")
 
     def _join_parts(self, places: Sequence[Place]) -> dict[Place, list[Place]]:
-        """Runs again, together, the files that prove to be parts of one capture. Keyed by the first part."""
+        """Run the parts of each rotated capture again, together. Return every capture's parts by its first one."""
         labels = [tuple((self._labels[place] or {}).values()) for place in places]
         found = group_parts(list(map(self._name, places)), [self._results[place].crossings for place in places], labels)
         groups = {places[group[0]]: [places[index] for index in group] for group in found}
@@ -146,11 +149,11 @@ class Run:
             yield File(self._name(group[0]), tuple(self._files[place].parts[0] for place in group), group[0])
 
     def _sends_files(self, count: int) -> bool:
-        """If not, they are read here in turn, and workers share the flows of each."""
+        """Say whether whole files go to workers. If not, they are read here, and workers share their flows."""
         return self.settings.scheduler is not None or min(count, self.settings.jobs or 1) > 1
 
     def _run(self, bundles: Iterable[Bundle], count: int) -> Iterator[Place]:
-        """Keeps each result, and gives its place."""
+        """Run the files, keep each one's result, and yield its place."""
         how, plan = self.settings, self._plan
         if how.scheduler is None:  # Here, an archive's members are dealt out. A cluster's worker takes all of it.
             bundles = (file for bundle in bundles for file in bundle.files())
@@ -189,7 +192,7 @@ def _run_files(plan: Plan, bundle: Bundle) -> list[tuple[Place, FileResult]]:
 
 
 def on_each_flow(sources: Sequence[Any], job: Job[Found], settings: Settings) -> list[Found]:
-    """For a caller who cannot do without a file: one that fails raises its error."""
+    """Return the job's result for each flow. A file that fails raises its error."""
     results: list[Found] = []
     for _, _, found in Run(sources, [job], settings).files(job):
         if isinstance(found, SearchtraceError):

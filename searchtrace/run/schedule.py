@@ -37,10 +37,10 @@ class Task(NamedTuple):
 
 class Pool(Protocol):
     def slots(self) -> int:
-        """How many tasks it takes at once."""
+        """Return how many tasks the pool takes at once."""
 
     def has_workers(self) -> bool:
-        """Raises if the pool itself has gone."""
+        """Say whether any worker is left. If the pool itself has gone, raise an error."""
 
     def submit(self, work: Callable[[], Any]) -> "Future[Any]": ...
 
@@ -49,7 +49,7 @@ class Pool(Protocol):
 
 @dataclass(frozen=True)
 class Workers:
-    """Who does the tasks."""
+    """This says which processes do the tasks."""
 
     count: int | None = 1  # Processes on this machine. None is one for each core.
     at_once: bool = False  # They do it all. Otherwise this process is one, and the others start if they will repay it.
@@ -64,7 +64,7 @@ class Workers:
         return int(loky.cpu_count())
 
     def at_most(self) -> int:
-        """As `processes`, but blind to a container's limit, and so with nothing to import."""
+        """Count as `processes` does, but ignore a container's limit, which takes a slow import to find."""
         return self.count or os.cpu_count() or 1
 
 
@@ -80,7 +80,7 @@ def open_pool(workers: Workers) -> Pool:
 def run_tasks(
     tasks: Iterable[Task], workers: Workers, rules: Sequence[ExitRule], size: int = 0
 ) -> Generator[tuple[Any, Any], None, None]:
-    """Each task's key and result, as they finish. `rules` are those that the tasks use, and `size` that of them all."""
+    """Yield each task's key and result as it finishes. The tasks use `rules`, and their sizes add up to `size`."""
     waiting = iter(tasks)
     if not workers.at_once:
         yield from _here_until_workers_repay(waiting, size, workers)
@@ -114,7 +114,7 @@ def _here_until_workers_repay(tasks: Iterator[Task], size: int, workers: Workers
 
 
 class _Schedule:
-    """Keeps a pool busy. A task may hold data, so only one is drawn ahead.
+    """A schedule keeps a pool busy. A task may hold data, so only one is drawn ahead.
 
     A death may have been another task's doing, so each task that fails gets one more try, alone. That stalls the pool,
     so they wait until as many have failed as it has slots, or until nothing else is left.
@@ -150,7 +150,7 @@ class _Schedule:
         self._running[self._pool.submit(self._courier.wrap(task.work))] = task
 
     def _settle(self) -> Iterator[tuple[Any, Any]]:
-        """Until nothing runs, and each failed task has had its second try."""
+        """Yield results until nothing runs and each failed task has had its second try."""
         while self._running:
             yield from self._finished(CHECK_POOL_EVERY_S)
         while self._failed:
@@ -187,7 +187,7 @@ def _why_lost(cause: BaseException | str) -> str:
 
 
 class _Standstill:
-    """Says what a run waits for while no task finishes: when the cause changes, and else ever more rarely."""
+    """This says what a run waits for while no task finishes: when the cause changes, and else ever more rarely."""
 
     def __init__(self, tell: Callable[[str], None] | None, rules: Sequence[ExitRule]) -> None:
         self._tell = tell
@@ -204,7 +204,9 @@ class _Standstill:
         if self._tell is None or (waited_s < self._next_s and not lost_workers):
             return
         self._next_s = max(PATIENCE_S, 4 * waited_s)
-        files = ", ".join(names[:NAMED_FILES]) + f" and {len(names) - NAMED_FILES:,} more" * (len(names) > NAMED_FILES)
+        files = ", ".join(names[:NAMED_FILES])
+        if len(names) > NAMED_FILES:
+            files += f" and {len(names) - NAMED_FILES:,} more"
         if has_workers and self._may_hang:
             self._tell(
                 f"Still waiting for {files} after {waited_s:.0f} s. If that is too long for its size, your rule may "

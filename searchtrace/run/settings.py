@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from searchtrace.evaluate.options import Options
+from searchtrace.evaluate.analysis import Options
 from searchtrace.model.errors import UsageError
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.run.capacities import Capacity, split_capacity
@@ -36,7 +36,7 @@ class Settings:
 
     @cached_property
     def options(self) -> Options:
-        """With the capacity of files that no label names."""
+        """Return the options of a replay, with the capacity of the files that no label names."""
         return Options(self.paced, split_capacity(self.capacity_mbps)[0], self.jitter_us, self.force)
 
     @cached_property
@@ -59,6 +59,6 @@ class Settings:
 
     @property
     def changes_rows(self) -> bool:
-        """Whether it asks for something that saved rows cannot give."""
+        """Say whether these settings ask for something that saved rows cannot give."""
         other_flows = self.flow != Settings.flow or self.scheduler
         return bool(other_flows or self.options != Options() or self.mbps_by_label or self.predict is not None)

@@ -20,7 +20,7 @@ class Waiting(NamedTuple):
 
 
 class Held(NamedTuple):
-    """Flows that need no reading: a capture's from the cache, or one that a caller keeps in memory."""
+    """These flows need no reading, because they come from the cache or a caller keeps them in memory."""
 
     flows: list[Waiting]
     connection_count: int = 1
@@ -29,7 +29,10 @@ class Held(NamedTuple):
 
 
 def in_shares(flows: Iterable[Waiting], count: int, processes: int) -> Iterator[tuple[list[Waiting], bool]]:
-    """Each with whether it is small enough to send. The first are short, to show the pace, and so are the last."""
+    """Yield each share, and whether it is small enough to send to a worker.
+
+    The first shares are short, to show the pace. So are the last, so that the workers end together.
+    """
     share, packets, taken = list[Waiting](), 0, 0
     for item in flows:
         more = sum(map(packet_count, (item.flow, *companions_of(item.flow))))

@@ -64,7 +64,7 @@ def _loads(data: bytes, rules: Sequence[ExitRule]) -> Any:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Keeps the file names that cloudpickle drops, and their text, so that an error can quote the user's line."""
+    """This keeps the file names that cloudpickle drops, and their text, so that an error can quote the user's line."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -104,7 +104,7 @@ def _pack(rules: Sequence[ExitRule]) -> bytes:
 
 @functools.lru_cache(maxsize=2)
 def _unpack(packed: bytes) -> list[ExitRule]:
-    """Only ever given what `_pack` made in the process that started this work."""
+    """Unpickle the rules. This is only ever given what `_pack` made in the process that started the work."""
     rules, sources = pickle.loads(packed)
     for file, lines in sources.items():
         linecache.cache[file] = (sum(map(len, lines)), None, lines, file)

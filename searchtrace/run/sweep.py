@@ -15,7 +15,7 @@ from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import params_text
 from searchtrace.run.batch import Batch
 from searchtrace.run.grid import Grid, cells_of, column_of, expand
-from searchtrace.run.replays import replays
+from searchtrace.run.row_jobs import replays
 from searchtrace.run.settings import Settings
 from searchtrace.run.space import check_no_rebuild, needs_no_rebuild
 from searchtrace.run.what_ifs import what_ifs

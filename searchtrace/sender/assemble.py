@@ -10,17 +10,17 @@ from searchtrace.model.notices import CODES, Notice
 from searchtrace.model.observations import AckColumns, Observations, Sending
 from searchtrace.model.trace import SenderExit, SlowStartEnd, Trace, Transfer
 from searchtrace.sender.bbr import Pacing, own_full_pipe, pacing_of, startup_shown_until
-from searchtrace.sender.bursts import paces
-from searchtrace.sender.evidence import logged_flight
+from searchtrace.sender.find_responses import find_responses
 from searchtrace.sender.flight import Flight, flight_of
 from searchtrace.sender.growth import Growth, judge_growth
+from searchtrace.sender.host_settings import Pauses, idle_pauses, settings_of
 from searchtrace.sender.idle import timeouts_idle, without_false_restarts
-from searchtrace.sender.later import later_windows
+from searchtrace.sender.is_paced import paces
 from searchtrace.sender.own_exit import Ending, bbr_exit, own_exit
 from searchtrace.sender.rates import rate_columns
-from searchtrace.sender.responses import find_responses
-from searchtrace.sender.settings import Pauses, idle_pauses, settings_of
+from searchtrace.sender.slow_start_signs import logged_flight
 from searchtrace.sender.window import pacing_rate, smooth_rtt
+from searchtrace.sender.window_after_slow_start import later_windows
 
 NO_ROWS = np.zeros(0, ACK_ROW)
 STORED = set(ACK_ROW.names or ())
@@ -28,7 +28,7 @@ BLOCK_ROWS = 2048  # They stay in the processor's cache while each column is wri
 
 
 def assemble(seen: Observations, past_loss: bool = True) -> Trace:
-    """Only `acks` and figures need the ACKs past the first loss. So does BBR's exit on a BBR sender."""
+    """Make the Trace. Only `acks`, figures and a BBR sender's exit need the ACKs past the first loss."""
     rows, end, of_sender = NO_ROWS, seen.end if seen.sending else seen.end._replace(acks=0), list[Notice]()
     sender, is_bbr, bbr_end, window_from = seen.stated_sender, seen.states_bbr, None, None
     is_paced = None
@@ -93,7 +93,7 @@ def _starting_with(seen: Observations, initial_window: int) -> Observations:
 def _follow_sender(
     seen: Observations, acks: AckColumns, columns: dict[str, Array], eightfold_srtt: Array, pacing: Pacing
 ) -> tuple[Array, Ending]:
-    """The Trace's ACKs, and how the first slow start ended."""
+    """Return the Trace's ACKs, and how the first slow start ended."""
     in_slow_start = head(acks, seen.end.acks) if seen.end.acks < len(acks.time_us) else acks
 
     def follow(seen: Observations, supposed: bool) -> tuple[Array, Ending]:
@@ -116,7 +116,7 @@ def _follow_sender(
 def _add_later_windows(
     rows: Array, seen: Observations, pauses: Pauses, end: SlowStartEnd, sender: SenderExit
 ) -> int | None:
-    """Writes the window and its restarts past the first slow start, and gives the row where that begins."""
+    """Write the window and its restarts past the first slow start, and return the row where that begins."""
     assert seen.acks
     assert seen.sending
     acks, sampled = seen.acks, seen.acks.rtt_us > 0
@@ -155,7 +155,7 @@ def _until_loss(seen: Observations, acks: AckColumns) -> AckColumns:
 def _model_sender(
     seen: Observations, acks: AckColumns, sending: Sending, eightfold_srtt: Array, pacing: Pacing
 ) -> tuple[dict[str, Array], Flight, Growth]:
-    """For the ACKs before any loss or mark: the sender's state, and how its flight grew."""
+    """Model the sender's state, and judge how its flight grew, on the ACKs before any loss or mark."""
     count, sampled = len(acks.time_us), acks.rtt_us > 0
     eightfold_srtt, min_rtt_us = eightfold_srtt[:count], int(acks.rtt_us[sampled].min())
     idle_timeouts = timeouts_idle(acks, sending, seen.handshake_rtt_us)
@@ -184,7 +184,7 @@ def _since_last_sample(events: Array, sampled: Array) -> Array:
 
 
 def _rows(columns: dict[str, Array], sampled: Array) -> Array:
-    """The ACKs that gave a sample. A column that stops early leaves zeros."""
+    """Make a row of each ACK that gave a sample. A column that stops early leaves zeros."""
     (index,) = sampled.nonzero()
     rows, names = np.zeros(len(index), ACK_ROW), columns.keys() & STORED
     for first in range(0, len(index), BLOCK_ROWS):
@@ -201,11 +201,13 @@ def _rows(columns: dict[str, Array], sampled: Array) -> Array:
 def _doubts(seen: Observations, end: SlowStartEnd, sender: SenderExit) -> list[Notice]:
     until_us = sender.exact_until_us or end.time_us
     missed_bytes = sum(gap.size_bytes for gap in seen.gaps if gap.time_us <= until_us)
-    detail = f"{missed_bytes:,} bytes of slow start are missing."
-    if seen.cut and seen.cut.code == "capture-gaps" and end.reason == "end":
-        detail += f" {seen.cut.detail}"
-    gaps = [Notice("capture-gaps", detail)] * bool(missed_bytes)
-    return sorted([*seen.doubts, *gaps], key=lambda notice: list(CODES).index(notice.code))
+    doubts = list(seen.doubts)
+    if missed_bytes:
+        detail = f"{missed_bytes:,} bytes of slow start are missing."
+        if seen.cut and seen.cut.code == "capture-gaps" and end.reason == "end":
+            detail += f" {seen.cut.detail}"
+        doubts.append(Notice("capture-gaps", detail))
+    return sorted(doubts, key=lambda notice: list(CODES).index(notice.code))
 
 
 def _why_cut(cut: Notice | None, end: SlowStartEnd, said: list[Notice]) -> list[Notice]:

@@ -28,7 +28,7 @@ LEAST_CLIMB = 0.21  # After a cut CUBIC aims at least this much higher: from 0.7
 
 
 class Calm(NamedTuple):
-    """The rounds of congestion avoidance between two losses."""
+    """A calm is the rounds of congestion avoidance between two losses."""
 
     time_s: Array
     windows: Array  # In segments
@@ -36,7 +36,7 @@ class Calm(NamedTuple):
 
 
 def avoidance_of(trace: Trace) -> Avoidance:
-    """A log has too few rows for it, and BBR has no such phase."""
+    """Find how the sender grew and cut its window. A log has too few rows for that, and BBR has no such phase."""
     if trace.origin.kind not in ("capture", "simulation") or trace.sender_is_bbr or trace.first_ecn_us is not None:
         return Avoidance()
     calms = list(_calms(trace))
@@ -51,7 +51,7 @@ def avoidance_of(trace: Trace) -> Avoidance:
 
 
 def _vote_for_reno(calm: Calm) -> int:
-    """1 if the window grew as only Reno's does, -1 if it grew faster than Reno's can, and 0 if that is open."""
+    """Return 1 if the window grew as only Reno's does, -1 if it grew faster than Reno's can, and otherwise 0."""
     rounds, windows = np.arange(len(calm.windows)), calm.windows
     if len(rounds) < LEAST_ROUNDS:
         return 0
@@ -70,7 +70,7 @@ def _vote_for_reno(calm: Calm) -> int:
 
 
 def _calms(trace: Trace) -> Iterator[Calm]:
-    """Within the largest response, since a pause empties the flight whatever the window is."""
+    """Yield the calms within the largest response, since a pause empties the flight whatever the window is."""
     transfer = trace.transfer
     if not len(transfer.deliveries) or not len(transfer.responses):
         return
@@ -105,7 +105,7 @@ def _calms(trace: Trace) -> Iterator[Calm]:
 def _calm(
     trace: Trace, rounds: list[tuple[int, int]], windows: Array, sent_us: Array, first_drop: int | None, drops: int
 ) -> Calm | None:
-    """Of rounds without a loss, less those of the recovery and of any slow start, and the last, which may run dry."""
+    """Make a calm of rounds without a loss, less those of recovery and slow start, and the last, which may run dry."""
     rounds = rounds[2:-1]
     sizes = np.array([windows[start:stop].max() for start, stop in rounds])
     (fast,) = np.nonzero(sizes[1:] > SLOW_START_GROWTH * sizes[:-1] + STRAY_SEGMENTS)
@@ -118,7 +118,7 @@ def _calm(
 
 
 def _window_at_cut(trace: Trace, sent_us: Array, first_drop: int, drops: int) -> float | None:
-    """What was sent between the first lost segment and the news of it. A loss after that may bring a second cut."""
+    """Return what was sent between the first lost segment and the news of it, unless a second cut may have come."""
     transfer = trace.transfer
     first_us, last_us = transfer.drops["sent_us"][[first_drop, drops - 1]]
     news_us = transfer.deliveries["time_us"].take(sent_us.searchsorted(first_us) + NEWS_ACKS, mode="clip")

@@ -11,10 +11,10 @@ from searchtrace.model.arrays import Array, first_true, head, previous
 from searchtrace.model.observations import INITIAL_WINDOW, LEAST_RTO_MARGIN_US, AckColumns, Observations
 from searchtrace.model.trace import SlowStartEnd
 from searchtrace.rules.bbr import Bbr
+from searchtrace.sender.host_settings import first_bulk_ack
 from searchtrace.sender.pacing import pace_ratios
 from searchtrace.sender.rates import rate_columns
 from searchtrace.sender.replay import AckStream, replay
-from searchtrace.sender.settings import first_bulk_ack
 
 Pacing = Literal["bbr", "bbr-3", "other"]
 
@@ -26,7 +26,7 @@ MIN_RTT_LIFE_US = 10_000_000  # When its least RTT is this old, BBR breaks off t
 
 
 def pacing_of(seen: Observations, rates: dict[str, Array]) -> Pacing:
-    """Whether its bursts were spaced at BBR's gain over the best delivery rate, in several early rounds.
+    """Recognise BBR by bursts that were spaced at its gain over the best delivery rate, in several early rounds.
 
     `rates` are the rate columns of its first ACKs, however many.
     """
@@ -46,7 +46,7 @@ def pacing_of(seen: Observations, rates: dict[str, Array]) -> Pacing:
 
 
 def own_full_pipe(rows: Array, mss_bytes: int, shown: SlowStartEnd) -> SlowStartEnd:
-    """Where the sender's own test ended its startup, if that is within what is shown."""
+    """Return where the sender's own test ended its startup, if that is within what is shown."""
     run = replay(Bbr(), AckStream(rows[: shown.acks], mss_bytes, paced=True))
     if run.exit is None or run.exit_index is None:
         return shown

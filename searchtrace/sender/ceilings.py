@@ -22,7 +22,7 @@ AMPLE_ROUNDS = 8
 
 
 class Shortfall(NamedTuple):
-    """The ACKs on which the flight was below the window of plain slow start."""
+    """A shortfall is the run of ACKs on which the flight was below the window of plain slow start."""
 
     flight: Flight
     edges: list[int]  # Where each round begins, and then where the last ends. That one is cut short.
@@ -32,7 +32,7 @@ class Shortfall(NamedTuple):
         return len(self.edges) - 2
 
     def fixed_rate_mbps(self, first: int, mss_bytes: int, min_rtt_us: int) -> float | None:
-        """Its sending rate, if the sender was never more than a burst ahead of that since the ACK `first`."""
+        """Return its sending rate, if the sender was never more than a burst ahead of that since the ACK `first`."""
         time_us, sent_bytes, stop = self.flight.time_us, self.flight.sent_bytes, self.edges[-1]
         if self.whole_rounds < 1 or first >= stop:
             return None
@@ -43,7 +43,7 @@ class Shortfall(NamedTuple):
         return float(8 * rate) if (ahead - np.minimum.accumulate(ahead)).max() <= burst_bytes else None
 
     def fixed_flight_segments(self) -> int | None:
-        """The flight that was reached at its start, if that was reached again and again, and never passed."""
+        """Return the flight at its start, if that was reached again and again, and never passed."""
         if self.whole_rounds < 2 or self.edges[-1] - self.edges[1] < 2:
             return None
         slack = int(self.whole_rounds >= AMPLE_ROUNDS)

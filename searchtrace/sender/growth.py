@@ -18,9 +18,9 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Sending
 from searchtrace.model.trace import GrowthKind
 from searchtrace.model.vectors import Flags
-from searchtrace.sender.counting import KEPT_PACE, growth_kind, rises
-from searchtrace.sender.evidence import slowly_exponential_until, stated_slow_start
 from searchtrace.sender.flight import Flight, fills, outgrown, rounds, unfilled_stretches
+from searchtrace.sender.growth_kind import KEPT_PACE, growth_kind, rises
+from searchtrace.sender.slow_start_signs import slowly_exponential_until, stated_slow_start
 from searchtrace.sender.window import slow_start_window
 
 JUDGED_ROUNDS = 3
@@ -133,7 +133,7 @@ class _Judge:
                 return
 
     def _stops_growing_at(self, edges: list[int]) -> int | None:
-        """Where the flight, with data waiting, falls behind the sender's growth, or the slowest if unknown."""
+        """Find where the flight, with data waiting, falls behind the sender's growth, or the slowest if unknown."""
         rose, by_segments, by_acks = rises(self.flight, edges)
         behind = rose < KEPT_PACE * (by_segments if self.growth.kind == "segments" else by_acks)
         if (first := first_true(behind)) is None:
@@ -146,7 +146,7 @@ class _Judge:
         return left_at if (behind & waiting)[first : first + JUDGED_ROUNDS].any() else None
 
     def _falls_short(self, start: int) -> bool:
-        """For two minimum RTTs or more, and in the end by a quarter of the window."""
+        """Say whether the flight falls short for two minimum RTTs, and in the end by a quarter of the window."""
         lasts = self.flight.time_us[self.stop] - self.flight.time_us[start] >= 2 * self.min_rtt_us
         return bool(lasts and self._outgrown[start - self.last_filled])
 
@@ -155,7 +155,7 @@ class _Judge:
         return outgrown(self.flight, self.growth.windows, self.last_filled, self.stop)
 
     def _limit(self, start: int, stop: int) -> str | None:
-        """What held the sender back between these ACKs, if anything shows."""
+        """Name what held the sender back between these ACKs, if anything shows."""
         span = slice(start, stop)
         at_window = self.sending.at_receive_window[span]
         if np.count_nonzero(at_window) > HELD_SHARE * len(at_window):

@@ -10,7 +10,7 @@ from searchtrace.model.trace import FlowFacts
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.rules.outcomes import RuleRun
-from searchtrace.sender.candidates import (
+from searchtrace.sender.fitting_rules import (
     CUBIC_FLOOR,
     JUDGED_ROUNDS,
     SLACK_SEGMENTS,
@@ -20,18 +20,18 @@ from searchtrace.sender.candidates import (
     candidates,
     slack,
 )
-from searchtrace.sender.counting import earned
 from searchtrace.sender.flight import rounds
-from searchtrace.sender.later import most_possible
+from searchtrace.sender.growth_kind import earned
 from searchtrace.sender.replay import AckStream, replay, replay_all
 from searchtrace.sender.window import RENO, slow_start_window, window_after_exit
+from searchtrace.sender.window_after_slow_start import most_possible
 
 LINUX_RULE = HyStart()
 FITTING_STEPS = 3  # A larger window is in use for less of the time, so one correction may fall short.
 
 
 def hystart_exit(rows: Array, places: Array, flow: FlowFacts) -> int | None:
-    """The ACK, among all, on which Linux's default rule would have left."""
+    """Return the ACK, among all, on which Linux's default rule would have left."""
     if rows["cwnd_segments"].max(initial=0) < HyStart.low_window:
         return None
     index = replay(LINUX_RULE, AckStream(rows, flow.mss_bytes, False, flow.clock_origin_us)).exit_index
@@ -39,7 +39,7 @@ def hystart_exit(rows: Array, places: Array, flow: FlowFacts) -> int | None:
 
 
 def outgrows_hystart(evidence: Evidence, rows: Array, places: Array, flow: FlowFacts) -> bool:
-    """Whether HyStart would have left, and the flight grew past what it could then have sent."""
+    """Say whether HyStart would have left, and the flight grew past what it could then have sent."""
     shown = evidence.shown[: len(evidence.plain)]
     # No later exit could show, and half of a short flow's ACKs come later.
     (in_time,) = (evidence.plain + SLACK_SEGMENTS < shown.max()).nonzero()
@@ -53,7 +53,10 @@ def outgrows_hystart(evidence: Evidence, rows: Array, places: Array, flow: FlowF
 def rules_shown_later(
     evidence: Evidence, rows: Array, places: Array, flow: FlowFacts, initial: int, pauses: bool
 ) -> list[Fit]:
-    """Of the rules that exit at once. Unless the flow `pauses`, only HyStart: one of many would meet a plateau."""
+    """Find the rules whose exit the later flights bear out. Only rules that exit in one step are tried.
+
+    Unless the flow `pauses`, only HyStart is, because one rule of many would meet a plateau by chance.
+    """
     rules = [
         rule for rule in candidates() if isinstance(rule, HyStart) or (pauses and type(rule) is not HyStartPlusPlus)
     ]
@@ -74,12 +77,13 @@ def rules_shown_later(
         if (at, window) not in tried:
             followed = (window_after_exit(evidence.flight, at, window, initial, cost) for cost in (CUBIC_FLOOR, RENO))
             tried[at, window] = any(_follows(evidence, at, windows, most) for windows in followed)
-        fits += [Fit(rule.name, False, at, at, window)] * tried[at, window]
+        if tried[at, window]:
+            fits.append(Fit(rule.name, False, at, at, window))
     return fits
 
 
 def _follows(evidence: Evidence, at: int, windows: Array, most: Array) -> bool:
-    """Whether the flight meets these windows in two rounds where plain slow start's are larger, and fits until then."""
+    """Say whether the flight fits these windows until it has met them in two rounds where slow start's are larger."""
     edges = np.array(rounds(evidence.flight, at, evidence.stop)) - at
     if len(edges) < 2:
         return False
@@ -100,7 +104,7 @@ def _follows(evidence: Evidence, at: int, windows: Array, most: Array) -> bool:
 
 
 def implied_initial_window(evidence: Evidence, at: int, first: int, initial: int) -> int | None:
-    """Where the receive window cut every flight until this exit short: the one that leads to the flight after it."""
+    """Infer the initial window from the flight after this exit, if the receive window cut all earlier ones short."""
     flight, held = evidence.flight, evidence.at_receive_window
     if not first <= at < evidence.stop or not held[rounds(flight, first, at + 1)[:-1]].all():
         return None

@@ -12,7 +12,7 @@ MOST_HALVINGS = 30  # No window outlasts more.
 
 
 def timeouts_us(acks: AckColumns, count: int, handshake_us: int | None) -> Array:
-    """The RTO before each of the first `count` ACKs, as Linux keeps it. It starts at three RTTs."""
+    """Return the RTO before each of the first `count` ACKs, as Linux keeps it. It starts at three RTTs."""
     first_us = handshake_us or int(acks.rtt_us[(acks.rtt_us > 0).argmax()])
     eightfold, deviation, flight_end = 8 * first_us, 2 * first_us, 0
     variance = top = max(deviation, LEAST_RTO_MARGIN_US)
@@ -35,7 +35,7 @@ def timeouts_us(acks: AckColumns, count: int, handshake_us: int | None) -> Array
 
 
 def timeouts_idle(acks: AckColumns, sending: Sending, handshake_us: int | None) -> Array:
-    """For each ACK, the RTOs that passed before its data was sent with nothing outstanding."""
+    """Count for each ACK the RTOs that passed before its data was sent with nothing outstanding."""
     timeouts = np.zeros(len(acks.time_us), np.int64)
     idle_us, quiet_us = sending.idle_us[: len(timeouts)], sending.quiet_us[: len(timeouts)]
     (pauses,) = ((idle_us > LEAST_RTO_MARGIN_US) & (quiet_us > ALREADY_WAITING_US)).nonzero()

@@ -7,15 +7,14 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.observations import Observations
 from searchtrace.model.trace import BBR, NO_RULE, SenderExit, SlowStartEnd
 from searchtrace.sender.bbr import Pacing
-from searchtrace.sender.candidates import Evidence, Fit, fitting_rules, slack
 from searchtrace.sender.ceilings import AMPLE_ROUNDS, RATE_ROUNDS, Shortfall
-from searchtrace.sender.credible import credible
-from searchtrace.sender.evidence import paces_as_in_slow_start
+from searchtrace.sender.fitting_rules import Evidence, Fit, credible, fitting_rules, slack
 from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import Growth
 from searchtrace.sender.hidden_exit import hystart_exit, implied_initial_window, outgrows_hystart, rules_shown_later
+from searchtrace.sender.host_settings import first_bulk_ack
 from searchtrace.sender.idle import ALREADY_WAITING_US
-from searchtrace.sender.settings import first_bulk_ack
+from searchtrace.sender.slow_start_signs import paces_as_in_slow_start
 
 # Where no rule explains it, the sender's own exit is known only roughly. The replay goes on for this long.
 EXIT_MARGIN_RTTS = 0.25
@@ -34,7 +33,10 @@ class Ending(NamedTuple):
 def own_exit(
     seen: Observations, flight: Flight, growth: Growth, rows: Array, pacing: Pacing, supposed: bool = False
 ) -> Ending:
-    """`rows` are the Trace's ACKs, with the window of plain slow start. Its initial window may be only `supposed`."""
+    """Find how the first slow start ended.
+
+    `rows` are the Trace's ACKs, with the window of plain slow start. Its initial window may be only `supposed`.
+    """
     assert seen.acks
     assert seen.sending
     count = len(flight.time_us)
@@ -68,7 +70,7 @@ def own_exit(
     if (ending.sender.rules or (pauses and not is_cut_short)) and not outgrows_hystart(
         evidence, rows, places, seen.flow
     ):
-        return ending._replace(sender=SenderExit(ending.sender.rules * is_cut_short, too_short=True))
+        return ending._replace(sender=SenderExit(ending.sender.rules if is_cut_short else (), too_short=True))
     return ending
 
 
@@ -82,7 +84,7 @@ def _at_once(
     last_sure: int,
     left_at: int | None,
 ) -> Ending:
-    """By where the flight first fell short of plain slow start for good."""
+    """Look for an exit that shows at once, where the flight falls short of plain slow start's window and stays so."""
     flight, min_rtt_us = evidence.flight, evidence.min_rtt_us
     if left_at is None and not _ends_short(evidence, last_sure):
         return Ending(seen.end, SenderExit(() if pacing == "bbr-3" else (NO_RULE,)), growth.notices())
@@ -92,20 +94,22 @@ def _at_once(
         if not sure and (fits := credible(evidence, fitting_rules(evidence, rows, places, seen.flow))):
             return _explained(seen, flight, growth, fits, places)
         if ceiling and (sure or left_at is not None):
-            named = any(notice.code.endswith("-limited") for notice in growth.notices())
-            return Ending(seen.end, SenderExit(), growth.notices() + [Notice("sender-limited", ceiling)] * (not named))
+            notices = growth.notices()
+            if not any(notice.code.endswith("-limited") for notice in notices):
+                notices.append(Notice("sender-limited", ceiling))
+            return Ending(seen.end, SenderExit(), notices)
     if left_at is None:
         return Ending(seen.end, SenderExit(), growth.notices())
     return _unexplained(seen, evidence, growth, left_at, pacing)
 
 
 def bbr_exit(startup: SlowStartEnd) -> SenderExit:
-    """Only its full-pipe test is an exit. After a pause to measure the RTT, startup goes on."""
+    """Return BBR's exit. Only its full-pipe test counts, since startup goes on after a pause to measure the RTT."""
     return SenderExit((BBR,), None if startup.window_segments is None else startup.time_us, startup.window_segments)
 
 
 def _ends_short(evidence: Evidence, last_sure: int) -> bool:
-    """Whether the flight was clearly below the window of plain slow start when the evidence ends."""
+    """Say whether the flight was clearly below the window of plain slow start when the evidence ends."""
     last, time_us = evidence.stop - 1, evidence.flight.time_us
     if last <= last_sure or time_us[last] - time_us[last_sure] < LAG_RTTS * evidence.min_rtt_us:
         return False
@@ -114,7 +118,7 @@ def _ends_short(evidence: Evidence, last_sure: int) -> bool:
 
 
 def _ceiling(seen: Observations, shortfall: Shortfall, min_rtt_us: int) -> tuple[str | None, bool]:
-    """What else may have held the flight, and whether that lasted long enough to overrule a rule that fits."""
+    """Say what else may have held the flight, and whether that lasted long enough to overrule a rule that fits."""
     assert seen.sending
     time_us = shortfall.flight.time_us
     first = int(time_us.searchsorted(seen.sending.bulk_start_us, "right"))
@@ -129,7 +133,7 @@ def _ceiling(seen: Observations, shortfall: Shortfall, min_rtt_us: int) -> tuple
 
 
 def _explained(seen: Observations, flight: Flight, growth: Growth, fits: list[Fit], places: Array) -> Ending:
-    """Versions that fit exit within an ACK or two of each other. The first in the catalogue speaks for all."""
+    """End the replay at the exit of the rules that fit. They lie within an ACK or two, so the first speaks for all."""
     fit, time_us = fits[0], flight.time_us
     # The ACKs that follow are for data already sent, so the replay can take in the next, and each version's exit.
     following = places[min(int(places.searchsorted(fit.departs_at, "right")), len(places) - 1)]
@@ -140,14 +144,14 @@ def _explained(seen: Observations, flight: Flight, growth: Growth, fits: list[Fi
     sender = SenderExit(names, exit_us, fit.window_segments, fit.paced, departed_us if blind else None)
     detail = (
         f"At {departed_us / 1e6:.3g} s, with a window of {growth.windows[fit.departs_at]:,} segments, "
-        f"just as {fit.rule} does{' on a paced sender' * fit.paced}."
+        f"just as {fit.rule} does{' on a paced sender' if fit.paced else ''}."
     )
     end = SlowStartEnd("sender-exit", int(time_us[last]), last + 1)
     return Ending(end, sender, [*growth.notices(before=fit.departs_at), Notice("sender-left-slow-start", detail)])
 
 
 def _unexplained(seen: Observations, evidence: Evidence, growth: Growth, left_at: int, pacing: Pacing) -> Ending:
-    """`left_at` is the last ACK at which the sender was surely in slow start."""
+    """End the replay at an exit that no rule explains. At `left_at` the sender was last surely in slow start."""
     time_us, min_rtt_us = evidence.flight.time_us, evidence.min_rtt_us
     until_us = int(time_us[left_at] + EXIT_MARGIN_RTTS * min_rtt_us)
     next_rtt = slice(left_at, time_us.searchsorted(until_us + min_rtt_us, "right"))

@@ -23,7 +23,7 @@ LAYOUT = Struct("<" + "".join("?7x" if hint.__origin__ is bool else "q" for hint
 
 
 class AckStream:
-    """The rows of a Trace, with the fields of an Ack that it does not store."""
+    """A stream gives the rows of a Trace as Acks, and adds the fields that the rows do not store."""
 
     def __init__(
         self, rows: Array, mss_bytes: int, paced: bool, clock_origin_us: int = 0, obeyed: bool = False
@@ -52,18 +52,18 @@ class AckStream:
 
 
 def is_senders_own(trace: Trace, rule: ExitRule) -> bool:
-    """Whether the sender ran this HyStart++ to its final exit. The ACKs of its conservative phases are then real."""
+    """Say whether the sender ran this HyStart++ to its final exit. Its conservative phases are then real."""
     shown = "hystart++" in trace.sender.rules and trace.sender.exit_us is not None and not trace.origin.states_exit
     return shown and type(rule) is HyStartPlusPlus and rule == HyStartPlusPlus()
 
 
 def drove(trace: Trace, rule: ExitRule) -> bool:
-    """Whether this is a simulated run of this rule. Replaying it there repeats what it did."""
+    """Say whether this is a simulated run of this rule. Replaying it there repeats what it did."""
     return trace.origin.kind == "simulation" and not trace.sender_is_bbr and trace.sender.rules == (title(rule),)
 
 
 def _own_end(trace: Trace) -> SlowStartEnd:
-    """Of the sender's slow start, with the part in which its rule set the window."""
+    """Return the end of the sender's slow start, counting the part in which its rule set the window."""
     time_us = trace.acks["time_us"]
     end = SlowStartEnd("loss", trace.loss.time_us) if trace.loss else SlowStartEnd("end", int(time_us[-1]))
     end = SlowStartEnd("sender-exit", trace.sender.exit_us) if trace.sender.exit_us else end
@@ -80,7 +80,7 @@ def seen_by(trace: Trace, rule: ExitRule) -> Trace:
 def replay_trace(
     trace: Trace, rules: Sequence[ExitRule], paced: bool, alter: Callable[[Array], Array] = np.asarray
 ) -> list[RuleRun | RuleError]:
-    """Each rule on the ACKs that hold for it, after `alter` has had them."""
+    """Replay each rule on the ACKs that hold for it, after `alter` has had them."""
     views = [(seen_by(trace, rule).end.acks, drove(trace, rule)) for rule in rules]
     found: dict[int, RuleRun | RuleError] = {}
     for count, obeyed in set(views):

@@ -7,8 +7,7 @@ from searchtrace.model.trace import BBR, NO_RULE, SENDER_RULES, Trace
 from searchtrace.predict.flow_costs import FlowCosts
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.outcomes import RuleRun
-from searchtrace.sender.candidates import candidates
-from searchtrace.sender.credible import is_hystart
+from searchtrace.sender.fitting_rules import candidates, is_hystart
 from searchtrace.sender.replay import replay_trace
 
 # Of rules that equally many flows fit, the first is taken, so the commoner come first.

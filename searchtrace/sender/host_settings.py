@@ -16,7 +16,7 @@ CUT_SHARE = 0.75  # A restart at least halves the window. Offload and pacing hol
 
 
 class Pauses(NamedTuple):
-    """Those that outlasted the RTO."""
+    """These are the pauses that outlasted the RTO."""
 
     after: Array  # The first ACK after each
     timeouts: Array  # How many RTOs it lasted, with their fraction
@@ -32,7 +32,7 @@ class Settings(NamedTuple):
 
 
 def settings_of(seen: Observations, acks: AckColumns, sending: Sending, pauses: Pauses, is_bbr: bool) -> Settings:
-    """Each is None where no flight shows it. BBR has no restart."""
+    """Find the settings. Each is None where no flight shows it, and BBR has no restart."""
     initial = _initial_window(seen, acks, sending, is_bbr)
     if is_bbr or not len(pauses.after):
         return Settings(initial, None)
@@ -51,7 +51,7 @@ def settings_of(seen: Observations, acks: AckColumns, sending: Sending, pauses: 
 
 
 def _initial_window(seen: Observations, acks: AckColumns, sending: Sending, is_bbr: bool) -> int | None:
-    """None unless the window is what ended the first response's first flight."""
+    """Return the initial window, or None unless the window is what ended the first response's first flight."""
     first = first_bulk_ack(acks, sending)
     if first >= seen.end.acks or not _window_limited(acks, sending, np.array([first]))[0]:
         return None
@@ -63,7 +63,7 @@ def _initial_window(seen: Observations, acks: AckColumns, sending: Sending, is_b
 
 
 def first_bulk_ack(acks: AckColumns, sending: Sending) -> int:
-    """The first that acknowledges data sent since the opening exchanges."""
+    """Return the first ACK for data that was sent after the opening exchanges."""
     first = int(acks.time_us.searchsorted(sending.bulk_start_us, "right"))
     return int(acks.acked_bytes.searchsorted(acks.acked_bytes[first - 1] if first else 0, "right"))
 
@@ -110,7 +110,7 @@ def _sent_us(acks: AckColumns, at: Array) -> Array:
 
 
 def _window_limited(acks: AckColumns, sending: Sending, firsts: Array) -> Array:
-    """For the first ACK of each flight: whether more data was waiting, with room for it at the receiver."""
+    """Say for the first ACK of each flight whether more data was waiting, with room for it at the receiver."""
     due_us = acks.time_us[firsts] + RELEASE_RTTS * np.maximum(acks.srtt_input_us[firsts], 0)
     following = acks.acked_bytes.searchsorted(acks.sent_bytes[firsts], "right")
     known = following < len(acks.time_us)

@@ -20,7 +20,7 @@ SURE_WAITS = 3  # An application's writes may match the schedule once or twice b
 
 
 def paces(packets: Packets, acks: Array, mss_bytes: int) -> bool | None:
-    """None if the packets do not tell. `acks` are those of slow start, with their modelled pacing rate."""
+    """Say whether the sender paces, or None if that is open. `acks` are slow start's, with their modelled rate."""
     first = int(packets.size_bytes.cumsum().searchsorted(UNPACED_SEGMENTS * mss_bytes)) + 1
     stop = int(packets.time_us.searchsorted(acks["time_us"][-1]))
     time_us, size_bytes, acks_before = (column[first:stop] for column in packets)

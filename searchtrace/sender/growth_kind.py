@@ -16,7 +16,7 @@ KEPT_PACE = 0.75  # Of a round's growth. Offload and pacing hold back less, and 
 
 
 class Rises(NamedTuple):
-    """For each round: how far the flight rose, and what slow start would have added."""
+    """These say for each round how far the flight rose, and what slow start would have added."""
 
     flight: Array
     by_segments: Array
@@ -24,7 +24,7 @@ class Rises(NamedTuple):
 
 
 def earned(flight: Flight, start: int, stop: int) -> Array:
-    """What slow start would add on each ACK, by segments."""
+    """Return what a slow start that counts segments would add on each ACK."""
     acked = flight.acked_bytes[start:stop]
     gains: Array = flight.delivered[start:stop] * (
         acked > previous(acked, flight.acked_bytes[start - 1] if start else 0)
@@ -33,7 +33,7 @@ def earned(flight: Flight, start: int, stop: int) -> Array:
 
 
 def rises(flight: Flight, edges: list[int]) -> Rises:
-    """`edges` begin each round, and end the last. An ACK's growth shows in the flight that the next one finds."""
+    """Measure the rounds between `edges`. An ACK's growth shows in the flight that the next one finds."""
     start, stop = edges[0], edges[-1]
     ends, gains = np.array([start + 1, *edges[1:]]) - start - 1, earned(flight, start, stop)
     counted = np.minimum(gains, 1)
@@ -44,7 +44,7 @@ def rises(flight: Flight, edges: list[int]) -> Rises:
 
 
 def growth_kind(flight: Flight, sending: Sending, first: int, stop: int) -> GrowthKind | None:
-    """From the ACKs `first` to `stop`; None if they do not tell."""
+    """Say what the sender counts, from the ACKs `first` to `stop`. If they do not tell, return None."""
     edges = rounds(flight, first, stop)[:-1]  # The last round is cut short.
     if len(edges) < 2:
         return None

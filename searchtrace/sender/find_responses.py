@@ -14,7 +14,7 @@ AT_ONCE_US = 10_000  # A timer seldom falls so soon after a response's end.
 
 
 def find_responses(seen: Observations, acks: AckColumns) -> Array:
-    """After the opening exchanges. The reader of a capture has found the stretches, as the packets went past."""
+    """Find the responses after the opening exchanges. A capture's reader has found their stretches already."""
     rows = seen.flow.transfer.responses if seen.flow.origin.kind == "capture" else _from_acks(seen, acks)
     if len(rows) < 2:
         return rows

@@ -13,7 +13,7 @@ from kit.simulate import connection, download
 
 import searchtrace as st
 
-FIELD = Path(__file__).parent.parent / "data/field"
+FIELD = Path(__file__).parents[2] / "data/field"
 MSS = 1000
 
 

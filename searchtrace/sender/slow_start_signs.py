@@ -18,7 +18,7 @@ SLOW_START_RATIO = 1.6  # Linux paces at 2 windows an RTT in slow start and 1.2 
 
 
 def paces_as_in_slow_start(rows: Array, mss_bytes: int) -> Array:
-    """For each ACK, whether a stated pacing rate is that of slow start at the modelled window."""
+    """Say for each ACK whether a stated pacing rate is that of slow start at the modelled window."""
     segments_an_rtt = rows["pacing_rate"] / 1e6 * rows["srtt_us"] / mss_bytes
     fast: Array = abs(segments_an_rtt / np.maximum(rows["cwnd_segments"], 1) - 2) <= 2 - SLOW_START_RATIO
     return fast
@@ -33,7 +33,7 @@ def logged_flight(acks: AckColumns, gaps: tuple[Gap, ...], min_rtt_us: int) -> A
 
 
 def stated_slow_start(flight: Flight, stated_windows: Array) -> Array:
-    """The ACKs on which a stated window grew by all that was delivered, as it had on those just before."""
+    """Find the ACKs on which a stated window grew by all that was delivered, as it had on those just before."""
     earning = np.flatnonzero(((flight.acked_bytes > previous(flight.acked_bytes, 0)) & (flight.delivered > 0))[:-1])
     kept_pace = np.cumsum(np.append(0, np.diff(stated_windows)[earning] >= flight.delivered[earning]))
     sure: Array = earning[SURE_ACKS - 1 :][kept_pace[SURE_ACKS:] - kept_pace[:-SURE_ACKS] == SURE_ACKS]
@@ -41,7 +41,7 @@ def stated_slow_start(flight: Flight, stated_windows: Array) -> Array:
 
 
 def slowly_exponential_until(flight: Flight, rounds: list[int], min_rtt_us: int) -> int:
-    """The ACK until which the flight grew exponentially from the start, but more slowly than Linux's; else 0."""
+    """Return the ACK until which the flight grew exponentially, but more slowly than Linux's, or else 0."""
     starts = rounds[:-2]  # The last round is cut short.
     if len(starts) < LEAST_SLOW_ROUNDS + 2:
         return 0

@@ -7,19 +7,19 @@ from searchtrace.model.columns import Row, plain_text, seconds
 from searchtrace.model.observations import INITIAL_WINDOW, LEAST_RTO_MARGIN_US
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
-from searchtrace.sender.settings import CUT_SHARE
+from searchtrace.sender.host_settings import CUT_SHARE
 
 QUEUED_RTTS = 1.5  # An RTT of so many minimum RTTs is taken for a queue, and not for a link's own noise.
 
 
 def response_count(trace: Trace) -> int | None:
-    """None unless they were followed to the end of the transfer."""
+    """Count the responses, or return None if they were not followed to the end of the transfer."""
     found = trace.transfer.responses
     return len(found) if len(found) and found["resends"][-1] >= 0 and trace.origin.has_whole_transfer else None
 
 
 def response_rows(name: str, trace: Trace, estimate: PathEstimate | None = None) -> list[Row]:
-    """There are none for a flow that cannot be replayed: its times need not be the sender's."""
+    """Return a row for each response. An unfit flow has none, because its times need not be the sender's."""
     found = trace.transfer.responses
     if not trace.is_fit() or not len(found):
         return []
@@ -43,7 +43,10 @@ def response_rows(name: str, trace: Trace, estimate: PathEstimate | None = None)
 
 
 def _restarted(trace: Trace, idle_us: Array) -> list[bool | None]:
-    """By the first flight against the flight before the pause. Where that cannot tell, by the sender's setting."""
+    """Say for each response whether its window had restarted.
+
+    Its first flight is set against the flight before the pause. Where that cannot tell, the sender's setting decides.
+    """
     found, initial = trace.transfer.responses, trace.sender.initial_window or INITIAL_WINDOW
     flight, earlier = found["first_flight"], found["earlier_flight"]
     # The timeout runs from the last send, an RTT before the pause began, and is an RTT and this margin at least.
@@ -61,18 +64,21 @@ def _restarted(trace: Trace, idle_us: Array) -> list[bool | None]:
 
 
 def _limited_by(trace: Trace, capacity_mbps: float | None) -> list[str]:
-    """The path takes the time that it was busy. The rest is shared out as the sender's waits were."""
+    """Name what took most of each response's time.
+
+    The path takes the time that it was busy. The rest is shared out as the sender's waits were.
+    """
     found = trace.transfer.responses
     busy_us = found["end_us"] - found["start_us"]
     path_us = np.minimum(_path_us(trace, capacity_mbps), busy_us)
     by_model = trace.sender_is_bbr  # Its flight stands still because it has measured the path.
     waits = {
-        "path": found["plateau_us"] * by_model,
+        "path": found["plateau_us"] if by_model else np.zeros(len(found)),
         "slow-start": found["opening_us"],
         "loss": found["loss_us"],
         "receive-window": found["receive_window_us"],
         "send-buffer": found["send_buffer_us"],
-        "application": found["application_us"] + found["plateau_us"] * (not by_model),
+        "application": found["application_us"] + (0 if by_model else found["plateau_us"]),
     }
     times_us = np.array(list(waits.values()), float)
     times_us *= (busy_us - path_us) / np.maximum(times_us.sum(axis=0), 1)
@@ -83,7 +89,11 @@ def _limited_by(trace: Trace, capacity_mbps: float | None) -> list[str]:
 
 
 def _path_us(trace: Trace, capacity_mbps: float | None) -> Array:
-    """The bytes at the path's rate, or the time in which ACKs showed a queue if that is more, as beside a rival."""
+    """Return how long the path was busy with each response.
+
+    That is the time of its bytes at the path's rate, or the time in which ACKs showed a queue if that is more, as it is
+    beside a rival.
+    """
     found, seen = trace.transfer.responses, trace.transfer.deliveries
     at_rate_us = 8 * found["size_bytes"] / capacity_mbps if capacity_mbps else 0
     # An ACK vouches for the time since the one before it, within its response and as far as its own delay goes.

@@ -25,7 +25,7 @@ from searchtrace.run.job import Job
 from searchtrace.run.one_file import File, Plan, run_file
 from searchtrace.run.packing import unpack
 from searchtrace.run.pipeline import on_each_flow
-from searchtrace.run.replays import replays
+from searchtrace.run.row_jobs import replays
 from searchtrace.run.schedule import Task, Workers, run_tasks
 from searchtrace.run.settings import Settings
 

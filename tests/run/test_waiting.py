@@ -12,7 +12,7 @@ import searchtrace as st
 from searchtrace.run import schedule
 from searchtrace.run.batch import Batch
 from searchtrace.run.cluster_pool import ClusterPool
-from searchtrace.run.replays import replays
+from searchtrace.run.row_jobs import replays
 from searchtrace.run.settings import Settings
 
 

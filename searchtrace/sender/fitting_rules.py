@@ -17,13 +17,14 @@ from searchtrace.model.arrays import Array, first_true
 from searchtrace.model.trace import SENDER_RULES, FlowFacts, GrowthKind
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import BUILT_IN
+from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
 from searchtrace.rules.outcomes import RuleRun
-from searchtrace.sender.counting import earned
-from searchtrace.sender.evidence import CUBIC_C
 from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import HELD_SHARE
+from searchtrace.sender.growth_kind import earned
 from searchtrace.sender.replay import AckStream, replay, replay_all
+from searchtrace.sender.slow_start_signs import CUBIC_C
 
 # How far the flight may be from a rule's window: one delayed ACK's worth, or what offload holds back of a large one.
 # A wider band would let more rules fit by chance.
@@ -33,7 +34,7 @@ JUDGED_ROUNDS = 2  # After the exit. One shows the window, and the next tells CU
 
 
 class Fit(NamedTuple):
-    """A rule that explains the sender. Indexes count all ACKs, with a sample or not."""
+    """A fit is a rule that explains the sender. Its indexes count all ACKs, with a sample or not."""
 
     rule: str
     paced: bool  # It fits only as a paced sender runs it.
@@ -61,12 +62,12 @@ def slack(windows: Array | int) -> Array:
 
 @cache
 def candidates() -> list[ExitRule]:
-    """Made once, because a replay works on a copy."""
+    """Return the rules that are tried on a sender. They are made once, because a replay works on a copy."""
     return [BUILT_IN[name]() for name in SENDER_RULES]
 
 
 def fitting_rules(evidence: Evidence, rows: Array, places: Array, flow: FlowFacts) -> list[Fit]:
-    """`rows` are the ACKs that rules see, and `places` their indexes among all."""
+    """Find the rules that fit. `rows` are the ACKs that rules see, and `places` are their indexes among all."""
 
     def stream(stop: int, paced: bool = False) -> AckStream:
         return AckStream(rows[: places.searchsorted(stop)], flow.mss_bytes, paced, flow.clock_origin_us)
@@ -92,12 +93,13 @@ def fitting_rules(evidence: Evidence, rows: Array, places: Array, flow: FlowFact
             fit = _abrupt(evidence, rule, run, places, paced=False)
             if not fit and run.exit and run.exit.trigger == "train":  # Pacing only lengthens HyStart's train.
                 fit = _abrupt(evidence, rule, replay(rule, stream(within_reach, paced=True)), places, paced=True)
-        fits += [fit] if fit else []
+        if fit:
+            fits.append(fit)
     return fits
 
 
 def _abrupt(evidence: Evidence, rule: ExitRule, run: RuleRun, places: Array, paced: bool) -> Fit | None:
-    """Plain slow start, and then avoidance from the rule's window."""
+    """Try a rule under which plain slow start is followed by avoidance from the rule's window."""
     if run.exit is None or run.exit_index is None:
         return None
     at = int(places[run.exit_index])
@@ -111,7 +113,7 @@ def _abrupt(evidence: Evidence, rule: ExitRule, run: RuleRun, places: Array, pac
 
 
 def _conservative(evidence: Evidence, rule: HyStartPlusPlus, run: RuleRun, places: Array) -> Fit | None:
-    """Its final exit may come once the last byte is sent. Then the rounds until that are the evidence."""
+    """Try HyStart++. If its final exit comes after the last byte was sent, the rounds until then are the evidence."""
     at, windows = _conservative_windows(evidence, rule, run, places, len(evidence.plain))
     if not _explains(evidence, at, windows[:-1][: max(0, evidence.stop - at)], int(windows[-1])):
         return None
@@ -121,7 +123,7 @@ def _conservative(evidence: Evidence, rule: HyStartPlusPlus, run: RuleRun, place
 def _conservative_windows(
     evidence: Evidence, rule: HyStartPlusPlus, run: RuleRun, places: Array, stop: int
 ) -> tuple[int, Array]:
-    """The first conservative ACK, and the window from there to the exit or `stop`. As in Linux, there is no limit L."""
+    """Return the first conservative ACK, and the windows from it to the exit or `stop`. Linux has no limit L."""
     at, end = (stop if index is None else int(places[index]) for index in (run.action_index, run.exit_index))
     divisors = np.ones(end - at)
     for index, note in run.notes:
@@ -130,7 +132,7 @@ def _conservative_windows(
 
 
 def _explains(evidence: Evidence, start: int, until_exit: Array, exit_window: int) -> bool:
-    """From `start` the window is `until_exit`, and then it grows from `exit_window` as avoidance does."""
+    """Say whether the flight fits a window that is `until_exit` from `start`, and then grows as avoidance does."""
     flight, stop, exit_at = evidence.flight, evidence.stop, start + len(until_exit)
     after_exit = rounds(flight, exit_at, stop, JUDGED_ROUNDS)
     span = slice(start, min(stop, max(after_exit[-1], evidence.last_filled + 1)))
@@ -157,10 +159,58 @@ def _explains(evidence: Evidence, start: int, until_exit: Array, exit_window: in
 
 
 def _avoidance(evidence: Evidence, span: slice, window: int) -> Iterator[tuple[Array, Array]]:
-    """The least and the most that the window can be at each ACK: under CUBIC, and then under Reno."""
+    """Yield the least and the most that the window can be at each ACK: under CUBIC, and then under Reno."""
     gains = earned(evidence.flight, span.start, span.stop)
     gains, time_us = gains.cumsum() - gains, evidence.flight.time_us[span]
     cubed = CUBIC_C * ((time_us - time_us[:1] + evidence.min_rtt_us) / 1e6) ** 3
     reno = gains / max(window, 1)
     yield window + gains // CUBIC_FLOOR, window + np.maximum(gains / CUBIC_FLOOR, np.minimum(cubed, gains / 2))
     yield window + np.floor(reno), window + reno
+
+
+# A preset ssthresh stops the window as a rule does, so only the match of the two windows speaks for the rule. That
+# counts where the windows that would match span at most this share of the rule's, which is from 50 segments.
+MATCH_SHARE = 0.08
+
+
+def is_hystart(name: str) -> bool:
+    """Say whether this names one of Linux's versions of HyStart."""
+    return name in BUILT_IN and isinstance(BUILT_IN[name](), HyStart)
+
+
+def credible(evidence: Evidence, fits: list[Fit]) -> list[Fit]:
+    """Keep those of the fitting rules that may be named.
+
+    HyStart is Linux's default, so a fit is enough. Nearly no real sender runs any other, and with several tried on
+    every flow, one often fits by chance. Such a research rule needs evidence that nothing commoner could give.
+    """
+    if of_linux := [fit for fit in fits if is_hystart(fit.rule)]:
+        return of_linux
+    if evidence.kind == "acks":  # No stack that has a research rule counts ACKs.
+        return []
+    return [fit for fit in fits if _is_no_preset(evidence, fit) and _window_held_it(evidence, fit)]
+
+
+def _is_no_preset(evidence: Evidence, fit: Fit) -> bool:
+    """Say whether the flight came down to the rule's window, or stopped at it too exactly for chance."""
+    window = fit.window_segments or int(evidence.shown.max())
+    allowed = 2 * slack(window)
+    if evidence.shown[: fit.departs_at + 1].max() > window + allowed:
+        return True
+    is_cut_unseen = evidence.plain[fit.departs_at] > window + allowed
+    return bool(allowed <= MATCH_SHARE * window and not is_cut_unseen)
+
+
+def _window_held_it(evidence: Evidence, fit: Fit) -> bool:
+    """Say whether data was waiting as the flight reached the rule's window, so that no application set that flight."""
+    flight = evidence.flight
+    edges = rounds(flight, fit.departs_at, evidence.stop)
+    if len(edges) < 2:
+        return False
+    span, starts = slice(0, edges[-1]), edges[:-1]
+    ran_out = evidence.ran_dry | (flight.acked_bytes >= flight.sent_bytes)
+    waiting = ~np.logical_or.reduceat(ran_out[span], starts)
+    least = min(fit.window_segments or evidence.plain[fit.departs_at], evidence.plain[fit.departs_at])
+    reached = np.maximum.reduceat(evidence.shown[span], starts) >= least - 2 * slack(least)
+    # One such round is enough for a bulk transfer, since a write may end in a short segment while more is waiting.
+    return bool((waiting & reached)[: np.flatnonzero(reached)[:JUDGED_ROUNDS].max(initial=0) + 1].any())

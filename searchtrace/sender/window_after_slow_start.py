@@ -10,16 +10,19 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.observations import AckColumns, Sending
-from searchtrace.sender.candidates import slack
+from searchtrace.sender.fitting_rules import slack
 from searchtrace.sender.flight import UNCAPPED, Flight, flight_of, rounds
-from searchtrace.sender.settings import Pauses
+from searchtrace.sender.host_settings import Pauses
 from searchtrace.sender.window import window_kept
 
 
 def later_windows(
     acks: AckColumns, sending: Sending, pauses: Pauses, recovering: Array, start: int, window: int
 ) -> tuple[Array, Array]:
-    """From the ACK `start`, which finds `window`: the window, 0 in a recovery; and for all ACKs the restarts."""
+    """Return the window at each ACK from `start`, which finds it at `window`, and the restarts at every ACK.
+
+    In a recovery the window is given as 0.
+    """
     timeouts, shown = np.zeros((2, len(acks.time_us)), np.int64)
     timeouts[pauses.after] = pauses.timeouts
     shown[pauses.after] = acks.in_flight[pauses.after] * pauses.window_limited
@@ -31,7 +34,7 @@ def later_windows(
 
 
 def most_possible(flight: Flight, held: Array, start: int) -> Array:
-    """The most that each ACK's window can be. With data waiting, and unless `held`, it is full by the next round."""
+    """Bound each ACK's window from above. With data waiting, and unless `held`, it is full by the next round."""
     count = len(flight.time_us)
     edges = np.array(rounds(flight, start, count))
     starts = edges[:-1]
