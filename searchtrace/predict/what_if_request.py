@@ -1,6 +1,5 @@
 """From what a user gives to the rules and the Request of a what-if. What is past a limit is refused here."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -13,6 +12,7 @@ from searchtrace.model import limits
 from searchtrace.model.changed import changed
 from searchtrace.model.checks import check_seed, is_within
 from searchtrace.model.errors import UsageError
+from searchtrace.model.number_lists import listed_numbers
 from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.scenario import Scenario, as_one_download, scenario_for
 from searchtrace.predict.senders import resolve_senders
@@ -97,7 +97,9 @@ def check_paths(paths: Sequence[SimulatedPath], rules: Sequence[ExitRule], reque
 
 
 def _sizes_bytes(given: Any) -> tuple[int, ...]:
-    sizes = _typed(given) if isinstance(given, str) else given if isinstance(given, Iterable) else [given]
+    if isinstance(given, str):
+        given = listed_numbers(given, f"The list of sizes '{given}'", unit="MB")
+    sizes = given if isinstance(given, Iterable) else [given]
     found: set[int] = set()
     least, most = LEAST_BYTES / 1e6, limits.SIMULATED_BYTES / 1e6
     for count, size in enumerate(sizes, 1):
@@ -109,12 +111,3 @@ def _sizes_bytes(given: Any) -> tuple[int, ...]:
     if not found:
         raise UsageError("The list of sizes is empty. Give them in MB, as in 0.5,20.")
     return tuple(sorted(found))
-
-
-def _typed(text: str) -> list[Any]:
-    """What is no number stays text, to be named in the refusal."""
-    # 1,000 is no list, and in 0,5;2 or 1,5 2,5 the commas are decimal.
-    if re.search(r"(?<![\d.])0,\d|,0\d", text) or (re.search(r"\d,\d", text) and re.search(r";\s*\d|\d\s+\d", text)):
-        raise UsageError(f"The sizes '{text}' are ambiguous. Use commas only between sizes, as in 0.5,20,1000.")
-    words = re.findall(r"[^,;\s]+", re.sub(r"(?<=\d)\s*mb\b", "", text, flags=re.IGNORECASE))
-    return [float(word) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", word) else word for word in words]

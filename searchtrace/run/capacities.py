@@ -7,11 +7,13 @@ from typing import Any, TypeAlias
 
 from searchtrace.evaluate.analysis import Options
 from searchtrace.model.errors import UsageError, suggest
+from searchtrace.model.number_lists import NUMBER, list_items, without_unit
 from searchtrace.run.labels import LabelPattern
 
 Capacity: TypeAlias = float | Mapping[str, float] | None
 THE_REST = "*"
 NAMED_VALUES = 20
+MBPS = "M(?-i:b)(?:ps|it|it/s|/s)"  # A capital B would mean bytes.
 EXAMPLE = "Give Mb/s, as in 150, or a rate for each value of a label, as in geo=150,lte=22.5."
 
 
@@ -19,16 +21,15 @@ def parse_capacity(texts: Sequence[str]) -> Capacity:
     """Read what was typed after each --capacity. A bare rate is for the files that no other rate names."""
     rates: dict[str, float] = {}
     for text in texts:
-        if re.search(r"\d,\d(?![^,;]*=)", text):
-            raise UsageError(f"The capacity '{text}' is ambiguous. Use a point for decimals, and no thousands mark.")
-        for item in list(filter(str.strip, re.split(r"[,;]", text))) or [text]:
+        subject = f"The capacity '{text}'"
+        items = list_items(without_unit(text, MBPS).replace(";", ","), subject) or [text]
+        if any("=" not in item for item in items[1:]) and re.search(r"\d[,\s]+\d(?![^,;]*=)", text):
+            raise UsageError(f"{subject} is ambiguous. Use a point for decimals, and no thousands mark.")
+        for item in items:
             key, equals, rate = (part.strip() for part in item.rpartition("="))
-            try:
-                mbps = float(re.sub(r"[Mm]b(ps|it|it/s|/s)$", "", rate))
-            except ValueError:
-                raise UsageError(f"The capacity '{item.strip()}' cannot be read. {EXAMPLE}") from None
-            if (equals and not key) or re.search(r"=\s*[\d.]+\s|=.*=", key):
-                raise UsageError(f"The capacity '{item.strip()}' cannot be read. {EXAMPLE}")
+            if not re.fullmatch(NUMBER, rate) or (equals and not key) or re.search(r"=\s*[\d.]+\s|=.*=", key):
+                raise UsageError(f"The capacity '{item}' cannot be read. {EXAMPLE}")
+            mbps = float(rate)
             if key and rates.get(key, mbps) != mbps:
                 raise UsageError(f"The capacity of {key} is given twice. Give it once.")
             rates[key or THE_REST] = mbps

@@ -1,7 +1,6 @@
 """--grid: the settings of rules, senders and paths that a sweep or a what-if tries."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal, DecimalException
 from itertools import islice, product
@@ -10,6 +9,7 @@ from typing import Any
 from searchtrace.model import limits
 from searchtrace.model.columns import GRID_PREFIX, Column, Row
 from searchtrace.model.errors import UsageError
+from searchtrace.model.number_lists import list_items
 from searchtrace.path.model import SimulatedPath
 from searchtrace.path.typed import with_keys
 from searchtrace.predict.senders import Sender, with_settings
@@ -35,21 +35,10 @@ def _values(name: str, given: Any) -> list[Any]:
     elif ":" in given:
         values = _range(name, given)
     else:
-        values = _listed(name, given)
+        values = list_items(given, f"{name}={given}", may_hold_zero=True)
     if not values:
         raise UsageError(f"The grid has no values for {name}. {FORMS}")
     return values
-
-
-def _listed(name: str, text: str) -> list[Any]:
-    values = [value.strip() for value in text.split(",") if value.strip()]
-    if not re.fullmatch(r"[-+\d.,;\s]*", text):
-        return values
-    # In 1,000 or 0,05 or 0,2,0,3 or 1,5;2,5 not every comma is between two values.
-    is_mixed = re.search(r"\d,\d", text) and re.search(r";\s*\d|\d\s+\d|,\s+\d+,\d", text)
-    if is_mixed or re.search(r"\d,0\d", text) or values.count("0") > 1:
-        raise UsageError(f"{name}={text} is ambiguous. Use commas only between values, as in 0.5,20,1000.")
-    return re.findall(r"[^,;\s]+", text)
 
 
 def _range(name: str, text: str) -> list[Any]:
