@@ -11,12 +11,11 @@ from searchtrace import native as native  # First, since it settles whether comp
 from searchtrace.version import __version__ as __version__
 
 _HOMES = {
-    "rules.base": ("Exit", "ExitRule"),
-    "rules.bbr": ("Bbr", "Bbr3"),
+    "rules.base": ("Exit", "ExitRule", "Handshake", "Recovery"),
+    "rules.bbr_startup": ("Bbr", "Bbr3"),
     "rules.best": ("Best", "BestSlides"),
     "rules.hystart": ("HyStart", "HyStart61", "HyStart419", "HyStart510"),
     "rules.hystart_plus_plus": ("HyStartPlusPlus",),
-    "rules.moments": ("Handshake", "Recovery"),
     "rules.rapid_start": ("RapidStart",),
     "rules.search2": ("Search", "Search2Module"),
     "rules.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
@@ -71,8 +70,8 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
     from searchtrace.path.spectrum import Spectrum as Spectrum
     from searchtrace.predict.senders import Sender as Sender
     from searchtrace.present.saved_results import load_results as load_results
-    from searchtrace.rules.base import Exit as Exit, ExitRule as ExitRule
-    from searchtrace.rules.bbr import Bbr as Bbr, Bbr3 as Bbr3
+    from searchtrace.rules.base import Exit as Exit, ExitRule as ExitRule, Handshake as Handshake, Recovery as Recovery
+    from searchtrace.rules.bbr_startup import Bbr as Bbr, Bbr3 as Bbr3
     from searchtrace.rules.best import Best as Best, BestSlides as BestSlides
     from searchtrace.rules.hystart import (
         HyStart as HyStart,
@@ -81,7 +80,6 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
         HyStart510 as HyStart510,
     )
     from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus as HyStartPlusPlus
-    from searchtrace.rules.moments import Handshake as Handshake, Recovery as Recovery
     from searchtrace.rules.rapid_start import RapidStart as RapidStart
     from searchtrace.rules.search2 import Search as Search, Search2Module as Search2Module
     from searchtrace.rules.search3 import (

@@ -25,7 +25,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from searchtrace.api.poster import poster_rows as _poster_rows
+from searchtrace.api.poster_rows import poster_rows as _poster_rows
 from searchtrace.api.result import Result as _Result
 from searchtrace.model.errors import UsageError as _UsageError
 from searchtrace.present.plots import advice as _advice
@@ -72,7 +72,6 @@ def poster(
     source: Any,
     rules: _Rules = None,
     *,
-    simulate: bool = True,
     ax: Any = None,
     legend: _Legend = "shared",
     flow: str | int = "largest",
@@ -83,16 +82,17 @@ def poster(
 ) -> list[Axes]:
     """`exit_times`, `goodputs` and `headroom` side by side, as in the FreeBSD poster. Returns the three axes.
 
+    Where a replay cannot tell, it draws the prediction with a half-filled marker. Rows must hold theirs already.
+
     Args:
         source: What `batch` takes; or its rows, as a DataFrame or as files.
         rules: By default search, hystart and hystart++; or all that the rows hold.
-        simulate: Draw predictions, with half-filled markers, where a replay cannot tell. Rows must hold them already.
         ax: Three axes of your own.
         flow, paced, capacity_mbps, jobs, cache: As in `batch`.
     """
     _composing.check_legend(legend)
     settings = _Settings(flow=flow, paced=paced, capacity_mbps=capacity_mbps, jobs=jobs, cache=cache)
-    return _poster.poster(_poster_rows(source, rules, settings, simulate), ax, legend)
+    return _poster.poster(_poster_rows(source, rules, settings), ax, legend)
 
 
 def exit_times(runs: pd.DataFrame, *, ax: Axes | None = None, legend: _Legend = True) -> Axes:

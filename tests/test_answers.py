@@ -6,7 +6,7 @@ import re
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
-from kit.commands import CAMPAIGN, ROOT, rows_of, searchtrace
+from kit.commands import CAMPAIGN, rows_of, searchtrace
 
 import searchtrace as st
 from searchtrace.model.columns import RESULT
@@ -57,7 +57,7 @@ def summary(*outcomes):
 
 
 def said(runs):
-    return finding(runs, None, list(runs.rule.unique()), is_sweep=False)[1]
+    return finding(runs, list(runs.rule.unique()), is_sweep=False)[1]
 
 
 def test_a_summary_takes_a_prediction_where_the_replay_cannot_tell_and_counts_it():
@@ -108,7 +108,10 @@ def test_an_exit_too_late_for_the_loss_keeps_its_verdict_but_is_no_success():
 
 def test_older_rows_show_a_late_exit_by_when_the_lost_segment_was_sent():
     runs = rows(a=[IN_TIME | {"first_loss_sent_s": sent_s} for sent_s in (1.9, 2.1, 2.2)]).loc[:, :"rule"]
-    assert st.summarize(runs).n_too_late[0] == 1
+    runs.to_csv("old.csv", index=False)
+    assert st.summarize(st.load_results("old.csv")).n_too_late[0] == 1
+    with pytest.raises(st.UsageError, match="load_results"):
+        st.summarize(runs)
 
 
 def test_of_two_rules_in_time_the_finding_names_the_one_with_the_shorter_queue():
@@ -138,15 +141,6 @@ def test_a_predicted_bound_is_drawn_as_a_bound():
     ax = st.plot.headroom(rows(a=[EARLY | {"headroom_at_least_s": 0.5, "predicted_headroom_at_least_s": 3}]))
     replayed, predicted, arrows = (line.get_xydata().tolist() for line in ax.lines)
     assert (replayed, predicted, arrows) == ([], [[6, 1]], [[6, 1]])
-
-
-@pytest.mark.parametrize("name", ["predicted_status", "avoids_loss", "exit_queue_ms", "predicted_headroom_rtts"])
-def test_an_older_files_label_is_not_taken_for_a_new_column(name):
-    pd.read_csv(stored := ROOT / "tests/stored/0.1.0.csv").rename(columns={"link": name}).to_csv("old.csv", index=False)
-    old, plain = st.load_results("old.csv"), st.load_results(stored)
-    by_label = st.summarize(old, by=[name, "sender_rule"]).rename(columns={name: "link"})
-    pd.testing.assert_frame_equal(by_label, st.summarize(plain, by=["link", "sender_rule"]))
-    pd.testing.assert_frame_equal(st.compare(old, by="sender_rule"), st.compare(plain, by="sender_rule"))
 
 
 def test_the_commands_predict_on_a_stock_sender_and_do_not_warn_of_it():

@@ -52,10 +52,10 @@ def test_no_modules_import_each_other_in_a_circle():
     graphlib.TopologicalSorter(graph).prepare()  # Its CycleError lists the circle.
 
 
-def test_rules_need_only_the_trace_and_the_standard_library():
+def test_rules_need_only_the_model_and_no_heavy_library():
     for file in (PACKAGE / "rules").glob("*.py"):
         for name in imports_of(file):
-            ours = name.startswith(("searchtrace.rules.", "searchtrace.model.", "mypy_extensions."))
+            ours = name.startswith(("searchtrace.rules.", "searchtrace.model.", "mypy_extensions.", "msgspec"))
             assert ours or name.split(".")[0] in sys.stdlib_module_names, (file, name)
 
 

@@ -19,6 +19,7 @@ def replays(**goodputs):
         {
             "file": f"run{at}",
             "algorithm": rule,
+            "rule": rule,
             "params": "",
             "status": value if isinstance(value, str) else "exited",
             "verdict": {"loss-first": "late", "censored": "unknown", "unfit": None}.get(value, "at-chokepoint"),
@@ -139,12 +140,11 @@ def test_rows_of_the_first_release_are_compared():
     assert st.compare(ROOT / "tests/stored/0.1.0.csv", by="sender_rule").pairs.any()
 
 
-def test_a_predicted_value_simulates_and_can_be_grouped_by_a_replays_column():
-    file, rules = LTE / "hystart-on/run1.pcap.gz", ["hystart", "search"]
-    times_s = st.what_if(file, rules, sizes_mb=0.5).table.predicted_s
-    line = only(file, "predicted_s", rules=rules, sizes_mb=0.5, by="valid_until_reason", jobs=1)
-    assert (line.kind, line.valid_until_reason) == ("predicted", "sender-exit")
-    assert line.median_difference == pytest.approx(times_s[1] - times_s[0], abs=1e-5)
+def test_predicted_values_are_compared_from_the_rows_of_whatif_alone():
+    with pytest.raises(st.UsageError, match=r"whatif -o rows\.csv"):
+        st.compare(LTE / "hystart-on/run1.pcap.gz", values="predicted_s")
+    with pytest.warns(UserWarning, match="my_sender"), pytest.raises(st.UsageError, match="one kind at a time"):
+        st.compare([ROOT / f"tests/stored/0.2.0-{kind}.csv" for kind in ("batch", "whatif")])
 
 
 def test_users_text_stays_text_in_each_format():

@@ -9,7 +9,6 @@ import sys
 import sysconfig
 import threading
 import tracemalloc
-from dataclasses import dataclass
 
 import pytest
 from kit.commands import FLOWS, ROOT, searchtrace
@@ -129,20 +128,8 @@ def test_a_built_in_rule_that_a_user_has_changed_runs_as_changed(target, monkeyp
     assert list(st.analyze(FLOWS / "wired.pcap.gz", rule).table.reason) == ["changed"]
 
 
-def test_a_subclass_may_use_the_newer_names_for_something_else():
-    @dataclass
-    class Variant(st.HyStart):
-        keeps_notes: bool = False
-
-    def notes(rule):
-        return st.analyze(FLOWS / "wired.pcap.gz", rule).explain(rule).table
-
-    assert "train_limit_us" in notes(Variant())
-    assert notes(Variant()).equals(notes(st.HyStart()))
-
-
 def test_a_rule_that_was_driven_by_hand_can_be_pickled_and_then_simulated():
-    rule, ack = st.HyStartPlusPlus(), st.Ack(*[1] * 17)
+    rule, ack = st.HyStartPlusPlus(), st.Ack(*[1] * len(st.Ack._fields))
     rule.start()
     assert (rule.on_ack(ack), rule.simulated) == (None, False)
     assert RuleDriver(pickle.loads(pickle.dumps(rule)), simulated=True)._rule.simulated

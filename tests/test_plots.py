@@ -181,7 +181,7 @@ def test_a_shared_legend_drops_a_count_that_differs_between_panels(runs):
 
 
 def made_up(**columns):
-    return pd.DataFrame(columns).assign(file="a", algorithm="search", params="", status="exited")
+    return pd.DataFrame(columns).assign(file="a", algorithm="search", rule="search", params="", status="exited")
 
 
 @pytest.mark.parametrize(("values", "scale"), [([1, 20], "linear"), ([0.3, 40], "log"), ([0, 1, 90], "symlog")])
@@ -239,7 +239,6 @@ def test_the_poster_predicts_hystart_plus_plus_where_a_replay_has_no_exit(runs):
     assert fits(axes[0].figure)
     assert half_filled(st.plot.poster(rows, jobs=1)[0]) == [[exit_s, 1]]
     pd.testing.assert_frame_equal(rows, before)
-    assert not half_filled(st.plot.poster(rows, simulate=False)[0])
 
 
 def test_the_poster_takes_result_files_and_counts_a_run_once(runs):

@@ -13,7 +13,7 @@ from kit.files import pcap, plain
 
 import searchtrace as st
 from searchtrace.model.columns import ADVICE, RESULT, WHATIF, Column
-from searchtrace.present.finding import finding, rules_in_order
+from searchtrace.present.finding import finding, predicted_finding, rules_in_order
 from searchtrace.present.plots import replayed
 from searchtrace.present.report_figures import Gallery
 from searchtrace.present.report_flows import shared_folder, single_flows
@@ -58,25 +58,20 @@ def test_candidates_with_one_result_share_a_point_and_its_label():
 
 
 @needs_browser
-def test_a_servers_report_opens_with_its_advice_and_says_which_flows_it_replays():
+def test_a_servers_reports_give_its_advice_and_say_which_flows_were_replayed():
     Path(AWKWARD).mkdir()
     server = shutil.copy(ROOT / "data/web/three-networks.pcap.xz", f"{AWKWARD}/server.pcap.xz")
     asked = ("--label", "{site}/server", "--by", "site", "-a", "search", "-j", "1")
     text = searchtrace("advise", server, *asked, "-o", "advice.csv", "--plot", "advice.png").stdout
     assert Path("advice.png").stat().st_size
-    searchtrace("report", server, *asked, "--what-if", "-o", "report.html")
+    searchtrace("report", server, *asked, "-o", "report.html")
     with on_a_phone("report.html") as page:
-        opening = page.locator(".statement").first.text_content().removeprefix("Predicted ")
-        assert opening.startswith("For the whole host")
-        assert " ".join(opening.split()) in " ".join(text.split())
-        assert page.locator("#advice img").count() == 2
-        assert AWKWARD in page.locator("#advice td").all_text_contents()
         assert f"{len(st.read(server).flows.query('payload_bytes >= 30e3')) - 1} not the largest" in (
             page.locator("#left-out").text_content()
         )
     searchtrace("report", "advice.csv", "-o", "stored.html")
     with on_a_phone("stored.html") as page:
-        assert page.locator(".statement b").text_content() in opening
+        assert page.locator(".statement b").text_content() in " ".join(text.split())
         assert f"site {AWKWARD}" in page.locator("#advice td").all_text_contents()
 
 
@@ -223,8 +218,8 @@ def replays(*verdicts, **measured):
     return to_frame(RESULT, rows)
 
 
-def said(runs, predicted=None):
-    return dict(finding(runs, predicted, rules_in_order(runs), is_sweep=False))
+def said(runs):
+    return dict(finding(runs, rules_in_order(runs), is_sweep=False))
 
 
 WIN, LOSS, HIDDEN = ("at-chokepoint", "early"), ("late", "at-chokepoint"), ("unknown", "at-chokepoint")
@@ -260,7 +255,7 @@ def test_a_winner_is_named_only_if_the_interval_supports_it(verdicts, start, det
     ],
 )
 def test_so_is_a_predicted_winner(search_s, start, detail):
-    text = said(replays(WIN), predictions(search_s))["predicted"]
+    text = predicted_finding(predictions(search_s), ["hystart", "search"])
     assert text.startswith(start)
     assert detail in text
 
@@ -274,10 +269,6 @@ def predictions(own_s, rule="search", **shared):
         for name, time_s, resends in ((rule, one_s, 9), ("hystart", 10, 0))
     ]
     return to_frame(WHATIF, rows)
-
-
-def test_a_winner_that_was_not_replayed_is_named():
-    assert said(replays(WIN), predictions([8] * 6, "bbr"))["predicted"].startswith("BBR downloads faster")
 
 
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
@@ -343,14 +334,9 @@ def test_counts_leave_out_what_cannot_be_judged_or_replayed():
     ]
 
 
-def test_a_what_if_is_kept_apart_and_a_flow_in_an_archive_is_drawn():
+def test_a_flow_in_an_archive_is_drawn():
     with zipfile.ZipFile("runs.zip", "w") as archive:
         archive.write(ROOT / "data/campaign/lte/hystart-on/run1.pcap.gz", "run1.pcap.gz")
-    page = html.unescape(st.report("runs.zip", "r.html", ["search", "hystart"], what_if=True, figures="f").read_text())
-    assert re.findall('class="kind (.*?)"', page) == ["measured", "replayed and predicted", "predicted"]
-    assert "It takes 6 flows to tell whether any rule downloads faster than HyStart" in page
-    assert Path("f/flow-timeline-the-run.pdf").exists()
-    (data,) = Path("f").glob("predicted-*.csv")
-    assert {row["rule"] for row in rows_of(data.read_text())} == {"search", "hystart"}
-    with pytest.raises(st.UsageError, match="Give the captures"):
-        st.report(STORED, "r.html", what_if=True)
+    page = html.unescape(st.report("runs.zip", "r.html", ["search", "hystart"], figures="f").read_text())
+    assert re.findall('class="kind (.*?)"', page) == ["measured", "replayed and predicted"]
+    assert Path("f/flow-timeline-the-flow.pdf").exists()

@@ -94,12 +94,10 @@ def test_saved_rows_are_compared_by_sender_and_older_ones_as_before():
         assert set(st.compare(rows).pairs) == {1}
 
 
-def test_a_label_takes_the_senders_place_only_if_there_is_one():
-    asked = {"labels": "{sender}/cubic", "runs": 1, "jobs": 1}
-    assert list(st.what_if(PAGE, "hystart", **asked).table.sender) == ["page"]
-    with pytest.raises(UsageError, match="setup"):
-        st.what_if(PAGE, "hystart", sender=TWO, **asked)
-    with pytest.raises(UsageError, match="setup"):
+def test_a_label_cannot_take_the_senders_place():
+    with pytest.raises(UsageError, match="my_sender"):
+        st.what_if(PAGE, "hystart", labels="{sender}/cubic", runs=1, jobs=1)
+    with pytest.raises(UsageError, match="my_sender"):
         st.compare(of_two().table, labels="{sender}/cubic", by="sender")
 
 

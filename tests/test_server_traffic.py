@@ -113,7 +113,7 @@ def test_stored_rows_are_banded_where_their_columns_allow():
 
 def paired(base, own):
     rows = [
-        {"file": f"run{at}", "algorithm": rule, "params": "", "status": "predicted", "size_mb": 1.0}
+        {"file": f"run{at}", "algorithm": rule, "rule": rule, "params": "", "status": "predicted", "size_mb": 1.0}
         | {"predicted_s": time_s, "predicted_resends": resends}
         for rule, times, resends in (("a", base, 1), ("b", own, 30))
         for at, time_s in enumerate(times)

@@ -5,7 +5,7 @@ import json
 
 import pandas as pd
 import pytest
-from kit.commands import FLOWS, ROOT
+from kit.commands import FLOWS, ROOT, searchtrace
 
 import searchtrace as st
 
@@ -18,11 +18,14 @@ RESULTS = [
 READERS = {".csv": pd.read_csv, ".json": pd.read_json, ".parquet": pd.read_parquet}
 
 
+@pytest.mark.filterwarnings("ignore:The label")
 @pytest.mark.parametrize("name", RESULTS)
 def test_a_stored_result_file_opens_whole(name):
     file = STORED / name
     plain, loaded = READERS[file.suffix](file), st.load_results(file)
     assert len(loaded) == len(plain) > 0
+    if "whatif" in name:  # Their label has become the name of a column.
+        plain = plain.rename(columns={"sender": "my_sender"})
     plain = plain.mask(plain.eq(""))  # JSON and Parquet keep an empty text, which is a gap as in CSV.
     for column, cells in plain.items():
         assert list(loaded[column].notna()) == list(cells.notna()), column
@@ -31,7 +34,28 @@ def test_a_stored_result_file_opens_whole(name):
             assert list(ours.astype(float)) == pytest.approx(list(cells.astype(float))), column
         else:
             assert list(map(str, ours)) == list(map(str, cells)), column
-    assert st.summarize(loaded, by="sender" if "sender" in plain else None)["runs"].sum() == len(plain)
+    assert st.summarize(loaded, by=[name for name in ("sender", "my_sender") if name in plain])["runs"].sum() == len(
+        plain
+    )
+
+
+@pytest.mark.parametrize("name", ["protocol", "sender_rule", "avoids_loss", "predicted_status", "resent_segments"])
+def test_a_label_with_the_name_of_a_later_column_is_renamed(name):
+    pd.read_csv(STORED / "0.1.0.csv").rename(columns={"link": name}).to_csv("old.csv", index=False)
+    with pytest.warns(UserWarning, match=f"'{name}' .* read as 'my_{name}'"):
+        old = st.load_results("old.csv")
+    pd.testing.assert_frame_equal(old.rename(columns={f"my_{name}": "link"}), st.load_results(STORED / "0.1.0.csv"))
+
+
+def test_a_command_says_that_it_renamed_a_label():
+    said = searchtrace("compare", STORED / "0.2.0-whatif.csv", "--by", "my_sender").stderr
+    assert said.startswith("warning: The label 'sender'")
+
+
+def test_the_first_releases_rows_get_the_columns_that_follow_from_theirs():
+    # SEARCH left at 0.244 s with 6.85 pipes, and the lost segment was sent at 0.284 s.
+    row = st.load_results(STORED / "0.1.0.csv").iloc[0]
+    assert (row.rule, row.avoids_loss, row.window_fit) == ("search", True, "over")
 
 
 def test_a_stored_log_gives_its_captures_exits():

@@ -178,11 +178,11 @@ def test_a_campaign_has_the_same_rows_at_any_jobs_and_from_the_cache(small_campa
     Path("runs/lte/hystart-on/run4.pcap").write_text("no capture")
     asked = {"rules": ["none", Sets(20)], "sizes_mb": [0.2, 0.5], "runs": 1}
     with pytest.warns(UserWarning, match="1 of 7 files gave error rows"):
-        one, two = (st.what_if(small_campaign, **asked, labels="{sender}/run{run}", jobs=jobs) for jobs in (1, 2))
+        one, two = (st.what_if(small_campaign, **asked, labels="{setup}/run{run}", jobs=jobs) for jobs in (1, 2))
     pd.testing.assert_frame_equal(one.table, two.table)
     alone = st.what_if("runs/lte/hystart-off/run1.pcap.gz", **asked).table
-    pd.testing.assert_frame_equal(one.table[:4].drop(columns=["sender", "run"]), alone.drop(columns="sender"))
-    summary = st.summarize(one.table, by="sender")
+    pd.testing.assert_frame_equal(one.table[:4].drop(columns=["setup", "run"]), alone)
+    summary = st.summarize(one.table, by="setup")
     assert list(summary.runs) == [3] * 4 + [4] * 4
     assert list(summary.n_error) == [0] * 4 + [1] * 4
     assert summary.predicted_s_median[0] == sorted(one.table.predicted_s[0:12:4])[1]
@@ -195,9 +195,9 @@ def test_a_campaign_has_the_same_rows_at_any_jobs_and_from_the_cache(small_campa
 
 @pytest.mark.parametrize("suffix", ["csv", "json", "parquet"])
 def test_a_result_file_opens_again(suffix):
-    asked = ("-a", "none", "--size-mb", "0.2, 0.5", "--runs", 1, "--label", "{sender}/run{run}", "-j", 1)
+    asked = ("-a", "none", "--size-mb", "0.2, 0.5", "--runs", 1, "--label", "{setup}/run{run}", "-j", 1)
     done = searchtrace("whatif", RUN, *asked, "-o", f"out.{suffix}")
-    expected = st.what_if(RUN, "none", sizes_mb=[0.2, 0.5], runs=1, labels="{sender}/run{run}", jobs=1).table
+    expected = st.what_if(RUN, "none", sizes_mb=[0.2, 0.5], runs=1, labels="{setup}/run{run}", jobs=1).table
     pd.testing.assert_frame_equal(st.load_results(f"out.{suffix}"), expected.replace({"params": {"": pd.NA}}))
     assert "against recorded" in done.stdout
     assert "predicted" in st.report(f"out.{suffix}", "report.html").read_text()

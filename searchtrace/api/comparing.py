@@ -1,8 +1,8 @@
-"""`compare`: from captures or saved rows to rules paired on the same flows."""
+"""`compare` pairs rules on the same flows, from captures or from saved rows."""
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,10 +11,9 @@ from searchtrace.api import before_after
 from searchtrace.api.given_paths import PathLike, Paths
 from searchtrace.api.saved import as_asked, relabelled, rows_or_captures
 from searchtrace.model.checks import MOST_RESENT_RISE, check_resent_rise, check_seed
-from searchtrace.model.columns import RESULT, WHATIF, Row
-from searchtrace.model.compared import VALUES, checked_values
+from searchtrace.model.columns import RESULT
+from searchtrace.model.compared import checked_values
 from searchtrace.model.errors import UsageError
-from searchtrace.predict.what_if_request import checked_request
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted
 from searchtrace.present.what_if_view import ASSUMED
@@ -22,13 +21,10 @@ from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.rules.parameters import title
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
-from searchtrace.run.job import Job
 from searchtrace.run.row_jobs import replays
 from searchtrace.run.settings import Settings
-from searchtrace.run.what_ifs import what_ifs
 from searchtrace.stats import compare as pairing
-from searchtrace.stats.bands import BANDS
-from searchtrace.stats.grouping import check_free, check_grouping
+from searchtrace.stats.grouping import check_grouping
 from searchtrace.stats.pooling import pooling_remarks
 from searchtrace.stats.summary import (
     SAME_FLOW,
@@ -39,11 +35,10 @@ from searchtrace.stats.summary import (
     mixed_cases,
     rule_titles,
     self_check_misses,
-    with_columns_of,
 )
 
 Names = str | Sequence[str] | None
-Tables = dict[str, pd.DataFrame]  # Rows by their kind: replayed or predicted
+PAUSES = "Some flows have several responses. The time in responses omits their pauses; a download time includes them."
 GUESSED = {
     "queue-unknown": "the queue's size, so resends and peak RTTs",
     "path-never-full": "the path's rate, so all predictions",
@@ -54,7 +49,7 @@ class Comparison(NamedTuple):
     table: pd.DataFrame
     by: list[str]
     warnings: list[str]
-    caveats: Sequence[str] = ()  # Of predictions
+    caveats: Sequence[str] = ()  # What a reader must know about predictions
     censored: bool = False  # A sender's own exit kept a flow out, and nothing was predicted for it.
     batch: Batch | None = None
 
@@ -70,8 +65,6 @@ def compare(
     flow: str | int = "largest",
     paced: bool = False,
     capacity_mbps: Capacity = None,
-    sizes_mb: float | Iterable[float] | None = None,
-    queue_kb: float | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
     cache: bool = True,
@@ -84,21 +77,20 @@ def compare(
 
     Args:
         source: What `batch` takes; or rows of `batch`, `sweep` or `what_if`, as a DataFrame or a file.
-        rules: The baseline, then the others. By default those of `batch` or `what_if`, or all that the rows hold.
+        rules: The baseline, then the others. By default those of `batch`, or all that the rows hold.
         values: Columns such as "exit_s". To compare download times, give the table of `what_if` as `source`.
         by: Labels or columns to group by, or "prefix", "rtt" or "size".
-        seed: Decides the resampling, and what a simulation draws.
+        seed: Decides the resampling.
         after: Captures from after a change. Their measured response times are then set against those of `source`,
             on every flow, in a row for the whole host and one for each group.
         advice: With `after`: the rows of `advise`, or their file, whose predicted gain is set beside the measured.
         predict: As in `batch`. With False, the predictions that saved rows hold are left out too.
         max_resent_rise: With `after`: the share of the data that the change may add in resends.
-        sizes_mb, queue_kb: Kept for older programs; give them to `what_if`. The other arguments are `batch`'s.
+
+    The other arguments are those of `batch`.
     """
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict)
-    done = run(
-        source, settings, rules, values, by, seed, after, advice, max_resent_rise, sizes_mb=sizes_mb, queue_kb=queue_kb
-    )
+    done = run(source, settings, rules, values, by, seed, after, advice, max_resent_rise)
     for remark in (*(done.batch.remarks() if done.batch else ()), *done.warnings):
         warnings.warn(remark, stacklevel=2)
     return done.table
@@ -114,54 +106,38 @@ def run(
     after: Paths | None,
     advice: PathLike | pd.DataFrame | None,
     max_resent_rise: float = MOST_RESENT_RISE,
-    **what_if: Any,
 ) -> Comparison:
-    """`what_if` holds the arguments that only a simulation takes."""
-    what_if = {name: value for name, value in what_if.items() if value is not None}
+    """Do the work of `compare`, and return what the command prints beside the table too."""
     check_seed(seed)
     check_resent_rise(max_resent_rise)
     if after is not None:
-        if any([rules, values, *what_if.values(), settings.paced, settings.capacity_mbps, settings.predict]):
+        if any([rules, values, settings.paced, settings.capacity_mbps, settings.predict]):
             raise UsageError(
-                "--after compares measured times, so it takes no rule, value, size, queue, pacing, capacity "
-                "or prediction."
+                "--after compares measured times, so it takes no rule, value, pacing, capacity or prediction."
             )
         return Comparison(*before_after.run(source, after, by, advice, seed, settings, max_resent_rise))
     if max_resent_rise != MOST_RESENT_RISE:
         raise UsageError("The limit on resends is for a measured change. Give the later captures with --after.")
     if advice is not None:
         raise UsageError("Advice is checked against what followed it. Give the later captures with --after.")
-    wanted, batch = checked_values(values), None
-    asked = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules] if rules else []
+    wanted = checked_values(values)
     saved, paths = rows_or_captures(source)
-    saved, settings = as_asked(saved, settings)
-    if tables := _by_kind(saved, settings):
-        if what_if or settings.changes_rows:
-            raise UsageError(
-                "Result rows are compared as they are. To predict, or to change the flow, pacing, path or size, "
-                "give the captures."
-            )
-        if len(tables) == 1:
-            checked_values(wanted, *tables)
+    if saved:
+        runs, batch = _joined(*as_asked(saved, settings)), None
+        titles = _titles(rules, list(dict.fromkeys(rule_titles(runs))))
     else:
-        batch, tables = _made(paths, asked, wanted, by, seed, what_if, settings)
-        asked = []  # The rows hold just those, in order.
-    parts, groups, remarks, caveats, censored = [], list[str](), [], [], False
-    for kind, runs in tables.items():
-        if (of_kind := [name for name in wanted if VALUES[name].kind == kind]) or not wanted:
-            groups = check_grouping(by, label_names(runs), runs.columns)
-            if kind == "predicted":
-                _check_cases(runs, groups)
-            titles = _titles(asked, list(dict.fromkeys(rule_titles(runs))))
-            part, hidden = pairing.compare(runs, titles, of_kind, groups, seed)
-            parts.append(part)
-            censored |= hidden
-            rows = runs[rule_titles(runs).isin(titles)]
-            remarks += pooling_remarks(rows, groups) if kind == "replayed" else []
-            caveats += _caveats(rows) if kind == "predicted" else []
-    if len({part["baseline"].iloc[0] for part in parts}) > 1:
-        raise UsageError("The replayed and the predicted rows begin with different rules. Name the rules to compare.")
-    return Comparison(pd.concat(parts, ignore_index=True), groups, remarks, caveats, censored, batch)
+        batch = _replayed(paths, rules, wanted, by, settings)
+        runs = to_frame(batch.columns(), batch.rows())
+        titles = list(dict.fromkeys(rule_titles(runs)))
+    checked_values(wanted, "predicted" if is_what_if(runs) else "replayed")
+    groups = check_grouping(by, label_names(runs), runs.columns)
+    if is_what_if(runs):
+        _check_cases(runs, groups)
+    table, censored = pairing.compare(runs, titles, wanted, groups, seed)
+    compared = runs[rule_titles(runs).isin(titles)]
+    if is_what_if(runs):
+        return Comparison(table, groups, [], _caveats(compared))
+    return Comparison(table, groups, list(pooling_remarks(compared, groups)), censored=censored, batch=batch)
 
 
 def _check_cases(runs: pd.DataFrame, groups: Sequence[str]) -> None:
@@ -171,8 +147,16 @@ def _check_cases(runs: pd.DataFrame, groups: Sequence[str]) -> None:
             raise UsageError(f"The rows are of several {name}s. Keep them apart with --by {name}, or give one's rows.")
 
 
-def _by_kind(saved: Sequence[pd.DataFrame], settings: Settings) -> Tables:
-    names, by_kind = settings.pattern.names, dict[str, list[pd.DataFrame]]()
+def _joined(saved: Sequence[pd.DataFrame], settings: Settings) -> pd.DataFrame:
+    """Join saved rows into one table, with the labels that were asked for."""
+    if settings.changes_rows:
+        raise UsageError(
+            "Result rows are compared as they are. To predict, or to change the flow, pacing or path, "
+            "give the captures."
+        )
+    if len(set(map(is_what_if, saved))) > 1:
+        raise UsageError("A comparison takes replayed rows or predicted rows. Give one kind at a time.")
+    names, tables = settings.pattern.names, []
     for runs in saved:
         if runs.empty:
             raise UsageError("There are no rows to compare. Check the file, or how the rows were chosen.")
@@ -181,51 +165,24 @@ def _by_kind(saved: Sequence[pd.DataFrame], settings: Settings) -> Tables:
             raise UsageError(
                 f"No file in the rows matches the label pattern '{settings.labels}'. Check it against their paths."
             )
-        by_kind.setdefault("predicted" if is_what_if(runs) else "replayed", []).append(named)
-    return {kind: pd.concat(tables, ignore_index=True) for kind, tables in by_kind.items()}
+        tables.append(named)
+    return pd.concat(tables, ignore_index=True)
 
 
-def _made(
-    paths: Sequence[str],
-    rules: Rules,
-    values: Sequence[str],
-    by: Names,
-    seed: int,
-    what_if: Mapping[str, Any],
-    settings: Settings,
-) -> tuple[Batch, Tables]:
-    """Each file is read once, for the replays and the simulations."""
-    kinds, labels = {VALUES[name].kind for name in values} or {"replayed"}, settings.pattern.names
-    of_replays, of_what_ifs = ([column.name for column in columns] for columns in (RESULT, WHATIF))
-    # Replays can lend a prediction the columns that it lacks, such as sender_rule. A verdict marks a row as replayed.
-    known = of_replays if "replayed" in kinds else [*of_what_ifs, *of_replays]
-    groups = check_grouping(by, labels, [name for name in known if name != "verdict" or "predicted" not in kinds])
-    lent = [name for name in pairing.check_pairable(groups) if name not in (*labels, *of_what_ifs, *BANDS)]
-    jobs: dict[str, Job[list[Row]]] = {}
+def _replayed(paths: Sequence[str], rules: Rules, values: Sequence[str], by: Names, settings: Settings) -> Batch:
+    """Replay the captures, but only once all that was asked for has been checked."""
+    checked_values(values, "replayed")
+    pairing.check_pairable(check_grouping(by, settings.pattern.names, [column.name for column in RESULT]))
     chosen = resolve(rules)
-    if "predicted" in kinds:
-        given = chosen if rules or "replayed" in kinds else None
-        chosen, request = checked_request(given, settings.options, seed=seed, **what_if)
-        check_free(labels, ["sender"] * (len(request.senders) > 1))
-        jobs["predicted"] = what_ifs(chosen, request)
-    elif what_if:
-        raise UsageError(
-            "A size or a queue is for predicted values. Give it to 'whatif -o rows.csv', and compare those rows."
-        )
     pairing.check_enough(list(map(title, chosen)))
-    if "replayed" in kinds or lent:
-        jobs = {"replayed": replays(chosen, settings.predicts and "replayed" in kinds)} | jobs
-    batch = Batch(paths, list(jobs.values()), settings)
-    tables = {kind: to_frame(batch.columns(job), batch.rows(job)) for kind, job in jobs.items()}
-    if lent and "predicted" in tables:
-        tables["predicted"] = with_columns_of(tables["replayed"], lent, tables["predicted"])
-    return batch, tables
+    return Batch(paths, [replays(chosen, settings.predicts)], settings)
 
 
-def _titles(asked: Sequence[Any], present: list[str]) -> list[str]:
-    """Rules as saved rows name them. A user's rule need not be at hand."""
+def _titles(rules: Rules, present: list[str]) -> list[str]:
+    """Name the rules as saved rows do. A user's rule need not be at hand."""
+    asked = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]
     titles: list[str] = []
-    for rule in asked or ["all"]:
+    for rule in list(filter(None, asked)) or ["all"]:
         if not isinstance(rule, str) or (rule not in present and ":" in rule):
             titles += map(title, resolve(rule))
         elif rule.strip().lower() == "all":
@@ -240,10 +197,7 @@ def _caveats(rows: pd.DataFrame) -> list[str]:
     predicted = rows[rows["status"] == "predicted"]
     if predicted.empty:
         return []
-    pauses = [
-        "Some flows have several responses. The time in responses omits their pauses; a download time includes them."
-    ]
-    pauses *= bool(has_pauses(predicted).any())
+    pauses = [PAUSES] if has_pauses(predicted).any() else []
     predicted = predicted.reindex(columns=[*SAME_FLOW, "self_check_error", "warnings"])  # Some may be missing.
     flows = predicted.drop_duplicates(list(SAME_FLOW))
     count, median, most = self_check_misses(flows)

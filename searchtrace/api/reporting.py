@@ -1,4 +1,4 @@
-"""`report`: from what it is given to the rows that it shows."""
+"""`report` turns captures or saved rows into the rows that its page shows."""
 
 import os
 import warnings
@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from searchtrace.api import advising
 from searchtrace.api.figures import draw
 from searchtrace.api.given_paths import PathLike, Paths, path_names
 from searchtrace.api.saved import as_asked, relabelled, rows_or_captures
@@ -18,23 +17,18 @@ from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import RESULT, WHATIF, Column, Row, utc
 from searchtrace.model.errors import SearchtraceError, UsageError
 from searchtrace.model.url_secrets import without_secrets
-from searchtrace.predict.what_if_request import checked_request
-from searchtrace.present.advice_view import advice_view
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
-from searchtrace.present.report import (
-    Counsel,
+from searchtrace.present.report_addresses import Addresses
+from searchtrace.present.report_figures import prepare_folder
+from searchtrace.present.report_pages import (
     Evidence,
-    Predictions,
     write_advice_report,
     write_report,
     write_what_if_report,
 )
-from searchtrace.present.report_addresses import Addresses
-from searchtrace.present.report_figures import prepare_folder
 from searchtrace.present.saved_advice import saved_advice_view
 from searchtrace.present.saved_results import is_advice
 from searchtrace.present.tables import to_frame
-from searchtrace.present.what_if_view import assumptions
 from searchtrace.reading.inputs.overwriting import protecting
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
@@ -45,16 +39,11 @@ from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.labels import LabelPattern
 from searchtrace.run.row_jobs import downloads, replays
 from searchtrace.run.settings import Settings
-from searchtrace.run.what_ifs import what_ifs
-from searchtrace.stats.bands import BANDS
-from searchtrace.stats.choice import LEAST_CLIENTS
 from searchtrace.stats.compare import check_pairable
 from searchtrace.stats.grouping import check_grouping, with_bands
 from searchtrace.stats.summary import (
     SAME_FLOW,
     default_grouping,
-    group_keys,
-    has_result,
     is_what_if,
     label_names,
     with_columns_of,
@@ -72,7 +61,7 @@ class Target(NamedTuple):
 
     @property
     def page(self) -> tuple[str, str | None, str]:
-        """The last arguments of each function that writes a report."""
+        """Return the last arguments of each function that writes a report."""
         return self.output, self.folder, self.addresses.shown(without_secrets(self.made_by))
 
 
@@ -83,7 +72,6 @@ def report(
     *,
     by: str | Sequence[str] | None = None,
     figures: PathLike | None = None,
-    what_if: bool = False,
     labels: str | None = None,
     flow: str | int = "largest",
     paced: bool = False,
@@ -101,53 +89,43 @@ def report(
         by: The labels, or columns such as sender_rule, to group by; by default the first label.
         figures: A folder for each figure as PDF, with its data as CSV.
         addresses: Show whole addresses. By default the page and its figures show only their networks.
-        what_if: Also simulate each rule on each flow's path, for download times and resends. It needs captures.
-            Those that average six flows or more and have six clients count as a server's, and get what `advise`
-            says too. That advice ignores `capacity_mbps` and `paced`.
     """
     given = source if isinstance(source, pd.DataFrame) else path_names(source)
     settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict)
     options = {"by": by, "labels": labels, "flow": flow, "paced": paced, "capacity_mbps": capacity_mbps}
-    options |= {"what_if": True} if what_if else {}
-    options |= {} if predict is None else {"predict": predict}
-    options |= {"addresses": True} if addresses else {}
+    if predict is not None:
+        options["predict"] = predict
+    if addresses:
+        options["addresses"] = True
     named = "<DataFrame>" if isinstance(given, pd.DataFrame) else repr(list(map(shown, given)))
     call = f"searchtrace.report({named}, {', '.join(f'{name}={value!r}' for name, value in options.items())})"
     to = Target(os.fspath(output), None if figures is None else os.fspath(figures), call, Addresses(addresses))
     inputs = [] if isinstance(given, pd.DataFrame) else given
     with protecting([*inputs, *rule_files(rules)], filter(None, [to.output, to.folder])):
-        done = make_report(given, to, rules, settings, by, what_if)
+        done = make_report(given, to, rules, settings, by)
     for remark in done.remarks() if done else ():
         warnings.warn(remark, stacklevel=2)
     return Path(output)
 
 
-def make_report(
-    source: Paths | pd.DataFrame, to: Target, rules: Rules, settings: Settings, by: Names, what_if: bool
-) -> Batch | None:
-    """Returns the batch, if captures had to be replayed."""
+def make_report(source: Paths | pd.DataFrame, to: Target, rules: Rules, settings: Settings, by: Names) -> Batch | None:
+    """Write the report. Return the batch, if captures had to be replayed."""
     if os.path.splitext(to.output)[1].lower() not in (".html", ".htm", ""):
         raise UsageError(f"A report cannot be written as '{to.output}'. End the name in .html.")
     check_writable(to.output)
     tables, paths = rows_or_captures(source, or_advice=True)
     tables, settings = as_asked(tables, settings)
     if tables:
-        _of_rows(tables, to, rules, settings, by, what_if)
+        _of_rows(tables, to, rules, settings, by)
         return None
     labels = settings.pattern.names
     groups = _prepared(to, by, labels, RESULT)
-    advised_by = [name for name in groups if name in (*labels, *BANDS)]
-    done, evidence = _from_captures(paths, rules, settings, what_if, advised_by, to.addresses)
-    if evidence.counsel and not has_result(evidence.runs).any():
-        write_advice_report(to.addresses.shown(evidence.counsel), *to.page)
-    else:
-        _of_replays(evidence, to, groups, labels)
+    done, evidence = _from_captures(paths, rules, settings, to.addresses)
+    _of_replays(evidence, to, groups, labels)
     return done
 
 
-def _of_rows(
-    tables: list[pd.DataFrame], to: Target, rules: Rules, settings: Settings, by: Names, what_if: bool
-) -> None:
+def _of_rows(tables: list[pd.DataFrame], to: Target, rules: Rules, settings: Settings, by: Names) -> None:
     if len(set(map(is_what_if, tables))) > 1 or (tables[1:] and any(map(is_advice, tables))):
         raise UsageError("A report takes replayed rows, or predicted rows, or one file of advice. Give one kind.")
     if rules or settings.changes_rows:
@@ -158,11 +136,10 @@ def _of_rows(
         if by or settings.labels:
             raise UsageError("Rows of advice keep the groups that they were made with. Give --by or --label to advise.")
         _prepared(to, by, [], [])
-        write_advice_report(to.addresses.shown(Counsel(saved_advice_view(tables[0]), tables[0])), *to.page)
+        view = to.addresses.shown(saved_advice_view(tables[0]))
+        write_advice_report(view, to.addresses.shown(tables[0]), *to.page)
         return
     columns = WHATIF if is_what_if(tables[0]) else RESULT
-    if what_if and columns is RESULT:
-        raise UsageError("A what-if simulates each flow's path, which result rows do not hold. Give the captures.")
     runs = _complete(pd.concat(tables, ignore_index=True), columns, settings.pattern)
     groups = _prepared(to, by, labels := label_names(runs), columns)
     if columns is RESULT:
@@ -173,7 +150,7 @@ def _of_rows(
 
 
 def _prepared(to: Target, by: Names, labels: Sequence[str], columns: Sequence[Column]) -> list[str]:
-    """The groups. Only once they have been checked is the folder made."""
+    """Check the groups and return them. Only then is the folder for the figures made."""
     groups = check_pairable(check_grouping(by, labels, [column.name for column in columns]))
     if to.folder is not None:
         prepare_folder(to.folder)
@@ -189,50 +166,23 @@ def _of_replays(evidence: Evidence, to: Target, groups: list[str], labels: Seque
 
 
 def _grouped_by_columns(evidence: Evidence, names: Sequence[str]) -> Evidence:
-    """Downloads and predictions have the labels, but not every result column."""
-    runs, times, predictions = with_bands(evidence.runs, names), evidence.downloads, evidence.predictions
+    """Give the download times the result columns that the flows are grouped by. They have only the labels."""
+    runs, times = with_bands(evidence.runs, names), evidence.downloads
     for name in names:
         if runs.groupby(list(SAME_FLOW), dropna=False)[name].nunique(dropna=False).gt(1).any():
             raise UsageError(
                 f"A report groups whole flows, and {name} differs from rule to rule. Use batch or compare."
             )
-    if predictions:
-        table = with_columns_of(runs, names, predictions.table)
-        keys = pd.DataFrame({name: group_keys(table, name) for name in names}).to_dict("records")
-        rows = [row | {name: key[name] for name in names} for row, key in zip(predictions.rows, keys, strict=True)]
-        predictions = predictions._replace(table=table, rows=rows)
     times = None if times is None else with_columns_of(runs, names, times)
-    return evidence._replace(runs=runs, downloads=times, predictions=predictions)
+    return evidence._replace(runs=runs, downloads=times)
 
 
-def _from_captures(
-    paths: list[str], rules: Rules, settings: Settings, what_if: bool, by: list[str], addresses: Addresses
-) -> tuple[Batch, Evidence]:
-    chosen, predictions = resolve(rules), None
+def _from_captures(paths: list[str], rules: Rules, settings: Settings, addresses: Addresses) -> tuple[Batch, Evidence]:
+    chosen = resolve(rules)
     jobs = [replays(chosen, settings.predicts), downloads()]
-    if what_if:
-        simulated, request = checked_request(chosen if rules else None, settings.options)
-        jobs.append(what_ifs(simulated, request))
     done = Batch(paths, jobs, settings)
-    runs, times, *predicted = (to_frame(done.columns(job), done.rows(job)) for job in jobs)
-    if what_if:
-        predictions = Predictions(predicted[0], list(done.rows(jobs[2])), assumptions(request))
-    flows = len(runs.drop_duplicates(list(SAME_FLOW))) + done.left_out.small + done.left_out.transfers
-    is_busy = flows >= LEAST_CLIENTS * done.run_count
-    counsel = _counsel(paths, chosen if rules else None, settings, by) if what_if and is_busy else None
-    return done, Evidence(
-        runs, times, predictions, partial(_draw_flow, done, chosen, addresses), done.left_out_note(), counsel
-    )
-
-
-def _counsel(paths: list[str], rules: Rules, settings: Settings, by: list[str]) -> Counsel | None:
-    """What `advise` says of the same captures, if they are a server's: one with enough clients to test advice on."""
-    flow = settings.flow if settings.selection.every else "all"
-    settings = replace(settings, flow=flow, paced=False, capacity_mbps=None)
-    done = advising.run(paths, settings, rules, by=by)
-    if done.advice.traffic.clients < LEAST_CLIENTS:
-        return None
-    return Counsel(advice_view(done.advice), to_frame(done.columns(), done.rows()), done.advice.groups[0].gains)
+    runs, times = (to_frame(done.columns(job), done.rows(job)) for job in jobs)
+    return done, Evidence(runs, times, partial(_draw_flow, done, chosen, addresses), done.left_out_note())
 
 
 def _draw_flow(done: Batch, rules: Sequence[ExitRule], addresses: Addresses, as_shown: Row, figure: Any) -> Chart:
@@ -263,7 +213,7 @@ def _draw_flow(done: Batch, rules: Sequence[ExitRule], addresses: Addresses, as_
 
 
 def _complete(runs: pd.DataFrame, columns: Sequence[Column], pattern: LabelPattern) -> pd.DataFrame:
-    """With every result column, and with new labels if a pattern is given."""
+    """Add the result columns that the rows lack, and new labels if a pattern is given."""
     empty = to_frame([column for column in columns if column.name not in runs], [{}] * len(runs))
     # Two files can hold the same run under the same rule, as a batch and a sweep through its defaults do.
     runs = pd.concat([runs, empty], axis=1).drop_duplicates([column.name for column in columns], ignore_index=True)

@@ -13,9 +13,8 @@ from searchtrace.present.flow_view import flow_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import view_as_text
 from searchtrace.present.text import View
-from searchtrace.rules.base import ExitRule
+from searchtrace.rules.base import ExitRule, rule_name
 from searchtrace.rules.catalog import RuleLike, resolve
-from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import title
 
 if TYPE_CHECKING:

@@ -5,18 +5,17 @@ from dataclasses import replace
 import pandas as pd
 
 from searchtrace.api.given_paths import Paths, path_names
+from searchtrace.model.columns import RESULT, WHATIF, with_labels
 from searchtrace.model.errors import UsageError
-from searchtrace.model.old_labels import OLD_LABELS
 from searchtrace.present.saved_results import OF_TUNING, REQUIRED, is_advice, is_result_file, load_results
 from searchtrace.run.labels import LabelPattern
 from searchtrace.run.settings import Settings
 from searchtrace.stats.answers import without_predictions
-from searchtrace.stats.grouping import check_free
-from searchtrace.stats.summary import is_what_if, mixed_cases, require
+from searchtrace.stats.summary import is_what_if, require
 
 
 def rows_or_captures(source: Paths | pd.DataFrame, or_advice: bool = False) -> tuple[list[pd.DataFrame], list[str]]:
-    """The tables, which are none if the source is captures; and the paths, which are none for a DataFrame."""
+    """Return the tables and the paths. Captures give no tables, and a DataFrame gives no paths."""
     paths, tables = ([], [source]) if isinstance(source, pd.DataFrame) else (path_names(source), [])
     tables += [load_results(path) for path in paths if is_result_file(path)]
     if 0 < len(tables) < len(paths):
@@ -39,10 +38,7 @@ def as_asked(tables: list[pd.DataFrame], settings: Settings) -> tuple[list[pd.Da
 
 
 def relabelled(runs: pd.DataFrame, pattern: LabelPattern) -> pd.DataFrame:
-    """With the labels that the pattern finds in the column `file`."""
-    runs = runs.copy()
-    check_free(pattern.names, mixed_cases(runs) if is_what_if(runs) else ())
+    """Add the labels that the pattern finds in the column `file`."""
+    with_labels(pattern.names, WHATIF if is_what_if(runs) else RESULT)  # It refuses a label with a column's name.
     found = pattern.apply([(str(name), "") for name in runs["file"]])
-    for name in sorted(set(pattern.names) & OLD_LABELS & set(runs)):  # Only its place marks it as a label.
-        runs.insert(1, name, runs.pop(name))
     return runs.assign(**{name: pd.array([(row or {}).get(name) for row in found], "string") for name in pattern.names})

@@ -4,6 +4,7 @@ import atexit
 import io
 import os
 import sys
+import warnings
 from contextlib import suppress
 
 import click
@@ -13,6 +14,7 @@ from searchtrace.cli.messages import complain
 from searchtrace.cli.named_files import guarded
 from searchtrace.model.errors import SearchtraceError, UsageError
 from searchtrace.model.url_secrets import without_secrets
+from searchtrace.present.text import printable
 from searchtrace.system.process import interrupt_when_told_to_end, prepare_process
 from searchtrace.version import __version__
 
@@ -67,6 +69,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     interrupt_when_told_to_end()
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {printable(message)}\n"
     status: list[int] = []
     atexit.register(_leave, status)  # Registered first, so it runs after every other clean-up.
     status.append(_run())

@@ -54,9 +54,6 @@ class _Compare(click.Command):
 )
 @click.option("--advice", metavar="FILE", help="With --after: what advise -o wrote, to see whether its gain came.")
 @options.max_resent_rise
-# These two serve a predicted --value, which is released; whatif -o is the way that is taught.
-@options.sizes(hidden=True)
-@click.option("--queue-kb", type=float, metavar="KB", hidden=True)
 @options.seed(help="Decides the resampling.")
 @options.columns
 @options.form("table", "csv", "json", "latex", "markdown")
@@ -123,7 +120,8 @@ def _show(tables: "list[TextTable]", notes: list[str], warnings: list[str], form
 
     if form != "table":  # The table will be read far from this terminal, so its warnings go with it.
         typeset = as_latex if form == "latex" else as_markdown
-        print("\n\n".join(typeset(table, (notes + warnings) * (table is tables[-1])) for table in tables))
+        *first, last = tables
+        print("\n\n".join([*(typeset(table, []) for table in first), typeset(last, notes + warnings)]))
         return
     screen = Screen(sys.stdout)
     for table in tables:

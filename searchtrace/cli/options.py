@@ -135,7 +135,7 @@ def form(*choices: str, **more: Any) -> Callable[[Command], Command]:
 
 
 def table(*choices: str) -> Callable[[Command], Command]:
-    """--format and --columns, for a command that writes its rows with `console.write`.
+    """Add --format and --columns to a command that writes its rows with `console.write`.
 
     Chosen columns have no layout of their own, so with them the format `table` reaches the command as `aligned`.
     """

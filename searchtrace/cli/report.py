@@ -23,7 +23,6 @@ from searchtrace.reading.sources.url import shown
 @options.by
 @click.option("--figures", metavar="DIR", help="Also write each figure there as PDF, with its data as CSV.")
 @click.option("--addresses", is_flag=True, help="Show whole addresses, and not only their networks.")
-@click.option("--what-if", is_flag=True, hidden=True)  # Released, but whatif -o is the way that is taught.
 def report(
     paths: tuple[str, ...],
     rules: tuple[str, ...],
@@ -31,7 +30,6 @@ def report(
     by: tuple[str, ...],
     figures: str | None,
     addresses: bool,
-    what_if: bool,
     **how: Any,
 ) -> None:
     """One self-contained HTML page: a finding, and figures.
@@ -43,8 +41,8 @@ def report(
     from searchtrace.present.report_addresses import Addresses
 
     made_by = shlex.join(["searchtrace", *(without_secrets(shown(word)) for word in sys.argv[1:])])
-    with running("Simulating" if what_if else "Replaying", **how) as settings:
-        done = make_report(paths, Target(output, figures, made_by, Addresses(addresses)), rules, settings, by, what_if)
+    with running("Replaying", **how) as settings:
+        done = make_report(paths, Target(output, figures, made_by, Addresses(addresses)), rules, settings, by)
     if done:
         account(done, output)
     else:

@@ -14,8 +14,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction, estimate_path, with_capacity
 from searchtrace.path.goodput import Delivery
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.outcomes import RuleRun
+from searchtrace.rules.base import ExitRule, RuleRun
 from searchtrace.rules.parameters import title
 from searchtrace.sender.replay import AckStream, drove, is_senders_own, replay, replay_trace, seen_by
 

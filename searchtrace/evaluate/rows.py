@@ -7,8 +7,7 @@ from searchtrace.evaluate.response_rows import response_count
 from searchtrace.evaluate.verdict import lost_sent_us, standing_queue_ms, window_fit
 from searchtrace.model.columns import RESULT, Row, plain_text, rounded, seconds, utc
 from searchtrace.model.trace import SlowStartEnd, Trace
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.names import rule_name
+from searchtrace.rules.base import ExitRule, rule_name
 from searchtrace.rules.parameters import params_text, title
 from searchtrace.sender.replay import drove, is_senders_own, seen_by
 from searchtrace.version import __version__

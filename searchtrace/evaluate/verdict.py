@@ -9,8 +9,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.climb import stood_earlier
 from searchtrace.path.estimate import CLEARLY_MORE, PathEstimate
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.outcomes import RuleRun
+from searchtrace.rules.base import ExitRule, RuleRun
 from searchtrace.sender.replay import seen_by
 
 LEAST_PIPES, MOST_PIPES = 0.75, 3  # A window outside these leaves the path idle, or holds over two RTTs of queue.

@@ -37,31 +37,29 @@ class Ack(NamedTuple):
     idle_restart: Annotated[bool, About("The sender restarted after an idle time since the last sample", "", "?")]
     after_timeout: Annotated[
         bool, About("A retransmission timeout, which proved needless, came since the last sample", "", "?")
-    ] = False
+    ]
     round: Annotated[
         int,
         About("From 1. A round ends when a segment sent since it, or a recovery, began is delivered", "rounds", "i4"),
-    ] = 0
-    delivered_segments: Annotated[
-        int, About("Segments acknowledged or SACKed so far, this ACK included", "segments")
-    ] = 0
+    ]
+    delivered_segments: Annotated[int, About("Segments acknowledged or SACKed so far, this ACK included", "segments")]
     in_flight_segments: Annotated[
         int,
         About(
             "Segments in the network as this ACK arrives: not delivered, and not given up for lost", "segments", "i4"
         ),
-    ] = 0
+    ]
     sample_segments: Annotated[
         int,
         About("Delivery-rate sample: segments delivered since the newest one was sent; 0 with none", "segments", "i4"),
-    ] = 0
-    sample_interval_us: Annotated[int, About("The time that those segments took; 0 with no sample", "µs")] = 0
+    ]
+    sample_interval_us: Annotated[int, About("The time that those segments took; 0 with no sample", "µs")]
     sample_app_limited: Annotated[
         bool, About("The application may have held that sample down. From a capture this is inferred", "", "?")
-    ] = False
-    in_recovery: Annotated[bool, About("The sender is repairing a loss as this ACK arrives", "", "?")] = False
-    lost_segments: Annotated[int, About("Segments given up for lost before this ACK, in all", "segments", "i4")] = 0
-    lost_ranges: Annotated[int, About("The separate ranges that they formed", "", "i4")] = 0
+    ]
+    in_recovery: Annotated[bool, About("The sender is repairing a loss as this ACK arrives", "", "?")]
+    lost_segments: Annotated[int, About("Segments given up for lost before this ACK, in all", "segments", "i4")]
+    lost_ranges: Annotated[int, About("The separate ranges that they formed", "", "i4")]
 
 
 ACK_FIELDS: dict[str, About] = {name: hint.__metadata__[0] for name, hint in Ack.__annotations__.items()}

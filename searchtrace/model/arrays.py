@@ -26,7 +26,7 @@ class Arrays:
 
 
 def previous(values: Array, first: Any) -> Array:
-    """Each element's predecessor, with `first` in front."""
+    """Return each element's predecessor, with `first` in front."""
     shifted = np.empty_like(values)
     shifted[:1] = first
     shifted[1:] = values[:-1]
@@ -34,7 +34,7 @@ def previous(values: Array, first: Any) -> Array:
 
 
 def run_starts(values: Array) -> Array:
-    """True where a run of equal values begins."""
+    """Mark where each run of equal values begins."""
     starts = np.empty(len(values), bool)
     starts[:1] = True
     np.not_equal(values[1:], values[:-1], out=starts[1:])
@@ -42,18 +42,18 @@ def run_starts(values: Array) -> Array:
 
 
 def run_ends(values: Array) -> Array:
-    """True where a run of equal values ends."""
+    """Mark where each run of equal values ends."""
     return run_starts(values[::-1])[::-1]
 
 
 def steps(values: Array) -> Array:
-    """From each element to the next, as np.diff."""
+    """Return the step from each element to the next, as np.diff does."""
     differences: Array = values[1:] - values[:-1]
     return differences
 
 
 def pieces(counts: Array) -> tuple[Array, Array]:
-    """For items of so many pieces each: every piece's item, and its place in that item."""
+    """Given how many pieces each item has, return every piece's item and its place in that item."""
     item = np.arange(len(counts)).repeat(counts)
     return item, np.arange(len(item)) - (counts.cumsum() - counts)[item]
 
@@ -63,7 +63,7 @@ def first_true(mask: Array) -> int | None:
 
 
 def median(values: Array) -> float:
-    """The upper median. np.median would import numpy.ma, which costs more than the rest of a small run."""
+    """Return the upper median. np.median would import numpy.ma, which costs more than the rest of a small run."""
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
@@ -83,5 +83,5 @@ def stir(values: Array) -> Array:
 
 
 def head(table: Table, count: int) -> Table:
-    """The first rows of a dataclass whose fields are columns."""
+    """Keep the first rows of a dataclass whose fields are columns."""
     return type(table)(**{name: column[:count] for name, column in vars(table).items()})

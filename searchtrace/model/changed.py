@@ -1,4 +1,4 @@
-"""`dataclasses.replace`, several times as fast. A short flow would spend a tenth of its time in that."""
+"""Does what `dataclasses.replace` does, several times as fast. A short flow would spend a tenth of its time there."""
 
 from typing import TYPE_CHECKING
 
@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 else:
 
     def changed(original, /, **changes):
-        """Only for a class with no cached property, and no check that the new values could fail."""
+        """Use this only for a class with no cached property, and no check that the new values could fail."""
         new = object.__new__(type(original))
         vars(new).update(vars(original), **changes)
         return new

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
 from searchtrace.model.ack import ACK_FIELDS
+from searchtrace.model.errors import UsageError
 
 Row: TypeAlias = dict[str, Any]  # A missing key or None means unknown.
 
@@ -337,7 +338,7 @@ SUMMARY = _declare(
     *((COUNTS[name], int, "", f"Flows with status {name}") for name in STATUSES),
     *((SHARES[name], float, "", f"Verdict {name}, of the flows that were replayed") for name in VERDICTS),
     *(
-        (f"{name}_{part}", kind, unit * (part != "n"), meaning)
+        (f"{name}_{part}", kind, "" if part == "n" else unit, meaning)
         for name, unit in QUARTILES.items()
         for part, kind, meaning in (
             ("n", int, f"Flows that have {name}"),
@@ -487,13 +488,21 @@ TUNING = _declare(
 GRID_PREFIX = "grid_"  # A sweep adds a column for each parameter that it varies.
 
 
+def label_collision(name: str) -> UsageError:
+    return UsageError(f"The label '{name}' collides with a result column. Call it '{{my_{name}}}', say.")
+
+
 def with_labels(labels: Iterable[str], columns: tuple[Column, ...] = RESULT) -> tuple[Column, ...]:
+    """Put the labels after `file`, which is the first column. None of them may have the name of a column."""
     names = list(labels)
-    return (FILE, *map(Column, names), *(column for column in columns[1:] if column.name not in names))
+    for name in names:
+        if any(column.name == name.lower() for column in columns):
+            raise label_collision(name)
+    return (FILE, *map(Column, names), *columns[1:])
 
 
 def rounded(value: float | None) -> float | None:
-    """Six significant digits, the same in every format."""
+    """Round to six significant digits, so that every format holds the same number."""
     return None if value is None else float(f"{value:.6g}")
 
 
@@ -506,5 +515,5 @@ def utc(clock_us: int) -> str:
 
 
 def plain_text(name: str) -> str:
-    """A file name that is not valid UTF-8, made fit to store."""
+    """Make a file name fit to store, even if it is not valid UTF-8."""
     return name.encode("utf-8", "backslashreplace").decode()

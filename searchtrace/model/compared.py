@@ -63,7 +63,7 @@ USUAL = {
 
 
 def checked_values(given: str | Sequence[str] | None, kind: str | None = None) -> list[str]:
-    """Each once. With `kind`, they must all be of that kind."""
+    """Return the names of the values, each once. With `kind`, they must all be of that kind."""
     items = [given] if isinstance(given, str) else given or ()
     names = list(dict.fromkeys(name.strip().lower().replace("-", "_") for item in items for name in item.split(",")))
     names = list(filter(None, names))
@@ -74,9 +74,13 @@ def checked_values(given: str | Sequence[str] | None, kind: str | None = None) -
             raise UsageError(f"There is no value '{name}' to compare. {suggest(name, VALUES)}")
         if kind == "replayed" and name == "predicted_exit_s":
             raise UsageError("In these rows, compare exit_s. It takes the predicted exit where a replay has none.")
-        if kind and VALUES[name].kind != kind:
-            maker = "whatif" if kind == "replayed" else "batch"
+        if kind == "replayed" and VALUES[name].kind != kind:
             raise UsageError(
-                f"{name} is {VALUES[name].kind}, and these rows are {kind}. Give the captures, or rows from {maker}."
+                f"{name} is predicted, and these rows are replayed. Run 'whatif -o rows.csv' on the captures, "
+                "and compare that file."
+            )
+        if kind == "predicted" and VALUES[name].kind != kind:
+            raise UsageError(
+                f"{name} is replayed, and these rows are predicted. Give the captures, or rows from batch."
             )
     return names

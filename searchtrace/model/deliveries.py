@@ -29,7 +29,7 @@ BURST_ACKS = 250  # Some 700 kB. A longer burst holds a queue for so long that a
 
 
 def one_in(stride: int, time_us: Array, rtt_us: Array, first: int = 0) -> Array:
-    """The places of about one ACK in `stride`. A short burst is kept whole, or else left out whole.
+    """Return the places of about one ACK in `stride`. A short burst is kept whole, or else left out whole.
 
     Each wait in a burst counts from the burst's first segment, so a part of a burst would suggest another rate.
     """

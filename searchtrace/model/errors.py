@@ -38,7 +38,7 @@ class OutputError(SearchtraceError):
 
 
 def suggest(wanted: str, known: Iterable[str]) -> str:
-    """The remedy for a misspelt name: the nearest one, and then all of them."""
+    """Give the remedy for a misspelt name: the nearest name, and then all of them."""
     import difflib
 
     names = list(known)
@@ -48,7 +48,7 @@ def suggest(wanted: str, known: Iterable[str]) -> str:
 
 
 def blame(error: BaseException) -> str:
-    """An error in a user's code, with their own line rather than a traceback."""
+    """Describe an error in a user's code, with their own line rather than a traceback."""
     import sysconfig
     import traceback
 

@@ -193,7 +193,7 @@ ABOUT_THE_SENDER = {
 
 
 def meaning_and_remedy(code: str, of_qlog: bool) -> tuple[str, str]:
-    """Empty for a code that a result file has and this release does not."""
+    """Look up a warning's two sentences. They are empty for a code that only a result file knows."""
     meaning, remedy = CODES.get(code, ("", ""))
     own_meaning, remedy = FOR_A_QLOG.get(code, (None, remedy)) if of_qlog else (None, remedy)
     return own_meaning or meaning, remedy
@@ -214,7 +214,7 @@ class Notice:
 
     @property
     def message(self) -> str:
-        """Two sentences: what happened, with the detail in brackets, and what to do."""
+        """Say what happened, with the detail in brackets, and what to do."""
         meaning, remedy = meaning_and_remedy(self.code, self.of_qlog)
         if meaning and self.detail:
             clauses = (part[:1].lower() + part[1:] for part in self.detail.removesuffix(".").split(". "))

@@ -1,7 +1,10 @@
 """What a reader found out about one flow. `sender/assemble.py` turns it into a Trace."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
+
+import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.notices import Notice
@@ -89,3 +92,21 @@ class Observations:
     gaps: tuple[Gap, ...] = ()
     cut: Notice | None = None  # Why `acks` stops before the flow does
     timeouts: tuple[int, ...] = ()  # For each needless retransmission timeout, the index of the next ACK
+
+
+def in_recovery(acks: AckColumns, next_ack: Array, highest_bytes: Array, unrepaired: Array) -> Array:
+    """Mark each ACK that arrives in a recovery, which lasts until all that was sent at its start is acknowledged.
+
+    For each time that the sender acted on a loss, `next_ack` is the ACK that followed and `highest_bytes` its snd_nxt.
+    An ACK that leaves a known loss `unrepaired` starts the next recovery as it ends one.
+    """
+    count, at = len(acks.time_us), 0
+    recovering = np.zeros(count, bool)
+    begins, acked = np.ascontiguousarray(next_ack).data, np.ascontiguousarray(acks.acked_bytes).data
+    while at < len(begins):
+        last = bisect_left(acked, highest_bytes[at], begins[at])
+        while last < count and unrepaired[last]:
+            last = bisect_left(acked, acks.sent_bytes[last], last + 1)
+        recovering[begins[at] : last + 1] = True
+        at = bisect_right(begins, last, at)
+    return recovering

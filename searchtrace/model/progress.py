@@ -14,7 +14,7 @@ AFTER_LOSS_US = 7_000_000  # The Linux paper counts retransmissions for this lon
 
 
 def thin_progress(time_us: Array, acked_bytes: Array, sent_bytes: Array) -> Array:
-    """The ACKs at which the bytes acknowledged have grown by another 1%, and the one that ends them."""
+    """Keep the ACKs at which the bytes acknowledged have grown by another 1%, and the one that ends them."""
     return _thin(ints(time_us), ints(acked_bytes), ints(sent_bytes))
 
 

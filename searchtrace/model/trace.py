@@ -194,13 +194,13 @@ class Trace(FlowFacts):
 
     @cached_property
     def acks_before_timeout(self) -> int:
-        """All of them if none followed a needless timeout."""
+        """Count the ACKs before the first needless timeout, or all of them if there was none."""
         first = first_true(self.acks["after_timeout"])
         return len(self.acks) if first is None else first
 
     @property
     def download(self) -> Download | None:
-        """None unless the input shows the whole transfer."""
+        """Return the download's size and duration, or None unless the input shows the whole transfer."""
         progress = self.transfer.progress
         if not self.origin.has_whole_transfer or not len(progress):
             return None
@@ -209,7 +209,7 @@ class Trace(FlowFacts):
 
     @property
     def busy_us(self) -> int:
-        """The time of all responses together, each from its first byte sent to its last acknowledged."""
+        """Add up the time of all responses, each from its first byte sent to its last acknowledged."""
         responses = self.transfer.responses
         if len(responses):
             return max(1, int((responses["end_us"] - responses["start_us"]).sum()))
@@ -217,12 +217,12 @@ class Trace(FlowFacts):
 
     @property
     def predicted(self) -> bool:
-        """A simulated run, or a log that was written from one."""
+        """Tell whether this is a simulated run, or a log that was written from one."""
         return self.has("predicted")
 
     @property
     def source(self) -> str:
-        """For a heading: the flow's ends, or what stands for them."""
+        """Name the flow for a heading, by its ends or by what stands for them."""
         if self.origin.kind == "qlog":
             return f"QUIC, {self.endpoints}" if self.endpoints.src else "QUIC"
         return "predicted by simulation" if self.predicted else str(self.endpoints)
@@ -234,7 +234,7 @@ class Trace(FlowFacts):
         return any(notice.code == code for notice in self.notices)
 
     def warnings(self, forced: bool = False) -> list[Notice]:
-        """Why the flow is unfit, first. What an unfit flow seems to show of its sender is left out."""
+        """List the warnings. If the flow is unfit, that comes first, and what it seems to show of its sender goes."""
         found = [n for n in self.notices if not (n.code == "sender-limited" and self._only_pauses())]
         if self.unfit is None:
             return found
@@ -247,7 +247,7 @@ class Trace(FlowFacts):
         return len(rows) > 1 and held_us < HELD_BUSY_SHARE * self.busy_us
 
     def before_loss(self) -> "Trace":
-        """Without the ACKs after the first loss, which only figures use, unless they show BBR's startup."""
+        """Drop the ACKs after the first loss, which only figures use, unless they show BBR's startup."""
         if self.loss is None:
             return self
         count = max(self.end.acks, int(self.acks["time_us"].searchsorted(self.loss.time_us, "right")))

@@ -1,4 +1,4 @@
-"""Taking the user, the password and the query out of URLs, wherever they stand."""
+"""Takes the user, the password and the query out of URLs, wherever they stand."""
 
 import re
 

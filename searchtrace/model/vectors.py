@@ -26,7 +26,7 @@ _view: Final[Any] = np.frombuffer
 
 
 def ints(values: Array) -> Ints:
-    """A copy. True and False become 1 and 0."""
+    """Copy an array into a vector. True and False become 1 and 0."""
     return vec[i64](_packed(values, _INT))
 
 
@@ -35,7 +35,7 @@ def floats(values: Array) -> Floats:
 
 
 def int_array(values: Ints, kind: Any = _INT) -> Array:
-    """Not a copy, and so read-only. `kind` may be a record of several whole numbers."""
+    """View a vector as a read-only array, with no copy. `kind` may be a record of several whole numbers."""
     found: Array = _view(values, kind)
     return found
 
@@ -55,7 +55,7 @@ def filled(count: i64, value: i64 = 0) -> Ints:
 
 
 def room(count: i64) -> Ints:
-    """Empty, and able to take so many without moving."""
+    """Make an empty vector that can take so many values without moving."""
     return vec[i64](capacity=count)
 
 
@@ -82,7 +82,7 @@ def most(values: Ints) -> i64:
 
 
 def count_below(rising: Ints, limit: i64) -> i64:
-    """As bisect_left."""
+    """Count the values below the limit, as bisect_left does."""
     low: i64 = 0
     high = len(rising)
     while low < high:
@@ -95,7 +95,7 @@ def count_below(rising: Ints, limit: i64) -> i64:
 
 
 def count_until(rising: Ints, limit: i64) -> i64:
-    """As bisect_right."""
+    """Count the values up to and at the limit, as bisect_right does."""
     return count_below(rising, limit + 1)
 
 
@@ -110,7 +110,7 @@ def counts_until(rising: Ints, rising_limits: Ints) -> Ints:
 
 
 def mean_and_spread(values: Floats) -> tuple[float, float]:
-    """The spread is the standard deviation."""
+    """Return the mean and the standard deviation."""
     total = squares = 0.0
     for value in values:
         total += value

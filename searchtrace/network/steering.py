@@ -10,9 +10,8 @@ from searchtrace.model.errors import RuleError
 from searchtrace.network.controller import OPEN, RECOVERY, Controller
 from searchtrace.network.interface import NEVER, Flow, Outcome, Takeover
 from searchtrace.network.scoreboard import Sample
+from searchtrace.rules.base import Handshake, Recovery, rule_name
 from searchtrace.rules.driver import RuleDriver
-from searchtrace.rules.moments import Handshake, Recovery
-from searchtrace.rules.names import rule_name
 
 KEEP: Final[i64] = -1
 _new_ack: Final = Ack.__new__  # Calling the class would first put the names into a dict, at twice the cost.

@@ -8,7 +8,7 @@ from searchtrace.model import limits
 from searchtrace.model.errors import UsageError
 from searchtrace.predict.senders import KEYS, LINUX, TRAITS, Sender, over
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.bbr import Bbr
+from searchtrace.rules.bbr_startup import Bbr
 from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import title

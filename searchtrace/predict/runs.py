@@ -23,7 +23,7 @@ from searchtrace.predict.draws import Draw, bottleneck_of, path_of, short_segmen
 from searchtrace.predict.scenario import Scenario
 from searchtrace.predict.senders import LINUX, Sender, over
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.bbr import Bbr
+from searchtrace.rules.bbr_startup import Bbr
 from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.hystart import HyStart
 

@@ -13,7 +13,7 @@ from searchtrace.predict.ranges import RESENDS_ERROR, EachRun, Margin, Range, ea
 from searchtrace.predict.runs import Download, Stage
 from searchtrace.predict.senders import LINUX, Sender
 from searchtrace.rules.base import ExitRule
-from searchtrace.rules.bbr import Bbr
+from searchtrace.rules.bbr_startup import Bbr
 from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.hystart import HyStart
 

@@ -20,8 +20,7 @@ from searchtrace.predict.runs import Download, Stage
 from searchtrace.predict.scenario import Scenario, as_one_download, scenario_for, scenario_of
 from searchtrace.predict.self_check import SelfCheck, has_failed, self_check, stand_ins, why_far_off
 from searchtrace.predict.senders import Sender
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.names import rule_name
+from searchtrace.rules.base import ExitRule, rule_name
 
 MODEL_ERROR = 0.02  # In time, on a path that is known exactly
 UNCHECKED_ERROR = 0.1  # Added where no self-check can be made, or other flows may react

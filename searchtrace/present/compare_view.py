@@ -31,11 +31,10 @@ SHORT = (  # What --columns short gives
 
 def compare_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable:
     lines = compared.to_dict("records")
-    kinds = list(dict.fromkeys(VALUES[line["value"]].kind for line in lines))
     baseline = lines[0]["baseline"] if lines else "the baseline"
     columns: Columns = [
         *zip(by, compared.columns, strict=False),
-        ("value", lambda line: f"{VALUES[line['value']].kind} {_value(line)}" if kinds[1:] else _value(line)),
+        ("value", _value),
         ("rule", "rule"),
         ("pairs", lambda line: f"{line['pairs']:,} of {line['pairs'] + line['left_out']:,}"),
         ("baseline", partial(_level, "baseline")),
@@ -45,19 +44,21 @@ def compare_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable:
     ]
     if any(line["kind"] == "mixed" for line in lines):
         columns.insert(len(by) + 3, ("predicted", lambda line: whole(line["predicted_pairs"])))
-    heading = "Replayed and predicted" if any(line["kind"] == "mixed" for line in lines) else " and ".join(kinds)
+        heading = "Replayed and predicted"
+    else:
+        heading = lines[0]["kind"] if lines else "Replayed"
     caption = f"{heading.capitalize()}: each rule against {baseline}, as medians over the same flows"
     return table_of(caption, lines, columns, len(by) + 2, 2)
 
 
 def plain_table(compared: pd.DataFrame) -> TextTable:
-    """The columns as they are, for a user who chose them."""
+    """Show the columns as they are, for a user who chose them."""
     rows = [["-" if pd.isna(cell) else str(cell) for cell in line] for line in compared.itertuples(index=False)]
     return TextTable("The chosen columns of the comparison", list(compared.columns), rows, len(compared.columns))
 
 
 def totals_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable | None:
-    """What a median hides where most flows tie. There is none unless a value adds up."""
+    """Show the totals, which a median hides where most flows tie. There is no table unless a value adds up."""
     if not (lines := compared[compared["rule_total"].notna()].to_dict("records")):
         return None
     columns: Columns = [
@@ -67,9 +68,10 @@ def totals_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable | None:
         ("total", partial(_from_to, "total")),
         (f"change {INTERVAL}", lambda line: change_text(line, "total_change")),
         ("p95", partial(_from_to, "p95")),
-        *[("resends", partial(_from_to, "resends"))] * all(line["value"] != RESENDS for line in lines),
-        ("conclusion", lambda line: "too few pairs" if pd.isna(line["conclusion"]) else line["conclusion"]),
     ]
+    if all(line["value"] != RESENDS for line in lines):
+        columns.append(("resends", partial(_from_to, "resends")))
+    columns.append(("conclusion", lambda line: "too few pairs" if pd.isna(line["conclusion"]) else line["conclusion"]))
     caption = f"Predicted: totals and tails over the same flows, from {lines[0]['baseline']} to each rule"
     return table_of(caption, lines, columns, len(by) + 2, 1)
 
@@ -80,7 +82,7 @@ def _from_to(name: str, line: Line) -> str:
 
 
 def compare_notes(compared: pd.DataFrame, by: Sequence[str]) -> list[str]:
-    """What a reader needs beside the table, in whole sentences."""
+    """Say what a reader needs to know beside the table, in whole sentences."""
     lines = compared.to_dict("records")
     paired = [line for line in lines if line["pairs"]]
     notes = ["A difference is this rule's value less the baseline's, taken on each flow; the table gives its median."]
@@ -156,7 +158,7 @@ def _difference(line: Line) -> str:
         test: str = "too few pairs" if pd.isna(p_value) else "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
         return f"{100 * (line['rule_mean'] - line['baseline_mean']):+z.0f} points ({test})"
     middle, low, high = (
-        "+" * (line[name] > 0) + _amount(line, line[name])
+        ("+" if line[name] > 0 else "") + _amount(line, line[name])
         for name in ("median_difference", "difference_low", "difference_high")
     )
     interval: str = "too few pairs" if pd.isna(line["difference_low"]) else f"{low} to {high}"

@@ -52,15 +52,15 @@ class Statement(NamedTuple):
 
 
 def rules_in_order(runs: pd.DataFrame) -> list[str]:
-    """The baseline first: the rule that most senders ran, or else Linux's default, or else the first given."""
+    """Put the baseline first. It is the rule that most senders ran, or else Linux's default, or else the first."""
     titles = list(dict.fromkeys(rule_titles(runs)))
     commonest = [] if is_what_if(runs) else [name for name, _ in _senders(one_row_a_flow(runs)).most_common(1)]
     baseline = next(name for name in (*commonest, USUAL_RULE, titles[0]) if name in titles)
     return [baseline, *(name for name in titles if name != baseline)]
 
 
-def finding(runs: pd.DataFrame, predicted: pd.DataFrame | None, rules: list[str], is_sweep: bool) -> list[Statement]:
-    """`rules` has the baseline first."""
+def finding(runs: pd.DataFrame, rules: list[str], is_sweep: bool) -> list[Statement]:
+    """Say what the senders did, and which rule times its exit best. `rules` has the baseline first."""
     if not has_result(runs).any():
         return [Statement("replayed", "No flow could be replayed.")]
     said = [Statement("measured", _measured(one_row_a_flow(runs)))]
@@ -75,8 +75,6 @@ def finding(runs: pd.DataFrame, predicted: pd.DataFrame | None, rules: list[str]
     answers = with_answers(runs)
     kind = "replayed and predicted" if is_predicted(answers).any() else "replayed"
     said.append(Statement(kind, " ".join([_exits(answers, rules), *_too_late(answers), *_predicted_exits(answers)])))
-    if predicted is not None:
-        said.append(Statement("predicted", predicted_finding(predicted, rules)))
     return said
 
 
@@ -107,7 +105,7 @@ def _measured(flows: pd.DataFrame) -> str:
     own = f"{left:,} left slow start by {'itself' if left == 1 else 'themselves'}"
     if not judged:
         return f"{ran}; {own}, and the flows cannot tell whether that was early."
-    of_which = f" of the {judged:,} that can be judged" * (judged < left)
+    of_which = f" of the {judged:,} that can be judged" if judged < left else ""
     return f"{ran}; {own}, and {verdicts.get('early', 0):,}{of_which} did so early, before the path was full."
 
 
@@ -132,7 +130,7 @@ def _predicted_exits(runs: pd.DataFrame) -> list[str]:
 
 
 def _queue_ms(runs: pd.DataFrame, rule: str) -> float:
-    """The median queue that the rule's exits in time leave. An unknown one counts as the longest."""
+    """Return the median queue that the rule's exits in time leave. An unknown one counts as the longest."""
     queues_ms = column(runs, "exit_queue_ms")[is_in_time(runs) & (rule_titles(runs) == rule).to_numpy(bool)].dropna()
     return float(queues_ms.median()) if len(queues_ms) else math.inf
 
@@ -164,7 +162,7 @@ def _exits(runs: pd.DataFrame, rules: list[str]) -> str:
     if worse := [line for line in contested if _win_share(line)[1] < 0.5]:
         nearest = max(worse, key=lambda line: line["wins"] - line["losses"])
         beaten = listed(_name(line["rule"]) for line in worse)
-        rest = " These flows cannot tell it from the other rules." * (len(worse) < len(every))
+        rest = " These flows cannot tell it from the other rules." if len(worse) < len(every) else ""
         return f"{baseline} times its exit better than {beaten}: {_tally(nearest, len(flows))}.{rest}"
     if contested:
         why = _tally(max(contested, key=lambda line: line["wins"] - line["losses"]), len(flows))
@@ -195,26 +193,26 @@ def _remedy(runs: pd.DataFrame) -> str:
 
 
 def time_value(predicted: pd.DataFrame) -> str:
-    """A download's time would include the pauses between responses, which no rule shortens."""
+    """Choose the time to compare. A download's includes the pauses between responses, which no rule shortens."""
     return "predicted_busy_s" if has_pauses(predicted).any() else "predicted_s"
 
 
 def whole_transfers(predicted: pd.DataFrame) -> pd.DataFrame:
-    """Each flow's rows of its largest size, which are those that the resends belong to."""
+    """Keep each flow's rows of its largest size, which are those that the resends belong to."""
     largest_mb = predicted.groupby(list(SAME_FLOW), dropna=False)["size_mb"].transform("max")
     return predicted[~predicted["size_mb"].lt(largest_mb).fillna(False)]
 
 
 def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
-    """Of every rule that was simulated. If several are faster, the figures are of one among `rules`."""
-    baseline, present = _name(rules[0]), list(dict.fromkeys(rule_titles(predicted)))
+    """Say which rule downloads fastest. `rules` has the baseline first."""
+    baseline, others = _name(rules[0]), rules[1:]
     if not predicted["status"].eq("predicted").any():
         causes = predicted["reason"].fillna(predicted["error"]).dropna()
         return "No flow could be simulated" + (f"; for example: {causes.iloc[0].rstrip('.')}." if len(causes) else ".")
     predicted = whole_transfers(predicted)
-    if not (others := [rule for rule in present if rule != rules[0]]):
+    if not others:
         return f"{_alone(predicted, baseline)} A comparison needs a second rule."
-    every = _compared(predicted, [rules[0], *others], time_value(predicted)) if rules[0] in present else {}
+    every = _compared(predicted, rules, time_value(predicted))
     if not (times := [line for line in every.values() if line["pairs"]]):
         return f"No flow could be simulated under both {baseline} and another rule."
     faster, mixed, slower, close = (
@@ -222,7 +220,7 @@ def predicted_finding(predicted: pd.DataFrame, rules: list[str]) -> str:
         for word in ("better", "mixed", "worse", WITHIN_ERROR)
     )
     better = [line for line in close if line["wins"] > line["losses"]]
-    best = min(faster or better or mixed or times, key=lambda line: (line["rule"] not in rules, line["total_change"]))
+    best = min(faster or better or mixed or times, key=lambda line: line["total_change"])
     rule, amount = _name(best["rule"]), _amount(predicted, best)
     if faster:
         return f"{rule} downloads faster than {baseline}{_also(faster, best)}. {amount}"
@@ -252,7 +250,7 @@ def _alone(predicted: pd.DataFrame, rule: str) -> str:
 
 
 def _amount(predicted: pd.DataFrame, line: Line) -> str:
-    """A median is 0 wherever most flows tie, so it comes last."""
+    """Say how much a rule changes. A median is 0 wherever most flows tie, so it comes last."""
     resends = _compared(predicted, [line["baseline"], line["rule"]], "predicted_resends")[line["rule"]]
     total, tail = (
         " to ".join(number(line[f"{side}_{name}"], "s") for side in ("baseline", "rule")) for name in ("total", "p95")
@@ -278,7 +276,7 @@ def _compared(rows: pd.DataFrame, rules: list[str], value: str) -> dict[str, Lin
 
 
 def _win_share(line: Line) -> tuple[float, float]:
-    """The exact interval for a rule's share of the flows on which it and the baseline differ."""
+    """Return the exact interval for a rule's share of the flows on which it and the baseline differ."""
     return exact_share(line["wins"], line["wins"] + line["losses"])
 
 
@@ -288,4 +286,4 @@ def _also(winners: list[Line], best: Line, one: str = "does", several: str = "do
 
 
 def _signed(value: float) -> str:
-    return "+" * (value > 0) + number(value, digits=2)
+    return ("+" if value > 0 else "") + number(value, digits=2)

@@ -6,8 +6,7 @@ from searchtrace.model.columns import Row, plain_text, rounded
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.path.spectrum import Spectrum
 from searchtrace.present.text import Columns, Line, TextTable, counted, number, printable, size, table_of, whole
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.names import rule_name
+from searchtrace.rules.base import ExitRule, rule_name
 from searchtrace.rules.parameters import as_text, declared, values_of
 
 

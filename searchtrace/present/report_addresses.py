@@ -1,4 +1,4 @@
-"""Networks in place of whole addresses, for a report, which is the page that people share."""
+"""Puts networks in place of whole addresses, because a report is the page that people share."""
 
 import copy
 import ipaddress
@@ -34,7 +34,7 @@ class Addresses:
         self._originals: dict[str, str] = {}
 
     def shown(self, value: Value) -> Value:
-        """A copy of some text, a table or any record of them, as the report may show it."""
+        """Copy some text, a table or any record of them, as the report may show it."""
         shown: Value = value if self._whole else self._hidden(value)
         return shown
 

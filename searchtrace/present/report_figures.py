@@ -1,4 +1,4 @@
-"""Which figures a report holds, and their files."""
+"""Chooses the figures of a report, draws them, and writes their files."""
 
 import base64
 import io
@@ -10,24 +10,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from searchtrace.model.columns import Column, Row
+from searchtrace.model.columns import Column
 from searchtrace.model.errors import OutputError
-from searchtrace.predict.what_if_rows import CURVE, RESENDS
 from searchtrace.present.finding import TIMES, time_value, whole_transfers
 from searchtrace.present.plots import advice, gains, measured, replayed, sweeps
 from searchtrace.present.plots.canvas import blank_figure, render, save
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
-from searchtrace.present.plots.what_if import what_if
 from searchtrace.present.result_files import write_rows
 from searchtrace.present.tables import to_rows
-from searchtrace.reading.sources.discover import natural_key
-from searchtrace.stats.bands import NO_LABEL
 from searchtrace.stats.compare import compare
 from searchtrace.stats.curves import cdf_points
-from searchtrace.stats.gains import Gains
 from searchtrace.stats.summary import SAME_FLOW, default_grouping, in_groups, label_names, rule_titles
 from searchtrace.system.atomic import check_writable
 
@@ -53,7 +47,7 @@ MEASURED: Figures = {
 
 @dataclass
 class Picture:
-    section: str  # advice, replayed, gains, predicted, measured or flow
+    section: str  # advice, replayed, gains, measured or flow
     group: str
     caption: str
     uri: str
@@ -77,7 +71,6 @@ class Gallery:
         uri = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
         self.pictures.append(Picture(section, group, caption, uri))
         if self.folder is not None:
-            group = "The run" if (section, group) == ("flow", "The flow") else group  # Scripts know the files so.
             stem = os.path.join(self.folder, self._stem(f"{section}-{name}-{group}"))
             save(figure, f"{stem}.pdf")
             if chart.data.empty:
@@ -127,26 +120,11 @@ class Gallery:
             for name, (figure, caption) in MEASURED.items():
                 self.add("measured", name, group, caption, partial(figure, rows, split, about=about))
 
-    def add_predictions(self, rows: Sequence[Row], by: Sequence[str], folder: str) -> None:
-        """A figure for each group. Without groups, one for each file, since their paths may have nothing in common."""
-        drawn, groups = [row for row in rows if "curve" in row], dict[str, list[Row]]()
-        few = len({row["file"] for row in drawn}) <= MOST_GROUPS
-        for row in drawn:
-            labels = group_name(by, [str(row.get(name) or NO_LABEL) for name in by])
-            groups.setdefault(labels or (row["file"].removeprefix(folder) if few else ""), []).append(row)
-        if len(groups) > MOST_GROUPS:
-            self.left_out.append(f"The predictions of the groups after the first {MOST_GROUPS}")
-        for group in sorted(groups, key=natural_key)[:MOST_GROUPS]:
-            draw = partial(_predictions, group, groups[group])
-            self.add("predicted", "downloads", group, "Download time and resends", draw)
-
-    def add_advice(self, table: pd.DataFrame, of_host: Gains | None) -> None:
+    def add_advice(self, table: pd.DataFrame) -> None:
         self.add("advice", "gain-against-cost", "", "Gain against cost", partial(advice.gain_against_cost, table))
-        if of_host:
-            self.add("advice", "response-times", "", "Response times", partial(advice.response_times, table, of_host))
 
     def add_gains(self, predicted: pd.DataFrame, rules: Sequence[str], group: str = "") -> None:
-        """Over the runs that every rule has a time for, so that totals and curves compare."""
+        """Draw only the flows that every rule has a time for, so that totals and curves can be compared."""
         rows, value = whole_transfers(predicted.assign(rule=rule_titles(predicted))), time_value(predicted)
         rows = rows.dropna(subset=[value, "predicted_resends"])
         present = list(dict.fromkeys(rows["rule"]))
@@ -168,16 +146,6 @@ class Gallery:
 
 def group_name(by: Sequence[str], key: Sequence[str]) -> str:
     return ", ".join(map(" ".join, zip(by, key, strict=True)))
-
-
-def _predictions(group: str, rows: Sequence[Row], figure: Any) -> Chart:
-    curves = [
-        pd.DataFrame(np.asarray(row["curve"]), columns=CURVE).assign(
-            **{name: row[name] for name in ("file", "rule", *RESENDS)}
-        )
-        for row in rows
-    ]
-    return Chart(what_if([(f"Predicted{f': {group}' if group else ''}", rows)], figure)[0], pd.concat(curves))
 
 
 def _gains(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Chart:

@@ -1,4 +1,4 @@
-"""The single flows that a report shows, and short names for all of them."""
+"""Chooses the single flows that a report shows, and shortens the names of all its files."""
 
 from collections.abc import Iterable
 from itertools import takewhile
@@ -46,13 +46,13 @@ class SingleFlow(NamedTuple):
 
 
 def shared_folder(names: Iterable[str]) -> str:
-    """The folder that holds them all, with its last slash. They may be URLs, or lie in archives."""
+    """Find the folder that holds all these files, with its last slash. They may be URLs, or lie in archives."""
     levels = zip(*(FOLDER_END.split(name)[:-1] for name in set(names)), strict=False)
     return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
 def single_flows(runs: pd.DataFrame) -> tuple[str, list[SingleFlow]]:
-    """How they were chosen, and the middle flow by that measure with the worst few."""
+    """Choose the middle flow and the worst few by some measure. Return a sentence on how, and the flows."""
     flows = one_row_a_flow(runs).reset_index(drop=True)
     if len(flows) == 1:
         return "", [_single("The flow", flows.iloc[[0]], runs)]

@@ -1,4 +1,4 @@
-"""Result rows in files: CSV, JSON or Parquet, by the name's suffix."""
+"""Writes result rows to a file as CSV, JSON or Parquet, by the suffix of its name."""
 
 import codecs
 import os
@@ -25,7 +25,7 @@ def arrow() -> ModuleType:
 
 
 def check_output(path: str) -> str:
-    """The format. Raises now if the file could not be written later."""
+    """Return the format that the name asks for. Raise now if the file could not be written later."""
     suffix = os.path.splitext(path)[1].lower()
     if suffix not in FORMATS:
         raise UsageError(f"Results cannot be written as '{suffix}'. End the name in .csv, .parquet or .json.")

@@ -1,10 +1,13 @@
-"""Reading back what `batch`, `sweep`, `whatif` or `advise` wrote, even after a spreadsheet saved it."""
+"""Reads back what `batch`, `sweep`, `whatif` or `advise` wrote, even after a spreadsheet saved it."""
 
 import json
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, get_args
 
 import pandas as pd
@@ -22,24 +25,26 @@ from searchtrace.model.columns import (
     Row,
 )
 from searchtrace.model.errors import InputError
-from searchtrace.model.old_labels import old_labels
 from searchtrace.model.trace import Ending
 from searchtrace.present.cells import unguard
 from searchtrace.present.result_files import arrow
-from searchtrace.present.tables import to_frame
+from searchtrace.present.tables import PANDAS_TYPES, to_rows
+from searchtrace.present.upgrade import upgrade
 from searchtrace.reading.sources.compression import is_archive
 from searchtrace.reading.sources.given import source_for
-from searchtrace.reading.sources.saved_table import HEAD_BYTES, AmbiguousNumberError, Numerals, SavedTable, has_header
+from searchtrace.reading.sources.saved_table import (
+    HEAD_BYTES,
+    AmbiguousNumberError,
+    Numerals,
+    SavedTable,
+    column_key,
+    has_header,
+)
 from searchtrace.reading.sources.source import Source, Stream
 from searchtrace.reading.sources.url import parse_url
 from searchtrace.stats.bands import ALL, BANDS
 
 KNOWN = {column.name: column for column in (*TUNING, *ADVICE, *WHATIF, *RESULT)}
-ADVISED = {
-    "recommended": Column("recommended", bool),
-    **{name: Column(name, float) for name in ("busy_change", "busy_change_low", "busy_change_high")},
-    **{name: Column(name) for name in ("rule", "sender", *BANDS)},
-}
 GIVE_ADVICE = "Give a file that 'searchtrace advise -o' wrote."
 TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s", "predicted_s", "recorded_s")
 REQUIRED = ("file", "algorithm", "status")
@@ -74,152 +79,150 @@ def is_result_file(path: str) -> bool:
 
 
 def load_results(path: str) -> pd.DataFrame:
-    """Every result column is present; those that the file lacks are empty."""
+    """Read a result file of any release. Every column of today is present, and empty if the file cannot give it."""
     source = source_for(path)
-    with source.open() as stream:
-        form = _form(stream.read(HEAD_BYTES))
-    with source.open() as stream:
-        try:
-            if form in ("csv", None):
-                table = SavedTable(stream.read, KNOWN)
-                titles, cells = table.titles, _text_cells(table, stream)
-                # With commas between its cells, the file is as batch wrote it unless it shows otherwise.
-                numerals = Numerals(lambda: _numeric_cells(source), "." if table.separator == "," else None)
-            else:
-                (titles, cells), numerals = _typed_cells(stream, form), Numerals(list, ".")
-            declared, columns = _columns(titles)
-            names = [column.name for column in columns if column.name]
-            required = {ADVICE: ("flows", "rule", "sender"), TUNING: ("file", "rule")}.get(declared, REQUIRED)
-            if missing := [name for name in required if name not in names]:
-                raise InputError(
-                    f"it has no column {', '.join(missing)}. Give a file that batch, sweep, whatif or advise wrote."
-                )
-            if twice := [name for name in names if names.count(name) > 1]:
-                raise InputError(f"it has two columns called {twice[0]}. Remove one.")
-            labels = [c for c in columns if c.name and c not in declared and not c.name.startswith(GRID_PREFIX)]
-            grid = [column for column in columns if column.name.startswith(GRID_PREFIX)]
-            first = 0 if declared is ADVICE else 1  # Labels follow `file`, where there is one.
-            rows = (_row(numerals, columns, *item, required) for item in cells)
-            frame = to_frame([*declared[:first], *labels, *declared[first:], *grid], rows)
-            for column in grid:
-                frame[column.name] = _numbers_if_all_are(numerals, frame[column.name])
-        except InputError as error:
-            raise InputError(f"{source.name}: {error}") from None
-    return frame
+    with _errors_named(source.name):
+        cells, numerals = _read_cells(source)
+        declared = _kind_of({_key(title) for title in cells.columns})
+        cells = _named(cells, declared)
+        required = {ADVICE: ("flows", "rule", "sender"), TUNING: ("file", "rule")}.get(declared, REQUIRED)
+        if missing := [name for name in required if name not in cells]:
+            raise InputError(
+                f"it has no column {', '.join(missing)}. Give a file that batch, sweep, whatif or advise wrote."
+            )
+        return upgrade(cells, declared, partial(_typed, declared, required, numerals))
 
 
 def load_recommended(advice: str | pd.DataFrame) -> list[tuple[dict[str, str], Row]]:
-    """Each group's names and its recommended row, from what `advise` gave. A group's column is one that holds "all"."""
-    if isinstance(advice, pd.DataFrame):
-        name, titles = "The advice", list(map(str, advice.columns))
-        values = advice.astype(object).where(advice.notna(), None).to_numpy().tolist()
-        cells = [(f"row {at:,}", row) for at, row in enumerate(values, 1)]
-        separator = ","
-    else:
-        name, (titles, cells, separator) = advice, _advice_cells(advice)
-    columns = [_column(title, ADVISED) for title in titles]
-    if ADVISED["recommended"] not in columns:
-        raise InputError(f"{name} has no column recommended. {GIVE_ADVICE}")
-    numeric = [at for at, column in enumerate(columns) if column.kind is float]
-    numerals = Numerals(
-        lambda: [(str(row[at]), False) for _, row in cells for at in numeric if at < len(row)],
-        "." if separator == "," else None,
-    )
+    """Find each group's names and its recommended row in what `advise` gave. A group's column holds "all" somewhere."""
+    name = "The advice" if isinstance(advice, pd.DataFrame) else source_for(advice).name
+    with _errors_named(name):
+        cells, numerals = _as_text(advice) if isinstance(advice, pd.DataFrame) else _read_cells(source_for(advice))
+        cells = _named(cells, (*map(Column, BANDS), *ADVICE))
+        if "recommended" not in cells:
+            raise InputError(f"it has no column recommended. {GIVE_ADVICE}")
+        table = _typed(ADVICE, (), numerals, cells)
+        table = table[table["recommended"].fillna(False) & table["busy_change"].notna()]
+        if table.empty:
+            raise InputError(f"it has no recommended row with a busy_change. {GIVE_ADVICE}")
+    rows = [{key: value for key, value in row.items() if value is not None} for row in to_rows(table)]
+    groups = [name for name in cells.columns if name in BANDS or any(row.get(name) == ALL for row in rows)]
+    return [({name: row.get(name, "") for name in groups}, row) for row in rows]
+
+
+@contextmanager
+def _errors_named(name: str) -> Iterator[None]:
     try:
-        rows = [_row(numerals, columns, *item, required=()) for item in cells]
+        yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    if not (rows := [row for row in rows if row.get("recommended") and row.get("busy_change") is not None]):
-        raise InputError(f"{name} has no recommended row with a busy_change. {GIVE_ADVICE}")
-    rows = [{key: value for key, value in row.items() if value is not None} for row in rows]
-    names = [c.name for c in columns if c.name in BANDS or any(row.get(c.name) == ALL for row in rows)]
-    return [({name: row.get(name, "") for name in names}, row) for row in rows]
 
 
-def _advice_cells(path: str) -> tuple[list[str], list[tuple[str, Sequence[Any]]], str]:
-    source = source_for(path)
+def _read_cells(source: Source) -> tuple[pd.DataFrame, Numerals]:
+    """Read every cell as text, and say how the file spells numbers. The index says where each row stands."""
     with source.open() as stream:
-        head = stream.read(HEAD_BYTES)
+        form = _form(stream.read(HEAD_BYTES))
     with source.open() as stream:
+        if form not in ("parquet", "json"):
+            return _csv_cells(stream)
         try:
-            if head.startswith(b"PAR1") or head.lstrip().startswith(b"["):
-                titles, cells = _typed_cells(stream, "parquet" if head.startswith(b"PAR1") else "json")
-                return titles, list(cells), ","
-            table = SavedTable(stream.read, ADVISED)
-            return table.titles, list(_text_cells(table, stream)), table.separator
-        except InputError as error:
-            raise InputError(f"{source.name}: {error} {GIVE_ADVICE}") from None
+            if form == "json":
+                return _as_text(
+                    pd.DataFrame(json.loads(b"".join(iter(lambda: stream.read(1 << 20), b""))), dtype=object)
+                )
+            table = pd.read_parquet(arrow().BufferReader(stream.file.read()), dtype_backend="numpy_nullable")
+        except (ValueError, OSError, TypeError, AttributeError) as error:
+            raise InputError(f"it is damaged ({error}). Copy or write it again.") from None
+    return _as_text(table.reset_index(drop=not any(table.index.names)))
 
 
-def _columns(titles: Sequence[str]) -> tuple[tuple[Column, ...], list[Column]]:
-    """Those that this kind of file has, and its own. A name that only the other kind declares is a label."""
-    names = {_column(title, KNOWN).name for title in titles}
-    for kind, telling in ((ADVICE, OF_ADVICE), (TUNING, OF_TUNING)):
-        if set(telling) <= names and (kind is ADVICE or "algorithm" not in names):
-            return kind, [_column(title, {column.name: column for column in kind}) for title in titles]
-    declared = WHATIF if "predicted_s" in names and "verdict" not in names else RESULT
-    labels = old_labels([_column(title, KNOWN).name for title in titles])
-    declared = tuple(column for column in declared if column.name not in labels)
-    known = {column.name: column for column in declared}
-    return declared, [_column(title, known) for title in titles]
+def _as_text(table: pd.DataFrame) -> tuple[pd.DataFrame, Numerals]:
+    cells = table.astype(object).map(str, na_action="ignore").rename(columns=str)
+    return cells.set_axis([f"row {at:,}" for at in range(1, len(cells) + 1)]), Numerals(list, ".")
 
 
-def _column(title: str, known: dict[str, Column]) -> Column:
-    name = re.sub(r"[\s-]+", "_", unguard(title).strip().lower())
-    if name.startswith("unnamed:"):  # An index that pandas saved
-        return Column("")
-    return known.get(name) or Column(name if name.startswith(GRID_PREFIX) else unguard(title).strip())
-
-
-def _text_cells(table: SavedTable, stream: Stream) -> Iterator[tuple[str, Sequence[Any]]]:
+def _csv_cells(stream: Stream) -> tuple[pd.DataFrame, Numerals]:
+    table = SavedTable(stream.read, KNOWN)
     # Spreadsheets may drop empty cells at the end of a row, but never those before `version`.
     least = table.names.index("version") + 1 if "version" in table.names else 0
+    width, rows = len(table.names), {}
     for line, row in table.rows():
-        if len(row) < least or any(cell.strip() for cell in row[len(table.names) :]):
+        if len(row) < least or any(cell.strip() for cell in row[width:]):
             raise InputError(
                 f"line {line:,}: the header has {table.width} cells and this row {len(row)}. Mend or remove it."
             )
-        yield f"line {line:,}", [unguard(cell) for cell in row]
+        # Most cells repeat those of other rows, so a large file takes far less room if they are shared.
+        rows[f"line {line:,}"] = [sys.intern(unguard(cell)) for cell in row[:width]]
     if stream.damage or stream.cut:
         raise InputError("its compressed data is damaged or cut short. Copy it again.")
+    cells = pd.DataFrame(list(rows.values()), list(rows), dtype=object).reindex(columns=range(width))
+    cells = cells.set_axis(table.titles, axis="columns")
+    # With commas between its cells, the file is as batch wrote it unless it shows otherwise.
+    return cells, Numerals(partial(_numeric_cells, cells), "." if table.separator == "," else None)
 
 
-def _numeric_cells(source: Source) -> Iterator[tuple[str, bool]]:
-    with source.open() as stream:
-        table = SavedTable(stream.read, KNOWN)
-        columns = enumerate(_columns(table.titles)[1])
-        yield from table.cells(
-            {at: c.kind is int for at, c in columns if c.kind in (int, float) or c.name.startswith(GRID_PREFIX)}
-        )
+def _numeric_cells(cells: pd.DataFrame) -> Iterator[tuple[str, bool]]:
+    """Yield each cell that should be a number, and whether it should be a whole one."""
+    for title, texts in cells.items():
+        name, kind, *_ = KNOWN.get(_key(title), Column(_key(title)))
+        if kind in (int, float) or name.startswith(GRID_PREFIX):
+            yield from ((text, kind is int) for text in texts.dropna().unique())
 
 
-def _typed_cells(stream: Stream, form: str | None) -> tuple[list[str], Iterator[tuple[str, Sequence[Any]]]]:
-    parquet = arrow().parquet if form == "parquet" else None
-    try:
-        if parquet:
-            records = parquet.read_table(arrow().BufferReader(stream.file.read())).to_pylist()
-        else:
-            records = json.loads(b"".join(iter(lambda: stream.read(1 << 20), b"")))
-        titles = list(records[0]) if records else list(REQUIRED)
-        rows = [[record.get(title) for title in titles] for record in records]
-    except (ValueError, OSError, AttributeError) as error:
-        raise InputError(f"it is damaged ({error}). Copy or write it again.") from None
-    return titles, ((f"row {at:,}", row) for at, row in enumerate(rows, 1))
+def _key(title: object) -> str:
+    return column_key(unguard(str(title)))
 
 
-def _row(
-    numerals: Numerals, columns: Sequence[Column], where: str, cells: Sequence[Any], required: Sequence[str] = REQUIRED
-) -> Row:
-    row = {}
-    for column, cell in zip(columns, cells, strict=False):
-        if column.name and cell is not None and cell != "":
-            try:
-                row[column.name] = _value(numerals, column, str(cell))
-            except ValueError as error:
-                raise InputError(f"{where}: {column.name} {str(cell)[:40]!r} {error}. Mend that value.") from None
-    if missing := [name for name in required if not row.get(name)]:
-        raise InputError(f"{where}: {missing[0]} is empty. Mend or remove that row.")
-    return row
+def _kind_of(names: set[str]) -> tuple[Column, ...]:
+    """Tell from the names of its columns which command's table a file holds."""
+    if set(OF_ADVICE) <= names:
+        return ADVICE
+    if set(OF_TUNING) <= names and "algorithm" not in names:
+        return TUNING
+    return WHATIF if "predicted_s" in names and "verdict" not in names else RESULT
+
+
+def _named(cells: pd.DataFrame, declared: Sequence[Column]) -> pd.DataFrame:
+    """Spell the known columns as they are declared, and drop those with no name. A label keeps its own spelling."""
+    known = {column.name for column in declared}
+
+    def name_of(title: str) -> str:
+        key = _key(title)
+        return key if key in known or key.startswith(GRID_PREFIX) else unguard(title).strip()
+
+    # An index that pandas saved and read again is called "Unnamed: 0".
+    has_name = [bool(_key(title)) and not _key(title).startswith("unnamed:") for title in cells.columns]
+    return cells.loc[:, has_name].rename(columns=name_of)
+
+
+def _typed(
+    declared: Sequence[Column], required: Sequence[str], numerals: Numerals, cells: pd.DataFrame
+) -> pd.DataFrame:
+    """Give each column its type and its usual place. A column that is not declared is a label, or a grid's."""
+    if not cells.columns.is_unique:
+        raise InputError(f"it has two columns called {cells.columns[cells.columns.duplicated()][0]}. Remove one.")
+    others = cells.columns.difference([column.name for column in declared], sort=False)
+    grid = [Column(name) for name in others if name.startswith(GRID_PREFIX)]
+    labels = [Column(name) for name in others if not name.startswith(GRID_PREFIX)]
+    first = 1 if declared[0].name == "file" else 0  # Labels follow `file`, where there is one.
+    columns = [*declared[:first], *labels, *declared[first:], *grid]
+    cells = cells.reindex(columns=[column.name for column in columns])
+    rows = pd.DataFrame({column.name: _values(numerals, column, cells[column.name]) for column in columns})
+    for name in required:
+        if (is_empty := rows[name].isna()).any():
+            raise InputError(f"{cells.index[is_empty][0]}: {name} is empty. Mend or remove that row.")
+    return rows.assign(**{column.name: _numbers_if_all_are(numerals, rows[column.name]) for column in grid})
+
+
+def _values(numerals: Numerals, column: Column, cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Read a column's cells. Each different text is read once."""
+    values = {}
+    for where, cell in cells.dropna().drop_duplicates().items():
+        try:
+            values[cell] = _value(numerals, column, cell)
+        except ValueError as error:
+            raise InputError(f"{where}: {column.name} {cell[:40]!r} {error}. Mend that value.") from None
+    return pd.Series([values.get(cell) for cell in cells.to_list()], dtype=PANDAS_TYPES[column.kind])
 
 
 def _value(numerals: Numerals, column: Column, cell: str) -> Any:

@@ -1,31 +1,42 @@
 """The interface of an exit rule. The built-in rules use it and nothing else."""
 
-import inspect
 import math
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from searchtrace.model.ack import Ack
 from searchtrace.model.limits import PACING_RATE, WINDOW_SEGMENTS
 from searchtrace.rules.hints import checked, hint_of
-from searchtrace.rules.moments import Handshake, Recovery
-from searchtrace.rules.names import rule_name
-from searchtrace.rules.outcomes import Exit as Exit
 from searchtrace.rules.signals import RuleSignals
 
-NEWER_NAMES = {"keeps_notes", "on_handshake", "set_pacing_rate", "set_window", "simulated", "window_in_recovery"}
+
+@dataclass(frozen=True)
+class Exit:
+    """A rule's decision to end slow start on this ACK."""
+
+    reason: str = ""
+    cwnd_segments: int | None = None  # The window after the exit, if it is not the window at this ACK
+    trigger: str = ""  # A short fixed word for which test fired, to count runs by
 
 
-class _Told:
-    """What the driver tells a rule. Unlike a property, it lets the rule have its own attribute of the same name."""
+class Handshake(NamedTuple):
+    """What the sender knows before its first flight."""
 
-    def __set_name__(self, kind: type, name: str) -> None:
-        self._name = name
+    rtt_us: int
+    cwnd_segments: int  # Its own initial window
+    mss_bytes: int
 
-    def __get__(self, rule: "ExitRule | None", kind: type | None = None) -> bool:
-        return rule is not None and getattr(rule._host, self._name)
+
+class Recovery(NamedTuple):
+    """The first recovery so far. The two counts cover only the segments that were in flight as it began."""
+
+    time_us: int
+    cwnd_before_segments: int
+    delivered_segments: int
+    lost_segments: int
+    beta: float  # The share of its window that the sender's own control keeps at a loss
 
 
 class ExitRule:
@@ -38,9 +49,16 @@ class ExitRule:
     # In a simulation a rule watches only the first slow start. With any of "idle" and "timeout" here, it watches later
     # ones too until it exits, and starts afresh after each of those events.
     armed_by: ClassVar[tuple[str, ...]] = ()
-    # The built-in rules reach these two and `set_window` through super(): a subclass may have reused a name.
-    simulated = _Told()  # Whether the sender obeys the rule. In a replay it does not.
-    keeps_notes = _Told()  # Whether anyone will read what `note` records
+
+    @property
+    def simulated(self) -> bool:
+        """Whether the sender obeys the rule. In a replay it does not."""
+        return self._host.simulated
+
+    @property
+    def keeps_notes(self) -> bool:
+        """Whether anyone will read what `note` records."""
+        return self._host.keeps_notes
 
     def start(self) -> None:
         """Set up the state for one flow. Each flow gets its own copy of the rule."""
@@ -64,7 +82,7 @@ class ExitRule:
         raise NotImplementedError
 
     def why_not(self) -> str:
-        """The reason to report when the rule never exited."""
+        """Return the reason to report when the rule never exited."""
         return ""
 
     def note(self, **values: Any) -> None:
@@ -85,7 +103,7 @@ class ExitRule:
         self._host.wake_us = time_us
 
     def set_window(self, segments: int) -> None:
-        """The window after this ACK, or the first flight before any. A replay marks what follows as an estimate."""
+        """Set the window after this ACK, or the first flight before any. In a replay, what follows is an estimate."""
         self._host.window = whole_window(segments)
 
     def set_pacing_rate(self, bytes_per_s: float | None) -> None:
@@ -102,18 +120,38 @@ class ExitRule:
         """The replay puts its own here. This one serves a rule that is driven by hand."""
         return RuleSignals()
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        """A rule's own parameter may have one of the newer names, and must not inherit ours as its default."""
-        super().__init_subclass__(**options)
-        without_default = inspect.get_annotations(cls).keys() - vars(cls).keys()
-        for name in without_default & NEWER_NAMES:
-            setattr(cls, name, field())
-
     def __post_init__(self) -> None:
         for name, parameter in getattr(self, "__dataclass_fields__", {}).items():
-            if bounds := parameter.metadata.get("range"):
+            if (bounds := parameter.metadata.get("range")) and getattr(self, name) is not parameter.default:
                 hint = hint_of(type(self), parameter)
                 object.__setattr__(self, name, checked(f"{rule_name(self)}: {name}", hint, getattr(self, name), bounds))
+
+
+@dataclass(frozen=True)
+class RuleRun:
+    """What one rule did. Indexes are those that `step` was given."""
+
+    exit: Exit | None
+    exit_index: int | None
+    action: str
+    action_index: int | None
+    slows_sender: bool  # It would have changed how the sender sent, and the ACKs do not show that.
+    why_not: str
+    notes: list[tuple[int, dict[str, Any]]]
+    change: str = "slowed the sender"  # How, in words
+    partial: bool = False  # It has a part that only a simulation runs.
+
+
+def rule_name(rule: object) -> str:
+    """Return what a rule, or its class, is called in results and messages."""
+    kind = rule if isinstance(rule, type) else type(rule)
+    name = kind.__dict__.get("name")
+    return name if name and isinstance(name, str) else kind.__name__
+
+
+def is_built_in(rule: object) -> bool:
+    """Tell whether the rule is one of ours. A user's subclass of a built-in rule is not."""
+    return type(rule).__module__.startswith("searchtrace.")
 
 
 def whole_window(segments: Any) -> int:
@@ -129,7 +167,7 @@ def defines(rule: ExitRule, method: str) -> bool:
 
 
 def tunable(default: Any, meaning: str, least: float = 0, most: float = 10**9) -> Any:
-    """A built-in rule's parameter, with its description and range."""
+    """Declare a built-in rule's parameter, with its description and range."""
     return field(default=default, metadata={"meaning": meaning, "range": (least, most)})
 
 
@@ -139,5 +177,5 @@ def clamp(value: int, least: int, most: int) -> int:
 
 
 def ms(time_us: float) -> str:
-    """Milliseconds, with enough digits to check a comparison by hand."""
+    """Write a time in milliseconds, with enough digits to check a comparison by hand."""
     return "infinity" if math.isinf(time_us) else f"{time_us / 1000:.3f}".rstrip("0").rstrip(".")

@@ -31,7 +31,7 @@ class Best(ExitRule):
         self.estimates_mbps: list[int] = []
         self.acked_bytes, self.last_ack_us = 0, -1
         self.ssthresh: int | None = None
-        self._notes_each_ack = super().keeps_notes
+        self._notes_each_ack = self.keeps_notes
 
     def on_ack(self, ack: Ack) -> Exit | None:
         if self.ssthresh is None and ack.cwnd_segments >= self.low_window:

@@ -1,4 +1,4 @@
-"""From what a user types (NAME:key=value, all, file.py:Class) to rules."""
+"""Turns what a user types (NAME:key=value, all, file.py:Class) into rules."""
 
 import linecache
 import os
@@ -13,7 +13,7 @@ from typing import TypeAlias
 from searchtrace.model.ack import Ack
 from searchtrace.model.errors import RuleError, UsageError, blame, suggest
 from searchtrace.rules.base import Exit, ExitRule
-from searchtrace.rules.bbr import Bbr, Bbr3
+from searchtrace.rules.bbr_startup import Bbr, Bbr3
 from searchtrace.rules.best import Best, BestSlides
 from searchtrace.rules.hystart import HyStart, HyStart61, HyStart419, HyStart510
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
@@ -51,14 +51,14 @@ Rules: TypeAlias = RuleLike | Iterable[RuleLike] | None
 
 
 def resolve(given: Rules) -> list[ExitRule]:
-    """The rules in the order given, each once. None at all means the default four."""
+    """Return the rules in the order given, each once. None at all means the default four."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         given = [] if given is None else [given]
     return distinct(rule for item in list(given) or DEFAULT for rule in _resolve_one(item))
 
 
 def rule_files(given: Rules) -> list[str]:
-    """The files that resolving these rules would run."""
+    """List the files that resolving these rules would run."""
     items = given if isinstance(given, list | tuple) else [given]
     return [found[1] for item in items if isinstance(item, str) and (found := FROM_FILE.fullmatch(item.strip()))]
 

@@ -11,10 +11,17 @@ from mypy_extensions import i64
 from searchtrace.model.ack import Ack
 from searchtrace.model.errors import RuleError, blame
 from searchtrace.model.limits import WINDOW_SEGMENTS
-from searchtrace.rules.base import ExitRule, defines, whole_window
-from searchtrace.rules.moments import Handshake, Recovery
-from searchtrace.rules.names import is_built_in, rule_name
-from searchtrace.rules.outcomes import Exit, RuleRun
+from searchtrace.rules.base import (
+    Exit,
+    ExitRule,
+    Handshake,
+    Recovery,
+    RuleRun,
+    defines,
+    is_built_in,
+    rule_name,
+    whole_window,
+)
 from searchtrace.rules.signals import RuleSignals
 from searchtrace.rules.watchdog import EndlessLoop, watch
 
@@ -78,13 +85,13 @@ class RuleDriver:
         self._take_pacing_rate(0)
 
     def fork(self) -> "RuleDriver":
-        """A driver that goes on from here with its own copy of the rule, and with what the rule last asked for."""
+        """Make a driver that goes on from here with its own copy of the rule, and with what the rule last asked for."""
         other = RuleDriver(self._rule, self.signals.keeps_notes, self.signals.simulated, None, True)
         other.window, other.pacing_rate = self.window, self.pacing_rate
         return other
 
     def step(self, index: int, ack: Ack) -> bool:
-        """Whether the rule exits on this ACK. ACKs before `signals.wake_us` may be left out."""
+        """Give the rule one ACK, and tell whether it exits. ACKs before `signals.wake_us` may be left out."""
         signals = self.signals
         try:
             if (found := self._rule.on_ack(ack)) is not None:

@@ -1,14 +1,14 @@
-"""A parameter's value, read and checked by the type hint of its dataclass field.
+"""Reads and checks a parameter's value by the type hint of its dataclass field.
 
 A value that does not fit bool, int, float, a Literal or a union of them is refused. A str stays text, and `none`
 gives None where the hint allows it. With any other hint, text becomes a number or a truth value if it looks like one.
 """
 
 import math
-import numbers
 import sys
 import typing
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import Field
 from functools import lru_cache
 from types import NoneType, SimpleNamespace, UnionType
@@ -44,7 +44,7 @@ def hint_of(rule: type, field: Field[Any]) -> Hint:
 
 @lru_cache(maxsize=1024)
 def _resolved(rule: type, field: Field[Any]) -> Any:
-    """One field at a time, so that a name imported only for type checkers spoils no other hint."""
+    """Resolve one field's hint by itself, so that a name imported only for type checkers spoils no other hint."""
     owner = next(kind for kind in rule.__mro__[::-1] if field in vars(kind).get("__dataclass_fields__", {}).values())
     names = vars(typing) | getattr(sys.modules.get(owner.__module__), "__dict__", {})
     try:
@@ -54,7 +54,7 @@ def _resolved(rule: type, field: Field[Any]) -> Any:
 
 
 def from_text(hint: Hint, text: str) -> Any:
-    """The value that the text stands for. Where the field takes text, only `none` can be anything else."""
+    """Return the value that the text stands for. Where the field takes text, only `none` can be anything else."""
     word = text.strip()
     if word in hint.choices:
         return word
@@ -70,23 +70,23 @@ def from_text(hint: Hint, text: str) -> Any:
 
 
 def checked(name: str, hint: Hint, given: Any, bounds: tuple[float, float] | None = None) -> Any:
-    """The value as the type that the hint names, or a UsageError that says what `name` takes."""
+    """Return the value as the type that the hint names, or raise a UsageError that says what `name` takes."""
+    import msgspec  # Late, because a rule with its defaults needs no check
+
     is_numpy_scalar = getattr(given, "ndim", None) == 0 and hasattr(given, "item")
     value = given.item() if is_numpy_scalar else given  # NumPy's integers would overflow.
     if isinstance(value, Hashable) and value in hint.choices:
         return hint.choices[hint.choices.index(value)]
-    if bool in hint.types and value in (True, False):
-        return bool(value)
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     least, most = bounds or (-math.inf, math.inf)
-    if is_number and least <= value <= most:
-        if float in hint.types:
-            return float(value)
-        if int in hint.types and value % 1 == 0:
-            return int(value)
+    for kind in CHECKED:
+        if kind in hint.types and not isinstance(value, str):
+            with suppress(msgspec.ValidationError):
+                converted: Any = msgspec.convert(value, kind, strict=False)  # So 20.0 is whole, and 0 is false.
+                if kind is bool or least <= converted <= most:
+                    return converted
     if hint.types - CHECKED.keys():
         return value
     span = f" from {least:,} to {most:,}" if bounds else ""
-    wanted = [words + span * (kind is not bool) for kind, words in CHECKED.items() if kind in hint.types]
+    wanted = [words if kind is bool else words + span for kind, words in CHECKED.items() if kind in hint.types]
     wanted += ["none" if choice is None else repr(choice) for choice in hint.choices]
     raise UsageError(f"{name} is {value!r}. Give {' or '.join(wanted)}.")

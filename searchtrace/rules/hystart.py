@@ -41,7 +41,7 @@ class HyStart(ExitRule):
         self.round, self.mark_bytes, self.count, self.round_rtt_us = 0, 0, 0, NEVER_US
         self.round_start_us = self.train_end_us = -NEVER_US
         self.tested = False
-        self._notes_each_ack = super().keeps_notes  # The calls alone would take a third of the time.
+        self._notes_each_ack = self.keeps_notes  # The calls alone would take a third of the time.
 
     def new_round(self, ack: Ack) -> None:
         self.round, self.mark_bytes, self.count, self.round_rtt_us = self.round + 1, ack.sent_bytes, 0, NEVER_US
@@ -127,7 +127,11 @@ class HyStart(ExitRule):
     def why_not(self) -> str:
         if not self.tested:
             return f"the window stayed below {self.low_window}"
-        misses = ["no ACK train was long enough"] * self.train + ["no round's RTT rose enough"] * self.delay
+        misses = []
+        if self.train:
+            misses.append("no ACK train was long enough")
+        if self.delay:
+            misses.append("no round's RTT rose enough")
         return ", and ".join(misses) or "both tests are off"
 
 

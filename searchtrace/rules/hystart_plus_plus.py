@@ -45,10 +45,10 @@ class HyStartPlusPlus(ExitRule):
             self.last_rtt_us, self.round_rtt_us = self.round_rtt_us, math.inf
             if self.css_since is not None and self.round - self.css_since >= self.css_rounds:
                 window = min(self.window_bytes // ack.mss_bytes, ack.cwnd_segments)
-                window = ack.cwnd_segments if super().simulated else window
+                window = ack.cwnd_segments if self.simulated else window
                 return Exit(f"{self.css_rounds} conservative rounds{self.resumed()}", window, "rounds")
         self.grow(ack)
-        if (self.css_since is not None or ack.cwnd_growth > self.burst_segments) and super().simulated:
+        if (self.css_since is not None or ack.cwnd_growth > self.burst_segments) and self.simulated:
             self._steer(ack)
         self.count += 1
         if ack.rtt_us < self.round_rtt_us:
@@ -87,15 +87,17 @@ class HyStartPlusPlus(ExitRule):
         self.window_bytes = (self.window_bytes or ack.cwnd_segments * ack.mss_bytes) + newly_bytes
 
     def _steer(self, ack: Ack) -> None:
-        """The same growth for a sender that obeys. It counts whole segments, and only while it uses its window."""
+        """Give a sender that obeys the same growth. It counts whole segments, and only while it uses its window."""
         growth = ack.cwnd_growth if ack.paced else min(ack.cwnd_growth, self.burst_segments)
         if self.css_since is not None:
             growth, self._credit = divmod(self._credit + growth, self.css_growth_divisor)
         if growth != ack.cwnd_growth:
-            super().set_window(ack.cwnd_segments + growth)
+            self.set_window(ack.cwnd_segments + growth)
 
     def resumed(self) -> str:
-        return f", after {self.resumes} resume{'s' * (self.resumes > 1)}" if self.resumes else ""
+        if not self.resumes:
+            return ""
+        return ", after 1 resume" if self.resumes == 1 else f", after {self.resumes} resumes"
 
     def why_not(self) -> str:
         if self.timed_out:

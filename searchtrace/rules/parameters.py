@@ -1,4 +1,4 @@
-"""A rule's parameters: listing them, printing them and setting them from text."""
+"""Lists a rule's parameters, prints them, and sets them from text."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,9 +6,8 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from typing import Any
 
 from searchtrace.model.errors import RuleError, SearchtraceError, UsageError, blame, suggest
-from searchtrace.rules.base import ExitRule
+from searchtrace.rules.base import ExitRule, rule_name
 from searchtrace.rules.hints import checked, from_text, hint_of
-from searchtrace.rules.names import rule_name
 
 
 def declared(rule: ExitRule | type[ExitRule]) -> dict[str, Field[Any]]:
@@ -20,7 +19,7 @@ def values_of(rule: ExitRule) -> dict[str, Any]:
 
 
 def as_text(value: Any) -> str:
-    """With no comma, which separates parameters, and no memory address, which differs from run to run."""
+    """Write a value with no comma, which separates parameters, and no memory address, which differs from run to run."""
     if value is None or isinstance(value, bool):
         return str(value).lower()
     if type(value) in (int, float):
@@ -31,17 +30,17 @@ def as_text(value: Any) -> str:
 
 
 def as_typed(value: Any) -> str:
-    """As a user would write it: 20, and not 20.0."""
+    """Write a value as a user would: 20, and not 20.0."""
     return as_text(value).removesuffix(".0")
 
 
 def params_text(rule: ExitRule) -> str:
-    """Every parameter that is set, in the form that -a takes."""
+    """Write every parameter that is set, in the form that -a takes."""
     return ",".join(f"{name}={as_text(value)}" for name, value in values_of(rule).items() if value is not None)
 
 
 def title(rule: ExitRule) -> str:
-    """The name, with the parameters that differ from their defaults."""
+    """Return the rule's name, with the parameters that differ from their defaults."""
     changed = [
         f"{name}={as_text(getattr(rule, name))}"
         for name, field in declared(rule).items()
@@ -52,7 +51,7 @@ def title(rule: ExitRule) -> str:
 
 
 def distinct(rules: Iterable[ExitRule]) -> list[ExitRule]:
-    """Each once. Rules that differ must also differ in their rows, or results would be mixed up."""
+    """Keep each rule once. Rules that differ must also differ in their rows, or results would be mixed up."""
     unique: dict[str, ExitRule] = {}
     for rule in rules:
         first = unique.setdefault(title(rule), rule)
@@ -69,7 +68,7 @@ def _state(rule: ExitRule) -> str:
 
 
 def build(kind: type[ExitRule], settings: Mapping[str, Any], kept: Mapping[str, Any] | None = None) -> ExitRule:
-    """A rule with these settings, whose text becomes the type that the field declares. `kept` pass as they are."""
+    """Make a rule. Each setting takes the type that its field declares, and those in `kept` pass as they are."""
     known, name, kept = declared(kind), rule_name(kind), dict(kept or {})
     for key in settings:
         if key not in known:
@@ -94,7 +93,7 @@ def _typed(kind: type[ExitRule], field: Field[Any], given: Any) -> Any:
 
 
 def key_values(pairs: Iterable[str], remedy: str) -> dict[str, str]:
-    """Texts of the form key=value, each key once. `remedy` says how to write them."""
+    """Read texts of the form key=value, in which no key may come twice. `remedy` says how to write them."""
     settings: dict[str, str] = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))

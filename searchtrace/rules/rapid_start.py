@@ -7,8 +7,7 @@ The draft does not say where CUBIC then aims: here, at the last window over beta
 from dataclasses import dataclass
 
 from searchtrace.model.ack import Ack
-from searchtrace.rules.base import Exit, ExitRule, tunable
-from searchtrace.rules.moments import Handshake, Recovery
+from searchtrace.rules.base import Exit, ExitRule, Handshake, Recovery, tunable
 
 GROWTH = 3  # In a round with no queue
 LEAST_WINDOW = 2  # RFC 5681

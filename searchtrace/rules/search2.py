@@ -34,7 +34,7 @@ class _Ring(BinnedRule):
         return closes
 
     def total(self, first: int, last: int) -> int:
-        """b[first] + ... + b[last], with every index taken around the ring."""
+        """Add up b[first] + ... + b[last], with every index taken around the ring."""
         ring, size = self.ring, len(self.ring)
         return sum([ring[i % size] for i in range(first, last + 1)])
 

@@ -49,11 +49,11 @@ class _Cumulative(BinnedRule):
         return True
 
     def scaled(self, series: list[int], i: int, z: int) -> int:
-        """c(i). After a restart bin 0 holds all bytes so far, and c(-1) is still 0, as in the module."""
+        """Return c(i). After a restart bin 0 holds all bytes so far, and c(-1) is still 0, as in the module."""
         return series[max(i - self.k - 1, -len(series))] >> z if i >= 0 else 0
 
     def windows(self, ack: Ack, earlier_series: list[int], z: int) -> tuple[int, int] | None:
-        """C from the acknowledged bytes and P from `earlier_series`, if the bins reach back an RTT."""
+        """Return C from the acknowledged bytes and P from `earlier_series`, if the bins reach back an RTT."""
         h, rest_us = divmod(self.rtt_us(ack), self.bin_us)
         if not self.can_look_back(h, least_j=self.bins, most_h=self.extra - 2):
             return None
@@ -183,13 +183,13 @@ class Search41(_Cumulative):
         target = max(LEAST_WINDOW, last_rtt_bytes // ack.mss_bytes * 125 // 100)
         reason = f"{found.reason}; target window {target}"
         found = replace(found, reason=reason, cwnd_segments=min(target, ack.cwnd_segments))
-        if not super().simulated:
+        if not self.simulated:
             return found
         if min(ack.cwnd_segments, ack.in_flight_segments - ack.segments) <= target:  # There is nothing to drain.
             return replace(found, cwnd_segments=None)
         self._detected, self._target = found, target
         self.act(f"drain: {reason}")
-        super().set_window(ack.cwnd_segments)
+        self.set_window(ack.cwnd_segments)
         return None
 
     def _drain(self, ack: Ack) -> Exit | None:
@@ -197,7 +197,7 @@ class Search41(_Cumulative):
         window = ack.in_flight_segments - ack.segments + sends
         if window <= self._target:
             return self._detected
-        super().set_window(window)
+        self.set_window(window)
         return None
 
     def why_not(self) -> str:

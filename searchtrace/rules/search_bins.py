@@ -42,7 +42,7 @@ class BinnedRule(ExitRule):
         self.k += ended
 
     def initial_rtt_us(self) -> int:
-        """As the modules recover it from D."""
+        """Recover the initial RTT from D, as the modules do."""
         return 1000 * self.bins * self.bin_us // self.factor_thousandths
 
     def can_look_back(self, h: int, least_j: int, most_h: int) -> bool:

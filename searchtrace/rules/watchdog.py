@@ -19,7 +19,7 @@ _thread: threading.Thread | None = None
 
 
 class EndlessLoop(BaseException):
-    """No Exception, which the loop itself might catch."""
+    """Stops a rule's call. It is not an Exception, because the loop itself might catch that."""
 
     def __str__(self) -> str:
         return f"one call took over {limits.RULE_CALL_S:g} s of processor time, and was stopped here"
@@ -48,7 +48,7 @@ def _look_on() -> None:
 
 
 def _call_of(frame: FrameType | None) -> FrameType | None:
-    """The outermost, since a loop may call the rule's other methods."""
+    """Find the outermost call of a rule, since a loop may call the rule's other methods."""
     found = None
     while frame is not None:
         found, frame = frame if frame.f_code in _watched else found, frame.f_back
@@ -56,5 +56,5 @@ def _call_of(frame: FrameType | None) -> FrameType | None:
 
 
 def _interrupt(thread: int) -> None:
-    """A signal would reach only the main thread, and a cluster's workers use others."""
+    """Raise in that thread. A signal would reach only the main one, and a cluster's workers use others."""
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(EndlessLoop))

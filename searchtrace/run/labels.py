@@ -9,17 +9,15 @@ from searchtrace.model.columns import (
     GRID_PREFIX,
     RESULT,
     SUMMARY,
-    WHATIF,
     WHATIF_SUMMARY,
+    label_collision,
     plain_text,
 )
 from searchtrace.model.errors import UsageError
-from searchtrace.model.old_labels import OLD_LABELS
 
 SUFFIXES = re.compile(r"(\.(pcap\d*|pcapng\d*|cap|dmp|s?qlog|csv|tsv|txt|log|gz|xz|bz2|zst))+$", re.IGNORECASE)
 EXAMPLE = "Write it like '{link}/{setup}/run{run}'."
-TAKEN = {column.name for column in RESULT + DOWNLOADS + SUMMARY + WHATIF + WHATIF_SUMMARY}
-TAKEN -= OLD_LABELS - {"predicted_exit_s"}  # That one has been taken since 0.2.0, by what-if rows.
+TAKEN = {column.name for column in RESULT + DOWNLOADS + SUMMARY + WHATIF_SUMMARY}
 
 
 class LabelPattern:
@@ -45,7 +43,7 @@ class LabelPattern:
         if not name.isidentifier():
             raise UsageError(f"'{name}' cannot be a label. Use letters, digits and _, starting with a letter.")
         if name.lower() in TAKEN | {other.lower() for other in self.names} or name.lower().startswith(GRID_PREFIX):
-            raise UsageError(f"The label '{name}' collides with a result column. Call it '{{my_{name}}}', say.")
+            raise label_collision(name)
         self.names.append(name)
         return f"(?P<{name}>[^/]+?)"
 

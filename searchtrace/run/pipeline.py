@@ -43,6 +43,8 @@ class Run:
 
             cache = Cache()
         self._results = dict[Place, FileResult]()
+        for job in jobs:
+            with_labels(settings.pattern.names, job.columns)  # A label with a column's name is refused before any work.
         self._inputs = self._inputs_of(sources)
         self._files = {item.place: item for item in self._inputs if isinstance(item, File)}
         begun = set[int]()

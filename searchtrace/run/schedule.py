@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from searchtrace.model.errors import InputError, UsageError
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.names import is_built_in
+from searchtrace.rules.base import ExitRule, is_built_in
 from searchtrace.system.process import may_fork
 
 if TYPE_CHECKING:  # What only workers need is imported late, because most runs have none.

@@ -11,8 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.names import is_built_in
+from searchtrace.rules.base import ExitRule, is_built_in
 from searchtrace.run.cache import STORE_NAME, Cache, code_digest
 from searchtrace.run.packing import fingerprint, pack, unpack
 

@@ -10,8 +10,7 @@ from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.senders import Senders
 from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import checked_request
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.names import rule_name
+from searchtrace.rules.base import ExitRule, rule_name
 from searchtrace.rules.parameters import params_text
 from searchtrace.run.batch import Batch
 from searchtrace.run.grid import Grid, cells_of, column_of, expand

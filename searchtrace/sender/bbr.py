@@ -10,7 +10,7 @@ import numpy as np
 from searchtrace.model.arrays import Array, first_true, head, previous
 from searchtrace.model.observations import INITIAL_WINDOW, LEAST_RTO_MARGIN_US, AckColumns, Observations
 from searchtrace.model.trace import SlowStartEnd
-from searchtrace.rules.bbr import Bbr
+from searchtrace.rules.bbr_startup import Bbr
 from searchtrace.sender.host_settings import first_bulk_ack
 from searchtrace.sender.pacing import pace_ratios
 from searchtrace.sender.rates import rate_columns

@@ -15,11 +15,10 @@ import numpy as np
 
 from searchtrace.model.arrays import Array, first_true
 from searchtrace.model.trace import SENDER_RULES, FlowFacts, GrowthKind
-from searchtrace.rules.base import ExitRule
+from searchtrace.rules.base import ExitRule, RuleRun
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
-from searchtrace.rules.outcomes import RuleRun
 from searchtrace.sender.flight import Flight, rounds
 from searchtrace.sender.growth import HELD_SHARE
 from searchtrace.sender.growth_kind import earned

@@ -7,9 +7,9 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.trace import FlowFacts
+from searchtrace.rules.base import RuleRun
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
-from searchtrace.rules.outcomes import RuleRun
 from searchtrace.sender.fitting_rules import (
     CUBIC_FLOOR,
     JUDGED_ROUNDS,

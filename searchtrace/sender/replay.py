@@ -11,10 +11,9 @@ from searchtrace.model.ack import Ack
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import SlowStartEnd, Trace
-from searchtrace.rules.base import ExitRule
+from searchtrace.rules.base import ExitRule, RuleRun
 from searchtrace.rules.driver import RuleDriver, Stretch
 from searchtrace.rules.hystart_plus_plus import HyStartPlusPlus
-from searchtrace.rules.outcomes import RuleRun
 from searchtrace.rules.parameters import title
 
 STRETCH_ACKS = 512  # At 700 new objects Python would search them all for garbage.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.columns import JUDGED_SHARES, RESULT
-from searchtrace.model.old_labels import old_labels
+from searchtrace.model.errors import UsageError
 from searchtrace.stats.curves import floats
 
 # A predicted exit gives each of these, in a column of the same name with "predicted_" before it.
@@ -21,16 +21,12 @@ ANSWERED = (*OF_EXIT, *OF_HEADROOM)
 DTYPES: dict[str, Any] = {"status": "string", "verdict": "string", "avoids_loss": "boolean"}  # The rest are numbers.
 PREDICTED_COLUMNS = tuple(column.name for column in RESULT if column.name.startswith("predicted_"))
 # A table that keeps only some columns needs these for its answers.
-SOURCES = (*ANSWERED, *PREDICTED_COLUMNS, "exact", "min_rtt_ms", "first_loss_sent_s", "valid_until_reason", "src")
-
-
-def _is_label(runs: pd.DataFrame, name: str) -> bool:
-    return name in old_labels(list(runs.columns))
+SOURCES = (*ANSWERED, *PREDICTED_COLUMNS, "exact", "min_rtt_ms", "first_loss_sent_s")
 
 
 def column(runs: pd.DataFrame, name: str) -> "pd.Series[Any]":
-    """A result column, which is empty where the rows are older than it, or where a label has its place."""
-    if name in runs and not _is_label(runs, name):
+    """Return a result column, or an empty one if the user has left it out of the table."""
+    if name in runs:
         return runs[name]
     return pd.Series(np.nan, index=runs.index)
 
@@ -53,7 +49,7 @@ def with_answers(runs: pd.DataFrame) -> pd.DataFrame:
     answers = {}
     for name, values in predicted.items():
         taken = is_predicted(runs, name)
-        if taken.any() and not _is_label(runs, name):
+        if taken.any():
             joined = np.where(taken, values.astype(object), column(runs, name).astype(object))
             answers[name] = pd.array(joined, DTYPES[name]) if name in DTYPES else floats(joined)
     if "exact" in runs:  # It describes a replay, which a prediction has superseded.
@@ -63,7 +59,7 @@ def with_answers(runs: pd.DataFrame) -> pd.DataFrame:
 
 def without_predictions(runs: pd.DataFrame) -> pd.DataFrame:
     """The rows as a replay alone gives them."""
-    return runs.assign(**{name: np.nan for name in PREDICTED_COLUMNS if name in runs and not _is_label(runs, name)})
+    return runs.assign(**{name: np.nan for name in PREDICTED_COLUMNS if name in runs})
 
 
 def _at_chokepoint(runs: pd.DataFrame) -> Any:
@@ -72,11 +68,9 @@ def _at_chokepoint(runs: pd.DataFrame) -> Any:
 
 def is_too_late(runs: pd.DataFrame) -> Any:
     """For each row, whether the rule left at the chokepoint, but after the first lost segment had been sent."""
-    avoids_loss = column(runs, "avoids_loss").astype("boolean")
-    # Older rows lack that column, but hold the two times that decide it.
-    was_sent = floats(column(runs, "first_loss_sent_s")) <= floats(column(runs, "exit_s"))
-    by_times = was_sent & column(runs, "valid_until_reason").isin(["loss"]).to_numpy() & ~is_predicted(runs)
-    return _at_chokepoint(runs) & np.where(avoids_loss.isna(), by_times, ~avoids_loss.to_numpy(bool, na_value=True))
+    if "first_loss_sent_s" in runs and "avoids_loss" not in runs:
+        raise UsageError("The table has no column avoids_loss. Open its file with load_results, which adds that.")
+    return _at_chokepoint(runs) & ~column(runs, "avoids_loss").astype("boolean").to_numpy(bool, na_value=True)
 
 
 def is_in_time(runs: pd.DataFrame) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from searchtrace.model.trace import BBR, NO_RULE, SENDER_RULES, Trace
 from searchtrace.predict.flow_costs import FlowCosts
+from searchtrace.rules.base import RuleRun
 from searchtrace.rules.hystart import HyStart
-from searchtrace.rules.outcomes import RuleRun
 from searchtrace.sender.fitting_rules import candidates, is_hystart
 from searchtrace.sender.replay import replay_trace
 

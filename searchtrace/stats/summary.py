@@ -22,12 +22,9 @@ from searchtrace.model.columns import (
     Row,
 )
 from searchtrace.model.errors import UsageError
-from searchtrace.model.old_labels import OLD_LABELS, old_labels
 from searchtrace.predict.doubts import CAUSES
 from searchtrace.predict.self_check import has_failed
 from searchtrace.reading.sources.discover import natural_key
-from searchtrace.rules.catalog import BUILT_IN
-from searchtrace.rules.parameters import params_text
 from searchtrace.stats.answers import SOURCES, column, is_in_time, is_predicted, is_too_late, with_answers
 from searchtrace.stats.bands import NO_LABEL
 from searchtrace.stats.grouping import check_grouping, with_bands
@@ -43,7 +40,6 @@ def is_what_if(runs: pd.DataFrame) -> bool:
 
 def label_names(runs: pd.DataFrame) -> list[str]:
     known = {each.name for each in (WHATIF if is_what_if(runs) else RESULT)}
-    known -= old_labels(list(runs.columns))
     return [name for name in map(str, runs.columns) if name not in known and not name.startswith(GRID_PREFIX)]
 
 
@@ -59,7 +55,10 @@ def require(runs: pd.DataFrame, names: Sequence[str]) -> None:
     if not isinstance(runs, pd.DataFrame):
         raise UsageError("Give a table of result rows, such as searchtrace.batch() returns.")
     if missing := [name for name in names if name not in runs]:
-        raise UsageError(f"The table has no column {', '.join(missing)}. Give one that batch or sweep made.")
+        raise UsageError(
+            f"The table has no column {', '.join(missing)}. Give one that batch or sweep made, "
+            "or open its file with load_results."
+        )
 
 
 def has_result(runs: pd.DataFrame) -> "pd.Series[bool]":
@@ -68,26 +67,8 @@ def has_result(runs: pd.DataFrame) -> "pd.Series[bool]":
 
 def rule_titles(runs: pd.DataFrame) -> "pd.Series[Any]":
     """For each row: the rule's name, with the parameters that differ from its defaults."""
-    if "rule" not in runs:
-        return _titles_from_params(runs)
-    titles = runs["rule"].astype(object)
-    return titles.where(titles.notna(), _titles_from_params(runs).to_numpy()) if titles.isna().any() else titles
-
-
-def _titles_from_params(runs: pd.DataFrame) -> "pd.Series[Any]":
-    """Rows of 0.1.0 have no `rule`. A user's rule, whose defaults are unknown, is told only from the other rows."""
-    require(runs, ["algorithm", "params"])
-    pairs = list(zip(runs["algorithm"], runs["params"].fillna(""), strict=True))
-    settings = {pair: pair[1].split(",") for pair in dict.fromkeys(pairs)}
-    usual = {name: set(params_text(kind()).split(",")) for name, kind in BUILT_IN.items()}
-    for (name, _), parts in settings.items():
-        if name not in BUILT_IN:
-            usual[name] = usual.get(name, set(parts)) & set(parts)
-    titles = {}
-    for (name, params), parts in settings.items():
-        changed = ",".join(part for part in parts if part and part not in usual[name])
-        titles[name, params] = f"{name}:{changed}" if changed else name
-    return pd.Series([titles[pair] for pair in pairs], index=runs.index, dtype=object)
+    require(runs, ["rule"])
+    return runs["rule"].astype(object)
 
 
 def group_keys(table: pd.DataFrame, name: str) -> "pd.Series[str]":
@@ -167,7 +148,7 @@ def has_pauses(runs: pd.DataFrame) -> "pd.Series[bool]":
 
 def summarize_what_if(runs: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """A row for each sender, path and response too; and for each size, unless each flow was predicted at its own."""
-    require(runs, [each.name for each in WHATIF if each.name not in OLD_LABELS])
+    require(runs, [*SAME_FLOW, "rule", "size_mb", "status", "predicted_resends", "recorded_s", "self_check_error"])
     cases = mixed_cases(runs)
     by = list(dict.fromkeys([*by, *cases]))
     if "sender" in cases:  # Two senders are one for a flow that already had the setting in which they differ.

@@ -341,27 +341,6 @@ def test_a_rule_is_not_asked_before_it_wants_to_be(wake_us):
     assert outcome.exit_us == min(ack.time_us for ack in outcome.acks if ack.time_us >= 200_000)
 
 
-def test_a_released_rule_may_have_attributes_with_the_newer_names():
-    @dataclass
-    class Older(st.ExitRule):
-        set_window: int
-        frame: int
-
-        def start(self):
-            self.simulated = "mine"
-
-        def on_ack(self, ack):
-            return st.Exit(self.simulated, self.set_window) if ack.frame == self.frame else None
-
-    @dataclass
-    class Variant(st.HyStartPlusPlus):
-        set_window: bool = False
-        simulated: bool = False
-
-    assert simulate(Older(25, 40))[1].exit_window == 25
-    assert simulate(Variant())[1].acks == simulate("hystart++")[1].acks
-
-
 def test_none_is_a_rule_by_name_only():
     assert "none" not in [rule.name for rule in [*resolve("all"), *resolve(None)]]
     assert simulate("none", queue_bytes=50 * MSS)[1].acks == simulate(None, queue_bytes=50 * MSS)[1].acks

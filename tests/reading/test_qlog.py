@@ -498,13 +498,6 @@ def test_a_batch_and_its_report_take_both_protocols(tmp_path):
     assert list(zip(first.web, first.run, first.protocol, strict=True)) == [("h2", "1", "tcp"), ("h3", "1", "quic")]
     pd.testing.assert_frame_equal(first, cached)
 
-    # A label of that name was allowed before the column came.
-    saved, page = tmp_path / "runs.csv", tmp_path / "report.html"
-    searchtrace("batch", tmp_path / "runs", "-a", "search", "-j", 1, "--label", "{protocol}/*", "-o", saved)
-    assert list(st.load_results(saved).protocol) == ["h2", "h3"]
-    st.report(saved, page, by="protocol")
-    assert "h3" in page.read_text()
-
 
 @pytest.mark.parametrize("command", ["flows", "path"])
 def test_listings_name_the_protocol(command):

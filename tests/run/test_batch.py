@@ -46,6 +46,7 @@ def test_the_summary_counts_runs_without_an_exit():
         {
             "file": list("abcde"),
             "algorithm": "mine",
+            "rule": "mine",
             "params": "",
             "status": ["exited", "exited", "loss-first", "censored", "unfit"],
             "verdict": ["early", "at-chokepoint", "late", "unknown", None],
@@ -217,7 +218,7 @@ def test_download_times_are_measured_from_the_first_packet():
 
 
 def test_shares_of_the_judged_are_empty_where_none_can_be():
-    runs = pd.DataFrame({"file": list("abcd"), "algorithm": "mine", "params": "", "dst": list("xxxy")})
+    runs = pd.DataFrame({"file": list("abcd"), "algorithm": "mine", "rule": "mine", "params": "", "dst": list("xxxy")})
     runs["status"] = ["exited", "loss-first", "censored", "censored"]
     runs["verdict"] = ["at-chokepoint", "late", "unknown", "unknown"]
     x, y = st.summarize(runs.assign(exit_s=None, goodput_mbps=None, headroom_rtts=None), by="dst").itertuples()

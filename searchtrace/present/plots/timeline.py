@@ -26,7 +26,7 @@ from searchtrace.present.plots.responses import curve, mark_responses
 from searchtrace.present.plots.span import Span, TimeRange, around_us, reaching_predictions_us, slow_start_until_us
 from searchtrace.present.plots.style import GREY, INK
 from searchtrace.present.text import number
-from searchtrace.rules.outcomes import RuleRun
+from searchtrace.rules.base import RuleRun
 from searchtrace.rules.parameters import title
 from searchtrace.rules.search3 import Search41
 from searchtrace.rules.search_bins import BinnedRule

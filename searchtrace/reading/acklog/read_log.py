@@ -9,9 +9,8 @@ from searchtrace.model.arrays import Array, commonest, first_true, head, previou
 from searchtrace.model.deliveries import as_drops
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice, too_little_data
-from searchtrace.model.observations import INITIAL_WINDOW, AckColumns, Observations, Sending
+from searchtrace.model.observations import INITIAL_WINDOW, AckColumns, Observations, Sending, in_recovery
 from searchtrace.model.progress import AFTER_LOSS_US, thin_progress
-from searchtrace.model.recovery import in_recovery
 from searchtrace.model.trace import Endpoints, FlowFacts, Loss, Origin, SenderExit, SlowStartEnd, StatedPath, Transfer
 from searchtrace.reading.acklog.faults import Holes, check_clock, find_holes, unlogged_bytes
 from searchtrace.reading.acklog.log_table import RATE_FIELDS, Columns, read_columns

@@ -11,8 +11,7 @@ from mypy_extensions import i64
 
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array, Arrays, pieces, previous, run_ends
-from searchtrace.model.observations import AckColumns, NewestCopies, Packets
-from searchtrace.model.recovery import in_recovery
+from searchtrace.model.observations import AckColumns, NewestCopies, Packets, in_recovery
 from searchtrace.model.vectors import Ints, count_below, count_until, counts_until, filled, int_array, ints, take
 from searchtrace.reading.tcp.acked_segments import Scoreboard
 from searchtrace.reading.tcp.segment_ranges import resent_ranges

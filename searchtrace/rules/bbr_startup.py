@@ -67,7 +67,7 @@ class Bbr(ExitRule):
         return Exit(reason, self.pipe_segments(ack), "plateau")
 
     def pipe_segments(self, ack: Ack) -> int:
-        """BBR's estimate, to which it then drains the flight."""
+        """Return BBR's estimate of the pipe, to which it then drains the flight."""
         return -(-max(self.peaks) * ack.min_rtt_us >> RATE_SHIFT)
 
     def why_not(self) -> str:

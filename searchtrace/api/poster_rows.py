@@ -1,4 +1,4 @@
-"""The rows of the poster's figure, from captures or from saved rows."""
+"""Makes the rows of the poster's figure, from captures or from saved rows."""
 
 import warnings
 from collections.abc import Sequence
@@ -11,30 +11,28 @@ from searchtrace.model.columns import RESULT
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted
+from searchtrace.rules.base import rule_name
 from searchtrace.rules.catalog import Rules, resolve
-from searchtrace.rules.names import rule_name
 from searchtrace.rules.parameters import params_text
 from searchtrace.run.batch import Batch
 from searchtrace.run.row_jobs import replays
 from searchtrace.run.settings import Settings
-from searchtrace.stats.answers import column, is_predicted, without_predictions
+from searchtrace.stats.answers import column, is_predicted
 from searchtrace.stats.summary import SAME_FLOW, require, rule_titles
 
 POSTER_RULES = ("search", "hystart", "hystart++")
 DRAWN = ["status", "exit_s", "goodput_mbps", "headroom_rtts", "headroom_at_least_s"]
 
 
-def poster_rows(source: Paths | pd.DataFrame, rules: Rules, settings: Settings, simulate: bool) -> pd.DataFrame:
+def poster_rows(source: Paths | pd.DataFrame, rules: Rules, settings: Settings) -> pd.DataFrame:
     tables, paths = rows_or_captures(source)
     if tables:
         runs = _of_rules(_joined(tables), rules)
     else:
-        done = Batch(paths, [replays(resolve(POSTER_RULES if rules is None else rules), simulate)], settings)
+        done = Batch(paths, [replays(resolve(POSTER_RULES if rules is None else rules), predict=True)], settings)
         for remark in done.remarks():
             warnings.warn(remark, stacklevel=3)
         runs = to_frame(done.columns(), done.rows())
-    if not simulate:
-        return without_predictions(runs)
     # A rule that acted before its exit would have slowed the sender, so its replayed exit is only an estimate.
     estimated = column(runs, "exact").isin([False]) & column(runs, "first_action_s").lt(runs["exit_s"]).fillna(False)
     unanswered = (estimated | runs["status"].isin(["censored"])).to_numpy(bool) & ~is_predicted(runs)

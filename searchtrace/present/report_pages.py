@@ -1,4 +1,4 @@
-"""One self-contained HTML page: of replayed flows, of advice, or of what-if rows that were stored."""
+"""Writes the self-contained HTML page of a report: of replayed flows, of advice, or of what-if rows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,7 +25,6 @@ from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
 from searchtrace.stats.answers import column, is_in_time, is_judged, is_predicted, is_too_late, with_answers
 from searchtrace.stats.compare import compare
-from searchtrace.stats.gains import Gains
 from searchtrace.stats.predicted_costs import SETTING
 from searchtrace.stats.ranking import rank
 from searchtrace.stats.summary import (
@@ -52,29 +51,13 @@ RUN_NUMBERS = {**MEASURES, "first_loss_s": "first loss (s)", "capacity_mbps": "c
 BAR_PARTS = ("early", "at-chokepoint", "too-late", "late", "unknown")
 
 
-class Predictions(NamedTuple):
-    table: pd.DataFrame
-    rows: Sequence[Row]  # The same, with their curves
-    notes: Sequence[str]  # What they assume
-
-
-class Counsel(NamedTuple):
-    """What `advise` says."""
-
-    view: AdviceView
-    table: pd.DataFrame
-    gains: Gains | None = None  # The whole host's. Stored rows do not hold them.
-
-
 class Evidence(NamedTuple):
-    """All but the flows need the captures."""
+    """What a report of replayed flows shows. All but `runs` is known only from captures."""
 
     runs: pd.DataFrame
     downloads: pd.DataFrame | None = None
-    predictions: Predictions | None = None
     draw_flow: Callable[[Row, Any], Chart] | None = None  # The flow of that row, in that figure
     left_out: str | None = None  # Which flows of the captures have no row
-    counsel: Counsel | None = None
 
 
 class Paired(NamedTuple):
@@ -87,7 +70,7 @@ class Paired(NamedTuple):
 
 
 def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str | None, made_by: str) -> None:
-    runs, downloads, predictions, draw_flow, left_out, counsel = evidence
+    runs, downloads, draw_flow, left_out = evidence
     _require_something(runs)
     gallery, titles = Gallery(folder), rule_titles(runs)
     ranking, shown = None, runs
@@ -99,36 +82,27 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         shown = runs[pd.MultiIndex.from_frame(runs[SETTING].fillna("")).isin(pd.MultiIndex.from_frame(best[SETTING]))]
     gallery.add_runs(shown, downloads, by)
     shared, rules = shared_folder(runs["file"].dropna()), rules_in_order(shown)
-    predicted = predictions.table if predictions else None
-    if counsel:
-        gallery.add_advice(counsel.table, counsel.gains)
-    if predictions:
-        gallery.add_gains(predictions.table, rules)
-        gallery.add_predictions(predictions.rows, by, shared)
     chosen_by, singles = single_flows(shown)
     if draw_flow:
         for single in singles:
             gallery.add("flow", "timeline", single.role, "The flow against time", partial(draw_flow, single.row))
     flows, answers, summary = runs.drop_duplicates(list(SAME_FLOW)), with_answers(shown), summarize(shown, by)
-    has_queues = column(answers, "exit_queue_ms").notna().any()  # Older rows have none.
+    has_queues = column(answers, "exit_queue_ms").notna().any()
     values = [name for name in REPLAYED_VALUES if name != "exit_queue_ms" or has_queues]
     _write_page(
         "report.html",
         output,
         made_by,
-        advice=counsel and counsel.view,
         left_out=left_out,
         overview=f"{counted(len(flows), 'flow')}, of which {len(one_row_a_flow(runs)):,} could be replayed, "
         f"under {counted(titles.nunique(), 'rule')}.",
         hidden=len(answers[answers["status"].isin(["censored"])].drop_duplicates(list(SAME_FLOW))),
         basis="Replayed and predicted" if is_predicted(shown, "headroom_rtts").any() else "Replayed",
         by=by,
-        finding=finding(shown, predicted, rules, is_sweep=ranking is not None),
-        group_findings=_group_findings(shown, predicted, rules, by) if ranking is None else [],
+        finding=finding(shown, rules, is_sweep=ranking is not None),
+        group_findings=_group_findings(shown, rules, by) if ranking is None else [],
         baseline=rules[0],
         paired=_paired(shown, rules, by, values),
-        paired_predictions=None if predicted is None else _paired_predictions(predicted, rules, by),
-        prediction_notes=[*_check_notes(predictions.table), " ".join(predictions.notes)] if predictions else [],
         has_captures=downloads is not None,
         verdicts=_verdicts(answers, by),
         chosen_by=chosen_by,
@@ -139,17 +113,17 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
         remarks=[] if ranking is None or ranking.empty else sweep_view.sweep_remarks(ranking, None),
         some_rules_only=shown is not runs,
         gallery=gallery,
-        **_troubles(runs, predicted),
+        **_troubles(runs),
         runs=_runs_table(answers, shared),
         rules=runs[SETTING].fillna("").drop_duplicates().to_numpy()[:200].tolist(),
         data_versions=sorted(runs["version"].dropna().unique()),
     )
 
 
-def write_advice_report(counsel: Counsel, output: str, folder: str | None, made_by: str) -> None:
+def write_advice_report(view: AdviceView, rows: pd.DataFrame, output: str, folder: str | None, made_by: str) -> None:
     gallery = Gallery(folder)
-    gallery.add_advice(counsel.table, counsel.gains)
-    _write_page("report_advice.html", output, made_by, gallery=gallery, advice=counsel.view)
+    gallery.add_advice(rows)
+    _write_page("report_advice.html", output, made_by, gallery=gallery, advice=view)
 
 
 def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, folder: str | None, made_by: str) -> None:
@@ -180,7 +154,7 @@ def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, fol
         by=by,
         gallery=gallery,
         notes=[*_check_notes(rows), " ".join(ASSUMED)],
-        **_troubles(rows, rows),
+        **_troubles(rows),
     )
 
 
@@ -199,18 +173,15 @@ def _require_something(runs: pd.DataFrame) -> None:
         raise InputError(f"No flow could be replayed, so there is nothing to report.{example}")
 
 
-def _group_findings(
-    runs: pd.DataFrame, predicted: pd.DataFrame | None, rules: list[str], by: Sequence[str]
-) -> list[tuple[str, Any]]:
-    groups, guesses = in_groups(runs, by), {} if predicted is None else dict(in_groups(predicted, by))
-    return [
-        (group_name(by, key), finding(rows, guesses.get(key), rules, is_sweep=False))
-        for key, rows in (groups[:MOST_GROUPS] if groups[1:] else [])
-    ]
+def _group_findings(runs: pd.DataFrame, rules: list[str], by: Sequence[str]) -> list[tuple[str, list[Statement]]]:
+    groups = in_groups(runs, by)
+    if len(groups) < 2:
+        return []
+    return [(group_name(by, key), finding(rows, rules, is_sweep=False)) for key, rows in groups[:MOST_GROUPS]]
 
 
 def _paired(rows: pd.DataFrame, rules: list[str], by: Sequence[str], values: Sequence[str]) -> list[Paired]:
-    """Over all the flows, as the finding is, and then within each group."""
+    """Compare the rules over all the flows, as the finding does, and then within each group."""
     if not rules[1:]:
         return []
     groups = in_groups(rows, by)
@@ -234,8 +205,7 @@ def _paired(rows: pd.DataFrame, rules: list[str], by: Sequence[str], values: Seq
 def _paired_predictions(predicted: pd.DataFrame, rules: list[str], by: Sequence[str]) -> list[Paired]:
     if not predicted["status"].eq("predicted").any():
         return []
-    every = list(dict.fromkeys([*rules, *rule_titles(predicted)]))
-    return _paired(predicted, every, by, (time_value(predicted), "predicted_resends"))
+    return _paired(predicted, rules, by, (time_value(predicted), "predicted_resends"))
 
 
 def _check_notes(table: pd.DataFrame) -> list[str]:
@@ -253,7 +223,7 @@ def _check_notes(table: pd.DataFrame) -> list[str]:
 
 
 def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
-    """Counts of the flows that were replayed, as in the figures' legends."""
+    """Count the verdicts among the flows that were replayed, as the figures' legends do."""
     lines = []
     for key, group in in_groups(runs.assign(rule=rule_titles(runs)), by):
         for rule, rows in group.groupby("rule", sort=False):
@@ -274,14 +244,12 @@ def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
     return lines
 
 
-def _troubles(runs: pd.DataFrame, predicted: pd.DataFrame | None) -> dict[str, Any]:
-    flows, errors = runs.drop_duplicates(list(SAME_FLOW)), list(runs["error"].dropna())
-    if predicted is not None:
-        both = pd.concat([table[[*SAME_FLOW, "protocol", "warnings"]] for table in (flows, predicted)])
-        flows = both.assign(warnings=both["warnings"].str.split(";")).explode("warnings").drop_duplicates()
-        errors += list(predicted["error"].dropna())
-    counts = flows["warnings"].dropna().str.split(";").explode().value_counts()
-    of_tcp = set(flows["warnings"][~flows["protocol"].isin(["quic"])].dropna().str.split(";").explode())
+def _troubles(rows: pd.DataFrame) -> dict[str, Any]:
+    """List each warning with the number of flows that have it, and each error."""
+    codes = rows[[*SAME_FLOW, "protocol", "warnings"]].dropna(subset="warnings")
+    codes = codes.assign(warnings=codes["warnings"].astype(str).str.split(";")).explode("warnings").drop_duplicates()
+    counts, errors = codes["warnings"].value_counts(), rows["error"].dropna()
+    of_tcp = set(codes["warnings"][~codes["protocol"].isin(["quic"])])
     warnings = [
         (str(code), int(n), *meaning_and_remedy(str(code), code not in of_tcp))
         for code, n in counts.items()
@@ -291,7 +259,7 @@ def _troubles(runs: pd.DataFrame, predicted: pd.DataFrame | None) -> dict[str, A
 
 
 def _runs_table(runs: pd.DataFrame, shared: str) -> dict[str, Any]:
-    """The rows have been through `with_answers`."""
+    """Lay out the table of all flows, from rows that have been through `with_answers`."""
     shown = runs.head(MOST_ROWS)
     texts = [
         ("file", shown["file"].str.removeprefix(shared)),

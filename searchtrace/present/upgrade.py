@@ -1,0 +1,71 @@
+"""Brings the rows that an earlier release stored up to today's columns. No other code knows about old files."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pandas as pd
+
+from searchtrace.evaluate.verdict import window_fit
+from searchtrace.model.columns import RESULT, WHATIF, Column
+from searchtrace.rules.catalog import BUILT_IN
+from searchtrace.rules.parameters import params_text
+
+# The last column that the first release of each table had. A later column's name was once free for a label.
+LAST_OF_FIRST_RELEASE = {RESULT: "resent_after_loss", WHATIF: "version"}
+NEVER_LABELS = ("rule", "goodput_low_mbps", "goodput_high_mbps")  # Other tables had these from the start.
+
+
+def upgrade(
+    cells: pd.DataFrame, declared: tuple[Column, ...], typed: Callable[[pd.DataFrame], pd.DataFrame]
+) -> pd.DataFrame:
+    """Turn a file's cells into today's rows. `typed` reads the cells, and adds the missing columns as empty ones."""
+    if declared not in LAST_OF_FIRST_RELEASE:
+        return typed(cells)
+    rows = typed(cells.set_axis(_with_labels_renamed(list(cells.columns), declared), axis="columns"))
+    if rows["rule"].isna().any():
+        rows["rule"] = rows["rule"].fillna(_rule_titles(rows))
+    if declared is RESULT:
+        rows["avoids_loss"] = rows["avoids_loss"].fillna(_avoids_loss(rows))
+        fits = rows["exit_bdp_ratio"].map(window_fit, na_action="ignore")
+        rows["window_fit"] = rows["window_fit"].fillna(fits.astype("string"))
+    return rows
+
+
+def _with_labels_renamed(names: Sequence[str], declared: tuple[Column, ...]) -> list[str]:
+    """Rename each label that has the name of a later column. Only its place shows it: between `file` and `src`."""
+    renamed, columns = list(names), [column.name for column in declared]
+    later = set(columns[columns.index(LAST_OF_FIRST_RELEASE[declared]) + 1 :]).difference(NEVER_LABELS)
+    for at in range(names.index("file"), names.index("src") if "src" in names else 0):
+        if names[at] in later:
+            renamed[at] = f"my_{names[at]}"
+            warnings.warn(
+                f"The label '{names[at]}' has the name of a result column, so it is read as '{renamed[at]}'.",
+                stacklevel=4,
+            )
+    return renamed
+
+
+def _rule_titles(rows: pd.DataFrame) -> "pd.Series[Any]":
+    """Name each row's rule, with the parameters that differ from its defaults.
+
+    The defaults of a user's rule are unknown, so its title has the parameters in which its rows differ.
+    """
+    pairs = list(zip(rows["algorithm"], rows["params"].fillna(""), strict=True))
+    settings = {pair: pair[1].split(",") for pair in dict.fromkeys(pairs)}
+    usual = {name: set(params_text(kind()).split(",")) for name, kind in BUILT_IN.items()}
+    for (name, _), parts in settings.items():
+        if name not in BUILT_IN:
+            usual[name] = usual.get(name, set(parts)) & set(parts)
+    titles = {}
+    for (name, params), parts in settings.items():
+        changed = ",".join(part for part in parts if part and part not in usual[name])
+        titles[name, params] = f"{name}:{changed}" if changed else name
+    return pd.Series([titles[pair] for pair in pairs], index=rows.index, dtype="string")
+
+
+def _avoids_loss(rows: pd.DataFrame) -> "pd.Series[Any]":
+    """Tell whether each exit came before the lost segment was sent, where that loss ended slow start."""
+    exit_s, sent_s = rows["exit_s"], rows["first_loss_sent_s"]
+    is_known = exit_s.notna() & sent_s.notna() & rows["valid_until_reason"].isin(["loss"])
+    return (exit_s < sent_s).astype("boolean").where(is_known)
