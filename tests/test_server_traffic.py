@@ -103,7 +103,7 @@ def test_bands_group_rows_unless_a_label_has_the_name():
         assert set(st.summarize(runs.assign(**{band: "mine"}), by=band)[band]) == {"mine"}
 
 
-@pytest.mark.filterwarnings("ignore:Different senders")
+@pytest.mark.filterwarnings("ignore:Different senders", "ignore:The label")
 def test_stored_rows_are_banded_where_their_columns_allow():
     for name in ("0.1.0.csv", "0.2.0-batch.csv", "0.2.0-whatif.csv"):
         assert st.summarize(st.load_results(STORED / name), by="prefix").prefix.str.endswith("/24").any()

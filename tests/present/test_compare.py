@@ -171,7 +171,8 @@ def test_one_sender_is_one_group_whatever_else_explains_it():
 
 def test_a_report_groups_by_a_column_of_the_flow_but_not_of_a_rule():
     file = LTE / "search/run1.pcap.gz"
-    assert "192.0.2.2" in st.report(file, "a.html", ["hystart", "search"], by="dst,sender_rule", jobs=1).read_text()
+    page = st.report(file, "a.html", ["hystart", "search"], by="dst,sender_rule", jobs=1, addresses=True).read_text()
+    assert "dst 192.0.2.2" in page
     with pytest.raises(st.UsageError, match="exit_s differs from rule to rule"):
         st.report(file, "b.html", ["hystart", "search"], by="exit_s", jobs=1)
 
