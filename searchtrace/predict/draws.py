@@ -93,15 +93,10 @@ class Draw(NamedTuple):
 def make_draws(runs: int, seed: int) -> list[Draw]:
     """A Latin hypercube: even a few runs then reach both ends of everything. Each rule gets the same draws."""
     generator = np.random.default_rng(seed)
-
-    def quantiles() -> Array:
-        return (generator.permutation(runs) + 0.5) / runs
-
-    phase, rate, later_rate, queue, loss = (quantiles() for _ in range(5))
-    phase, seeds = (phase + generator.random()) % 1, generator.integers(1, 2**31 - 2, runs)
-    columns = [seeds, phase, rate, later_rate, queue, loss]
-    columns += [quantiles() for _ in Draw._fields[len(columns) :]]  # Last, so that a new one moves no other
-    return [Draw(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+    columns = {name: (generator.permutation(runs) + 0.5) / runs for name in Draw._fields if name != "seed"}
+    columns["phase"] = (columns["phase"] + generator.random()) % 1
+    columns["seed"] = generator.integers(1, 2**31 - 2, runs)
+    return [Draw(**{name: column[run].item() for name, column in columns.items()}) for run in range(runs)]
 
 
 def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
