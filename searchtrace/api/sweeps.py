@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 RANKED_BY = (
-    *("file", "src", "algorithm", "params", "status", "verdict", "goodput_mbps", "exit_bdp_ratio"),
+    *("file", "src", "algorithm", "params", "rule", "status", "verdict", "goodput_mbps", "exit_bdp_ratio"),
     *("valid_until_reason", "avoids_loss", "exit_queue_ms"),
 )
 NOT_HELD = "The held-out flows show no gain for it, so keep the default. No commands are given for it."
