@@ -20,7 +20,7 @@ TABLES = {
     "`download_times`": columns.DOWNLOADS,
     "`whatif`": columns.WHATIF,
     "`advise`": columns.ADVICE,
-    "`sweep`, in closed loop": columns.TUNING,
+    "`sweep` by download or resends, after the columns of `whatif`": columns.TRIAL,
     "`summarize`, of what-if rows": columns.WHATIF_SUMMARY,
 }
 

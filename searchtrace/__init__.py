@@ -20,12 +20,12 @@ _HOMES = {
     "rules.search2": ("Search", "Search2Module"),
     "rules.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
     "api.advising": ("advise",),
-    "api.campaigns": ("batch", "download_times", "summarize", "sweep"),
+    "api.batches": ("batch", "download_times", "summarize"),
     "api.captures": ("Capture", "Flow", "analyze", "read", "sample"),
     "api.comparing": ("compare",),
     "api.reporting": ("report",),
     "api.result": ("Explanation", "Result"),
-    "api.sweeps": ("Sweep",),
+    "api.sweeps": ("Sweep", "sweep"),
     "api.what_if": ("WhatIf", "what_if"),
     "model.errors": ("InputError", "OutputError", "RuleError", "SearchtraceError", "UnfitError", "UsageError"),
     "api.path_model": ("PathModel",),
@@ -39,11 +39,10 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
     # isort: off
     from searchtrace import plot as plot
     from searchtrace.api.advising import advise as advise
-    from searchtrace.api.campaigns import (
+    from searchtrace.api.batches import (
         batch as batch,
         download_times as download_times,
         summarize as summarize,
-        sweep as sweep,
     )
     from searchtrace.api.captures import (
         Capture as Capture,
@@ -55,7 +54,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
     from searchtrace.api.comparing import compare as compare
     from searchtrace.api.reporting import report as report
     from searchtrace.api.result import Explanation as Explanation, Result as Result
-    from searchtrace.api.sweeps import Sweep as Sweep
+    from searchtrace.api.sweeps import Sweep as Sweep, sweep as sweep
     from searchtrace.api.what_if import WhatIf as WhatIf, what_if as what_if
     from searchtrace.model.ack import Ack as Ack
     from searchtrace.model.errors import (

@@ -28,7 +28,7 @@ from matplotlib.axes import Axes
 from searchtrace.api.poster_rows import poster_rows as _poster_rows
 from searchtrace.api.result import Result as _Result
 from searchtrace.model.errors import UsageError as _UsageError
-from searchtrace.present.plots import advice as _advice
+from searchtrace.present.plots import advice_figures as _advice
 from searchtrace.present.plots import composing as _composing
 from searchtrace.present.plots import measured as _measured
 from searchtrace.present.plots import poster as _poster

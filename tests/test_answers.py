@@ -13,7 +13,7 @@ from searchtrace.model.columns import RESULT
 from searchtrace.present.campaign_view import summary_tables
 from searchtrace.present.finding import finding
 from searchtrace.present.tables import to_frame
-from searchtrace.stats.ranking import rank
+from searchtrace.study.replayed_ranking import rank
 
 EARLY = {"status": "exited", "verdict": "early", "exact": True, "exit_s": 1, "goodput_mbps": 1, "exit_queue_ms": 0}
 IN_TIME = EARLY | {"verdict": "at-chokepoint", "exit_s": 2, "avoids_loss": True, "exit_queue_ms": 100}

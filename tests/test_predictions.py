@@ -10,7 +10,7 @@ from kit.commands import ROOT, SHARED, needs_shared
 
 import searchtrace as st
 from searchtrace.path.estimate import estimate_path
-from searchtrace.predict.what_if import Request, predict
+from searchtrace.predict.prediction import Request, predict
 from searchtrace.rules.catalog import resolve
 
 PATHS = ROOT / "data/paths"

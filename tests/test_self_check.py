@@ -8,10 +8,10 @@ import pytest
 from kit.commands import CAMPAIGN, SHARED, needs_shared
 
 import searchtrace as st
-from searchtrace.predict import what_if
+from searchtrace.predict import prediction
+from searchtrace.predict.prediction import Request
 from searchtrace.predict.ranges import Range
 from searchtrace.predict.self_check import SelfCheck, why_far_off
-from searchtrace.predict.what_if import Request
 from searchtrace.present.terminal import view_as_text
 from searchtrace.present.what_if_view import summary_view
 
@@ -21,7 +21,9 @@ NO_RESENDS = Range(0, 0, 0), None
 
 def checked_to(error, monkeypatch):
     time_s = 1 + error
-    monkeypatch.setattr(what_if, "self_check", lambda name, *_: SelfCheck(name, time_s, 1, time_s, time_s, *NO_RESENDS))
+    monkeypatch.setattr(
+        prediction, "self_check", lambda name, *_: SelfCheck(name, time_s, 1, time_s, time_s, *NO_RESENDS)
+    )
     return st.what_if(RUN, "none", runs=1, jobs=1)
 
 

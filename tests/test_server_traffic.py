@@ -15,7 +15,7 @@ from searchtrace.reading.inputs.selection import Selection
 from searchtrace.run.batch import Batch
 from searchtrace.run.row_jobs import response_times
 from searchtrace.run.settings import Settings
-from searchtrace.stats.before_after import before_and_after
+from searchtrace.stats.matched_responses import before_and_after
 
 # Address, segments of 1,000 bytes, and RTT
 CLIENTS = [("198.51.100.7", 100, 30), ("198.51.100.200", 400, 30), ("203.0.113.9", 480, 120), ("203.0.113.10", 20, 120)]

@@ -3,13 +3,10 @@
 import json
 from statistics import mean
 
-import numpy as np
 import pytest
 from kit.commands import ROOT, SHARED, needs_shared
 
 import searchtrace as st
-from searchtrace.predict.flow_costs import FlowCosts
-from searchtrace.stats.gains import Gains
 
 SLOW = ROOT / "data/web/page-slow"
 IW32 = "cubic:initial_window=32"
@@ -35,17 +32,6 @@ def test_a_self_check_that_misses_the_resends_says_so_and_widens_their_range(mon
     assert (row.status, row.self_check_resends < 30) == ("predicted", True)
     assert row.predicted_resends_high >= row.recorded_resends
     assert "That is a miss" in str(guess)
-
-
-def test_the_limit_on_resends_is_on_the_upper_end_of_their_rise():
-    """Rises of 0, 0, 0 and 20 in 1,000 segments: a mean of 0.5%, a standard error of 0.5%, and t is 3.182."""
-
-    def flow(client, rise):
-        arrays = {"busy_s": np.ones((2, 1)), "resends": np.array([[0.0], [rise]]), "differs": np.array([False, True])}
-        return FlowCosts(client, 10**6, responses=1, segments=1000, **arrays)
-
-    gains = Gains([flow(str(at), rise) for at, rise in enumerate([0, 0, 0, 20])])
-    assert gains.resent_rise_high == pytest.approx([0, 0.005 + np.hypot(3.182 * 0.005, 0.15 * 0.005)], abs=1e-5)
 
 
 def test_the_sample_servers_predictions_meet_its_real_runs():

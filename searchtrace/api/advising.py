@@ -9,25 +9,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchtrace import native
 from searchtrace.api.given_paths import path_names
-from searchtrace.deploy.hosts import effort
 from searchtrace.deploy.script import write_script
 from searchtrace.model.checks import MOST_RESENT_RISE, check_resent_rise, check_seed, is_within
-from searchtrace.model.columns import ADVICE, Column, Row
+from searchtrace.model.columns import ADVICE
 from searchtrace.model.errors import InputError, UsageError
-from searchtrace.predict.candidates import candidates_of
 from searchtrace.predict.senders import Senders, resolve_senders
+from searchtrace.predict.what_if_request import check_runs
 from searchtrace.present.advice_view import advice_view, settings_of, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
 from searchtrace.reading.inputs.overwriting import check_outputs
 from searchtrace.rules.catalog import Rules, resolve, rule_files
-from searchtrace.run.advising import costs_of_flows
 from searchtrace.run.batch import Batch
 from searchtrace.run.settings import Settings
-from searchtrace.stats.advice import Advice, advice_on, advice_rows
 from searchtrace.stats.bands import BANDS
-from searchtrace.stats.choice import Chooser
 from searchtrace.stats.grouping import check_free, check_grouping
+from searchtrace.study.advice import Advice, advice_on, candidates_of
+from searchtrace.study.server_flows import costs_of_flows
 from searchtrace.system.atomic import check_writable
 
 if TYPE_CHECKING:
@@ -37,12 +35,6 @@ if TYPE_CHECKING:
 class Advised(NamedTuple):
     advice: Advice
     batch: Batch
-
-    def columns(self) -> tuple[Column, ...]:
-        return (*map(Column, self.advice.groups[0].key), *ADVICE)
-
-    def rows(self) -> list[Row]:
-        return [row for group in self.advice.groups for row in advice_rows(group, self.advice.candidates)]
 
     def write_script(self, path: str) -> str:
         """Returns a sentence that says whether there was one to write."""
@@ -65,6 +57,7 @@ def advise(
     cache: bool = True,
     script: str | os.PathLike[str] | None = None,
     force: bool = False,
+    runs: int | None = None,
 ) -> "pd.DataFrame":
     """Which settings a server should run: a row for each group of clients and candidate. `attrs["text"]` has the words.
 
@@ -74,24 +67,25 @@ def advise(
         by: prefix, rtt, size or labels. Without it, only networks that need another setting than the host's get rows.
         max_resent_rise: The share of the data that a change may add in resends.
         sample: Simulate about so many flows, drawn by size and time.
-        seed: Decides the sample, the runs' draws, and which clients test the choice.
+        seed: Decides the sample, and what the runs draw.
         flow, labels, jobs, scheduler: As in `batch`.
         cache: Keep each flow's result until the run is over, so that one that was killed resumes.
         script: Write a shell script here that applies the advice and undoes it, if there is something to change.
         force: Also take flows that were judged unfit, such as those captured without their handshakes.
+        runs: As in `what_if`. By default there are as many as there, or five if there are over 200 connections.
     """
     if script is not None:
         check_writable(os.fspath(script))
         paths = path_names(paths)
         check_outputs([*paths, *rule_files(rules)], [os.fspath(script)])
     settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache, force=force)
-    done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed)
+    done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed, runs)
     for remark in done.batch.remarks():
         warnings.warn(remark, stacklevel=2)
     show(Screen(text := io.StringIO()), advice_view(done.advice, has_script=script is not None))
     if script is not None:
         Screen(text).line(done.write_script(os.fspath(script)))
-    table = to_frame(done.columns(), done.rows())
+    table = to_frame(done.advice.columns(), done.advice.rows())
     table.attrs["text"] = text.getvalue()
     return table
 
@@ -105,17 +99,19 @@ def run(
     max_resent_rise: float = MOST_RESENT_RISE,
     sample: int | None = None,
     seed: int = 0,
+    runs: int | None = None,
 ) -> Advised:
     check_resent_rise(max_resent_rise)
     check_seed(seed)
+    if runs is not None:
+        check_runs(runs)
     if sample is not None and not is_within(Integral, sample, 1):
         raise UsageError(f"The sample is {sample!r}. Give a number of flows from 1.")
     names = check_grouping(by, [*settings.pattern.names, *BANDS])
     check_free(names, [column.name for column in ADVICE])
     candidates = candidates_of(resolve(rules) if rules else [], resolve_senders(sender) if sender else [])
     native.tell_if_plain()
-    flows, batch = costs_of_flows(paths, candidates, settings, sample, int(seed))
+    flows, batch = costs_of_flows(paths, candidates, settings, sample, int(seed), runs)
     if not flows:
         raise InputError(" ".join(["There is no flow to advise on.", *batch.remarks()]))
-    chooser = Chooser([effort(*candidate) for candidate in candidates], max_resent_rise, int(seed))
-    return Advised(advice_on(flows, candidates, names, chooser), batch)
+    return Advised(advice_on(flows, candidates, names, max_resent_rise), batch)

@@ -14,8 +14,8 @@ from searchtrace.present.tables import to_frame
 from searchtrace.run.batch import Batch
 from searchtrace.run.row_jobs import RESPONSE_TIMES, response_times
 from searchtrace.run.settings import Settings
-from searchtrace.stats.before_after import before_and_after
 from searchtrace.stats.grouping import check_grouping
+from searchtrace.stats.matched_responses import before_and_after
 
 
 def run(

@@ -23,7 +23,7 @@ from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
 from searchtrace.run.row_jobs import replays
 from searchtrace.run.settings import Settings
-from searchtrace.stats import compare as pairing
+from searchtrace.stats import pairing
 from searchtrace.stats.grouping import check_grouping
 from searchtrace.stats.pooling import pooling_remarks
 from searchtrace.stats.summary import (

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from searchtrace.api.path_model import PathModel
@@ -27,6 +28,14 @@ def path_if_typed(item: Any) -> Any:
     return typed_path(item) if isinstance(item, str) and is_typed(item) else item
 
 
-def files_and_paths(given: Any) -> list[str | SimulatedPath]:
+def with_names(items: Iterable[Any], noun: str = "path") -> list[Any]:
+    """The items, in which each path that was made by hand has a name that tells it from the others."""
+    return [
+        replace(item, spelled=f"<{noun} {at}>") if isinstance(item, SimulatedPath) and not item.spelled else item
+        for at, item in enumerate(items, 1)
+    ]
+
+
+def files_and_paths(given: Any, noun: str = "path") -> list[str | SimulatedPath]:
     items = map(path_if_typed, given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
-    return [item if isinstance(item, SimulatedPath) else path_names([item])[0] for item in items]
+    return with_names((item if isinstance(item, SimulatedPath) else path_names([item])[0] for item in items), noun)

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 from searchtrace.model.columns import WHATIF, Column, Row
 from searchtrace.model.errors import UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
-from searchtrace.predict.what_if import Request
-from searchtrace.predict.what_if_rows import Forecast
+from searchtrace.predict.forecasts import Forecast
+from searchtrace.predict.prediction import Request
 from searchtrace.present import what_if_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import View, counted
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.stats.grouping import with_bands
+from searchtrace.study.grid import Grid
+from searchtrace.study.maps import WinnerMap, map_keys, maps_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from searchtrace.run.batch import Batch
-    from searchtrace.run.what_if_grid import WhatIfGrid
-    from searchtrace.stats.winners import WinnerMap
 
 MOST_GROUPS = 12  # In one figure; and so few files without labels are each shown by themselves.
 NAMED_CAUSES = 3
@@ -36,13 +36,13 @@ class Predicted:
     forecasts: Sequence[Forecast] = ()
     unread: Sequence[Row] = ()  # In their place, for a file that could not be read
     batch: "Batch | None" = None
-    grid: "WhatIfGrid | None" = None
+    grid: Grid | None = None
 
     def columns(self) -> tuple[Column, ...]:
-        return (*(self.batch.columns() if self.batch else WHATIF), *(self.grid.columns if self.grid else ()))
+        return (*(self.batch.columns() if self.batch else WHATIF), *(self.grid.columns() if self.grid else ()))
 
     def rows(self) -> Iterator[Row]:
-        return map(self.grid.placed, self._rows()) if self.grid else self._rows()
+        return self.grid.placed(self._rows()) if self.grid else self._rows()
 
     def _rows(self) -> Iterator[Row]:
         yield from self.batch.rows() if self.batch else self.unread
@@ -63,20 +63,20 @@ class Predicted:
     @property
     def has_map(self) -> bool:
         """A map is of the whole transfer, and stands in for the tables and curves."""
-        return bool(self.grid and self.grid.map_keys() and not self.request.by_response and self._simulated())
+        return bool(self.grid and map_keys(self.grid) and not self.request.by_response and self._simulated())
 
     def _simulated(self) -> list[Forecast]:
         return [one for one in self.forecasts if one.prediction and any(rule.runs for rule in one.prediction.rules)]
 
-    def maps(self, keys: Sequence[str] = ()) -> list["WinnerMap"]:
+    def maps(self, keys: Sequence[str] = ()) -> list[WinnerMap]:
         if not self.grid or self.batch:
             raise UsageError("A map needs a grid, such as {'path.mbps': [5, 50]}, on typed paths or on one file.")
-        keys = list(dict.fromkeys(keys)) or self.grid.map_keys() or list(self.grid.axes)[:2]
+        keys = list(dict.fromkeys(keys)) or map_keys(self.grid) or list(self.grid.axes)[:2]
         for key in (key for key in keys if key not in self.grid.axes):
             raise UsageError(f"The grid has no key '{key}'. {suggest(key, self.grid.axes)}")
         if not self._simulated():
             raise UnfitError("Nothing was predicted, so there is no map. The table says why.")
-        return self.grid.maps(self.forecasts, keys)
+        return maps_of(self.grid, self.forecasts, keys)
 
     def map(self, keys: Sequence[str] = (), ax: Any = None) -> Any:
         from searchtrace.present.plots.winner_map import winner_maps
@@ -101,7 +101,7 @@ class Predicted:
         ]
 
     def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:
-        from searchtrace.present.plots.what_if import what_if as draw
+        from searchtrace.present.plots.predicted_times import what_if as draw
         from searchtrace.stats.bands import NO_LABEL
 
         if self.has_map:

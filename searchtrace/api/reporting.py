@@ -17,6 +17,7 @@ from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import RESULT, WHATIF, Column, Row, utc
 from searchtrace.model.errors import SearchtraceError, UsageError
 from searchtrace.model.url_secrets import without_secrets
+from searchtrace.present.advice_view import rows_view
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.report_addresses import Addresses
 from searchtrace.present.report_figures import prepare_folder
@@ -24,11 +25,11 @@ from searchtrace.present.report_pages import (
     Evidence,
     write_advice_report,
     write_report,
+    write_sweep_report,
     write_what_if_report,
 )
-from searchtrace.present.saved_advice import saved_advice_view
-from searchtrace.present.saved_results import is_advice
-from searchtrace.present.tables import to_frame
+from searchtrace.present.saved_results import is_advice, is_tuning
+from searchtrace.present.tables import to_frame, to_rows
 from searchtrace.reading.inputs.overwriting import protecting
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
@@ -39,8 +40,8 @@ from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.labels import LabelPattern
 from searchtrace.run.row_jobs import downloads, replays
 from searchtrace.run.settings import Settings
-from searchtrace.stats.compare import check_pairable
 from searchtrace.stats.grouping import check_grouping, with_bands
+from searchtrace.stats.pairing import check_pairable
 from searchtrace.stats.summary import (
     SAME_FLOW,
     default_grouping,
@@ -85,7 +86,7 @@ def report(
     """Write one self-contained HTML page, and return its path. The other arguments are `batch`'s.
 
     Args:
-        source: What `batch` takes; or the rows of `batch`, `what_if` or `advise`, as a DataFrame or as a file.
+        source: What `batch` takes; or the rows of `batch`, `sweep`, `what_if` or `advise`, as a DataFrame or as a file.
         by: The labels, or columns such as sender_rule, to group by; by default the first label.
         figures: A folder for each figure as PDF, with its data as CSV.
         addresses: Show whole addresses. By default the page and its figures show only their networks.
@@ -136,8 +137,14 @@ def _of_rows(tables: list[pd.DataFrame], to: Target, rules: Rules, settings: Set
         if by or settings.labels:
             raise UsageError("Rows of advice keep the groups that they were made with. Give --by or --label to advise.")
         _prepared(to, by, [], [])
-        view = to.addresses.shown(saved_advice_view(tables[0]))
+        view = to.addresses.shown(rows_view(to_rows(tables[0])))
         write_advice_report(view, to.addresses.shown(tables[0]), *to.page)
+        return
+    if any(map(is_tuning, tables)):
+        if tables[1:] or by or settings.labels:
+            raise UsageError("A simulated sweep is ranked as a whole. Give its one file, with no --by or --label.")
+        _prepared(to, by, [], [])
+        write_sweep_report(to.addresses.shown(tables[0]), *to.page)
         return
     columns = WHATIF if is_what_if(tables[0]) else RESULT
     runs = _complete(pd.concat(tables, ignore_index=True), columns, settings.pattern)

@@ -7,7 +7,7 @@ import pandas as pd
 from searchtrace.api.given_paths import Paths, path_names
 from searchtrace.model.columns import RESULT, WHATIF, with_labels
 from searchtrace.model.errors import UsageError
-from searchtrace.present.saved_results import OF_TUNING, REQUIRED, is_advice, is_result_file, load_results
+from searchtrace.present.saved_results import REQUIRED, is_advice, is_result_file, load_results
 from searchtrace.run.labels import LabelPattern
 from searchtrace.run.settings import Settings
 from searchtrace.stats.answers import without_predictions
@@ -21,8 +21,6 @@ def rows_or_captures(source: Paths | pd.DataFrame, or_advice: bool = False) -> t
     if 0 < len(tables) < len(paths):
         raise UsageError("Give either captures or result files. To join them, run batch on the captures first.")
     for runs in tables:
-        if set(OF_TUNING) <= set(runs) and "algorithm" not in runs:
-            raise UsageError("These are the rows of a tuning, which only st.load_results opens. Give those of whatif.")
         if not is_advice(runs):
             require(runs, REQUIRED)
         elif not or_advice:

@@ -1,122 +1,115 @@
-"""What `sweep` returns, and the sweep that replays every setting."""
+"""`sweep`, and what it returns."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from searchtrace.deploy.hosts import deploy_lines
-from searchtrace.model.columns import WHATIF, Column, Row
-from searchtrace.model.errors import UnfitError
-from searchtrace.predict.candidates import Candidate
-from searchtrace.present import sweep_view
-from searchtrace.present.result_files import write_rows
+from searchtrace.api.given_paths import files_and_paths
+from searchtrace.model.checks import MOST_RESENT_RISE
+from searchtrace.model.columns import WHATIF
+from searchtrace.predict.senders import Senders
+from searchtrace.present.sweep_view import is_clear, sweep_text
 from searchtrace.present.tables import to_frame
-from searchtrace.present.terminal import tables_as_text
-from searchtrace.present.text import TextTable
 from searchtrace.rules.base import ExitRule
-from searchtrace.run.sweep import Asked, SweepRun
-from searchtrace.stats import predicted_costs
-from searchtrace.stats.holdout import Holdout, hold_out, split
-from searchtrace.stats.ranking import rank, replayed
+from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.run.capacities import Capacity
+from searchtrace.run.settings import Settings
+from searchtrace.study.holdout import Holdout
+from searchtrace.study.simulated_ranking import SIMULATED_AIMS
+from searchtrace.study.sweeping import Asked, Swept, run_sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-RANKED_BY = (
-    *("file", "src", "algorithm", "params", "rule", "status", "verdict", "goodput_mbps", "exit_bdp_ratio"),
-    *("valid_until_reason", "avoids_loss", "exit_queue_ms"),
-)
-NOT_HELD = "The held-out flows show no gain for it, so keep the default. No commands are given for it."
 
-
-class Rows(NamedTuple):
-    """They may be too many to hold, so they are made each time that they are wanted."""
-
-    columns: Sequence[Column]
-    each: Callable[[], Iterable[Row]]
-
-
-@dataclass(eq=False)
 class Sweep:
-    """A grid of settings on a set of flows. Shows the ranking."""
+    """A grid of settings on a set of flows or paths. Shows the ranking."""
 
     ranking: pd.DataFrame
     """One row for each setting, best first. With a holdout, of the tuning flows alone."""
     holdout: Holdout | None
-    """Best against default on the held-out flows: `.table`, `.gain`, `.gain_low`, `.gain_high`, `.aim_gain`."""
+    """Best against default on what was held out: `.table`, `.gain`, `.gain_low`, `.gain_high`, `.aim_gain`."""
     winner: ExitRule
     """The rule with the setting that came first."""
-    _rows: Rows
-    _predicted: Rows
-    _tables: list[TextTable]
-    _remarks: list[str]
+    is_clear: bool
+    """Whether that setting is clearly better than the default."""
+
+    def __init__(self, done: Swept) -> None:
+        assert done.winner.rule
+        self._done, self._predicts = done, done.aim in SIMULATED_AIMS
+        self.ranking, self.holdout, self.winner = done.ranking, done.holdout, done.winner.rule
+        self.is_clear = is_clear(done.ranking, done.holdout)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The result rows of every setting, with a grid_NAME column for each parameter that varies."""
-        return to_frame(self._rows.columns, self._rows.each())
+        """The replayed or predicted rows of every setting, with a grid_NAME column for each key that varies."""
+        return to_frame(self._done.columns, self._done.rows())
 
-    @cached_property
+    @property
     def predictions(self) -> pd.DataFrame:
         """The predicted rows that it ranked by; none if it ranked by replays."""
-        return to_frame(self._predicted.columns, self._predicted.each())
+        return self.table if self._predicts else to_frame(WHATIF, [])
 
-    def plot(self, value: str = "at_chokepoint_share", *, ax: "Axes | None" = None) -> "Axes":
-        """A column of the ranking: as a curve over one parameter, or as a heat map over two."""
-        from searchtrace.present.plots.sweeps import sweep
+    def plot(self, value: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """A column of the ranking: as a curve over one parameter, or as a heat map over two.
 
-        return sweep(self.ranking, ax, value).ax
+        By default it is "at_chokepoint_share", or for predictions "front", which draws time against resends.
+        """
+        from searchtrace.present.plots import rankings
+
+        if self._predicts and value in (None, "front"):
+            return rankings.front(self.ranking, ax).ax
+        return rankings.sweep(self.ranking, ax, value or "at_chokepoint_share").ax
 
     def __repr__(self) -> str:
-        return tables_as_text(self._tables, self._remarks)
+        return sweep_text(self._done)
 
 
-def write_sweep(done: Sweep, output: str | None, predictions: str | None) -> None:
-    for path, rows in ((output, done._rows), (predictions, done._predicted)):
-        if path is not None:
-            write_rows(path, rows.columns, rows.each())
+def sweep(
+    paths: Any,
+    rule: Rules,
+    grid: Mapping[str, Any],
+    *,
+    holdout: float | None = None,
+    seed: int = 0,
+    rank_by: str = "chokepoint",
+    size_mb: float | None = None,
+    sender: Senders = None,
+    queue_kb: float | None = None,
+    labels: str | None = None,
+    flow: str | int = "largest",
+    paced: bool = False,
+    capacity_mbps: Capacity = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    cache: bool = True,
+    runs: int | None = None,
+    test: Any = None,
+    no_rebuild: bool = False,
+    max_resent_rise: float = MOST_RESENT_RISE,
+) -> Sweep:
+    """Try a rule at the points of a grid, and rank the settings. The other arguments are `batch`'s.
 
-
-def ranked(run: SweepRun, asked: Asked) -> Sweep:
-    columns = [column for column in run.columns if column.name in RANKED_BY or column in run.grid_columns]
-    rows = to_frame(columns, run.rows(with_defaults=True))
-    if replayed(rows).empty:
-        first = next(run.rows())
-        raise UnfitError(f"No flow could be replayed. For example: {first.get('error') or first['reason']}")
-    parts = split(rows, asked.holdout, asked.seed) if asked.holdout else None
-    predicted, common, held, left_out = Rows(WHATIF, list), None, None, Counter[str]()
-    if job := run.what_ifs:
-        predicted = Rows(run.batch.columns(job), partial(run.batch.rows, job))
-        common, held, left_out = _costs(predicted, list(parts[1]["file"]) if parts else [])
-    ranking = rank(parts[0] if parts else rows, run.defaults, asked.rank_by, common)
-    holdout = hold_out(*parts, ranking, asked.seed, asked.rank_by, held) if parts else None
-    best = ranking.fillna({"params": ""}).iloc[0]
-    winner = run.rules[best["algorithm"], best["params"]]
-
-    tables = [sweep_view.ranking_table(ranking, "tuning flows" if holdout else "flows", asked.rank_by)]
-    tables += [sweep_view.holdout_table(holdout)] if holdout else []
-    remarks = ["Nothing was held out: that takes two files that can be replayed."] * bool(asked.holdout and not parts)
-    remarks += sweep_view.sweep_remarks(ranking, holdout, asked.rank_by)
-    remarks += sweep_view.slower_remarks(holdout.slower if holdout else {}) + sweep_view.left_out_remarks(left_out)
-    if not best["default"]:  # As in a tuning, it must beat the default in its test, if it has one.
-        remarks += deploy_lines(Candidate(winner)) if not holdout or holdout.aim_gain[0] > 0 else [NOT_HELD]
-    return Sweep(ranking, holdout, winner, Rows(run.columns, run.rows), predicted, tables, remarks)
-
-
-def _costs(predicted: Rows, held_files: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame, Counter[str]]:
-    """The predictions on the tuning flows that all settings share; the held-out ones; and why flows are left out."""
-    needed = [column for column in predicted.columns if column.name in predicted_costs.NEEDED]
-    rows = predicted_costs.numbered(to_frame([*needed, predicted_costs.CODE], predicted.each()))
-    is_held = rows["file"].isin(held_files)
-    common, left_out = predicted_costs.on_common_flows(rows[~is_held]), predicted_costs.left_out(rows[~is_held])
-    if common.empty:
-        why = "".join(f"For example: {cause.rstrip('.')}. " for cause, _ in left_out.most_common(1))
-        raise UnfitError(
-            f"No {'tuning ' * bool(held_files)}flow has a prediction for every setting. {why}"
-            "Ranking by chokepoint or window needs none."
-        )
-    return common, rows[is_held], left_out
+    Args:
+        paths: Captures, as in `batch`; or typed paths, on which every setting is predicted.
+        grid: For each parameter, a list of values, or text such as "0.2:0.44:0.01".
+        holdout: The share of files that take no part in the ranking, to test its winner on.
+        seed: Decides which files those are, and what the simulated runs draw.
+        rank_by: chokepoint or window, which are replayed; or download or resends, which are predicted.
+        size_mb: The size of the predicted downloads; by default each flow's own.
+        sender: For the predictions, as in `what_if`.
+        queue_kb, runs: Likewise.
+        test: Captures or typed paths on which to test the winner.
+        no_rebuild: Try only settings that the rule's module takes as parameters.
+        max_resent_rise: In a ranking by download, the share of the data that the winner may add in resends.
+    """
+    tests = files_and_paths(() if test is None else test, "test path")
+    asked = Asked(rank_by, holdout, seed, size_mb, sender, queue_kb, runs, tests, no_rebuild, max_resent_rise)
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
+    done = run_sweep(files_and_paths(paths), resolve(rule or "search"), grid, settings, asked)
+    for remark in done.batch.remarks() if done.batch else ():
+        warnings.warn(remark, stacklevel=2)
+    return Sweep(done)

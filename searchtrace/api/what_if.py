@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.api.captures import Capture, Flow, recordings_of
-from searchtrace.api.given_paths import path_if_typed
+from searchtrace.api.given_paths import path_if_typed, with_names
 from searchtrace.api.path_model import PathModel, public_path
 from searchtrace.api.predicted import Predicted
 from searchtrace.api.result import meant_by
@@ -16,11 +16,11 @@ from searchtrace.model.columns import plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.path.model import SimulatedPath
+from searchtrace.predict.forecasts import Forecast, error_rows
+from searchtrace.predict.prediction import Request
 from searchtrace.predict.ranges import RulePrediction
 from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
-from searchtrace.predict.what_if import Request
 from searchtrace.predict.what_if_request import checked_request
-from searchtrace.predict.what_if_rows import Forecast, error_rows
 from searchtrace.present.terminal import view_as_text
 from searchtrace.reading.sources.discover import is_one_file
 from searchtrace.reading.sources.url import shown
@@ -33,6 +33,7 @@ from searchtrace.run.settings import Settings
 from searchtrace.run.what_ifs import forecasts, forecasts_on, what_ifs
 from searchtrace.sender.assemble import assemble
 from searchtrace.stats.grouping import check_free
+from searchtrace.study.grid import Grid
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -166,18 +167,12 @@ def run(
     is_many = isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
     items = [path_if_typed(item) for item in (source if is_many else [source])]
     if len(items) > 1 or grid is not None:  # Each needs a name of its own.
-        items = [_with_a_name(item, at) for at, item in enumerate(items, 1)]
+        items = with_names(items)
     if grid is None:
         return _run(source, items, rules, request, settings)
-    from searchtrace.run.what_if_grid import WhatIfGrid
-
-    on = WhatIfGrid(grid, rules, request, [item for item in items if isinstance(item, SimulatedPath)])
+    on = Grid(grid, rules, request.senders, [item for item in items if isinstance(item, SimulatedPath)])
     items = [*on.paths, *(item for item in items if not isinstance(item, SimulatedPath))]
-    return replace(_run(source, items, on.rules, on.request, settings), grid=on)
-
-
-def _with_a_name(item: Any, at: int) -> Any:
-    return replace(item, spelled=f"<path {at}>") if isinstance(item, SimulatedPath) and not item.spelled else item
+    return replace(_run(source, items, *on.as_what_if(request), settings), grid=on)
 
 
 def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Request, settings: Settings) -> Predicted:

@@ -21,7 +21,8 @@ from searchtrace.cli.messages import apart, running, tell
 @options.together(options.rules, options.sender())
 @options.max_resent_rise
 @click.option("--sample", type=int, metavar="N", help="Simulate about so many flows, drawn by size and time.")
-@options.seed(show_default=False, help="Decides the draws, and which clients test the choice.")
+@click.option("--runs", type=int, metavar="N", help="Simulated runs of each candidate, as in whatif.")
+@options.seed(show_default=False, help="Decides the sample, and what the runs draw.")
 @click.option("--flow", default="all", metavar="WHICH", help="Only the flows of this port, address or prefix.")
 @click.option("--force", is_flag=True, help="Also take flows that were judged unfit.")
 @options.together(options.labels, options.table("table", "csv", "json"))
@@ -48,12 +49,13 @@ def advise(
     with running("Simulating", **how) as settings:
         done = run(paths, settings, **asked)
     view = advice_view(done.advice, has_script=script is not None)
+    columns, rows, host = done.advice.columns(), done.advice.rows(), done.advice.groups[0]
     if output is not None:
-        save(output, done.columns(), done.rows())
+        save(output, columns, rows)
     if form == "table":
         show(Screen(sys.stdout), view)
     else:
-        write(form, done.columns(), done.rows())
+        write(form, columns, rows)
         for line in view.facts:
             tell(line)
     for remark in done.batch.remarks():
@@ -62,11 +64,11 @@ def advise(
         tell(f"Wrote {output}.")
     if script is not None:
         tell(done.write_script(script))
-    if not (gains := done.advice.groups[0].gains):
+    if not host.flows:
         raise click.exceptions.Exit(1)
     if plot is not None:
-        from searchtrace.present.plots import advice, canvas
+        from searchtrace.present.plots import advice_figures, canvas
         from searchtrace.present.tables import to_frame
 
-        canvas.save(advice.both(to_frame(done.columns(), done.rows()), gains), plot)
+        canvas.save(advice_figures.both(to_frame(columns, rows), host), plot)
         tell(f"Wrote {plot}.")

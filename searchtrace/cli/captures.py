@@ -8,7 +8,7 @@ import click
 
 from searchtrace.cli import advise, options
 from searchtrace.cli.messages import tell, users_rules, warn
-from searchtrace.cli.what_if import show_demo
+from searchtrace.cli.whatif import show_demo
 from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
 

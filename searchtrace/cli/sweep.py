@@ -45,7 +45,7 @@ from searchtrace.cli.messages import account, apart, running
     metavar="SHARE",
     help="Keep this share of the files out of the ranking, and test its winner on them.",
 )
-@options.seed(help="Decides which files are held out.")
+@options.seed(help="Decides which files are held out, and what the runs draw.")
 @options.plot(help="Also draw the ranking.")
 def sweep(
     paths: tuple[str, ...],
@@ -62,31 +62,32 @@ def sweep(
     The default rule is search.
     """
     from searchtrace.api.given_paths import files_and_paths
-    from searchtrace.api.sweeps import write_sweep
-    from searchtrace.api.tuning import swept
+    from searchtrace.api.sweeps import Sweep
     from searchtrace.path.typed import typed_path
+    from searchtrace.present.result_files import write_rows
     from searchtrace.rules.catalog import resolve
-    from searchtrace.run.grid import parse_axes
-    from searchtrace.run.sweep import Asked
-    from searchtrace.stats.aims import AIMS
+    from searchtrace.study.grid import parse_axes
+    from searchtrace.study.replayed_ranking import AIMS
+    from searchtrace.study.sweeping import Asked, run_sweep
 
     if not paths and not typed_paths:
         raise click.UsageError("Give captures, or --path.")
     how, own = apart(given)
     own |= {"test": files_and_paths(own["test"]), "sender": own["sender"] or None}
     asked = Asked(**own)
-    predicts = bool(typed_paths) or AIMS[asked.rank_by].predicted
+    predicts = bool(typed_paths) or asked.rank_by not in AIMS
     if predictions is not None and not predicts:
         raise click.UsageError("There are predictions only with --rank-by download or resends.")
     with running("Simulating" if predicts else "Replaying", **how) as settings:
         sources: list[Any] = [*paths, *map(typed_path, typed_paths)]
-        done, replayed = swept(sources, resolve(rules or "search"), parse_axes(grid), settings, asked)
-    write_sweep(done, output, predictions)
-    if replayed:
-        account(replayed, output)
-    print(done)
+        done = run_sweep(sources, resolve(rules or "search"), parse_axes(grid), settings, asked)
+    for path in filter(None, (output, predictions)):
+        write_rows(path, done.columns, done.rows())
+    if done.batch:
+        account(done.batch, output)
+    print(shown := Sweep(done))
     if plot is not None:
         from searchtrace.present.plots import canvas
 
-        value = AIMS[asked.rank_by].column if replayed else "front"
-        canvas.save(done.plot(value, ax=canvas.blank_figure()), plot)  # type: ignore[arg-type]
+        value = None if predicts else AIMS[asked.rank_by].column
+        canvas.save(shown.plot(value, ax=canvas.blank_figure()), plot)  # type: ignore[arg-type]

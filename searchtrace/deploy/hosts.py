@@ -19,8 +19,7 @@ from searchtrace.deploy.steps import (
     only,
     sysctl,
 )
-from searchtrace.predict.candidates import Candidate
-from searchtrace.predict.senders import Sender
+from searchtrace.predict.senders import Candidate, Sender
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.parameters import title

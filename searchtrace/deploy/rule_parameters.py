@@ -155,6 +155,10 @@ def deploy_rule(rule: ExitRule) -> Deployment:
     return joined([part for part in parts if part.need is Need.NEW_CODE] or parts)  # The rest would set another rule.
 
 
+def needs_no_rebuild(rule: ExitRule) -> bool:
+    return deploy_rule(rule).need <= Need.MODULE
+
+
 def elsewhere(rule: ExitRule) -> Deployment:
     """What other stacks have of it."""
     if not isinstance(rule, BinnedRule):

@@ -1,5 +1,6 @@
 """The recorded sender, simulated on its own fitted path: the one prediction whose answer is known."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,6 +94,16 @@ def check_of(name: str, runs: EachRun | None, trace: Trace) -> SelfCheck:
     recorded_s = trace.busy_us / 1e6
     is_among_runs = bool(busy_s.min() <= recorded_s <= busy_s.max())
     return SelfCheck(name, median_s, recorded_s, low_s, high_s, resends, recorded_resends, is_among_runs)
+
+
+def why_declined(trace: Trace, path: PathFacts, checks: Iterable[SelfCheck]) -> Doubt | None:
+    """Where a rule fires is partly luck, so a flow is declined only if every check is far off. The nearest says why."""
+    doubts = {}
+    for check in checks:
+        if not (doubt := why_far_off(trace, path, check)):
+            return None
+        doubts[doubt] = abs(check.error)
+    return min(doubts, key=doubts.__getitem__)
 
 
 def why_far_off(trace: Trace, path: PathFacts, check: SelfCheck) -> Doubt | None:

@@ -1,15 +1,16 @@
-"""A sender's settings, as a user gives them."""
+"""A sender's settings as a user gives them, and a candidate: such settings together with a rule."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from searchtrace.model import limits
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.rules.base import tunable
+from searchtrace.rules.base import ExitRule, tunable
 from searchtrace.rules.hints import checked, from_text, hint_of
-from searchtrace.rules.parameters import as_typed, key_values
+from searchtrace.rules.hystart import HyStart
+from searchtrace.rules.parameters import as_typed, key_values, title
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,30 @@ LINUX = Sender(
 TRAITS = ("ssthresh", "growth", "beta", "prr")  # They come with a host's kernel or its past, and are no choice.
 SenderLike: TypeAlias = str | Sender
 Senders: TypeAlias = SenderLike | Iterable[SenderLike] | None
+AS_RECORDED = "recorded"
+
+
+class Candidate(NamedTuple):
+    rule: ExitRule | None = None  # None keeps each flow's own.
+    sender: Sender = Sender()
+
+    def after(self, host: "Candidate", recorded: "Candidate") -> "Candidate":
+        """What must still be set, or set back, where the host has been changed to `host`."""
+        before = over(recorded.sender, LINUX)
+        wanted, has = over(self.sender, before), over(host.sender, before)
+        differing = {key: getattr(wanted, key) for key in KEYS if getattr(wanted, key) != getattr(has, key)}
+        rule = None if self.rule_title == host.rule_title else self.rule or recorded.rule or HyStart()
+        if rule and host.sender.initial_window:  # A route of its own inherits nothing from the default route.
+            differing["initial_window"] = wanted.initial_window
+        return Candidate(rule, Sender(self.sender.control, **differing))
+
+    @property
+    def rule_title(self) -> str:
+        return AS_RECORDED if self.rule is None else title(self.rule)
+
+    @property
+    def sender_title(self) -> str:
+        return AS_RECORDED if self.sender == Sender() else str(self.sender)
 
 
 def _given(sender: Sender) -> dict[str, Any]:

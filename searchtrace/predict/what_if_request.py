@@ -14,9 +14,9 @@ from searchtrace.model.checks import check_seed, is_within
 from searchtrace.model.errors import UsageError
 from searchtrace.model.number_lists import listed_numbers
 from searchtrace.path.model import SimulatedPath
+from searchtrace.predict.prediction import Request
 from searchtrace.predict.scenario import Scenario, as_one_download, scenario_for
 from searchtrace.predict.senders import resolve_senders
-from searchtrace.predict.what_if import Request
 from searchtrace.predict.work import Work, why_too_much, work_of
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
@@ -38,8 +38,7 @@ def checked_request(
 ) -> tuple[list[ExitRule], Request]:
     given = list(rules) if isinstance(rules, Iterable) and not isinstance(rules, str) else rules
     chosen, runs = resolve(given) if given else list(_default_rules()), Request.runs if runs is None else runs
-    if not is_within(Integral, runs, 1, limits.SIMULATED_RUNS):
-        raise UsageError(f"The number of runs is {runs!r}. Give a whole number from 1 to {limits.SIMULATED_RUNS}.")
+    check_runs(runs)
     check_seed(seed)
     senders = resolve_senders(sender)
     if queue_kb is not None and not is_within(Real, queue_kb, *QUEUE_KB):
@@ -55,6 +54,11 @@ def checked_request(
     check_amount(chosen, request)
     native.tell_if_plain()  # Every what-if passes here, and none of its workers does.
     return chosen, request
+
+
+def check_runs(runs: Any) -> None:
+    if not is_within(Integral, runs, 1, limits.SIMULATED_RUNS):
+        raise UsageError(f"The number of runs is {runs!r}. Give a whole number from 1 to {limits.SIMULATED_RUNS}.")
 
 
 def check_amount(rules: Sequence[ExitRule], request: Request) -> None:

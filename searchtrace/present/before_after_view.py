@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from searchtrace.predict.candidates import AS_RECORDED
+from searchtrace.predict.senders import AS_RECORDED
+from searchtrace.present.advice_view import row_in_words
 from searchtrace.present.compare_view import INTERVAL
-from searchtrace.present.saved_advice import row_in_words
 from searchtrace.present.text import Columns, Line, TextTable, change_text, counted, from_to, table_of, whole
-from searchtrace.stats.before_after import GAINS
 from searchtrace.stats.intervals import LEAST_PAIRS
+from searchtrace.stats.matched_responses import GAINS
 
 CAME = {"yes": "yes", "more": "yes, and more", "less": "in part", "no": "no", "unclear": "cannot tell"}
 CAME["costly"] = "faster, but resends too much"

@@ -19,8 +19,8 @@ from searchtrace.present.text import (
     table_of,
     whole,
 )
-from searchtrace.stats.compare import CAUSES, RESENDS, WITHIN_ERROR
 from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS
+from searchtrace.stats.pairing import CAUSES, RESENDS, WITHIN_ERROR
 
 INTERVAL = f"({CONFIDENCE:.0%} interval)"
 SHORT = (  # What --columns short gives

@@ -4,8 +4,8 @@ For exits, take the flows on which just one of two rules left in time, which is 
 avoid the loss: the exact interval for the rule's share of them must lie above half. Of rules that do equally well, the
 one that leaves the shorter queue is named.
 
-For times, the sign test or the interval of the total must favour the rule, and neither oppose it. The intervals do not
-allow for the number of rules, so no setting of a sweep is called better.
+For times, the sign test or the interval of the total must favour the rule, and neither oppose it. These do not
+allow for the number of rules, so a sweep's settings are judged by its ranking instead.
 """
 
 import math
@@ -16,7 +16,7 @@ import pandas as pd
 
 from searchtrace.model.columns import JUDGED_SHARES
 from searchtrace.model.compared import IN_TIME
-from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.predict.prediction import MODEL_ERROR
 from searchtrace.present.text import Line, change_text, counted, from_to, listed, number
 from searchtrace.stats.answers import (
     column,
@@ -27,8 +27,8 @@ from searchtrace.stats.answers import (
     rests_on_unknown_queue,
     with_answers,
 )
-from searchtrace.stats.compare import WITHIN_ERROR, compare
-from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, TAIL, exact_share
+from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, TAIL, share_interval
+from searchtrace.stats.pairing import WITHIN_ERROR, compare
 from searchtrace.stats.summary import SAME_FLOW, has_pauses, has_result, is_what_if, one_row_a_flow, rule_titles
 
 NAMED_SENDERS = 4
@@ -66,8 +66,8 @@ def finding(runs: pd.DataFrame, rules: list[str], is_sweep: bool) -> list[Statem
     said = [Statement("measured", _measured(one_row_a_flow(runs)))]
     if is_sweep:
         text = (
-            "The settings are ranked below. The best of many flatters itself on the flows that chose it, so none is "
-            "called better here; 'searchtrace sweep --holdout' tests it on other flows."
+            "The settings are ranked below. The best of many flatters itself on the flows that chose it, so it is "
+            "called better only if an interval that allows for that choice says so."
         )
         return [*said, Statement("replayed", text)]
     present = set(rule_titles(runs))  # Joined result files may give a group only some of the rules.
@@ -277,7 +277,7 @@ def _compared(rows: pd.DataFrame, rules: list[str], value: str) -> dict[str, Lin
 
 def _win_share(line: Line) -> tuple[float, float]:
     """Return the exact interval for a rule's share of the flows on which it and the baseline differ."""
-    return exact_share(line["wins"], line["wins"] + line["losses"])
+    return share_interval(line["wins"], line["wins"] + line["losses"])
 
 
 def _also(winners: list[Line], best: Line, one: str = "does", several: str = "do") -> str:

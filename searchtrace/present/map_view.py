@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from string import ascii_uppercase
 
-from searchtrace.predict.what_if import MODEL_ERROR
+from searchtrace.predict.prediction import MODEL_ERROR
 from searchtrace.present.text import TextTable, View, counted, number
-from searchtrace.stats.winners import Entry, WinnerMap
+from searchtrace.study.maps import Entry, WinnerMap
 
 TIES = f"A tie: within {MODEL_ERROR:.0%} of the fastest, or ahead of it by more in one paired run of ten."
 

@@ -15,13 +15,13 @@ import pandas as pd
 from searchtrace.model.columns import Column
 from searchtrace.model.errors import OutputError
 from searchtrace.present.finding import TIMES, time_value, whole_transfers
-from searchtrace.present.plots import advice, gains, measured, replayed, sweeps
+from searchtrace.present.plots import advice_figures, gains, measured, rankings, replayed
 from searchtrace.present.plots.canvas import blank_figure, render, save
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.result_files import write_rows
 from searchtrace.present.tables import to_rows
-from searchtrace.stats.compare import compare
 from searchtrace.stats.curves import cdf_points
+from searchtrace.stats.pairing import compare
 from searchtrace.stats.summary import SAME_FLOW, default_grouping, in_groups, label_names, rule_titles
 from searchtrace.system.atomic import check_writable
 
@@ -96,7 +96,7 @@ class Gallery:
             ("at_chokepoint_share", "Share of exits at the chokepoint"),
             ("goodput_mbps_median", "Median goodput at exit"),
         ):
-            draw = partial(sweeps.sweep, ranking, value=value)
+            draw = partial(rankings.sweep, ranking, value=value)
             self.add("replayed", f"sweep-{value}", "", f"{caption}, by setting", draw)
 
     def add_runs(self, runs: pd.DataFrame, downloads: pd.DataFrame | None, by: Sequence[str]) -> None:
@@ -121,7 +121,9 @@ class Gallery:
                 self.add("measured", name, group, caption, partial(figure, rows, split, about=about))
 
     def add_advice(self, table: pd.DataFrame) -> None:
-        self.add("advice", "gain-against-cost", "", "Gain against cost", partial(advice.gain_against_cost, table))
+        self.add(
+            "advice", "gain-against-cost", "", "Gain against cost", partial(advice_figures.gain_against_cost, table)
+        )
 
     def add_gains(self, predicted: pd.DataFrame, rules: Sequence[str], group: str = "") -> None:
         """Draw only the flows that every rule has a time for, so that totals and curves can be compared."""

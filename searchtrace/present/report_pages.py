@@ -1,4 +1,4 @@
-"""Writes the self-contained HTML page of a report: of replayed flows, of advice, or of what-if rows."""
+"""Writes the self-contained HTML page of a report: of replayed flows, of advice, of a sweep, or of what-if rows."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,6 +16,7 @@ from searchtrace.present.campaign_view import MEASURES, STATUS_WORDS, marked
 from searchtrace.present.compare_view import compare_table, totals_table
 from searchtrace.present.finding import Statement, finding, predicted_finding, rules_in_order, time_value
 from searchtrace.present.html import template
+from searchtrace.present.plots import rankings
 from searchtrace.present.plots.chart import Chart
 from searchtrace.present.report_figures import MOST_GROUPS, Gallery, group_name
 from searchtrace.present.report_flows import shared_folder, single_flows
@@ -24,9 +25,7 @@ from searchtrace.present.what_if_view import ASSUMED
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
 from searchtrace.stats.answers import column, is_in_time, is_judged, is_predicted, is_too_late, with_answers
-from searchtrace.stats.compare import compare
-from searchtrace.stats.predicted_costs import SETTING
-from searchtrace.stats.ranking import rank
+from searchtrace.stats.pairing import compare
 from searchtrace.stats.summary import (
     SAME_FLOW,
     check_whole_flows,
@@ -39,6 +38,8 @@ from searchtrace.stats.summary import (
     self_check_misses,
     summarize,
 )
+from searchtrace.study.holdout import ranked_and_tested
+from searchtrace.study.replayed_ranking import SETTING, rank
 from searchtrace.system.atomic import replacing
 from searchtrace.version import __version__
 
@@ -124,6 +125,16 @@ def write_advice_report(view: AdviceView, rows: pd.DataFrame, output: str, folde
     gallery = Gallery(folder)
     gallery.add_advice(rows)
     _write_page("report_advice.html", output, made_by, gallery=gallery, advice=view)
+
+
+def write_sweep_report(rows: pd.DataFrame, output: str, folder: str | None, made_by: str) -> None:
+    """Write the page of a sweep that simulated its settings."""
+    if not (rows["is_default"] & rows["status"].isin(["predicted"]) & rows["role"].isin(["tuning"])).any():
+        raise InputError("These rows hold no prediction for the sweep's default setting. Give all of its rows.")
+    gallery, (ranking, holdout), aim = Gallery(folder), ranked_and_tested(rows), rows["aim"].iloc[0]
+    gallery.add("gains", "front", "", "Time against resends", partial(rankings.front, ranking))
+    tables, remarks = sweep_view.sweep_tables(ranking, holdout, aim), sweep_view.sweep_remarks(ranking, holdout, aim)
+    _write_page("report_sweep.html", output, made_by, gallery=gallery, tables=tables, remarks=remarks)
 
 
 def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, folder: str | None, made_by: str) -> None:

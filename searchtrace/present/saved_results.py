@@ -62,6 +62,11 @@ def is_advice(table: Any) -> bool:
     return isinstance(table, pd.DataFrame) and set(OF_ADVICE) <= set(table)
 
 
+def is_tuning(table: pd.DataFrame) -> bool:
+    """Tell whether these are the rows of a sweep that simulated its settings."""
+    return {column.name for column in TUNING} <= set(table)
+
+
 def _form(head: bytes) -> str | None:
     if head.startswith(b"PAR1"):
         return "parquet"
@@ -177,7 +182,7 @@ def _kind_of(names: set[str]) -> tuple[Column, ...]:
     """Tell from the names of its columns which command's table a file holds."""
     if set(OF_ADVICE) <= names:
         return ADVICE
-    if set(OF_TUNING) <= names and "algorithm" not in names:
+    if set(OF_TUNING) <= names and "verdict" not in names:
         return TUNING
     return WHATIF if "predicted_s" in names and "verdict" not in names else RESULT
 

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from searchtrace.evaluate.verdict import window_fit
-from searchtrace.model.columns import RESULT, WHATIF, Column
+from searchtrace.model.checks import MOST_RESENT_RISE
+from searchtrace.model.columns import ADVICE, RESULT, TUNING, WHATIF, Column
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
 
@@ -20,8 +21,10 @@ def upgrade(
     cells: pd.DataFrame, declared: tuple[Column, ...], typed: Callable[[pd.DataFrame], pd.DataFrame]
 ) -> pd.DataFrame:
     """Turn a file's cells into today's rows. `typed` reads the cells, and adds the missing columns as empty ones."""
-    if declared not in LAST_OF_FIRST_RELEASE:
-        return typed(cells)
+    if declared is ADVICE:
+        return _without_holdout(typed(cells))
+    if declared is TUNING:
+        return typed(cells) if "is_default" in cells else _as_trials(typed(cells))
     rows = typed(cells.set_axis(_with_labels_renamed(list(cells.columns), declared), axis="columns"))
     if rows["rule"].isna().any():
         rows["rule"] = rows["rule"].fillna(_rule_titles(rows))
@@ -30,6 +33,28 @@ def upgrade(
         fits = rows["exit_bdp_ratio"].map(window_fit, na_action="ignore")
         rows["window_fit"] = rows["window_fit"].fillna(fits.astype("string"))
     return rows
+
+
+def _without_holdout(advice: pd.DataFrame) -> pd.DataFrame:
+    """Move the held-out figures of 0.3.0 to the end, as numbers, so that they are not taken for a group's name."""
+    for name in [name for name in advice.columns if name.startswith("held_out_change")]:
+        advice[name] = pd.to_numeric(advice.pop(name).str.replace(",", "."), errors="coerce").astype(float)
+    return advice
+
+
+def _as_trials(rows: pd.DataFrame) -> pd.DataFrame:
+    """Fill in a tuning of 0.3.0. Its times are means, its default came first, and it did not store its goal."""
+    setting = rows.groupby(["rule", "sender"], sort=False, dropna=False).ngroup()
+    return rows.assign(
+        algorithm=rows["rule"].str.partition(":")[0],
+        status=rows["predicted_busy_s"].notna().map({True: "predicted", False: "error"}).astype("string"),
+        is_default=setting.eq(0).astype("boolean"),
+        aim="download",
+        max_resent_rise=MOST_RESENT_RISE,
+        mean_busy_s=rows["predicted_busy_s"],
+        busy_spread_s=0.0,
+        resent_spread=0.0,
+    )
 
 
 def _with_labels_renamed(names: Sequence[str], declared: tuple[Column, ...]) -> list[str]:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from searchtrace.model.columns import Row
 from searchtrace.path.model import SimulatedPath
+from searchtrace.predict.forecasts import BUSY, RESENDS, TIMES, Forecast, is_of_responses
+from searchtrace.predict.prediction import Prediction, Request
 from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, has_failed
 from searchtrace.predict.senders import Sender
-from searchtrace.predict.what_if import Prediction, Request
-from searchtrace.predict.what_if_rows import BUSY, RESENDS, TIMES, Forecast, is_of_responses
 from searchtrace.present.path_view import climb_text, queue_text, rate_text
 from searchtrace.present.text import TextTable, View, counted, counts_text, is_known, listed, number, size
 

@@ -8,9 +8,9 @@ from functools import partial
 from searchtrace.model.columns import WHATIF, Row
 from searchtrace.model.errors import SearchtraceError
 from searchtrace.path.model import SimulatedPath
-from searchtrace.predict.what_if import Request
+from searchtrace.predict.forecasts import Forecast, can_be_predicted, error_rows, forecast, forecast_on
+from searchtrace.predict.prediction import Request
 from searchtrace.predict.what_if_request import check_paths
-from searchtrace.predict.what_if_rows import Forecast, can_be_predicted, error_rows, forecast, forecast_on
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.schedule import Task, Workers, run_tasks

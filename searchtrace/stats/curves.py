@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.columns import Row
-from searchtrace.predict.what_if_rows import CURVE
-from searchtrace.stats.intervals import t_95
+from searchtrace.predict.forecasts import CURVE
+from searchtrace.stats.intervals import t_quantile
 
 MEDIAN_AND_QUARTILES = [0.5, 0.25, 0.75]  # In the order of a median and its range
 
@@ -31,7 +31,7 @@ def mean_downloads(rows: pd.DataFrame) -> pd.DataFrame:
     # A mean of only the runs that got further would flatter the larger sizes.
     count = int(means["runs"].max())
     means = means[means["runs"] == count]
-    half_s = means.pop("error") * t_95(count)
+    half_s = means.pop("error") * t_quantile(count)
     return means.assign(low_s=means["mean_s"] - half_s, high_s=means["mean_s"] + half_s)
 
 

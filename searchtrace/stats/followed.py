@@ -11,8 +11,7 @@ import pandas as pd
 from searchtrace.model.columns import Row
 from searchtrace.model.errors import UsageError
 from searchtrace.model.trace import BBR, NO_RULE
-from searchtrace.predict.candidates import AS_RECORDED
-from searchtrace.predict.senders import Sender, resolve_senders
+from searchtrace.predict.senders import AS_RECORDED, Sender, resolve_senders
 
 MOST = 0.5  # Of the flows that show a setting. A few may be misread, or have begun before the change.
 TOLD_FROM_NO_RULE = (NO_RULE, BBR, "hystart")  # BBR paces, and a flow that HyStart would fit too names both.

@@ -5,10 +5,9 @@ from kit.commands import searchtrace
 
 from searchtrace import Sender
 from searchtrace.deploy.hosts import deploy
-from searchtrace.deploy.rule_parameters import MODULES, deploy_rule
+from searchtrace.deploy.rule_parameters import MODULES, deploy_rule, needs_no_rebuild
 from searchtrace.deploy.steps import Need, as_lines
 from searchtrace.rules.catalog import resolve
-from searchtrace.run.space import needs_no_rebuild
 
 SEARCH, CUBIC = "/sys/module/tcp_cubic_search/parameters", "/sys/module/tcp_cubic/parameters"
 

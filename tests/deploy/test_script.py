@@ -12,7 +12,7 @@ import searchtrace as st
 from searchtrace.deploy.hosts import deploy, deploy_for_network
 from searchtrace.deploy.script import script_text
 from searchtrace.deploy.steps import Kind, Step, joined, only
-from searchtrace.predict.candidates import Candidate
+from searchtrace.predict.senders import Candidate
 from searchtrace.rules.catalog import NoExit, resolve
 
 IW32 = st.Sender(initial_window=32)

@@ -15,8 +15,8 @@ from searchtrace.path.fit import fit_path
 from searchtrace.path.model import to_simulate
 from searchtrace.predict.as_captured import observations_of
 from searchtrace.predict.draws import bottleneck_of, make_draws
+from searchtrace.predict.prediction import Request, predict
 from searchtrace.predict.scenario import scenario_for
-from searchtrace.predict.what_if import Request, predict
 from searchtrace.sender.assemble import assemble
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import searchtrace as st
 from searchtrace.rules.catalog import resolve
-from searchtrace.run.grid import expand, parse_axes
+from searchtrace.study.grid import Grid, parse_axes
 
 RULE = """
 from dataclasses import dataclass
@@ -94,7 +94,7 @@ def test_a_subclass_may_declare_a_parameter_anew():
     class Wider(st.Search):
         thresh: float = 2.0
 
-    assert [rule.thresh for rule in expand([Wider()], {"thresh": "3,4"})] == [3, 4]
+    assert [rule.thresh for rule in Grid({"thresh": "3,4"}, [Wider()], [], []).rules()] == [3, 4]
 
 
 def test_values_from_python_are_checked_alike():

@@ -9,7 +9,7 @@ from kit.archives import ThisProcess
 from kit.files import pcap, plain
 
 import searchtrace as st
-from searchtrace.api import campaigns
+from searchtrace.api import batches
 from searchtrace.model.columns import FILE, Column
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.reading.sources.source import Stream
@@ -79,7 +79,7 @@ def test_a_flow_in_memory_takes_the_same_loop_as_a_file(call, monkeypatch):
 
 
 def test_download_times_makes_no_rule_and_still_warns_of_a_bad_file(good_and_bad, monkeypatch):
-    monkeypatch.setattr(campaigns, "resolve", lambda rules: pytest.fail(f"It asked for {rules}."))
+    monkeypatch.setattr(batches, "resolve", lambda rules: pytest.fail(f"It asked for {rules}."))
     with pytest.warns(UserWarning, match="1 of 2 files .* run2.pcap is empty"):
         times = st.download_times(good_and_bad, [0.01])
     assert (list(times.file), list(times.download_s)) == (["run1.pcap"], [0.11])

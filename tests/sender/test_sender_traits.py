@@ -12,10 +12,10 @@ from searchtrace.model.ack import ACK_FIELDS
 from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Avoidance
-from searchtrace.predict.candidates import candidates_of
 from searchtrace.predict.ranges import EachRun
 from searchtrace.predict.self_check import check_of, why_far_off
 from searchtrace.sender.avoidance import avoidance_of
+from searchtrace.study.advice import candidates_of
 
 NDT = SHARED / "captures/others/ndt"
 RUN = CAMPAIGN / "lte/hystart-on/run1.pcap.gz"

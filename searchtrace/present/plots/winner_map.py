@@ -12,9 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
 from searchtrace.present.plots import canvas
+from searchtrace.present.plots.predicted_times import PAGE_INCHES
 from searchtrace.present.plots.style import INK, PALE, Look, rule_looks
-from searchtrace.present.plots.what_if import PAGE_INCHES
-from searchtrace.stats.winners import Entry, WinnerMap
+from searchtrace.study.maps import Entry, WinnerMap
 
 LABELS = {"path.mbps": "Rate (Mb/s)", "path.rtt_ms": "RTT (ms)"}
 MOST_TICKS = 10

@@ -1,0 +1,144 @@
+"""The command that predicts, and its part of the demo."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from searchtrace.cli import options
+from searchtrace.cli.messages import account, apart, complain, running, tell, warn
+
+if TYPE_CHECKING:
+    from searchtrace.api.predicted import Predicted
+
+SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
+
+
+@click.command(
+    epilog=options.examples(
+        "whatif capture.pcap --plot whatif.png",
+        "whatif capture.pcap -a search -a hystart --size-mb 1,5,20 --queue-kb 500",
+        "whatif capture.pcap -a hystart --sender cubic --sender cubic:initial_window=32 --responses",
+        "whatif --path wired:mbps=20,rtt_ms=50,rival=cubic --size-mb 5",
+        "whatif --path wired --grid path.mbps=5,50 --grid path.rtt_ms=20,600 --size-mb 5",
+        f"whatif data/campaign {options.PATTERN} -o whatif.csv",
+    )
+)
+@click.argument("paths", nargs=-1, metavar="PATH...")
+@options.campaign
+@click.option("--queue-kb", type=float, metavar="KB", help="The bottleneck's queue, in place of the estimate.")
+@options.sizes(help="By default the recorded size.")
+@click.option("--runs", type=int, metavar="N", help="Simulated runs of each rule; more give steadier ranges.")
+@options.seed(help="Decides what each run draws.")
+@options.sender("cubic")
+@options.typed_paths(help="In place of a capture, as in wired:mbps=20. 'searchtrace algorithms' lists the keys.")
+@click.option(
+    "--grid",
+    multiple=True,
+    metavar="KEY=VALUES",
+    help="A rule's parameter, sender.KEY or path.KEY, with START:STOP:STEP or A,B,C. Two make a map of winners.",
+)
+@click.option("--responses", is_flag=True, help="A row for each of the recorded responses.")
+@click.option("--force", is_flag=True, help="Predict for a flow that was judged unfit.")
+@options.together(options.table("table", "csv", "json"), options.by)
+@options.plot(help="Also draw time against size, or the map; and resends.")
+@options.output(help="Also write the rows: .csv, .parquet or .json.")
+def whatif(
+    paths: tuple[str, ...], form: str, by: tuple[str, ...], plot: str | None, output: str | None, **given: Any
+) -> None:
+    """Predict each rule's download time and resends.
+
+    Simulates a Linux sender over the flow's path, with each rule driving the window. PATH is a capture or an ACK
+    log; several, a glob or a folder give a summary. The default rules are none (slow start until loss), hystart,
+    hystart++, search, best and bbr (the whole BBR sender).
+    """
+    from searchtrace.api.what_if import run
+    from searchtrace.cli.console import chosen, save, write
+    from searchtrace.model.columns import WHATIF, with_labels
+    from searchtrace.path.typed import typed_path
+    from searchtrace.predict.what_if_request import checked_request
+    from searchtrace.stats.grouping import check_grouping
+    from searchtrace.study.grid import parse_axes
+
+    typed, grid = given.pop("typed_paths"), given.pop("grid")
+    if bool(paths) == bool(typed):
+        raise click.UsageError("Give either captures or --path.")
+    given["cache"] &= bool(paths)  # Nothing of a typed path is kept.
+    how, asked = apart(given)
+    with running("Simulating", **how) as settings:
+        rules, request = checked_request(options=settings.options, **asked)
+        check_grouping(by, settings.pattern.names, [column.name for column in WHATIF])
+        if not grid:  # A grid adds columns of its own.
+            chosen(with_labels(settings.pattern.names, WHATIF))
+        done = run(paths or list(map(typed_path, typed)), rules, request, settings, parse_axes(grid) or None)
+    if output is not None:
+        save(output, done.columns(), done.rows())
+    if form != "table":
+        write(form, done.columns(), done.rows())
+    elif not done.unread:
+        _show(done, by)
+    _account(done, form, output)
+    statuses = {row["status"] for row in done.rows()}
+    if plot is not None:
+        _draw(done, by, plot, "predicted" in statuses)
+    if statuses <= {"unfit", "error"}:
+        raise click.exceptions.Exit(1)
+
+
+def _show(done: "Predicted", by: Sequence[str] = ()) -> None:
+    from searchtrace.present.terminal import Screen
+
+    for at, view in enumerate(done.views(by)):
+        print(end="\n" * bool(at))
+        Screen(sys.stdout).show(view)
+
+
+def _account(done: "Predicted", form: str, output: str | None) -> None:
+    from searchtrace.present.what_if_view import ASSUMED
+
+    if form != "table" and any(row["status"] == "predicted" for row in done.rows()):
+        tell(" ".join(ASSUMED))
+    if done.batch:
+        account(done.batch, output)
+        return
+    for error in dict.fromkeys(row.get("error") for row in (done.unread if form == "table" else done.rows())):
+        if error:
+            complain(error)
+    if done.grid and done.grid.paths:
+        warn([("the grid", done.warnings)])
+    else:
+        several = bool(done.forecasts[1:])
+        warn(
+            (f"{found.name} {found.trace.endpoints}" if found.trace and several else found.name, found.notices)
+            for found in done.forecasts
+        )
+    if output:
+        tell(f"Wrote {output}.")
+
+
+def _draw(done: "Predicted", by: Sequence[str], path: str, any_predicted: bool) -> None:
+    import warnings
+
+    from searchtrace.present.plots import canvas
+
+    if not any_predicted:
+        tell("No figure: nothing was predicted.")
+        return
+    with warnings.catch_warnings(record=True) as remarks:
+        axes = done.plot(by=by, ax=canvas.blank_figure())
+    canvas.save(axes, path)
+    tell(" ".join([f"Wrote {path}.", *(str(remark.message) for remark in remarks)]))
+
+
+def show_demo(file: str, rules: Sequence[str]) -> None:
+    from searchtrace import native
+    from searchtrace.api.what_if import run
+    from searchtrace.predict.what_if_request import checked_request
+
+    print()
+    tell("What each rule would have cost, as 'searchtrace whatif' predicts it:")
+    with running("Simulating", cache=False) as settings:
+        asked: dict[str, Any] = {} if native.COMPILED else SLOW_DEMO
+        done = run(file, *checked_request(rules, settings.options, **asked), settings)
+    _show(done)
