@@ -45,8 +45,8 @@ WISHES = {
 GAIN_WORDS = {  # What each aim's gain is in, its unit, and the format of its numbers
     "chokepoint": ("exits in time", " points", "+z.0f"),
     "window": ("windows that fit", " points", "+z.0f"),
-    "download": ("predicted time saved", "%", "+z.0f"),
-    "resends": ("predicted resends saved", "% of the data", "+z.1f"),
+    "download": ("predicted time", "%", "+z.0f"),
+    "resends": ("predicted resends", "% of the data", "+z.1f"),
 }
 REPLAYED: Columns = [
     ("in time", lambda line: _share(line, "in_time", "n_judged")),
@@ -81,6 +81,8 @@ def sweep_text(done: Swept) -> str:
     remarks = sweep_remarks(done.ranking, done.holdout, done.aim)
     if done.aim in SIMULATED_AIMS:
         remarks += left_out_remarks(done.rows())
+    if done.wanted_holdout and not done.holdout:
+        remarks.append("Nothing was held out, because that takes two files or paths that can be used.")
     if done.untried:
         remarks.append(f"The grid is too large to list, so a search passed over {counted(done.untried, 'setting')}.")
     if done.dropped:

@@ -75,6 +75,7 @@ class Swept(NamedTuple):
     batch: Batch | None
     untried: int = 0  # The settings that a search passed over
     dropped: Sequence[str] = ()  # The values that need a rebuild
+    wanted_holdout: bool = False
 
 
 def run_sweep(
@@ -100,13 +101,13 @@ def run_sweep(
     for name in (name for name, values in grid.axes.items() if not values):
         raise UsageError(f"No value of {name} can be set without a rebuild. Drop it, or --no-rebuild.")
     if asked.rank_by in SIMULATED_AIMS:
-        return _Simulation(grid, how, asked).run(files)._replace(dropped=dropped)
+        return _Simulation(grid, how, asked).run(files)._replace(dropped=dropped, wanted_holdout=bool(asked.holdout))
     is_simulated = any(each is not None for each in (asked.size_mb, asked.sender, asked.queue_kb, asked.runs))
     if is_simulated or paths or asked.test or grid.parameters != list(grid.axes):
         raise UsageError(
             "Paths, senders, sizes, queues and tests are only for predictions. Rank by download or resends."
         )
-    return _replay(files, grid, how, asked)._replace(dropped=dropped)
+    return _replay(files, grid, how, asked)._replace(dropped=dropped, wanted_holdout=bool(asked.holdout))
 
 
 def _replay(files: Sequence[str], grid: Grid, how: Settings, asked: Asked) -> Swept:

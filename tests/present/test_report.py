@@ -72,7 +72,7 @@ def test_a_servers_reports_give_its_advice_and_say_which_flows_were_replayed():
     searchtrace("report", "advice.csv", "-o", "stored.html")
     with on_a_phone("stored.html") as page:
         assert page.locator(".statement b").text_content() in " ".join(text.split())
-        assert f"site {AWKWARD}" in page.locator("#advice td").all_text_contents()
+        assert AWKWARD in page.locator("#advice td").all_text_contents()
 
 
 def advice_table():
