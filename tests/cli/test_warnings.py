@@ -15,7 +15,7 @@ import searchtrace as st
 from searchtrace import cli
 from searchtrace.model.notices import CODES, FOR_A_QLOG, Notice
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[2] / "data"
 MOST_CHARACTERS = 360  # Three lines of a wide terminal
 LONG_DETAIL = "By 0.123 s, with about 1,234 segments in flight. " + "So " * 30 + "long."
 SLOW = """
