@@ -25,13 +25,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from searchtrace.api.poster_rows import poster_rows as _poster_rows
 from searchtrace.api.result import Result as _Result
+from searchtrace.api.rows_to_show import poster_rows as _poster_rows
 from searchtrace.model.errors import UsageError as _UsageError
 from searchtrace.present.plots import advice_figures as _advice
 from searchtrace.present.plots import composing as _composing
 from searchtrace.present.plots import measured as _measured
-from searchtrace.present.plots import poster as _poster
 from searchtrace.present.plots import replayed as _replayed
 from searchtrace.present.plots import rtts as _rtts
 from searchtrace.present.plots.canvas import save
@@ -92,7 +91,7 @@ def poster(
     """
     _composing.check_legend(legend)
     settings = _Settings(flow=flow, paced=paced, capacity_mbps=capacity_mbps, jobs=jobs, cache=cache)
-    return _poster.poster(_poster_rows(source, rules, settings), ax, legend)
+    return _replayed.poster(_poster_rows(source, rules, settings), ax, legend)
 
 
 def exit_times(runs: pd.DataFrame, *, ax: Axes | None = None, legend: _Legend = True) -> Axes:

@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchtrace import native
-from searchtrace.api.given_paths import path_names
 from searchtrace.deploy.script import write_script
 from searchtrace.model.checks import MOST_RESENT_RISE, check_resent_rise, check_seed, is_within
 from searchtrace.model.columns import ADVICE
@@ -19,11 +18,11 @@ from searchtrace.present.advice_view import advice_view, settings_of, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
 from searchtrace.reading.inputs.overwriting import check_outputs
+from searchtrace.reading.sources.given import path_names
 from searchtrace.rules.catalog import Rules, resolve, rule_files
 from searchtrace.run.batch import Batch
 from searchtrace.run.settings import Settings
-from searchtrace.stats.bands import BANDS
-from searchtrace.stats.grouping import check_free, check_grouping
+from searchtrace.stats.grouping import BANDS, check_free, check_grouping
 from searchtrace.study.advice import Advice, advice_on, candidates_of
 from searchtrace.study.server_flows import costs_of_flows
 from searchtrace.system.atomic import check_writable
@@ -93,13 +92,13 @@ def advise(
 def run(
     paths: Sequence[str],
     settings: Settings,
-    rules: Rules = None,
-    sender: Senders = None,
-    by: str | Sequence[str] | None = None,
-    max_resent_rise: float = MOST_RESENT_RISE,
-    sample: int | None = None,
-    seed: int = 0,
-    runs: int | None = None,
+    rules: Rules,
+    sender: Senders,
+    by: str | Sequence[str] | None,
+    max_resent_rise: float,
+    sample: int | None,
+    seed: int,
+    runs: int | None,
 ) -> Advised:
     check_resent_rise(max_resent_rise)
     check_seed(seed)

@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from searchtrace.api.given_paths import Paths, path_names
 from searchtrace.model.errors import UsageError
 from searchtrace.present.tables import to_frame
+from searchtrace.reading.sources.given import Paths, path_names
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.batch import Batch
 from searchtrace.run.capacities import Capacity
 from searchtrace.run.row_jobs import USUAL_SIZES_BYTES, downloads, replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats import summary
-from searchtrace.stats.pooling import pooling_remarks
+from searchtrace.stats.summary import pooling_remarks
 
 MOST_SIZES = 1000
 

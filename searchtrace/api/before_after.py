@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from searchtrace.api.given_paths import PathLike, Paths, path_names
 from searchtrace.model.columns import BEFORE_AFTER
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.present.saved_results import is_result_file, load_recommended
 from searchtrace.present.tables import to_frame
+from searchtrace.reading.sources.given import PathLike, Paths, path_names
 from searchtrace.run.batch import Batch
 from searchtrace.run.row_jobs import RESPONSE_TIMES, response_times
 from searchtrace.run.settings import Settings

@@ -18,7 +18,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import estimate_path, path_to_state
 from searchtrace.path.spectrum import Spectrum, rtt_spectrum
-from searchtrace.present.ack_table import ack_columns, known_rows
+from searchtrace.present.listings import ack_columns, known_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
 from searchtrace.reading.acklog.write_log import log_columns

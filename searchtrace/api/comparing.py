@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from searchtrace.api import before_after
-from searchtrace.api.given_paths import PathLike, Paths
-from searchtrace.api.saved import as_asked, relabelled, rows_or_captures
+from searchtrace.api.rows_to_show import as_asked, relabelled, rows_or_captures
 from searchtrace.model.checks import MOST_RESENT_RISE, check_resent_rise, check_seed
 from searchtrace.model.columns import RESULT
 from searchtrace.model.compared import checked_values
 from searchtrace.model.errors import UsageError
+from searchtrace.present.compare_view import prediction_caveats
 from searchtrace.present.tables import to_frame
-from searchtrace.present.text import counted
-from searchtrace.present.what_if_view import ASSUMED
+from searchtrace.reading.sources.given import PathLike, Paths
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.rules.parameters import title
 from searchtrace.run.batch import Batch
@@ -25,24 +24,16 @@ from searchtrace.run.row_jobs import replays
 from searchtrace.run.settings import Settings
 from searchtrace.stats import pairing
 from searchtrace.stats.grouping import check_grouping
-from searchtrace.stats.pooling import pooling_remarks
 from searchtrace.stats.summary import (
-    SAME_FLOW,
     check_whole_flows,
-    has_pauses,
     is_what_if,
     label_names,
     mixed_cases,
+    pooling_remarks,
     rule_titles,
-    self_check_misses,
 )
 
 Names = str | Sequence[str] | None
-PAUSES = "Some flows have several responses. The time in responses omits their pauses; a download time includes them."
-GUESSED = {
-    "queue-unknown": "the queue's size, so resends and peak RTTs",
-    "path-never-full": "the path's rate, so all predictions",
-}
 
 
 class Comparison(NamedTuple):
@@ -136,7 +127,7 @@ def run(
     table, censored = pairing.compare(runs, titles, wanted, groups, seed)
     compared = runs[rule_titles(runs).isin(titles)]
     if is_what_if(runs):
-        return Comparison(table, groups, [], _caveats(compared))
+        return Comparison(table, groups, [], prediction_caveats(compared))
     return Comparison(table, groups, list(pooling_remarks(compared, groups)), censored=censored, batch=batch)
 
 
@@ -191,26 +182,3 @@ def _titles(rules: Rules, present: list[str]) -> list[str]:
             alike = (name for name in present if name.lower() == rule.strip().lower())
             titles.append(rule if rule in present else next(alike, rule))
     return titles
-
-
-def _caveats(rows: pd.DataFrame) -> list[str]:
-    predicted = rows[rows["status"] == "predicted"]
-    if predicted.empty:
-        return []
-    pauses = [PAUSES] if has_pauses(predicted).any() else []
-    predicted = predicted.reindex(columns=[*SAME_FLOW, "self_check_error", "warnings"])  # Some may be missing.
-    flows = predicted.drop_duplicates(list(SAME_FLOW))
-    count, median, most = self_check_misses(flows)
-    checked = (
-        f"Simulating the recorded sender misses its measured time by a median of {median:.1%}, and at most "
-        f"{most:.1%}, on {counted(count, 'flow')}; a smaller change in download time means little."
-        if count
-        else "No flow's simulation could be checked against its recorded sender."
-    )
-    guesses = [
-        f"On {count:,} of {counted(len(flows), 'flow')} the capture does not show {what} rest on a guess."
-        for code, what in GUESSED.items()
-        if (count := flows["warnings"].astype("string").str.contains(code).sum())
-    ]
-    spread = "An interval shows how flows differ, not how wrong the simulation may be."
-    return [f"{spread} {checked}", *guesses, *pauses, " ".join(ASSUMED)]

@@ -1,13 +1,16 @@
-"""A path as Python users make, read and change it."""
+"""A path as Python users make, read, change and give it."""
 
 import os
-from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 from searchtrace.model.trace import PathKind
 from searchtrace.path.keys import keys_of, with_values
 from searchtrace.path.mahimahi import mahimahi_path, mahimahi_text
 from searchtrace.path.model import LossKind, PathFacts, Rival, SimulatedPath, to_simulate
+from searchtrace.path.typed import is_typed, typed_path
+from searchtrace.reading.sources.given import path_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,3 +119,23 @@ class PathModel:
 def public_path(facts: PathFacts) -> PathModel:
     path = to_simulate(facts)
     return PathModel(**keys_of(path), _path=path)
+
+
+def path_if_typed(item: Any) -> Any:
+    """Make a PathModel or its text into the path to simulate. Anything else stays as it is."""
+    if isinstance(item, PathModel):
+        return item._path
+    return typed_path(item) if isinstance(item, str) and is_typed(item) else item
+
+
+def with_names(items: Iterable[Any], noun: str = "path") -> list[Any]:
+    """Give each path that was made by hand a name that tells it from the others."""
+    return [
+        replace(item, spelled=f"<{noun} {at}>") if isinstance(item, SimulatedPath) and not item.spelled else item
+        for at, item in enumerate(items, 1)
+    ]
+
+
+def files_and_paths(given: Any, noun: str = "path") -> list[str | SimulatedPath]:
+    items = map(path_if_typed, given if isinstance(given, Iterable) and not isinstance(given, str) else [given])
+    return with_names((item if isinstance(item, SimulatedPath) else path_names([item])[0] for item in items), noun)

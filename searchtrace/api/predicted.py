@@ -15,7 +15,7 @@ from searchtrace.present import what_if_view
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import View, counted
 from searchtrace.reading.sources.discover import natural_key
-from searchtrace.stats.grouping import with_bands
+from searchtrace.stats.grouping import NO_LABEL, with_bands
 from searchtrace.study.grid import Grid
 from searchtrace.study.maps import WinnerMap, map_keys, maps_of
 
@@ -87,13 +87,9 @@ class Predicted:
         return winner_maps(maps[:MOST_GROUPS], sent.pop() if len(sent) == 1 else "its own size", ax)
 
     def _map_views(self) -> list[View]:
-        from searchtrace.present.map_view import map_views
-
         flows, views = [found for found in self.forecasts if found.prediction], []
         for one, found in zip(self.maps(), flows, strict=False):
-            alone = [f"{one.where} by itself: there is no recorded sender to check the model against"]
-            facts = what_if_view.recorded_facts(found) if found.trace else alone
-            views += map_views(one, what_if_view.what_is_sent(found), facts)
+            views += what_if_view.map_views(one, found)
         views += [what_if_view.forecast_view(found) for found in self.forecasts if not found.prediction]
         return [
             *views[:-1],
@@ -102,16 +98,13 @@ class Predicted:
 
     def plot(self, *, by: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         from searchtrace.present.plots.predicted_times import what_if as draw
-        from searchtrace.stats.bands import NO_LABEL
 
         if self.has_map:
             return self.map(ax=ax)
         names, groups = self._grouping(by), dict[str, list[Row]]()
-        keys = (
-            with_bands(self.table, names)[names].astype("string").fillna(NO_LABEL).to_numpy().tolist()
-            if self.batch
-            else []
-        )
+        keys = []
+        if self.batch:
+            keys = with_bands(self.table, names)[names].astype("string").fillna(NO_LABEL).to_numpy().tolist()
         for at, row in enumerate(self.rows()):
             if "curve" in row or (self.request.by_response and row["status"] == "predicted"):
                 if self.batch:
@@ -135,7 +128,9 @@ class Predicted:
         labels = self.batch.label_names if self.batch else []
         if (names := summary_grouping(by, labels, [column.name for column in WHATIF])) or not self.batch:
             return names
-        return default_grouping(self.table, labels) or ["file"] * (self.batch.run_count <= MOST_GROUPS)
+        if names := default_grouping(self.table, labels):
+            return names
+        return ["file"] if self.batch.run_count <= MOST_GROUPS else []
 
     def views(self, by: str | Sequence[str] | None = None) -> list[View]:
         if self.has_map:

@@ -6,31 +6,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from searchtrace.api.figures import draw
-from searchtrace.api.given_paths import PathLike, Paths, path_names
-from searchtrace.api.saved import as_asked, relabelled, rows_or_captures
+from searchtrace.api.rows_to_show import as_asked, relabelled, rows_or_captures
 from searchtrace.evaluate.analysis import Analysis
-from searchtrace.model.columns import RESULT, WHATIF, Column, Row, utc
+from searchtrace.model.columns import ADVICE, RESULT, TUNING, Column, Row, kind_of, utc
 from searchtrace.model.errors import SearchtraceError, UsageError
-from searchtrace.model.url_secrets import without_secrets
-from searchtrace.present.advice_view import rows_view
 from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.report_addresses import Addresses
 from searchtrace.present.report_figures import prepare_folder
 from searchtrace.present.report_pages import (
     Evidence,
+    Target,
     write_advice_report,
     write_report,
     write_sweep_report,
     write_what_if_report,
 )
-from searchtrace.present.saved_results import is_advice, is_tuning
-from searchtrace.present.tables import to_frame, to_rows
+from searchtrace.present.tables import to_frame
 from searchtrace.reading.inputs.overwriting import protecting
+from searchtrace.reading.sources.given import PathLike, Paths, path_names
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve, rule_files
@@ -52,18 +50,6 @@ from searchtrace.stats.summary import (
 from searchtrace.system.atomic import check_writable
 
 Names = str | Sequence[str] | None
-
-
-class Target(NamedTuple):
-    output: str
-    folder: str | None  # For the figures
-    made_by: str  # The command or the call
-    addresses: Addresses
-
-    @property
-    def page(self) -> tuple[str, str | None, str]:
-        """Return the last arguments of each function that writes a report."""
-        return self.output, self.folder, self.addresses.shown(without_secrets(self.made_by))
 
 
 def report(
@@ -127,33 +113,33 @@ def make_report(source: Paths | pd.DataFrame, to: Target, rules: Rules, settings
 
 
 def _of_rows(tables: list[pd.DataFrame], to: Target, rules: Rules, settings: Settings, by: Names) -> None:
-    if len(set(map(is_what_if, tables))) > 1 or (tables[1:] and any(map(is_advice, tables))):
+    kinds = list(map(kind_of, tables))
+    if len(set(map(is_what_if, tables))) > 1 or (tables[1:] and ADVICE in kinds):
         raise UsageError("A report takes replayed rows, or predicted rows, or one file of advice. Give one kind.")
     if rules or settings.changes_rows:
         raise UsageError(
             "Result rows are reported as they are. To predict, or to change the rules or the flow, give the captures."
         )
-    if is_advice(tables[0]):
+    if ADVICE in kinds:
         if by or settings.labels:
             raise UsageError("Rows of advice keep the groups that they were made with. Give --by or --label to advise.")
         _prepared(to, by, [], [])
-        view = to.addresses.shown(rows_view(to_rows(tables[0])))
-        write_advice_report(view, to.addresses.shown(tables[0]), *to.page)
+        write_advice_report(tables[0], to)
         return
-    if any(map(is_tuning, tables)):
+    if TUNING in kinds:
         if tables[1:] or by or settings.labels:
             raise UsageError("A simulated sweep is ranked as a whole. Give its one file, with no --by or --label.")
         _prepared(to, by, [], [])
-        write_sweep_report(to.addresses.shown(tables[0]), *to.page)
+        write_sweep_report(to.addresses.shown(tables[0]), to)
         return
-    columns = WHATIF if is_what_if(tables[0]) else RESULT
+    columns = kinds[0]
     runs = _complete(pd.concat(tables, ignore_index=True), columns, settings.pattern)
     groups = _prepared(to, by, labels := label_names(runs), columns)
     if columns is RESULT:
         _of_replays(Evidence(runs), to, groups, labels)
     else:
-        groups = groups or ([] if runs.empty else default_grouping(runs, labels)[:1])
-        write_what_if_report(to.addresses.shown(with_bands(runs, groups)), groups, *to.page)
+        groups = groups or default_grouping(runs, labels)[:1]
+        write_what_if_report(to.addresses.shown(with_bands(runs, groups)), groups, to)
 
 
 def _prepared(to: Target, by: Names, labels: Sequence[str], columns: Sequence[Column]) -> list[str]:
@@ -167,9 +153,8 @@ def _prepared(to: Target, by: Names, labels: Sequence[str], columns: Sequence[Co
 def _of_replays(evidence: Evidence, to: Target, groups: list[str], labels: Sequence[str]) -> None:
     if columns := [name for name in groups if name not in labels]:
         evidence = _grouped_by_columns(evidence, columns)
-    runs = evidence.runs
-    first_label = label_names(runs)[:1] if runs.empty else default_grouping(runs, label_names(runs))[:1]
-    write_report(to.addresses.shown(evidence), groups or first_label, *to.page)
+    first_label = default_grouping(evidence.runs, label_names(evidence.runs))[:1]
+    write_report(to.addresses.shown(evidence), groups or first_label, to)
 
 
 def _grouped_by_columns(evidence: Evidence, names: Sequence[str]) -> Evidence:

@@ -96,7 +96,7 @@ class Result:
         return "\n\n".join(map(view_as_text, self._views()))
 
     def _repr_html_(self) -> str:
-        from searchtrace.present.html import template
+        from searchtrace.present.typeset import template
 
         return template("views.html").render(views=self._views())
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from searchtrace.api.given_paths import files_and_paths
+from searchtrace.api.path_model import files_and_paths
 from searchtrace.model.checks import MOST_RESENT_RISE
 from searchtrace.model.columns import WHATIF
 from searchtrace.predict.senders import Senders

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.api.captures import Capture, Flow, recordings_of
-from searchtrace.api.given_paths import path_if_typed, with_names
-from searchtrace.api.path_model import PathModel, public_path
+from searchtrace.api.path_model import PathModel, path_if_typed, public_path, with_names
 from searchtrace.api.predicted import Predicted
 from searchtrace.api.result import meant_by
 from searchtrace.model.columns import plain_text
@@ -101,7 +100,7 @@ class WhatIf:
         return "\n\n".join(map(view_as_text, self._done.views()))
 
     def _repr_html_(self) -> str:
-        from searchtrace.present.html import template
+        from searchtrace.present.typeset import template
 
         return template("views.html").render(views=self._done.views())
 
@@ -177,8 +176,10 @@ def run(
 
 def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Request, settings: Settings) -> Predicted:
     """One source keeps its path and runs, whoever simulates it. Anything more, or with labels, is a campaign."""
-    needed = ["sender"] * (len(request.senders) > 1) + ["response"] * request.by_response
-    check_free(settings.pattern.names, needed)
+    if len(request.senders) > 1:
+        check_free(settings.pattern.names, ["sender"])
+    if request.by_response:
+        check_free(settings.pattern.names, ["response"])
     paths = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
     has_labels, job = settings.labels is not None or settings.mbps_by_label, forecasts(rules, request)
     if any(is_path := [isinstance(item, SimulatedPath) for item in items]) and not has_labels:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
-from searchtrace.cli.console import Checked
-from searchtrace.cli.pictures import Pictures
+from searchtrace.cli.console import Checked, Pictures
 from searchtrace.evaluate.rows import identity, result_rows
 from searchtrace.model.columns import RESULT, Row
 from searchtrace.present.flow_view import flow_view

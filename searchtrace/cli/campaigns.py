@@ -40,18 +40,21 @@ def batch(paths: tuple[str, ...], rules: tuple[str, ...], output: str, by: tuple
     from searchtrace.present.tables import to_frame
     from searchtrace.present.terminal import Screen
     from searchtrace.stats.answers import SOURCES
-    from searchtrace.stats.pooling import pooling_remarks
-    from searchtrace.stats.summary import NEEDED, default_grouping, has_result, summarize, summary_grouping
+    from searchtrace.stats.summary import (
+        NEEDED,
+        default_grouping,
+        has_result,
+        pooling_remarks,
+        summarize,
+        summary_grouping,
+    )
 
     kept = {*NEEDED, *SOURCES, "rule", "sender_rule", *asked, *done.label_names}
     kept |= {sources[0] for sources in BAND_SOURCES.values()}
     runs = with_bands(to_frame([c for c in done.columns() if c.name in kept], done.rows()), asked)
     groups = summary_grouping(asked, done.label_names, names) if asked else default_grouping(runs, done.label_names)
-    summary, screen = summarize(runs, groups), Screen(sys.stdout)
-    for table in summary_tables(summary, groups):
-        screen.captioned(table)
-    for note in summary_notes(summary):
-        screen.line(note)
+    summary = summarize(runs, groups)
+    Screen(sys.stdout).tables(summary_tables(summary, groups), summary_notes(summary))
     if replayed[1:]:
         tell("Each rule's figures are over its own flows. 'searchtrace compare' sets rules on the same flows.")
     for remark in pooling_remarks(runs, groups):

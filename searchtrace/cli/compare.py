@@ -123,8 +123,4 @@ def _show(tables: "list[TextTable]", notes: list[str], warnings: list[str], form
         *first, last = tables
         print("\n\n".join([*(typeset(table, []) for table in first), typeset(last, notes + warnings)]))
         return
-    screen = Screen(sys.stdout)
-    for table in tables:
-        screen.captioned(table)
-    for note in notes:
-        screen.line(note)
+    Screen(sys.stdout).tables(tables, notes)

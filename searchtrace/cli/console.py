@@ -1,5 +1,6 @@
-"""What a command adds to the pipeline: progress, errors and warnings, rows, and the exit status."""
+"""A command adds these to the pipeline: progress, errors and warnings, rows, figures, and the exit status."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,9 +9,9 @@ from typing import Any, NamedTuple
 import click
 
 from searchtrace.cli.messages import complain, running, tell, users_rules, warn
-from searchtrace.cli.pictures import Pictures
+from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import Column, Row, with_labels
-from searchtrace.model.errors import InputError, SearchtraceError
+from searchtrace.model.errors import InputError, SearchtraceError, UsageError
 from searchtrace.model.notices import Notice
 from searchtrace.present.chosen_columns import chosen_columns
 from searchtrace.present.tables import lines_of, write_lines
@@ -18,6 +19,8 @@ from searchtrace.present.text import aligned, printable
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.pipeline import Labels, Run
+
+MOST_FIGURES = 20
 
 
 class Checked(NamedTuple):
@@ -50,6 +53,45 @@ def opened(files: Sequence[str], labels: str | None = None) -> tuple[list[Record
     with running("Reading", counts=False, labels=labels, jobs=1, cache=False) as settings:
         found = list(Run(files, [], settings).recordings())
     return [each for each in found if not isinstance(each, SearchtraceError)], _refuse(found)
+
+
+class Pictures:
+    """This keeps the flows that --plot is to draw, and then writes a figure for each."""
+
+    def __init__(self, path: str | None, kind: str, time_s: str | None = None) -> None:
+        self.path, self.kind, self._time_s = path, kind, time_s
+        if path is None and time_s is not None:
+            raise UsageError("--plot-time is the time range of a figure. Name its file with --plot.")
+        self._analyses: list[Analysis] = []
+        self._left_out = 0
+        if path is not None:
+            from searchtrace.api import figures
+
+            figures.checked_range(kind, time_s)
+
+    def offer(self, analysis: Analysis) -> None:
+        if self.path is not None and analysis.fit:
+            if len(self._analyses) < MOST_FIGURES:
+                self._analyses.append(analysis)
+            else:
+                self._left_out += 1
+
+    def save(self) -> None:
+        if self.path is None:
+            return
+        from searchtrace.api import figures
+        from searchtrace.present.plots import canvas
+
+        stem, suffix = os.path.splitext(self.path)
+        drawn = self._analyses[:1] if self.kind == "mean-rtts" else self._analyses
+        for analysis in drawn:  # A bad time range is refused before any figure is written.
+            figures.checked_range(self.kind, self._time_s).span(analysis, 0)
+        for number, analysis in enumerate(drawn, 1):
+            figures.draw(self.kind, analysis, self._analyses, None, figure := canvas.blank_figure(), self._time_s)
+            canvas.save(figure, path := f"{stem}-{number}{suffix}" if len(drawn) > 1 else self.path)
+            tell(f"Wrote {path}: {analysis.name} {analysis.trace.endpoints}" if len(drawn) > 1 else f"Wrote {path}")
+        if self._left_out or not drawn:
+            tell(f"Only the first {MOST_FIGURES} flows were used." if drawn else "No figure: nothing was replayed.")
 
 
 class Flows:

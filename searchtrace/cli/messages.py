@@ -37,7 +37,7 @@ def warn(found: Iterable[tuple[str, Iterable[Notice]]], of_what: str = "flow") -
             counts[kind] += 1
             firsts.setdefault(kind, (about, notice))
     for kind, (about, notice) in firsts.items():
-        among = f"{counted(counts[kind], of_what)}, such as " * (counts[kind] > 1)
+        among = f"{counted(counts[kind], of_what)}, such as " if counts[kind] > 1 else ""
         tell(f"warning: {among}{about}: {notice.code}: {notice.message}")
 
 
@@ -49,8 +49,8 @@ def account(done: "Batch", output: str | None) -> None:
             tell(f"warning: {counted(count, 'flow')}: {notice.code}: {notice.message}")
     if not done.left_out_much and (note := done.left_out_note()):  # Or else it is among the remarks.
         tell(note)
-    passed_over = f"; {counted(done.passed_over_count, 'other file')} passed over" * bool(done.passed_over_count)
-    wrote = f"Wrote {output}: " * bool(output)
+    passed_over = f"; {counted(done.passed_over_count, 'other file')} passed over" if done.passed_over_count else ""
+    wrote = f"Wrote {output}: " if output else ""
     tell(f"{wrote}{counted(done.run_count, 'capture')}, {done.cached_count:,} from the cache{passed_over}.")
 
 

@@ -37,8 +37,9 @@ def report(
     PATH is what batch takes, or rows that batch, sweep, whatif or advise wrote. To report download times, give it
     the rows of 'whatif -o rows.csv'.
     """
-    from searchtrace.api.reporting import Target, make_report
+    from searchtrace.api.reporting import make_report
     from searchtrace.present.report_addresses import Addresses
+    from searchtrace.present.report_pages import Target
 
     made_by = shlex.join(["searchtrace", *(without_secrets(shown(word)) for word in sys.argv[1:])])
     with running("Replaying", **how) as settings:

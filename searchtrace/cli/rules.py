@@ -83,18 +83,15 @@ def algorithms(
     from searchtrace.rules.catalog import resolve
 
     screen = Screen(sys.stdout)
-    for rule in resolve(names + rules or ("all", "rapid-start")):
-        if names or rules:
-            screen.captioned(parameters_table(rule))
-            continue
+    if names or rules:
+        screen.tables(map(parameters_table, resolve(names + rules)))
+        return
+    for rule in resolve(("all", "rapid-start")):
         heading, defaults = rule_lines(rule)
         screen.line(heading, "bold")
         screen.line(f"    {defaults}")
-    if names or rules:
-        return
     screen.line()
-    for table in keys_tables():
-        screen.captioned(table)
+    screen.tables(keys_tables())
 
 
 def _deploy(names: tuple[str, ...], sender: tuple[str, ...], script: str | None) -> None:

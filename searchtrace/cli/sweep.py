@@ -61,7 +61,7 @@ def sweep(
 
     The default rule is search.
     """
-    from searchtrace.api.given_paths import files_and_paths
+    from searchtrace.api.path_model import files_and_paths
     from searchtrace.api.sweeps import Sweep
     from searchtrace.path.typed import typed_path
     from searchtrace.present.result_files import write_rows

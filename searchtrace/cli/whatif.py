@@ -58,6 +58,7 @@ def whatif(
     from searchtrace.model.columns import WHATIF, with_labels
     from searchtrace.path.typed import typed_path
     from searchtrace.predict.what_if_request import checked_request
+    from searchtrace.present.terminal import Screen
     from searchtrace.stats.grouping import check_grouping
     from searchtrace.study.grid import parse_axes
 
@@ -77,21 +78,13 @@ def whatif(
     if form != "table":
         write(form, done.columns(), done.rows())
     elif not done.unread:
-        _show(done, by)
+        Screen(sys.stdout).show(done.views(by))
     _account(done, form, output)
     statuses = {row["status"] for row in done.rows()}
     if plot is not None:
         _draw(done, by, plot, "predicted" in statuses)
     if statuses <= {"unfit", "error"}:
         raise click.exceptions.Exit(1)
-
-
-def _show(done: "Predicted", by: Sequence[str] = ()) -> None:
-    from searchtrace.present.terminal import Screen
-
-    for at, view in enumerate(done.views(by)):
-        print(end="\n" * bool(at))
-        Screen(sys.stdout).show(view)
 
 
 def _account(done: "Predicted", form: str, output: str | None) -> None:
@@ -135,10 +128,11 @@ def show_demo(file: str, rules: Sequence[str]) -> None:
     from searchtrace import native
     from searchtrace.api.what_if import run
     from searchtrace.predict.what_if_request import checked_request
+    from searchtrace.present.terminal import Screen
 
     print()
     tell("What each rule would have cost, as 'searchtrace whatif' predicts it:")
     with running("Simulating", cache=False) as settings:
         asked: dict[str, Any] = {} if native.COMPILED else SLOW_DEMO
         done = run(file, *checked_request(rules, settings.options, **asked), settings)
-    _show(done)
+    Screen(sys.stdout).show(done.views())

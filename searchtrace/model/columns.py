@@ -494,7 +494,22 @@ TRIAL = _declare(
     ("resent_spread", float, "", "The standard error of its difference from the default's"),
 )
 TUNING = (*WHATIF, *TRIAL)
+OF_ADVICE = ("busy_change", "recommended")  # Only advice has both.
+OF_TUNING = ("role", "resent_share")  # Only a simulated sweep has both.
+PANDAS_TYPES: dict[type, Any] = {str: "string", int: "Int64", float: "float64", bool: "boolean"}
 GRID_PREFIX = "grid_"  # A sweep adds a column for each parameter that it varies.
+
+
+def kind_of(names: Iterable[object]) -> tuple[Column, ...]:
+    """Tell from the names of a table's columns whether it is ADVICE, TUNING, WHATIF or RESULT."""
+    present = set(names)
+    if present.issuperset(OF_ADVICE):
+        return ADVICE
+    if "verdict" in present:
+        return RESULT
+    if present.issuperset(OF_TUNING):
+        return TUNING
+    return WHATIF if "predicted_s" in present else RESULT
 
 
 def label_collision(name: str) -> UsageError:

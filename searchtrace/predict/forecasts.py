@@ -12,9 +12,8 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, estimate_path
 from searchtrace.path.model import SimulatedPath, to_simulate
-from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.prediction import Prediction, Request, predict, predict_on
-from searchtrace.predict.ranges import EachRun, Margin, Range, RulePrediction, ranges_of, resends_of
+from searchtrace.predict.ranges import Doubt, EachRun, Margin, Range, RulePrediction, ranges_of, resends_of
 from searchtrace.predict.scenario import scenario_of
 from searchtrace.predict.senders import Sender, spelled
 from searchtrace.predict.what_if_request import work_asked
@@ -82,7 +81,8 @@ class Forecast:
             for size in asked:
                 row = common | {"size_mb": size / 1e6, "recorded_s": recorded_s[size]}
                 rows.append(row | _named(TIMES, times_s.get(size)) | self._busy_columns(found, size))
-            rows += [common] * (not asked)
+            if not asked:
+                rows.append(common)
             if times_s:
                 points = [(size / 1e6, *times_s[size], recorded_s[size]) for size in sizes_bytes]
                 rows[-1] |= {"curve": np.array(points, float), "recorded_mb": (self.recorded_bytes or 0) / 1e6}

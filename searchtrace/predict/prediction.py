@@ -13,14 +13,14 @@ from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction
 from searchtrace.path.keys import overridden
 from searchtrace.path.model import SimulatedPath, to_simulate
-from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.draws import make_draws
-from searchtrace.predict.ranges import Margin, RulePrediction, possible, predict_one
+from searchtrace.predict.ranges import Doubt, Margin, RulePrediction, possible, predict_one
 from searchtrace.predict.runs import Download, Stage
 from searchtrace.predict.scenario import Scenario, as_one_download, scenario_for, scenario_of
 from searchtrace.predict.self_check import SelfCheck, has_failed, self_check, stand_ins, why_declined
 from searchtrace.predict.senders import Sender
 from searchtrace.rules.base import ExitRule, rule_name
+from searchtrace.rules.catalog import family_of
 
 MODEL_ERROR = 0.02  # In time, on a path that is known exactly
 UNCHECKED_ERROR = 0.1  # Added where no self-check can be made, or other flows may react
@@ -59,7 +59,7 @@ def predict_on(
     """On a path by itself. The request must name a size. `timed` are more milestones, which change nothing."""
     path, sizes_bytes = overridden(path, request.capacity_mbps, request.queue_bytes), _with(request.sizes_bytes, timed)
     scenario = _as_told(scenario_for(path), request)
-    margin = Margin.of(MODEL_ERROR + UNCHECKED_ERROR * (1 + bool(path.rival)))
+    margin = Margin.of(MODEL_ERROR + (2 * UNCHECKED_ERROR if path.rival else UNCHECKED_ERROR))
     margins = [margin._replace(most_mbps=_most_mbps(path))] * len(rules)
     found = _each_rule(_stage(scenario, request), rules, request, sizes_bytes, margins, _why_no_path(path))
     return Prediction(path, sizes_bytes, found, notices=_path_notices(path), recorded=scenario.recorded)
@@ -93,9 +93,10 @@ def predict(
     others_react = trace.has("shared-path") or trace.has("mptcp")
     others_react |= any(each.hidden_queue or each.rival for each in possible(path))
     # Where a rule fires is partly luck, which is no error of the model for the other rules.
-    recorded_rules = {_family(own.rule), *map(_family, sender.rules)}
+    recorded_rules = {family_of(rule_name(rule)) for rule in (own.rule, *sender.rules)}
     margins = [
-        _margin(check if _family(rule) in recorded_rules else same_exit or check, others_react) for rule in rules
+        _margin(check if family_of(rule_name(rule)) in recorded_rules else same_exit or check, others_react)
+        for rule in rules
     ]
     if request.capacity_mbps:
         margins = [margin._replace(most_mbps=request.capacity_mbps) for margin in margins]
@@ -139,20 +140,25 @@ def _self_checks(
     return min(found, key=lambda checks: abs(checks[-1].error))
 
 
-def _family(rule: ExitRule) -> str:
-    return rule_name(rule).partition("-")[0]
-
-
 def _margin(check: SelfCheck | None, others_react: bool) -> Margin:
     """A self-check widens a range on the side where the recorded time lay. It never moves the median."""
-    error = MODEL_ERROR + UNCHECKED_ERROR * (not check) + UNCHECKED_ERROR * others_react
+    error = MODEL_ERROR
+    if not check:
+        error += UNCHECKED_ERROR
+    if others_react:
+        error += UNCHECKED_ERROR
     real_over_model = check.recorded_s / check.predicted_s if check else 1
     missed_resends = check.missed_resends if check else 0
     return Margin(min(1, real_over_model) / (1 + error), max(1, real_over_model) * (1 + error), missed_resends)
 
 
 def _path_notices(path: SimulatedPath) -> list[Notice]:
-    return [Notice("path-never-full")] * (path.mbps is None) + [Notice("queue-unknown")] * (path.queue_bytes is None)
+    notices = []
+    if path.mbps is None:
+        notices.append(Notice("path-never-full"))
+    if path.queue_bytes is None:
+        notices.append(Notice("queue-unknown"))
+    return notices
 
 
 def _why_no_path(path: SimulatedPath) -> Doubt | None:

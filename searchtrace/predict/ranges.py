@@ -1,4 +1,4 @@
-"""From the runs of one rule and sender to a prediction with ranges."""
+"""Turns the runs of one rule and sender into a prediction with ranges, or declines to."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from searchtrace.model import limits
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.path.model import PathFacts
-from searchtrace.predict.doubts import Doubt
 from searchtrace.predict.draws import Draw
 from searchtrace.predict.runs import Download, Run, Stage
 from searchtrace.predict.senders import Sender
@@ -25,6 +24,29 @@ UNFINISHED = (
     f"The transfer cannot finish: the sender gave up, or it took over {limits.SIMULATED_S:,} s. "
     "Check the path's rate and loss and the rule's window, or give a smaller size."
 )
+CAUSES = {
+    "path-unknown": "the path is unknown",
+    "path-never-full": "the flow never filled the path",
+    "size-unknown": "the input stops before the transfer does",
+    "too-large": "the transfer is past the limit",
+    "too-much": "size, runs and rules are past the limit",
+    "sender-limited": "the application set the pace",
+    "rows-missing": "the log leaves out much of the transfer",
+    "chance-losses": "the time depends on where a few random losses fall",
+    "misfit": "the model does not fit this flow",
+}
+
+
+class Doubt(NamedTuple):
+    """This says why a prediction is declined. Programs go by the code, and people by the words."""
+
+    code: str  # One of CAUSES
+    reason: str  # With this flow's own figures, and the remedy
+
+    @classmethod
+    def of(cls, code: str, detail: str) -> "Doubt":
+        """Make the doubt of that code. The text `detail` continues the cause's words."""
+        return cls(code, CAUSES[code] + detail)
 
 
 class Range(NamedTuple):

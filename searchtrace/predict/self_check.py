@@ -9,8 +9,7 @@ from searchtrace.evaluate.recorded_sender import RecordedSender
 from searchtrace.model import limits
 from searchtrace.model.trace import Trace
 from searchtrace.path.model import PathFacts
-from searchtrace.predict.doubts import Doubt
-from searchtrace.predict.ranges import RESENDS_ERROR, EachRun, Margin, Range, each_run, range_of
+from searchtrace.predict.ranges import RESENDS_ERROR, Doubt, EachRun, Margin, Range, each_run, range_of
 from searchtrace.predict.runs import Download, Stage
 from searchtrace.predict.senders import LINUX, Sender
 from searchtrace.rules.base import ExitRule

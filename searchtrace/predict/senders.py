@@ -38,7 +38,7 @@ class Sender:
 
     def __str__(self) -> str:
         given = [f"{key}={as_typed(value)}" for key, value in _given(self).items()]
-        return self.control + ":" * bool(given) + ",".join(given)
+        return f"{self.control}:{','.join(given)}" if given else self.control
 
 
 KEYS = {field.name: field for field in fields(Sender)[1:]}

@@ -17,7 +17,7 @@ from searchtrace.predict.scenario import AMPLE_MB
 from searchtrace.predict.senders import AS_RECORDED, Sender, resolve_senders
 from searchtrace.present.terminal import Screen
 from searchtrace.present.text import TextTable, change_text, counted, is_known, number, size
-from searchtrace.stats.bands import ALL, prefix_of
+from searchtrace.stats.grouping import ALL, prefix_of
 from searchtrace.study.advice import Advice, Group
 from searchtrace.study.flow_costs import LEFT_OUT
 from searchtrace.study.server_traffic import Traffic
@@ -100,8 +100,7 @@ def advice_view(advice: Advice, has_script: bool = False) -> AdviceView:
 def show(screen: Screen, view: AdviceView) -> None:
     for line in (*view.facts, ""):
         screen.line(line)
-    for table in view.tables:
-        screen.captioned(table)
+    screen.tables(view.tables)
     for at, line in enumerate(view.finding):
         screen.line(line, "" if at else "bold")
     if view.applying:
@@ -174,13 +173,17 @@ def _facts(traffic: Traffic) -> Iterator[str]:
         )
     if traffic.limits:
         limits = ", ".join(f"{limit} {share:.0%}" for limit, share in traffic.limits.items() if share >= 0.005)
-        responses = counted(traffic.responses, "response") + " in the sample" * (traffic.drawn < traffic.flows)
+        responses = counted(traffic.responses, "response")
+        if traffic.drawn < traffic.flows:
+            responses += " in the sample"
         yield f"{responses}; their time, by what limited each: {limits}"
     if traffic.drawn < traffic.flows:
         yield f"sample: {counted(traffic.drawn, 'flow')}, drawn by size and time and weighted to stand for all"
     for code, flow_share, byte_share, detail in traffic.left_out:
         why = LEFT_OUT.get(code) or Notice(code).message.partition(". ")[0]
-        yield f"left out: {flow_share:.1%} of flows, {byte_share:.1%} of bytes: {why}" + f" ({detail})" * bool(detail)
+        if detail:
+            why += f" ({detail})"
+        yield f"left out: {flow_share:.1%} of flows, {byte_share:.1%} of bytes: {why}"
     if traffic.self_check_90 is not None:
         yield f"self-check: the recorded sender, simulated, is within {traffic.self_check_90:.1%} for 9 flows in 10"
 

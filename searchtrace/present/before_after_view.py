@@ -89,7 +89,8 @@ def change_notes(changed: pd.DataFrame, most_resent_rise: float) -> list[str]:
         )
         if host[name]
     ]
-    notes += [f"Left out: {'; '.join(causes)}."] * bool(causes)
+    if causes:
+        notes.append(f"Left out: {'; '.join(causes)}.")
     if changed["not_as_advised"].notna().any():
         notes.append("The flows show another change than the advised one. Where they do, the advice is not scored.")
     if timed["interval_over"].eq("flows").any():

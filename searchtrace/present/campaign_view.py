@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from searchtrace.model.columns import COUNTS, JUDGED_SHARES
-from searchtrace.present.text import Columns, Line, TextTable, percent, table_of, whole, with_range
+from searchtrace.present.text import Columns, Line, TextTable, count_cell, percent, table_of, with_range
 
 MEASURES = {
     "exit_s": "exit (s)",
@@ -39,7 +39,7 @@ def summary_tables(summary: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
     shares = {verdict.replace("-", " "): share for verdict, share in JUDGED_SHARES.items()}
     outcomes: Columns = [
         *keys,
-        *((heading, partial(_count, name)) for heading, name in (counts | {"judged": "n_judged"}).items()),
+        *((heading, partial(count_cell, name)) for heading, name in (counts | {"judged": "n_judged"}).items()),
         *((heading, partial(_share, name)) for heading, name in (shares | {"in time": "in_time_of_judged"}).items()),
     ]
     *at_exit, headroom = ((heading, partial(_quartiles, name)) for name, heading in MEASURES.items())
@@ -56,10 +56,6 @@ def summary_notes(summary: pd.DataFrame) -> list[str]:
     if summary[["n_predicted", "headroom_rtts_n_predicted"]].to_numpy().any():
         return [IN_TIME_MEANS, MARK_MEANS]
     return [IN_TIME_MEANS]
-
-
-def _count(name: str, line: Line) -> str:
-    return whole(line[name])
 
 
 def _share(name: str, line: Line) -> str:

@@ -12,6 +12,7 @@ from searchtrace.present.text import (
     Line,
     TextTable,
     change_text,
+    counted,
     from_to,
     listed,
     number,
@@ -19,14 +20,24 @@ from searchtrace.present.text import (
     table_of,
     whole,
 )
+from searchtrace.present.what_if_view import ASSUMED
 from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS
 from searchtrace.stats.pairing import CAUSES, RESENDS, WITHIN_ERROR
+from searchtrace.stats.summary import (
+    SAME_FLOW,
+    has_pauses,
+)
 
 INTERVAL = f"({CONFIDENCE:.0%} interval)"
 SHORT = (  # What --columns short gives
     *("value", "rule", "baseline", "pairs", "predicted_pairs", "left_out"),
     *("median_difference", "difference_low", "difference_high", "wins", "losses", "conclusion"),
 )
+PAUSES = "Some flows have several responses. The time in responses omits their pauses; a download time includes them."
+GUESSED = {
+    "queue-unknown": "the queue's size, so resends and peak RTTs",
+    "path-never-full": "the path's rate, so all predictions",
+}
 
 
 def compare_table(compared: pd.DataFrame, by: Sequence[str]) -> TextTable:
@@ -171,3 +182,31 @@ def _tally(line: Line) -> str:
     if pd.isna(line["better"]):
         words = {"higher": "higher", "lower": "lower"}
     return ", ".join(f"{line[name]:,} {word}" for name, word in (words | {"ties": "same"}).items() if line[name]) or "-"
+
+
+def prediction_caveats(rows: pd.DataFrame) -> list[str]:
+    """Say how far the predictions in these rows can be trusted."""
+    predicted = rows[rows["status"] == "predicted"]
+    if predicted.empty:
+        return []
+    pauses = [PAUSES] if has_pauses(predicted).any() else []
+    predicted = predicted.reindex(columns=[*SAME_FLOW, "self_check_error", "warnings"])  # Some may be missing.
+    flows = predicted.drop_duplicates(list(SAME_FLOW))
+    guesses = [
+        f"On {count:,} of {counted(len(flows), 'flow')} the capture does not show {what} rest on a guess."
+        for code, what in GUESSED.items()
+        if (count := flows["warnings"].astype("string").str.contains(code).sum())
+    ]
+    spread = "An interval shows how flows differ, not how wrong the simulation may be."
+    return [f"{spread} {self_check_note(flows)}", *guesses, *pauses, " ".join(ASSUMED)]
+
+
+def self_check_note(flows: pd.DataFrame) -> str:
+    """Say how far off the self-checks are, from a table with one row for each flow."""
+    errors = flows["self_check_error"].dropna().abs()
+    if errors.empty:
+        return "No flow's simulation could be checked against its recorded sender."
+    return (
+        f"Simulating the recorded sender misses its measured time by a median of {errors.median():.1%}, and at most "
+        f"{errors.max():.1%}, on {counted(len(errors), 'flow')}; a smaller change in download time means little."
+    )

@@ -29,7 +29,9 @@ class NotedTests:
         lines = aligned(cells, [name not in ("not_tested", "event") for name in cells[0]]) if places else []
         table = lines[:1]
         for line, before, at in zip(lines[1:], [-1, *places], places, strict=False):
-            table += [f"... {counted(at - before - 1, 'test')} left out; {where_rest}"] * (at > before + 1) + [line]
+            if at > before + 1:
+                table.append(f"... {counted(at - before - 1, 'test')} left out; {where_rest}")
+            table.append(line)
         parts = [[printable(self.heading)], table, [printable(line) for line in self.conclusion]]
         return "\n\n".join("\n".join(part) for part in parts if part)
 

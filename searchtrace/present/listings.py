@@ -1,13 +1,19 @@
-"""Short listings for people: flows, rules and a spectrum."""
+"""Lists a capture's flows, a flow's responses, ACKs and spectrum, and the rules with their settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from searchtrace.model.columns import Row, plain_text, rounded
+import numpy as np
+
+from searchtrace.model.arrays import Array
+from searchtrace.model.columns import ACKS, Row, plain_text, rounded
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.path.spectrum import Spectrum
+from searchtrace.present.tables import as_rows
 from searchtrace.present.text import Columns, Line, TextTable, counted, number, printable, size, table_of, whole
 from searchtrace.rules.base import ExitRule, rule_name
 from searchtrace.rules.parameters import as_text, declared, values_of
+
+MODELLED = ("cwnd_segments", "cwnd_growth", "pacing_rate", "idle_restart")  # Most assume slow start, and end with it.
 
 
 def flows_table(name: str, count: int, rows: Sequence[Row]) -> TextTable:
@@ -42,6 +48,27 @@ def responses_table(about: str, count: int, rows: Sequence[Row]) -> TextTable:
 def _ends(row: Line) -> str:
     ends = Endpoints(*map(row.get, Endpoints._fields))
     return "QUIC flow" if row.get("protocol") == "quic" and not any(ends) else str(ends)
+
+
+def known_rows(trace: Trace) -> dict[str, Array]:
+    """Say in which rows each modelled column holds. A simulation knows its window and pacing throughout."""
+    index = np.arange(len(trace.acks))
+    valid = index < trace.end.acks
+    known = dict.fromkeys(("cwnd_growth",) if trace.origin.kind == "simulation" else MODELLED, valid)
+    if trace.window_from is not None:
+        known["idle_restart"] = valid | (index >= trace.window_from)
+        known["cwnd_segments"] = known["idle_restart"] & (trace.acks["cwnd_segments"] > 0)
+    return known
+
+
+def ack_columns(trace: Trace) -> dict[str, Array]:
+    derived = {"time_s": trace.acks["time_us"] / 1e6, "valid": np.arange(len(trace.acks)) < trace.end.acks}
+    return {name: derived[name] if name in derived else trace.acks[name] for name, *_ in ACKS}
+
+
+def ack_rows(trace: Trace) -> Iterator[Row]:
+    columns = ack_columns(trace)
+    return as_rows(columns | {name: np.ma.array(columns[name], mask=~at) for name, at in known_rows(trace).items()})
 
 
 def summary_of(rule: ExitRule) -> str:

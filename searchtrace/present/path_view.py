@@ -6,7 +6,7 @@ from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import Row, plain_text, rounded
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.path.model import PathFacts, SimulatedPath, to_simulate
-from searchtrace.present.ack_table import as_rows
+from searchtrace.present.tables import as_rows
 from searchtrace.present.text import number, size
 
 LOSSES = {

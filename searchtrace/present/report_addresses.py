@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from searchtrace.stats.bands import prefix_of
+from searchtrace.stats.grouping import prefix_of
 
 Value = TypeVar("Value")
 ONE_HOST = r"(?:/(?:32|128)(?![\w./]))?"  # A prefix this long is an address too.

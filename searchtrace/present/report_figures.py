@@ -17,10 +17,9 @@ from searchtrace.model.errors import OutputError
 from searchtrace.present.finding import TIMES, time_value, whole_transfers
 from searchtrace.present.plots import advice_figures, gains, measured, rankings, replayed
 from searchtrace.present.plots.canvas import blank_figure, render, save
-from searchtrace.present.plots.chart import Chart, NothingToDrawError
+from searchtrace.present.plots.chart import Chart, NothingToDrawError, cdf_points
 from searchtrace.present.result_files import write_rows
 from searchtrace.present.tables import to_rows
-from searchtrace.stats.curves import cdf_points
 from searchtrace.stats.pairing import compare
 from searchtrace.stats.summary import SAME_FLOW, default_grouping, in_groups, label_names, rule_titles
 from searchtrace.system.atomic import check_writable

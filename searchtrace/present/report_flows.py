@@ -12,8 +12,7 @@ from searchtrace.present.campaign_view import MEASURES, STATUS_WORDS, marked
 from searchtrace.present.report_addresses import FOLDER_END
 from searchtrace.present.tables import to_rows
 from searchtrace.present.text import TextTable, counted, number
-from searchtrace.stats.answers import column, is_predicted, is_too_late, with_answers
-from searchtrace.stats.curves import floats
+from searchtrace.stats.answers import column, floats, is_predicted, is_too_late, with_answers
 from searchtrace.stats.summary import SAME_FLOW, one_row_a_flow, rule_titles
 
 WORST_FEW = 3

@@ -6,21 +6,24 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from searchtrace.model.columns import GRID_PREFIX, Row
+from searchtrace.model.columns import GRID_PREFIX, TUNING, Row
 from searchtrace.model.compared import AT_CHOKEPOINT, IN_TIME
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice, meaning_and_remedy
+from searchtrace.model.url_secrets import without_secrets
 from searchtrace.present import campaign_view, sweep_view
-from searchtrace.present.advice_view import AdviceView
+from searchtrace.present.advice_view import rows_view
 from searchtrace.present.campaign_view import MEASURES, STATUS_WORDS, marked
-from searchtrace.present.compare_view import compare_table, totals_table
+from searchtrace.present.compare_view import compare_table, self_check_note, totals_table
 from searchtrace.present.finding import Statement, finding, predicted_finding, rules_in_order, time_value
-from searchtrace.present.html import template
 from searchtrace.present.plots import rankings
 from searchtrace.present.plots.chart import Chart
+from searchtrace.present.report_addresses import Addresses
 from searchtrace.present.report_figures import MOST_GROUPS, Gallery, group_name
 from searchtrace.present.report_flows import shared_folder, single_flows
+from searchtrace.present.tables import to_rows
 from searchtrace.present.text import TextTable, counted, number
+from searchtrace.present.typeset import template
 from searchtrace.present.what_if_view import ASSUMED
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
@@ -34,8 +37,8 @@ from searchtrace.stats.summary import (
     label_names,
     mixed_cases,
     one_row_a_flow,
+    require,
     rule_titles,
-    self_check_misses,
     summarize,
 )
 from searchtrace.study.holdout import ranked_and_tested
@@ -50,6 +53,21 @@ SHOWN_ERRORS = 50
 REPLAYED_VALUES = (AT_CHOKEPOINT, IN_TIME, *MEASURES)
 RUN_NUMBERS = {**MEASURES, "first_loss_s": "first loss (s)", "capacity_mbps": "capacity (Mb/s)"}
 BAR_PARTS = ("early", "at-chokepoint", "too-late", "late", "unknown")
+
+
+class Target(NamedTuple):
+    """This says where a report goes, and what it may show of addresses."""
+
+    output: str
+    folder: str | None  # For the figures
+    made_by: str  # The command or the call
+    addresses: Addresses
+
+    def write(self, name: str, **parts: Any) -> None:
+        made_by = self.addresses.shown(without_secrets(self.made_by))
+        page = template(name).render(version=__version__, made_by=made_by, **parts)
+        with replacing(self.output) as file:
+            file.write(page.encode("utf-8", "backslashreplace"))
 
 
 class Evidence(NamedTuple):
@@ -70,10 +88,10 @@ class Paired(NamedTuple):
     left_out: list[tuple[str, str, str]]  # The value, the rule, and why
 
 
-def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str | None, made_by: str) -> None:
+def write_report(evidence: Evidence, by: Sequence[str], to: Target) -> None:
     runs, downloads, draw_flow, left_out = evidence
     _require_something(runs)
-    gallery, titles = Gallery(folder), rule_titles(runs)
+    gallery, titles = Gallery(to.folder), rule_titles(runs)
     ranking, shown = None, runs
     if titles.nunique() > MOST_RULES or any(str(name).startswith(GRID_PREFIX) for name in runs):
         ranking = rank(runs, [(name, params_text(kind())) for name, kind in BUILT_IN.items()])
@@ -90,10 +108,8 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
     flows, answers, summary = runs.drop_duplicates(list(SAME_FLOW)), with_answers(shown), summarize(shown, by)
     has_queues = column(answers, "exit_queue_ms").notna().any()
     values = [name for name in REPLAYED_VALUES if name != "exit_queue_ms" or has_queues]
-    _write_page(
+    to.write(
         "report.html",
-        output,
-        made_by,
         left_out=left_out,
         overview=f"{counted(len(flows), 'flow')}, of which {len(one_row_a_flow(runs)):,} could be replayed, "
         f"under {counted(titles.nunique(), 'rule')}.",
@@ -121,28 +137,30 @@ def write_report(evidence: Evidence, by: Sequence[str], output: str, folder: str
     )
 
 
-def write_advice_report(view: AdviceView, rows: pd.DataFrame, output: str, folder: str | None, made_by: str) -> None:
-    gallery = Gallery(folder)
-    gallery.add_advice(rows)
-    _write_page("report_advice.html", output, made_by, gallery=gallery, advice=view)
+def write_advice_report(rows: pd.DataFrame, to: Target) -> None:
+    view = to.addresses.shown(rows_view(to_rows(rows)))
+    gallery = Gallery(to.folder)
+    gallery.add_advice(to.addresses.shown(rows))
+    to.write("report_advice.html", gallery=gallery, advice=view)
 
 
-def write_sweep_report(rows: pd.DataFrame, output: str, folder: str | None, made_by: str) -> None:
+def write_sweep_report(rows: pd.DataFrame, to: Target) -> None:
     """Write the page of a sweep that simulated its settings."""
+    require(rows, [each.name for each in TUNING])
     if not (rows["is_default"] & rows["status"].isin(["predicted"]) & rows["role"].isin(["tuning"])).any():
         raise InputError("These rows hold no prediction for the sweep's default setting. Give all of its rows.")
-    gallery, (ranking, holdout), aim = Gallery(folder), ranked_and_tested(rows), rows["aim"].iloc[0]
+    gallery, (ranking, holdout), aim = Gallery(to.folder), ranked_and_tested(rows), rows["aim"].iloc[0]
     gallery.add("gains", "front", "", "Time against resends", partial(rankings.front, ranking))
     tables, remarks = sweep_view.sweep_tables(ranking, holdout, aim), sweep_view.sweep_remarks(ranking, holdout, aim)
-    _write_page("report_sweep.html", output, made_by, gallery=gallery, tables=tables, remarks=remarks)
+    to.write("report_sweep.html", gallery=gallery, tables=tables, remarks=remarks)
 
 
-def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, folder: str | None, made_by: str) -> None:
+def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], to: Target) -> None:
     """Senders and paths are never pooled: each has a finding of its own."""
     if rows.empty:
         raise InputError("There are no predictions to report. Check the file, or how the rows were chosen.")
     check_whole_flows(rows)
-    gallery, names, cases = Gallery(folder), mixed_cases(rows), list[dict[str, Any]]()
+    gallery, names, cases = Gallery(to.folder), mixed_cases(rows), list[dict[str, Any]]()
     every, by = in_groups(rows, names), [name for name in by if name not in names]
     for key, own in every[:MOST_GROUPS]:
         name, rules = group_name(names, key), rules_in_order(own)
@@ -156,10 +174,8 @@ def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, fol
     overview = f"{counted(len(flows), 'flow')}, of which {len(done):,} could be predicted."
     if len(every) > MOST_GROUPS:
         overview += f" These are the first {MOST_GROUPS} of {len(every):,} cases of {' and '.join(names)}."
-    _write_page(
+    to.write(
         "report_what_if.html",
-        output,
-        made_by,
         overview=overview,
         cases=cases,
         by=by,
@@ -167,12 +183,6 @@ def write_what_if_report(rows: pd.DataFrame, by: Sequence[str], output: str, fol
         notes=[*_check_notes(rows), " ".join(ASSUMED)],
         **_troubles(rows),
     )
-
-
-def _write_page(name: str, output: str, made_by: str, **parts: Any) -> None:
-    page = template(name).render(version=__version__, made_by=made_by, **parts)
-    with replacing(output) as file:
-        file.write(page.encode("utf-8", "backslashreplace"))
 
 
 def _require_something(runs: pd.DataFrame) -> None:
@@ -221,12 +231,7 @@ def _paired_predictions(predicted: pd.DataFrame, rules: list[str], by: Sequence[
 
 def _check_notes(table: pd.DataFrame) -> list[str]:
     done, declined = (table[table["status"] == s].drop_duplicates(list(SAME_FLOW)) for s in ("predicted", "declined"))
-    notes, (checked, median, most) = [], self_check_misses(done)
-    if checked:
-        notes.append(
-            f"As a check, each recorded sender was simulated too. Over {counted(checked, 'flow')}, that misses its "
-            f"measured time by a median {median:.1%}, and by {most:.1%} at most."
-        )
+    notes = [self_check_note(done)] if len(done) else []
     if len(declined):
         first = declined.iloc[0]
         notes.append(f"Declined for {counted(len(declined), 'flow')}, such as {first['file']}: {first['reason']}")

@@ -15,6 +15,9 @@ import pandas as pd
 from searchtrace.model.columns import (
     ADVICE,
     GRID_PREFIX,
+    OF_ADVICE,
+    OF_TUNING,
+    PANDAS_TYPES,
     RESULT,
     STATUSES,
     TUNING,
@@ -23,12 +26,13 @@ from searchtrace.model.columns import (
     WHATIF_STATUSES,
     Column,
     Row,
+    kind_of,
 )
 from searchtrace.model.errors import InputError
 from searchtrace.model.trace import Ending
 from searchtrace.present.cells import unguard
 from searchtrace.present.result_files import arrow
-from searchtrace.present.tables import PANDAS_TYPES, to_rows
+from searchtrace.present.tables import to_rows
 from searchtrace.present.upgrade import upgrade
 from searchtrace.reading.sources.compression import is_archive
 from searchtrace.reading.sources.given import source_for
@@ -42,29 +46,18 @@ from searchtrace.reading.sources.saved_table import (
 )
 from searchtrace.reading.sources.source import Source, Stream
 from searchtrace.reading.sources.url import parse_url
-from searchtrace.stats.bands import ALL, BANDS
+from searchtrace.stats.grouping import ALL, BANDS
 
 KNOWN = {column.name: column for column in (*TUNING, *ADVICE, *WHATIF, *RESULT)}
 GIVE_ADVICE = "Give a file that 'searchtrace advise -o' wrote."
 TELLTALE = ("algorithm", "status", "verdict", "exit_s", "goodput_mbps", "valid_until_s", "predicted_s", "recorded_s")
 REQUIRED = ("file", "algorithm", "status")
-OF_ADVICE = ("busy_change", "recommended")  # Only advice has these.
-OF_TUNING = ("role", "resent_share")
 WORDS = {"status": STATUSES, "verdict": VERDICTS, "valid_until_reason": get_args(Ending)}
 WORDS |= {"predicted_status": STATUSES, "predicted_verdict": VERDICTS}
 NAMES = ("algorithm", "rule", "sender_rule")  # In these, "none" is a name and no gap.
 EMPTY = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-")
 YES = ("true", "1", "1.0", "yes", "wahr", "vrai", "verdadero", "vero")
 NO = ("false", "0", "0.0", "no", "falsch", "faux", "falso")
-
-
-def is_advice(table: Any) -> bool:
-    return isinstance(table, pd.DataFrame) and set(OF_ADVICE) <= set(table)
-
-
-def is_tuning(table: pd.DataFrame) -> bool:
-    """Tell whether these are the rows of a sweep that simulated its settings."""
-    return {column.name for column in TUNING} <= set(table)
 
 
 def _form(head: bytes) -> str | None:
@@ -88,7 +81,7 @@ def load_results(path: str) -> pd.DataFrame:
     source = source_for(path)
     with _errors_named(source.name):
         cells, numerals = _read_cells(source)
-        declared = _kind_of({_key(title) for title in cells.columns})
+        declared = kind_of(map(_key, cells.columns))
         cells = _named(cells, declared)
         required = {ADVICE: ("flows", "rule", "sender"), TUNING: ("file", "rule")}.get(declared, REQUIRED)
         if missing := [name for name in required if name not in cells]:
@@ -176,15 +169,6 @@ def _numeric_cells(cells: pd.DataFrame) -> Iterator[tuple[str, bool]]:
 
 def _key(title: object) -> str:
     return column_key(unguard(str(title)))
-
-
-def _kind_of(names: set[str]) -> tuple[Column, ...]:
-    """Tell from the names of its columns which command's table a file holds."""
-    if set(OF_ADVICE) <= names:
-        return ADVICE
-    if set(OF_TUNING) <= names and "verdict" not in names:
-        return TUNING
-    return WHATIF if "predicted_s" in names and "verdict" not in names else RESULT
 
 
 def _named(cells: pd.DataFrame, declared: Sequence[Column]) -> pd.DataFrame:

@@ -1,18 +1,18 @@
 """Rows as CSV, JSON or a DataFrame. Users' text stays text in each."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
-from searchtrace.model.columns import Column, Row
+from searchtrace.model.arrays import Array
+from searchtrace.model.columns import PANDAS_TYPES, Column, Row
 from searchtrace.present.cells import csv_line
 from searchtrace.present.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PANDAS_TYPES: dict[type, Any] = {str: "string", int: "Int64", float: "float64", bool: "boolean"}
 ROWS_AT_ONCE = 10_000
 
 
@@ -34,6 +34,13 @@ def write_lines(out: IO[str], form: str, columns: Sequence[Column], lines: Itera
         lines = chain([csv_line(column.name for column in columns)], lines)
         for line in map(printable, lines) if out.isatty() else lines:  # JSON escapes control characters itself.
             out.write(line + "\n")
+
+
+def as_rows(columns: Mapping[str, Array]) -> Iterator[Row]:
+    for start in range(0, len(next(iter(columns.values()))), ROWS_AT_ONCE):
+        block = (column[start : start + ROWS_AT_ONCE].tolist() for column in columns.values())
+        for values in zip(*block, strict=True):
+            yield dict(zip(columns, values, strict=True))
 
 
 def to_rows(table: "pd.DataFrame") -> list[Row]:

@@ -55,8 +55,20 @@ class Screen:
         self.table(table.headings, table.rows, table.numeric)
         self.line()
 
-    def show(self, view: View) -> None:
-        """Without its notices, which a command gives on standard error."""
+    def tables(self, tables: Iterable[TextTable], notes: Iterable[str] = ()) -> None:
+        for table in tables:
+            self.captioned(table)
+        for note in notes:
+            self.line(note)
+
+    def show(self, views: Iterable[View]) -> None:
+        """Show the views without their notices, which a command gives on standard error."""
+        for at, view in enumerate(views):
+            if at:
+                self.line()
+            self._view(view)
+
+    def _view(self, view: View) -> None:
         for at, fact in enumerate(view.facts):
             self.line(fact, "" if at else "bold")
         if table := view.table:
@@ -92,16 +104,12 @@ def _style(cell: str, row: Sequence[str]) -> str:
 
 
 def view_as_text(view: View) -> str:
-    (screen := Screen(out := io.StringIO())).show(view)
+    (screen := Screen(out := io.StringIO())).show([view])
     for notice in view.notices:
         screen.line(f"warning ({notice.code}): {notice.message}")
     return out.getvalue().rstrip("\n")
 
 
 def tables_as_text(tables: Iterable[TextTable], remarks: Iterable[str]) -> str:
-    screen = Screen(out := io.StringIO())
-    for table in tables:
-        screen.captioned(table)
-    for remark in remarks:
-        screen.line(remark)
+    Screen(out := io.StringIO()).tables(tables, remarks)
     return out.getvalue().rstrip("\n")

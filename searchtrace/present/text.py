@@ -66,6 +66,10 @@ def whole(value: Any) -> str:
     return f"{value:,.0f}" if is_known(value) else "-"
 
 
+def count_cell(name: str, line: Line) -> str:
+    return whole(line[name])
+
+
 def percent(share: Any) -> str:
     """Only none is 0%, and only all is 100%."""
     if not is_known(share):
@@ -80,8 +84,8 @@ def with_range(line: Line, *names: str) -> str:
 
 
 def counts_text(count: Any, low: Any, high: Any) -> str:
-    """With its range, unless the ends are the same."""
-    return whole(count) + f" ({whole(low)}-{whole(high)})" * (whole(low) != whole(high))
+    """Give a count with its range, unless the ends are the same."""
+    return whole(count) if whole(low) == whole(high) else f"{whole(count)} ({whole(low)}-{whole(high)})"
 
 
 def change_text(line: Line, name: str) -> str:

@@ -1,9 +1,14 @@
-"""A table of text as LaTeX or Markdown. Users' text stays text in each."""
+"""Typesets tables as LaTeX, Markdown or HTML. Users' text stays text in each."""
 
+import functools
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from searchtrace.present.text import TextTable, printable
+
+if TYPE_CHECKING:
+    import jinja2
 
 LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
@@ -51,3 +56,18 @@ def as_markdown(table: TextTable, notes: Sequence[str]) -> str:
     rule = "|" + "".join("---:|" if numeric else "---|" for numeric in table.numeric)
     lines = [f"{_markdown(table.caption)}.", "", heading, rule, *rows, "", *(f"- {_markdown(note)}" for note in notes)]
     return "\n".join(lines).rstrip()
+
+
+@functools.cache
+def template(name: str) -> "jinja2.Template":
+    """Load a template of HTML. It escapes everything unless told otherwise, and none of ours says otherwise."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("searchtrace.present"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(name)

@@ -1,16 +1,33 @@
 """What the terminal and a notebook show of a what-if: the self-check first, the predictions, and what they assume."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.model.columns import Row
 from searchtrace.path.model import SimulatedPath
 from searchtrace.predict.forecasts import BUSY, RESENDS, TIMES, Forecast, is_of_responses
-from searchtrace.predict.prediction import Prediction, Request
+from searchtrace.predict.prediction import MODEL_ERROR, Prediction, Request
 from searchtrace.predict.self_check import NEAR_ENOUGH, SelfCheck, has_failed
 from searchtrace.predict.senders import Sender
 from searchtrace.present.path_view import climb_text, queue_text, rate_text
-from searchtrace.present.text import TextTable, View, counted, counts_text, is_known, listed, number, size
+from searchtrace.present.text import (
+    Columns,
+    Line,
+    TextTable,
+    View,
+    count_cell,
+    counted,
+    counts_text,
+    is_known,
+    listed,
+    number,
+    size,
+    table_of,
+)
+from searchtrace.study.maps import Entry, WinnerMap
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +39,8 @@ ASSUMED = (
 )
 NOTABLE_ERROR = 0.025  # A self-check this far off could pass for a rule's gain.
 LEAST_HONEST_RUNS = 9  # Fewer cannot reach the ends of a range for nine runs in ten.
+TIES = f"A tie: within {MODEL_ERROR:.0%} of the fastest, or ahead of it by more in one paired run of ten."
+BY_ITSELF = "by itself: there is no recorded sender to check the model against"
 
 
 def forecast_view(found: Forecast) -> View:
@@ -33,7 +52,7 @@ def forecast_view(found: Forecast) -> View:
     failures: dict[str, dict[str, None]] = {}
     for row in rows:
         if row["status"] != "predicted":
-            name = row["rule"] + f" with {row['sender']}" * (len(senders) > 1)
+            name = f"{row['rule']} with {row['sender']}" if len(senders) > 1 else row["rule"]
             failures.setdefault(f"{row['status']}: {row.get('reason') or row['error']}", {})[name] = None
     count = len({(row["rule"], row["sender"]) for row in rows})
     notes = [f"{'every rule' if len(of) == count > 1 else ', '.join(of)}: {why}" for why, of in failures.items()]
@@ -71,23 +90,18 @@ def _trait_notes(prediction: Prediction, senders: Sequence[Sender]) -> list[str]
 
 def assumptions(request: Request) -> list[str]:
     few = f"With {counted(request.runs, 'run')} of each rule the ranges are too narrow: they need {LEAST_HONEST_RUNS}."
-    return [*[few] * (request.runs < LEAST_HONEST_RUNS), *ASSUMED]
-
-
-def recorded_facts(found: Forecast) -> list[str]:
-    """What stands above a map of a flow."""
-    return [_heading(found), *_self_checks(found, found.prediction)] if found.prediction else []
+    return [few, *ASSUMED] if request.runs < LEAST_HONEST_RUNS else list(ASSUMED)
 
 
 def what_is_sent(found: Forecast) -> str:
-    count = _responses(found) * found.as_recorded
+    count = _responses(found) if found.as_recorded else 0
     return counted(count, "response") if count > 1 else size(max(found.request.sizes_bytes, default=0))
 
 
 def _heading(found: Forecast) -> str:
     if not found.trace:
         typed = found.prediction.path.spelled if found.prediction else ""
-        return f"{typed or 'A path'} by itself: there is no recorded sender to check the model against"
+        return f"{typed or 'A path'} {BY_ITSELF}"
     parts = [found.name, found.trace.source]
     if recorded_bytes := found.recorded_bytes:
         resent = found.trace.transfer.resent_segments
@@ -128,27 +142,30 @@ def _outcome(check: SelfCheck) -> str:
 
 def _path(prediction: Prediction, request: Request) -> str:
     path = prediction.path
+    rate, queue = f"rate {rate_text(path)}" if path.mbps is None else rate_text(path), f"queue {queue_text(path)}"
     parts = [
         "" if path.kind == "unknown" else "varying" if path.rate_spread or path.start_mbps else path.kind,
-        "rate " * (path.mbps is None) + rate_text(path) + " (given)" * bool(request.capacity_mbps),
+        f"{rate} (given)" if request.capacity_mbps else rate,
         climb_text(path),
         number(path.rtt_ms, "ms") if path.rtt_ms else "RTT unknown",
-        f"queue {queue_text(path)}" + " (given)" * bool(request.queue_bytes),
-        *([f"delay spread {number(path.rtt_spread_ms, 'ms')}"] if path.noise and not path.fitted else []),
-        *([f"policed to {number(path.policer_mbps, 'Mb/s')}"] if path.policer_mbps else []),
-        *([f"a bucket of {size(round(path.policer_bytes))}"] if path.policer_bytes else []),
-        *["losses of an unknown cause"] * bool(path.ties),
-        *_queue_signals(path),
-        *[f"{number(100 * path.random_loss, digits=2)}% random loss"] * bool(path.random_loss),
-        *[f"beside {counted(path.rivals, f'{str(path.rival).upper()} rival')}"] * bool(path.rival),
+        f"{queue} (given)" if request.queue_bytes else queue,
+        f"delay spread {number(path.rtt_spread_ms, 'ms')}" if path.noise and not path.fitted else "",
+        f"policed to {number(path.policer_mbps, 'Mb/s')}" if path.policer_mbps else "",
+        f"a bucket of {size(round(path.policer_bytes))}" if path.policer_bytes else "",
+        "losses of an unknown cause" if path.ties else "",
+        _queue_signal(path),
+        f"{number(100 * path.random_loss, digits=2)}% random loss" if path.random_loss else "",
+        f"beside {counted(path.rivals, f'{str(path.rival).upper()} rival')}" if path.rival else "",
     ]
     return f"path: {', '.join(filter(None, parts))}"
 
 
-def _queue_signals(path: SimulatedPath) -> list[str]:
+def _queue_signal(path: SimulatedPath) -> str:
     if path.mark_bytes:
-        return [f"ECN marks above {size(round(path.mark_bytes))}"]
-    return ["early ECN marks"] if path.ecn else ["early drops"] * (path.loss_kind == "early")
+        return f"ECN marks above {size(round(path.mark_bytes))}"
+    if path.ecn:
+        return "early ECN marks"
+    return "early drops" if path.loss_kind == "early" else ""
 
 
 def _compares(rows: Sequence[Row]) -> bool:
@@ -180,11 +197,12 @@ def _table(rows: Sequence[Row], found: Forecast) -> TextTable:
     cells = [_cells(row, time, is_whole=request.by_response or row["size_mb"] == whole_mb) for row in rows]
     what = counted(_responses(found), "response") if of_responses else size(request.sizes_bytes[-1])
     control = "CUBIC" if request.senders[0].control == "cubic" else "Reno"
-    sender = ", paced" * request.paced if names_sender else f", with {'paced ' * request.paced}{control}"
-    caption = (
-        f"Predicted for {what}{sender}: median of {counted(request.runs, 'run')} "
-        f"(range{' for nine real flows in ten' * (request.runs >= LEAST_HONEST_RUNS)})"
-    )
+    if not names_sender:
+        what += f", with paced {control}" if request.paced else f", with {control}"
+    elif request.paced:
+        what += ", paced"
+    spread = "range for nine real flows in ten" if request.runs >= LEAST_HONEST_RUNS else "range"
+    caption = f"Predicted for {what}: median of {counted(request.runs, 'run')} ({spread})"
     return TextTable(caption, headings, [[row.get(name, "") for name in headings] for row in cells], len(headings))
 
 
@@ -218,31 +236,62 @@ def _change(share: Any) -> str:
 
 
 def summary_view(summary: "pd.DataFrame", request: Request, declined: Sequence[str], has_pauses: bool) -> View:
-    by, is_whole_flow = list(summary.columns[: list(summary).index("rule")]), not request.by_response
-    times = [*["download"] * is_whole_flow, *["in responses"] * has_pauses]
-    others = [name for name in ("declined", "unfit", "error") if summary[f"n_{name}"].any()]
-    sent = "sent" if "size" in by else "size"  # The band has that name.
-    compares = bool(summary["predicted_change_median"].notna().any())
-    headings = [*by, "rule", sent, "flows", *others, "self-check", *times, *["against recorded"] * compares]
-    rows = []
-    for line in summary.to_dict("records"):
-        size_mb, error, resends = (line[n] for n in ("size_mb", "self_check_error_median", "predicted_resends_median"))
-        quartiles = f" ({number(line['predicted_s_q1'])}-{number(line['predicted_s_q3'])})"
-        is_whole = len(request.sizes_bytes) < 2 or size_mb == request.sizes_bytes[-1] / 1e6
-        rows.append(
-            [
-                *(str(line[name]) for name in (*by, "rule")),
-                number(size_mb, "MB"),
-                *(f"{line[name]:,}" for name in ("runs", *(f"n_{other}" for other in others))),
-                f"{error:.1%}" if is_known(error) else "-",
-                *[number(line["predicted_s_median"], "s") + quartiles * (line["n_predicted"] > 1)] * is_whole_flow,
-                *[number(line["predicted_busy_s_median"], "s")] * has_pauses,
-                *[_change(line["predicted_change_median"])] * compares,
-                f"{resends:,.0f}" if line["n_predicted"] and is_whole else "-",
-            ]
-        )
+    def resends(line: Line) -> str:
+        is_whole = len(request.sizes_bytes) < 2 or line["size_mb"] == request.sizes_bytes[-1] / 1e6
+        return f"{line['predicted_resends_median']:,.0f}" if line["n_predicted"] and is_whole else "-"
+
+    by, notes = list(summary.columns[: list(summary).index("rule")]), list(declined)
+    others = {name: f"n_{name}" for name in ("declined", "unfit", "error") if summary[f"n_{name}"].any()}
+    columns: Columns = [
+        *((name, name) for name in (*by, "rule")),
+        ("sent" if "size" in by else "size", lambda line: number(line["size_mb"], "MB")),  # A band may be named size.
+        *((heading, partial(count_cell, name)) for heading, name in ({"flows": "runs"} | others).items()),
+        ("self-check", lambda line: f"{error:.1%}" if is_known(error := line["self_check_error_median"]) else "-"),
+    ]
+    if not request.by_response:
+        columns.append(("download", _download))
+    if has_pauses:
+        columns.append(("in responses", lambda line: number(line["predicted_busy_s_median"], "s")))
+    if summary["predicted_change_median"].notna().any():
+        columns.append(("against recorded", lambda line: _change(line["predicted_change_median"])))
+        notes.append(f"'against recorded' leaves out flows whose self-check is over {NEAR_ENOUGH:.0%} off.")
+        if has_pauses:
+            notes.append("For a flow of several responses it compares the time in them.")
     caption = "Predicted: median (quartiles) over the flows that have a prediction"
-    left_out = [f"'against recorded' leaves out flows whose self-check is over {NEAR_ENOUGH:.0%} off."] * compares
-    left_out += ["For a flow of several responses it compares the time in them."] * (compares and has_pauses)
-    table = TextTable(caption, [*headings, "resends"], rows, len(by) + 1)
-    return View([], table, [*declined, *left_out, *assumptions(request)])
+    table = table_of(caption, summary.to_dict("records"), [*columns, ("resends", resends)], len(by) + 1)
+    return View([], table, [*notes, *assumptions(request)])
+
+
+def _download(line: Line) -> str:
+    median = number(line["predicted_s_median"], "s")
+    if line["n_predicted"] < 2:
+        return median
+    return f"{median} ({number(line['predicted_s_q1'])}-{number(line['predicted_s_q3'])})"
+
+
+def map_views(one: WinnerMap, found: Forecast) -> list[View]:
+    """Show who is fastest at each point of a grid, in what time, and with how many resends."""
+    assert found.prediction
+    facts = [_heading(found), *_self_checks(found, found.prediction)] if found.trace else [f"{one.where} {BY_ITSELF}"]
+    is_few = len(one.names) <= len(ascii_uppercase)
+    marks = {name: ascii_uppercase[at] if is_few else str(at + 1) for at, name in enumerate(one.names)}
+
+    def table(caption: str, text: Callable[[Sequence[Entry]], str]) -> TextTable:
+        across, up = one.ticks()
+        rows = [[y, *(text(cell) if cell else "-" for cell in row)] for y, row in zip(up, one.cells, strict=True)]
+        return TextTable(caption, [" \\ ".join(reversed(list(one.axes))), *across], rows[::-1], 1)
+
+    def who(cell: Sequence[Entry]) -> str:
+        return "all" if one.all_tie(cell) else ("" if is_few else "+").join(marks[entry.name] for entry in cell)
+
+    def resends(cell: Sequence[Entry]) -> str:
+        counts = sorted(entry.resends for entry in cell)
+        return "-".join(dict.fromkeys(f"{count:,}" for count in (counts[0], counts[-1])))
+
+    key = "   ".join(f"{mark} {name}" for name, mark in marks.items())
+    failed = Counter((entry.name, entry.prediction.reason) for entry in one.failures)
+    notes = [f"{name} is left out at {counted(count, 'point')}: {why}" for (name, why), count in failed.items()]
+    times = table("Its predicted time (s)", lambda cell: number(min(entry.time_s for entry in cell)))
+    fastest = table(f"Predicted fastest for {what_is_sent(found)} (several in one place tie)", who)
+    resent = table("Its predicted resends (in a tie, the fewest and the most)", resends)
+    return [View(facts, fastest, [key, TIES, *notes]), View([], times), View([], resent)]

@@ -123,3 +123,8 @@ def _run_file(path: str) -> types.ModuleType:
             del sys.modules[name]
             raise RuleError(f"{path} could not be loaded: {blame(error)}") from error
     return sys.modules[name]
+
+
+def family_of(title: str) -> str:
+    """Name a rule without its version and parameters, which a flow seldom tells apart."""
+    return re.sub(r"^(search|hystart|best|bbr)-.*", r"\1", title.partition(":")[0])

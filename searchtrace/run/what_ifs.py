@@ -1,9 +1,10 @@
 """The jobs of `whatif`: each flow's forecast, or only its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from searchtrace.model.columns import WHATIF, Row
 from searchtrace.model.errors import SearchtraceError
@@ -37,13 +38,21 @@ def forecasts_on(
     """In the paths' order. Each is a task, whose draws depend on the seed alone."""
     check_paths(paths, rules, request)
     at_once = settings.scheduler is not None or min(len(paths), settings.jobs or 1) > 1
+    work = [(path.spelled, partial(forecast_on, path, rules, request)) for path in paths]
+    return in_order(work, rules, settings, at_once)
+
+
+def in_order(
+    work: Sequence[tuple[str, Callable[[], Any]]], rules: Sequence[ExitRule], settings: Settings, at_once: bool
+) -> list[Any]:
+    """Run named simulations, with progress, and return their results in order. `at_once` starts the workers now."""
     workers, done = Workers(settings.jobs, at_once, settings.scheduler, settings.on_wait), {}
-    tasks = (Task(at, path.spelled, partial(forecast_on, path, rules, request)) for at, path in enumerate(paths))
-    with closing(run_tasks(tasks, workers, rules, len(paths))) as results:
+    tasks = (Task(at, name, simulate) for at, (name, simulate) in enumerate(work))
+    with closing(run_tasks(tasks, workers, rules, len(work))) as results:
         for at, found in results:
             if isinstance(found, SearchtraceError):
                 raise found
             done[at] = found
-            if settings.progress and paths[1:]:
-                settings.progress(len(done), len(paths))
-    return [done[at] for at in range(len(paths))]
+            if settings.progress and work[1:]:
+                settings.progress(len(done), len(work))
+    return [done[at] for at in range(len(work))]

@@ -11,7 +11,6 @@ import pandas as pd
 
 from searchtrace.model.columns import JUDGED_SHARES, RESULT
 from searchtrace.model.errors import UsageError
-from searchtrace.stats.curves import floats
 
 # A predicted exit gives each of these, in a column of the same name with "predicted_" before it.
 OF_EXIT = ("status", "verdict", "exit_s", "goodput_mbps", "avoids_loss", "exit_queue_ms")
@@ -22,6 +21,10 @@ DTYPES: dict[str, Any] = {"status": "string", "verdict": "string", "avoids_loss"
 PREDICTED_COLUMNS = tuple(column.name for column in RESULT if column.name.startswith("predicted_"))
 # A table that keeps only some columns needs these for its answers.
 SOURCES = (*ANSWERED, *PREDICTED_COLUMNS, "exact", "min_rtt_ms", "first_loss_sent_s")
+
+
+def floats(values: Any) -> Any:
+    return pd.Series(values).to_numpy(float, na_value=np.nan)
 
 
 def column(runs: pd.DataFrame, name: str) -> "pd.Series[Any]":

@@ -1,6 +1,5 @@
 """Whether the senders after a change were the ones that the advice asked for, as far as their flows show."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ from searchtrace.model.columns import Row
 from searchtrace.model.errors import UsageError
 from searchtrace.model.trace import BBR, NO_RULE
 from searchtrace.predict.senders import AS_RECORDED, Sender, resolve_senders
+from searchtrace.rules.catalog import family_of
 
 MOST = 0.5  # Of the flows that show a setting. A few may be misread, or have begun before the change.
 TOLD_FROM_NO_RULE = (NO_RULE, BBR, "hystart")  # BBR paces, and a flow that HyStart would fit too names both.
@@ -47,7 +47,7 @@ def _advised(advice: Row) -> Iterator[tuple[str, str]]:
         for setting in ("initial_window", "restart_after_idle", "paced"):
             yield setting, AS_RECORDED if (value := getattr(sender, setting)) is None else _word(value)
     if rule := advice.get("rule"):
-        yield "rule", NO_RULE if sender and sender.control == "reno" and rule == AS_RECORDED else _family(rule)
+        yield "rule", NO_RULE if sender and sender.control == "reno" and rule == AS_RECORDED else family_of(rule)
 
 
 def _shown(flows: pd.DataFrame, setting: str, wanted: str) -> list[list[str]]:
@@ -57,13 +57,8 @@ def _shown(flows: pd.DataFrame, setting: str, wanted: str) -> list[list[str]]:
         return [[_word(value)] for value in values]
     # A sender whose rule had not fired by the first loss looks like one with no rule.
     telling = [names for names in values if not names.startswith(NO_RULE) or wanted in TOLD_FROM_NO_RULE]
-    return [list(dict.fromkeys(map(_family, names.split(";")))) for names in telling]
+    return [list(dict.fromkeys(map(family_of, names.split(";")))) for names in telling]
 
 
 def _word(value: int) -> str:
     return ("on" if value else "off") if isinstance(value, bool) else str(value)
-
-
-def _family(rule: str) -> str:
-    """Without its version and parameters, which a flow seldom tells apart."""
-    return re.sub(r"^(search|hystart|best|bbr)-.*", r"\1", rule.partition(":")[0])

@@ -1,11 +1,13 @@
-"""--by: the labels, columns and bands that rows are grouped by."""
+"""Rows are grouped by labels, by columns, or by bands, which are a client's network and ranges of RTT and size."""
 
 import difflib
+import ipaddress
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from searchtrace.model.errors import UsageError, suggest
-from searchtrace.stats.bands import BANDS, prefix_of, rtt_band, size_band
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +19,33 @@ WHY_NO_BAND = {
     "rtt": "no RTT. What-if rows of version 0.2.0 lack it, as do download times. Give fresh rows of batch or whatif",
     "size": "no flow's size. An ACK log or an older file may lack it, so make the rows from the captures",
 }
+PREFIX_BITS = {4: 24, 6: 48}  # What is usually routed as one
+RTT_EDGES_MS = (20, 50, 100, 300)
+RTT_BANDS = ("0-20 ms", "20-50 ms", "50-100 ms", "100-300 ms", "300+ ms")
+SIZE_EDGES_BYTES = (30e3, 300e3, 3e6, 30e6)
+SIZE_BANDS = ("0-30 kB", "30-300 kB", "300-3000 kB", "3000-30000 kB", "30000+ kB")  # In one unit, so that they sort
+BANDS = ("prefix", "rtt", "size")
+ALL = "all"  # The group of the whole host
+NO_LABEL = "(none)"  # That of flows without the label or band
+
+
+@lru_cache(maxsize=65_536)
+def prefix_of(address: str | None) -> str | None:
+    try:
+        host = ipaddress.ip_address(address or "")
+    except ValueError:
+        return None
+    return str(ipaddress.ip_network(host.packed).supernet(new_prefix=PREFIX_BITS[host.version]))
+
+
+def rtt_band(rtt_ms: float | None) -> str | None:
+    return RTT_BANDS[bisect_right(RTT_EDGES_MS, rtt_ms)] if rtt_ms is not None and rtt_ms >= 0 else None
+
+
+def size_band(size_bytes: float | None) -> str | None:
+    return (
+        SIZE_BANDS[bisect_right(SIZE_EDGES_BYTES, size_bytes)] if size_bytes is not None and size_bytes >= 0 else None
+    )
 
 
 def check_grouping(by: str | Sequence[str] | None, labels: Sequence[str], columns: Iterable[object] = ()) -> list[str]:
@@ -62,5 +91,6 @@ def check_free(labels: Sequence[str], needed: Iterable[str]) -> None:
 def _remedy(name: str, labels: Sequence[str], columns: Sequence[str]) -> str:
     remedy = suggest(name, labels) if labels else "Make labels with --label."
     nearest = difflib.get_close_matches(name.lower(), columns, n=1, cutoff=0.75) or ["dst"]
-    remedy += f" A result column, such as {nearest[0]}, will do too." * bool(columns)
+    if columns:
+        remedy += f" A result column, such as {nearest[0]}, will do too."
     return f"{remedy} The bands are {', '.join(BANDS)}."

@@ -13,10 +13,9 @@ import pandas as pd
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.checks import MOST_RESENT_RISE
-from searchtrace.model.columns import BEFORE_AFTER, Row, rounded
-from searchtrace.stats.bands import ALL, prefix_of
+from searchtrace.model.columns import BEFORE_AFTER, PANDAS_TYPES, Row, rounded
 from searchtrace.stats.followed import departures
-from searchtrace.stats.grouping import with_bands
+from searchtrace.stats.grouping import ALL, prefix_of, with_bands
 from searchtrace.stats.intervals import LEAST_FOR_TAIL, LEAST_PAIRS, TAIL, bootstrap, change_of
 from searchtrace.stats.summary import in_groups
 
@@ -52,7 +51,7 @@ def before_and_after(
         line["resends_within_limit"] = _within_limit(line, most_resent_rise)
         found = of_group.get(frozenset(zip(by, key, strict=True) if lines else ()))
         lines.append(line | _beside_advice(group, line, found, most_resent_rise) if found else line)
-    types = {column.name: {str: "string", int: "Int64", float: "float64"}[column.kind] for column in BEFORE_AFTER}
+    types = {column.name: PANDAS_TYPES[column.kind] for column in BEFORE_AFTER}
     return pd.DataFrame(lines, columns=[*by, *types]).astype(types)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from searchtrace.model.checks import check_seed
-from searchtrace.model.columns import COMPARISON, Row, rounded
+from searchtrace.model.columns import COMPARISON, PANDAS_TYPES, Row, rounded
 from searchtrace.model.compared import AT_CHOKEPOINT, OF_VERDICT, USUAL, VALUES, Value, checked_values
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.predict.prediction import MODEL_ERROR
@@ -55,7 +55,7 @@ def compare(runs: pd.DataFrame, rules: Names, values: Names, by: Names = (), see
     runs = runs.assign(rule=rule_titles(runs))
     baseline, *others = _chosen(rules, list(dict.fromkeys(runs["rule"])))
     wanted = checked_values(values, kind) or _usual_values(runs, kind)
-    require(runs, [_column_of(name) for name in wanted] + ["size_mb"] * is_what_if(runs))
+    require(runs, [*map(_column_of, wanted), *_size_column(runs)])
     runs = runs[runs["rule"].isin([baseline, *others])]
     flows = _flow_numbers(runs)
     # A column such as `verdict` differs between rules. A flow then goes where its baseline's row does.
@@ -82,13 +82,17 @@ def compare(runs: pd.DataFrame, rules: Names, values: Names, by: Names = (), see
                     shared | {"rule": rule} | _paired(sides, rule, baseline, group.index, VALUES[name], seed)
                     for rule in others
                 ]
-    types = {each.name: {str: "string", int: "Int64", float: "float64"}[each.kind] for each in COMPARISON}
+    types = {each.name: PANDAS_TYPES[each.kind] for each in COMPARISON}
     table = pd.DataFrame(rows, columns=[*headings, *types]).astype(types)
     return Compared(table, any(row["censored"] for row in rows))
 
 
 def _column_of(value: str) -> str:
     return "verdict" if value in OF_VERDICT else value
+
+
+def _size_column(runs: pd.DataFrame) -> list[str]:
+    return ["size_mb"] if is_what_if(runs) else []
 
 
 def _usual_values(runs: pd.DataFrame, kind: str) -> list[str]:
@@ -125,7 +129,7 @@ def check_enough(rules: list[str]) -> list[str]:
 def _flow_numbers(runs: pd.DataFrame) -> "pd.Series[int]":
     """A label counts only where it tells two runs of a flow apart. Any other may be the user's note on one rule."""
     same = [name for name in SAME_FLOW if name in runs] + (mixed_cases(runs) if is_what_if(runs) else [])
-    repeats = runs.groupby([*same, "rule", *["size_mb"] * is_what_if(runs)], dropna=False)
+    repeats = runs.groupby([*same, "rule", *_size_column(runs)], dropna=False)
     return runs.groupby(same + [n for n in label_names(runs) if repeats[n].nunique().max() > 1], dropna=False).ngroup()
 
 

@@ -15,27 +15,30 @@ from searchtrace.model.columns import (
     SHARES,
     STATUSES,
     SUMMARY,
+    TUNING,
     VERDICTS,
     WHATIF,
     WHATIF_STATUSES,
     WHATIF_SUMMARY,
     Row,
+    kind_of,
 )
 from searchtrace.model.errors import UsageError
-from searchtrace.predict.doubts import CAUSES
+from searchtrace.predict.ranges import CAUSES
 from searchtrace.predict.self_check import has_failed
 from searchtrace.reading.sources.discover import natural_key
 from searchtrace.stats.answers import SOURCES, column, is_in_time, is_predicted, is_too_late, with_answers
-from searchtrace.stats.bands import NO_LABEL
-from searchtrace.stats.grouping import check_grouping, with_bands
+from searchtrace.stats.grouping import NO_LABEL, check_grouping, with_bands
 
 NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
 SAME_FLOW = ("file", "src", "sport", "dst", "dport", "start_utc")
 CASES = ("sender", "path", "response")  # Beside the rule and the size, these say what a prediction is of.
+NAMED_GROUPS = 3
 
 
 def is_what_if(runs: pd.DataFrame) -> bool:
-    return isinstance(runs, pd.DataFrame) and "predicted_s" in runs and "verdict" not in runs
+    """Tell whether the rows are predictions. Those of a simulated sweep are a what-if's, with more columns."""
+    return isinstance(runs, pd.DataFrame) and kind_of(runs) in (WHATIF, TUNING)
 
 
 def label_names(runs: pd.DataFrame) -> list[str]:
@@ -44,9 +47,9 @@ def label_names(runs: pd.DataFrame) -> list[str]:
 
 
 def default_grouping(runs: pd.DataFrame, labels: Sequence[str]) -> list[str]:
-    """The labels, less those at the end that only tell single runs apart."""
+    """Take the labels, less those at the end that only tell single runs apart."""
     by = list(labels)
-    while by and (runs.groupby(by, dropna=False)["file"].nunique() == 1).mean() > 0.5:
+    while by and len(runs) and (runs.groupby(by, dropna=False)["file"].nunique() == 1).mean() > 0.5:
         by.pop()
     return by
 
@@ -131,6 +134,30 @@ def summarize(runs: pd.DataFrame, by: str | Sequence[str] | None = None) -> pd.D
     return pd.DataFrame(rows, columns=[*names, *(each.name for each in SUMMARY)])
 
 
+def pooling_remarks(runs: pd.DataFrame, by: Sequence[str]) -> list[str]:
+    """Warn if some group's shares and medians depend on which senders it happens to hold."""
+    if "sender_rule" not in runs or "sender_rule" in by:
+        return []
+    mixed = []
+    for key, rows in in_groups(with_bands(with_answers(runs), by)[has_result(runs)], by):
+        senders = [text.split(";") for text in rows["sender_rule"].dropna().unique()]
+        # Several rules can explain one sender, and an unknown one may be any. But one that censors is not `none`.
+        is_several = rows["sender_rule"].astype("string").nunique(dropna=False) > 1
+        differ = is_several and set.intersection(*map(set, senders)) <= {"none"}
+        if differ and (rows["status"] == "censored").any():
+            names = sorted({found[0] for found in senders})
+            if rows["sender_rule"].hasnans:
+                names.append("unknown")
+            mixed.append(f"{' / '.join(key) or 'these flows'} ({', '.join(names)})")
+    if not mixed:
+        return []
+    more = f" and {len(mixed) - NAMED_GROUPS:,} more" if len(mixed) > NAMED_GROUPS else ""
+    return [
+        f"Different senders are pooled in {', '.join(mixed[:NAMED_GROUPS])}{more}. One that left slow start by itself "
+        "hides every later exit that is not predicted, which favours rules that exit soon. Group by sender_rule too."
+    ]
+
+
 def mixed_cases(runs: pd.DataFrame) -> list[str]:
     """The columns by which predictions must be kept apart."""
     return [name for name in CASES if column(runs, name).nunique(dropna=False) > 1]
@@ -198,12 +225,6 @@ def declined_flows(rows: Iterable[Row]) -> Counter[str]:
         if row["status"] == "declined":
             codes.setdefault(tuple(map(row.get, SAME_FLOW)), row.get("reason_code"))
     return Counter(CAUSES.get(code, "see the reason column") for code in codes.values())
-
-
-def self_check_misses(flows: pd.DataFrame) -> tuple[int, float, float]:
-    """How many of these flows had a self-check, and its median and greatest error, whatever the sign."""
-    errors = flows["self_check_error"].dropna().abs()
-    return len(errors), errors.median(), errors.max()
 
 
 def with_columns_of(runs: pd.DataFrame, names: Sequence[str], table: pd.DataFrame) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import title
 from searchtrace.rules.search3 import Search31
-from searchtrace.stats.bands import ALL, NO_LABEL, prefix_of, rtt_band, size_band
+from searchtrace.stats.grouping import ALL, NO_LABEL, prefix_of, rtt_band, size_band
 from searchtrace.stats.intervals import LEAST_PAIRS, TAIL, Change
 from searchtrace.study.flow_costs import FlowCosts
 from searchtrace.study.goals import Goal, Judged, simplest

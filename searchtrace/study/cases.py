@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
@@ -23,9 +22,8 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import NoExit
 from searchtrace.run.batch import Batch
 from searchtrace.run.job import Job
-from searchtrace.run.schedule import Task, Workers, run_tasks
 from searchtrace.run.settings import Settings
-from searchtrace.run.what_ifs import forecasts
+from searchtrace.run.what_ifs import forecasts, in_order
 from searchtrace.study.trials import figures_of
 
 # Of a typed path's rate and RTT. The pipe changes by a third, so a setting that sits on a cliff falls off.
@@ -85,19 +83,9 @@ def neighbours(path: SimulatedPath) -> list[SimulatedPath]:
 def trial_rows(cases: Sequence[Case], candidates: Sequence[Candidate], request: Request, how: Settings) -> list[Row]:
     """A row for each case and candidate, with the numbers that `whatif` gives for the same request."""
     shares = [candidates[first:][:CANDIDATES_A_TASK] for first in range(0, len(candidates), CANDIDATES_A_TASK)]
-    pairs = [(case, share) for case in cases for share in shares]
-    tasks = (
-        Task(at, case.about["file"], partial(_rows, case, share, request)) for at, (case, share) in enumerate(pairs)
-    )
-    workers, done = Workers(how.jobs, how.scheduler is not None, how.scheduler, how.on_wait), {}
-    with closing(run_tasks(tasks, workers, [each.rule for each in candidates if each.rule], len(pairs))) as results:
-        for at, rows in results:
-            if isinstance(rows, SearchtraceError):
-                raise rows
-            done[at] = rows
-            if how.progress:
-                how.progress(len(done), len(pairs))
-    return [row for at in sorted(done) for row in done[at]]
+    work = [(case.about["file"], partial(_rows, case, share, request)) for case in cases for share in shares]
+    rules = [each.rule for each in candidates if each.rule]
+    return [row for rows in in_order(work, rules, how, at_once=how.scheduler is not None) for row in rows]
 
 
 def _rows(case: Case, candidates: Sequence[Candidate], request: Request) -> list[Row]:

@@ -15,9 +15,8 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate
-from searchtrace.predict.doubts import CAUSES
 from searchtrace.predict.draws import make_draws
-from searchtrace.predict.ranges import EachRun, each_run
+from searchtrace.predict.ranges import CAUSES, EachRun, each_run
 from searchtrace.predict.runs import Download, Stage
 from searchtrace.predict.scenario import scenario_of
 from searchtrace.predict.self_check import SelfCheck, check_of, stand_ins, why_declined

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from searchtrace.model.trace import BBR, NO_RULE, SENDER_RULES, Trace
 from searchtrace.rules.base import RuleRun
+from searchtrace.rules.catalog import family_of
 from searchtrace.rules.hystart import HyStart
 from searchtrace.sender.fitting_rules import candidates, is_hystart
 from searchtrace.sender.replay import replay_trace
@@ -46,8 +47,4 @@ def _best_fit(flows: Sequence[FlowCosts]) -> str | None:
 
 def contradicts(flow: FlowCosts, rule: str) -> bool:
     """Microseconds of timing can make one version of a rule pass for another, so versions count as one."""
-    return bool(flow.possible_rules) and _family(rule) not in map(_family, flow.possible_rules)
-
-
-def _family(rule: str) -> str:
-    return rule.partition("-")[0]
+    return bool(flow.possible_rules) and family_of(rule) not in map(family_of, flow.possible_rules)

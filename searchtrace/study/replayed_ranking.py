@@ -46,7 +46,7 @@ def replayed(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def fit_of_windows(rows: pd.DataFrame) -> "pd.Series[Any]":
-    """The column window_fit, which the result files of 0.1.0 lack."""
+    """Say of each window whether it is under the pipe, fits it, or is over it."""
     return rows["exit_bdp_ratio"].astype(float).map(window_fit, na_action="ignore")
 
 

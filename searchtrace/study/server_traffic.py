@@ -8,7 +8,7 @@ import numpy as np
 
 from searchtrace.predict.senders import KEYS, Candidate, Sender
 from searchtrace.rules.catalog import NAMED
-from searchtrace.stats.bands import prefix_of
+from searchtrace.stats.grouping import prefix_of
 from searchtrace.study.flow_costs import FlowCosts
 from searchtrace.study.host_rule import contradicts, host_rules
 

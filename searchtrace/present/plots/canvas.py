@@ -18,7 +18,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import UsageError
-from searchtrace.present.text import printable
+from searchtrace.present.text import counted, printable
 from searchtrace.system.atomic import check_writable, replacing
 
 COLUMN_INCHES = 3.4
@@ -71,7 +71,7 @@ def panels(target: Any, count: int = 1, inches: float = 2.2, widths: Sequence[fl
     if target is not None and not isinstance(target, Figure):
         given = list(np.ravel(target))
         if len(given) != count or not all(isinstance(ax, Axes) for ax in given):
-            raise UsageError(f"This figure has {count} panel{'s' * (count > 1)}. Give as many axes in ax.")
+            raise UsageError(f"This figure has {counted(count, 'panel')}. Give as many axes in ax.")
         return given
     if target is None:
         import matplotlib.pyplot as plt

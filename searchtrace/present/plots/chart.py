@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from searchtrace.model.errors import InputError
 from searchtrace.present.plots.canvas import log_if_wide
 from searchtrace.present.plots.style import Look
-from searchtrace.stats.curves import floats
+from searchtrace.stats.answers import floats
 
 REPLAYED_MARKERS, PREDICTED_MARKERS = 4, 8  # The most on one curve. More would hide it.
 # A good rule's curve lies on the measured one, which is therefore wide, pale and behind it.
@@ -36,6 +36,14 @@ def span(ax: Axes, values: Any, *, y: bool = False, room: float = 1.06, floor: f
     else:
         limits = 0, room * np.nanmax(values) or 1
     return ax.set_ylim(limits) if y else ax.set_xlim(limits)
+
+
+def cdf_points(series: str, column: str, values: Any, predicted: Any = ()) -> pd.DataFrame:
+    """Make the points of a CDF over all the runs, so that those without a value keep the curve below 1."""
+    order = np.argsort(floats(values), kind="stable")[: np.isfinite(floats(values)).sum()]
+    shares = np.arange(1, len(order) + 1) / len(values)
+    points = pd.DataFrame({"series": series, column: floats(values)[order], "share_of_runs": shares})
+    return points.assign(predicted=predicted[order]) if any(predicted) else points
 
 
 def draw_cdfs(ax: Axes, curves: list[tuple[pd.DataFrame, Look, bool]], column: str) -> list[Artist]:

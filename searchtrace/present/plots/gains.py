@@ -77,7 +77,7 @@ def times(curves: pd.DataFrame, target: Any, of: str = "response", about: str = 
         # Candidates often share a curve, so each has its marker at a height of its own.
         height = (at + 0.5) / len(names)
         ax.plot(time_s[share.searchsorted(height)], height, zorder=4, **look.points(4))
-        entries.append((Line2D([], [], **line, **look.points(4)), name + " (recommended)" * bool(is_chosen)))
+        entries.append((Line2D([], [], **line, **look.points(4)), f"{name} (recommended)" if is_chosen else name))
     ax.set(xlabel=f"Time of a {of} (s)", ylabel=f"Share of {of}s", ylim=(0, 1.04))
     canvas.name_kind(ax, "Predicted", about)
     canvas.legend(ax, entries, f"Every curve is simulated.{_cut_note(len(every))}")
@@ -85,4 +85,4 @@ def times(curves: pd.DataFrame, target: Any, of: str = "response", about: str = 
 
 
 def _cut_note(count: int) -> str:
-    return f" The first {MOST_SERIES} of {count}." * (count > MOST_SERIES)
+    return f" The first {MOST_SERIES} of {count}." if count > MOST_SERIES else ""

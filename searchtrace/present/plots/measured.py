@@ -10,9 +10,18 @@ import pandas as pd
 from searchtrace.model.columns import RESULT
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.present.plots.canvas import Entries, legend, literal, log_if_wide, name_kind, panels
-from searchtrace.present.plots.chart import Chart, NothingToDrawError, draw_cdfs, rows_axis, rows_inches, span
+from searchtrace.present.plots.chart import (
+    Chart,
+    NothingToDrawError,
+    cdf_points,
+    draw_cdfs,
+    rows_axis,
+    rows_inches,
+    span,
+)
 from searchtrace.present.plots.style import INK, measured_look
-from searchtrace.stats.curves import cdf_points, floats, mean_downloads
+from searchtrace.stats.answers import floats
+from searchtrace.stats.intervals import t_quantile
 from searchtrace.stats.summary import in_groups, one_row_a_flow, require
 
 AXES = {
@@ -35,6 +44,16 @@ def _series(table: pd.DataFrame, by: Sequence[str], *needed: str) -> dict[str, p
     if table.dropna(subset=list(needed)).empty:
         raise NothingToDrawError(f"No flow has {' and '.join(needed)}, so there is nothing to draw.")
     return {", ".join(key) or "all flows": rows for key, rows in in_groups(table, by)}
+
+
+def mean_downloads(rows: pd.DataFrame) -> pd.DataFrame:
+    """Give the mean time for each size, with a 95% interval."""
+    means = rows.groupby("size_mb")["download_s"].agg(runs="count", mean_s="mean", error="sem").reset_index()
+    # A mean of only the runs that got further would flatter the larger sizes.
+    count = int(means["runs"].max())
+    means = means[means["runs"] == count]
+    half_s = means.pop("error") * t_quantile(count)
+    return means.assign(low_s=means["mean_s"] - half_s, high_s=means["mean_s"] + half_s)
 
 
 def download_times(downloads: pd.DataFrame, by: Sequence[str], target: Any, about: str = "") -> Chart:

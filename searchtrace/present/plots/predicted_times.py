@@ -4,25 +4,26 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from searchtrace.model.columns import Row
-from searchtrace.predict.forecasts import BUSY, RESENDS, TIMES, is_of_responses
+from searchtrace.predict.forecasts import BUSY, CURVE, RESENDS, TIMES, is_of_responses
 from searchtrace.predict.self_check import has_failed
 from searchtrace.present.plots import canvas
 from searchtrace.present.plots.chart import rows_axis
 from searchtrace.present.plots.style import Look, measured_look, rule_looks
 from searchtrace.present.text import counted, size
-from searchtrace.stats.curves import MEDIAN_AND_QUARTILES, pooled_curve
 from searchtrace.stats.summary import SAME_FLOW
 
 PAGE_INCHES = 7.0
 RECORDED = measured_look(0)
 RECORDED_MARKS = 12
 SAME_SIZE = 0.02  # Resends of transfers that differ by more do not compare.
+MEDIAN_AND_QUARTILES = [0.5, 0.25, 0.75]  # In the order of a median and its range
 
 
 def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Axes]:
@@ -38,7 +39,7 @@ def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Ax
             _each_response(resends_ax, by_rule, looks, RESENDS, [])
             flows, has_recorded = [row for row in flows if row["response"] == 1], has_recorded or checked
         elif any(map(is_of_responses, flows)):  # A curve by size would mostly show the pauses.
-            _ranges(time_ax, by_rule, looks, BUSY, [row["recorded_busy_s"] for row in flows] * checked)
+            _ranges(time_ax, by_rule, looks, BUSY, [row["recorded_busy_s"] for row in flows] if checked else [])
             time_ax.set_xlabel("Time in responses (s)")
             has_recorded |= checked
         else:
@@ -47,8 +48,9 @@ def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Ax
             time_ax.set_ylim(0, None)
         if "curve" in flows[0]:
             _resends(resends_ax, by_rule, looks, flows)
-        pooled |= len(flows) > 1
-        canvas.heading(time_ax, name := name + f" ({counted(len(flows), 'flow')})" * (len(flows) > 1))
+        if len(flows) > 1:
+            pooled, name = True, f"{name} ({counted(len(flows), 'flow')})"
+        canvas.heading(time_ax, name)
         if not canvas.is_ours(time_ax):  # With no title or note, the axes say what they show.
             time_ax.set_ylabel(time_ax.get_ylabel() and "Predicted time (s)")
             time_ax.set_xlabel(time_ax.get_xlabel().replace("Time in", "Predicted time in"))
@@ -60,7 +62,8 @@ def what_if(groups: Sequence[tuple[str, Sequence[Row]]], target: Any) -> list[Ax
         _same_scale(axes[::2])  # Senders on the same flows are there to be compared.
         _same_scale(axes[1::2])
     entries: canvas.Entries = [(Line2D([], [], **look.line(), **look.points(4)), rule) for rule, look in looks.items()]
-    entries += [(Line2D([], [], linestyle="", **RECORDED.points(4, hollow=True)), "measured")] * has_recorded
+    if has_recorded:
+        entries.append((Line2D([], [], linestyle="", **RECORDED.points(4, hollow=True)), "measured"))
     spread = "quartiles over flows" if pooled else "nine flows in ten"
     canvas.legend(axes[0], entries, f"Rules are predicted. Bands: {spread}.")
     return axes
@@ -77,6 +80,15 @@ def _same_scale(axes: Sequence[Axes]) -> None:
     widest, tallest = max((ax.get_xlim() for ax in axes), key=max), max((ax.get_ylim() for ax in axes), key=max)
     for ax in axes:
         ax.set(xlim=widest, ylim=ax.get_ylim() if ax.yaxis_inverted() else tallest)
+
+
+def pooled_curve(rows: Sequence[Row], columns: Sequence[str]) -> pd.DataFrame:
+    """Give a median and its range for each size that every flow reached, so that all points are alike."""
+    points = pd.DataFrame(np.concatenate([row["curve"] for row in rows]), columns=CURVE).dropna(subset=columns[0])
+    if len(rows) == 1:
+        return points.set_index("size_mb")[list(columns)]
+    sizes = points.groupby("size_mb")[columns[0]]
+    return pd.DataFrame({share: sizes.quantile(share) for share in MEDIAN_AND_QUARTILES})[sizes.size() == len(rows)]
 
 
 def _times(ax: Axes, by_rule: dict[str, list[Row]], looks: dict[str, Look]) -> None:
@@ -129,7 +141,7 @@ def _each_response(
         ax.plot(numbers, median, linestyle="", zorder=4, **RECORDED.points(5, hollow=True))
     ax.set(xlabel="Response", ylabel="Time (s)" if columns is BUSY else "Segments resent")
     ax.set_ylim(0, None if columns is BUSY else max(1, ax.get_ylim()[1]))
-    for axis in (ax.xaxis, *[ax.yaxis] * (columns is RESENDS)):
+    for axis in (ax.xaxis, ax.yaxis) if columns is RESENDS else (ax.xaxis,):
         axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
 
 

@@ -15,7 +15,7 @@ from searchtrace.present.plots.chart import Chart, NothingToDrawError
 from searchtrace.present.plots.style import INK, rule_looks
 from searchtrace.present.text import counted
 from searchtrace.rules.parameters import as_text
-from searchtrace.stats.curves import floats
+from searchtrace.stats.answers import floats
 
 VALUES = {
     "at_chokepoint_share": ("Exits at the chokepoint (%)", 100),
@@ -76,7 +76,8 @@ def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share"
         heading(ax, f"Predicted by simulation, on {counted(ranking['n_predicted'].max(), 'flow')}")
     else:
         heading(ax, f"Replayed on {counted(ranking['runs'].max(), 'flow')}")
-        label += ", replayed" * (not is_ours(ax))  # A caller's axes get no heading.
+        if not is_ours(ax):  # A caller's axes get no heading.
+            label += ", replayed"
     if len(axes) == 1:
         if _are_numbers(levels):
             x = ranking[axes[0]].astype(float)
@@ -103,7 +104,7 @@ def sweep(ranking: pd.DataFrame, target: Any, value: str = "at_chokepoint_share"
     canvas.spaced_ticks(ax.yaxis, list(map(_text, rows)), 10)
     ax.set_ylabel(literal(axes[1].removeprefix(GRID_PREFIX)))
     hidden = len(axes) > 2 or ranking["algorithm"].nunique() > 1
-    legend(ax, _mark(ax, ranking, x, y), "Each cell shows its best-ranked setting." * hidden)
+    legend(ax, _mark(ax, ranking, x, y), "Each cell shows its best-ranked setting." if hidden else "")
     return Chart(ax, ranking)
 
 

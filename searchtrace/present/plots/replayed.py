@@ -1,5 +1,6 @@
 """Figures of many flows: what each rule would have done."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,12 +13,17 @@ from matplotlib.patches import Patch
 from matplotlib.path import Path
 
 from searchtrace.present.plots import canvas, chart
-from searchtrace.present.plots.canvas import Entries, is_ours, literal, panels
-from searchtrace.present.plots.chart import Chart, NothingToDrawError, span
-from searchtrace.present.plots.composing import IN_PLACE_OF_LEGEND, PREDICTED_ENTRY, PREDICTED_LINE
+from searchtrace.present.plots.canvas import Entries, PaperFigure, is_ours, literal, panels, say
+from searchtrace.present.plots.chart import Chart, NothingToDrawError, cdf_points, span
+from searchtrace.present.plots.composing import (
+    IN_PLACE_OF_LEGEND,
+    PREDICTED_ENTRY,
+    PREDICTED_LINE,
+    LegendChoice,
+    place_legend,
+)
 from searchtrace.present.plots.style import DASHES, GREY, INK, PALE, SKY, VERDICTS, Look, rule_looks
-from searchtrace.stats.answers import ANSWERED, is_predicted, is_too_late, with_answers
-from searchtrace.stats.curves import cdf_points, floats
+from searchtrace.stats.answers import ANSWERED, floats, is_predicted, is_too_late, with_answers
 from searchtrace.stats.summary import has_result, one_row_a_flow, require, rule_titles
 
 TRIGGERS = {
@@ -32,6 +38,7 @@ ARROW = Path([(0, 0), (1, 0), (0.75, 0.17), (1, 0), (0.75, -0.17)], [1, 2, 1, 2,
 ARROW_LOOK: dict[str, Any] = {"marker": ARROW, "markersize": 19, "fillstyle": "none", "mew": 0.7, "linestyle": ""}
 TOO_LATE_LOOK: dict[str, Any] = {"facecolor": "#6699CC", "hatch": "....", "edgecolor": "white", "linewidth": 0}
 MANY_POINTS = 150
+POSTER_INCHES = (7.1, 2.2)  # Both columns of a page
 
 
 def by_rule(runs: pd.DataFrame, *needed: str) -> dict[str, pd.DataFrame]:
@@ -77,7 +84,7 @@ def _finish(ax: Axes, about: str, entries: Entries, note: str = "", predicted: b
     starred = any("* (" in label for _, label in entries)
     if not is_ours(ax):
         entries = [(handle, label.replace("* (", ", est. (")) for handle, label in entries]
-    canvas.legend(ax, entries, f"{note} {'*Holds estimates.' * starred}".strip())
+    canvas.legend(ax, entries, f"{note} *Holds estimates.".strip() if starred else note.strip())
 
 
 def _predicted_entry() -> tuple[Artist, str]:
@@ -229,7 +236,13 @@ def _shares(
         ax.text(2, at, "no flow can be judged", va="center", fontsize=canvas.SMALL_POINTS, color=GREY)
     chart.rows_axis(ax, labels)
     ax.set(xlim=(0, 100), xlabel=f"Share of {of} (%)")
-    _finish(ax, about, entries, "In brackets: flows that can be judged, of all." * is_partial, any(predicted.values()))
+    _finish(
+        ax,
+        about,
+        entries,
+        "In brackets: flows that can be judged, of all." if is_partial else "",
+        any(predicted.values()),
+    )
     return Chart(ax, data if column == "verdict" else data.drop(columns=["share_of_judged", "predicted"]))
 
 
@@ -277,3 +290,20 @@ def mean_exits(runs: pd.DataFrame, target: Any, about: str = "") -> Chart:
     ax.set_xlabel("Mean exit time (s)")
     _finish(ax, about, [], "Of the flows that exited, with standard error.", any(predicted.values()))
     return Chart(ax, data)
+
+
+def poster(runs: pd.DataFrame, target: Any, legend: LegendChoice) -> list[Axes]:
+    """Draw the FreeBSD poster's figure 3: exit time, goodput at exit and headroom, side by side."""
+    by_rule(runs, "exit_s")  # It refuses bad rows before a figure is opened.
+    axes = panels(target, 3, widths=(1, 1, 1))
+    if isinstance(figure := axes[0].figure, PaperFigure):
+        figure.composed = True
+        figure.set_size_inches(*POSTER_INCHES)
+    figures: list[Callable[..., Chart]] = [exit_times, goodputs, headroom]
+    for ax, draw in zip(axes, figures, strict=True):
+        try:
+            draw(runs, ax)
+        except NothingToDrawError:
+            say(ax, "No flow has this value.")
+        place_legend(ax, legend)
+    return axes

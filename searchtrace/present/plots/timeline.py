@@ -12,7 +12,7 @@ from searchtrace.path.estimate import CLEARLY_MORE
 from searchtrace.path.line import WAVE_RTTS
 from searchtrace.present.plots import canvas
 from searchtrace.present.plots.canvas import SMALL_POINTS, Entries, legend, panels, rug, say, thinned
-from searchtrace.present.plots.exits import (
+from searchtrace.present.plots.exit_marks import (
     ShownExit,
     draw_exit,
     exits_panel,

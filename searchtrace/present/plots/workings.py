@@ -64,7 +64,7 @@ def _rounds_panel(ax: Axes, notes: _Notes, x: Array, phase: str, phase_label: st
         if len(index):
             index, values = np.append(index, len(x) - 1), np.append(values, values[-1])
             entries.append((ax.plot(*thinned(x[index], values / 1e3), drawstyle="steps-post", **look)[0], label))
-    pad = 0.5 * (x.dtype.kind == "i")
+    pad = 0.5 if x.dtype.kind == "i" else 0
     shades = [ax.axvspan(x[a] - pad, x[b] + pad, color=PALE, lw=0, zorder=0) for a, b in notes.spans(phase)[:300]]
     index, rounds = notes.series("round")
     lines = [ax.axvline(x[at] - pad, color=GREY, linewidth=0.5, linestyle=":") for at in index[run_starts(rounds)][:60]]
@@ -140,13 +140,14 @@ def notes_of(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes |
         for name in names:
             index, values = series[name]
             look = measured_look(len(entries)).line()
-            look.update(marker="." * (len(index) < 30), linewidth=1)
+            look.update(marker="." if len(index) < 30 else "", linewidth=1)
             scale = 1e-3 if name.endswith("_us") and label == "Value (ms)" else 1
             entries.append((ax.plot(*thinned(time_s[index], scale * values), **look)[0], name))
         ax.set_ylabel(literal(label, 18))
         if notes.done.exit:
             ax.axvline(time_s[-1], **notes.look.line())
-    entries += [(Line2D([], [], **notes.look.line()), "exit")] * bool(notes.done.exit)
+    if notes.done.exit:
+        entries.append((Line2D([], [], **notes.look.line()), "exit"))
     axes[-1].set_xlabel("Time (s)")
     heading(axes[0], notes.outcome)
     hidden = len(groups) - len(shown)

@@ -1,14 +1,18 @@
-"""From one thing that a user gives to its Source. A new kind of Source is recognised here."""
+"""Turns what a user gives into names and Sources. A new kind of Source is recognised here."""
 
 import os
 import stat
 import sys
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.reading.sources.source import LocalFile, Source, SourceMaker, explaining
 from searchtrace.reading.sources.url import parse_url
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 
 def source_for(given: Any) -> Source:
@@ -57,3 +61,10 @@ def _spooled(given: Any, name: str) -> Source:
     from searchtrace.reading.sources.spooled import Spooled  # Late, because start-up is half of a short run
 
     return Spooled(given, name)
+
+
+def path_names(paths: Paths) -> list[str]:
+    try:
+        return [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    except TypeError:
+        raise UsageError("Give a file, a folder or a glob, or a list of them.") from None

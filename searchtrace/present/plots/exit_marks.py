@@ -1,4 +1,4 @@
-"""Each rule's exit in a figure of one flow: filled if it was replayed, half filled and with a range if predicted."""
+"""Marks the exits in a figure of one flow: filled if replayed, and half filled and with a range if predicted."""
 
 from typing import Any, NamedTuple
 
