@@ -33,7 +33,7 @@ class Bottleneck:
     marks: bool = False  # ECN: what CoDel would drop is marked instead,
     mark_bytes: i64 = NEVER  # and so is what finds this much waiting.
     random_loss: float = 0.0
-    spared_packets: i64 = 0  # So many at the start escape it, where a recording shows that they did.
+    first_chance_loss: i64 = 0  # If above 0, this packet is the first that is lost so. They count from 1.
     token_mbps: float = 0.0  # 0 with no policer
     bucket_bytes: float = 0.0
     # What the path adds to its mean RTT, by when a segment leaves the link. It repeats.

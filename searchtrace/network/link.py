@@ -15,7 +15,7 @@ class Link:
 
     def __init__(self, path: Bottleneck) -> None:
         self._random_loss = path.random_loss
-        self._spared_packets: i64 = path.spared_packets
+        self._until_first_loss: i64 = path.first_chance_loss
         self._policer = Policer(path.token_mbps, path.bucket_bytes) if path.token_mbps > 0.0 else None
         self._queue: Final = Queue(path.queue_bytes, path.overflow_share, path.hard_queue_bytes)
         self._marks, self._mark_bytes = path.marks, path.mark_bytes
@@ -39,8 +39,10 @@ class Link:
         if size_bytes == 0:  # A short segment waits its turn, but takes no room and no time.
             self.marked = False
             return max(now_us, self._last_left_us)
-        if self._spared_packets > 0:
-            self._spared_packets -= 1
+        if self._until_first_loss > 0:
+            self._until_first_loss -= 1
+            if self._until_first_loss == 0:
+                return NEVER
         elif self._random_loss > 0.0 and chance.draw() < self._random_loss:
             return NEVER
         if self._policer is not None and not self._policer.admits(size_bytes, now_us):

@@ -9,7 +9,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
-from searchtrace.network.interface import NEVER, Bottleneck
+from searchtrace.network.interface import NEVER, UNLIMITED, Bottleneck
 from searchtrace.path.model import PathFacts, SimulatedPath
 from searchtrace.path.series import BLOCK_ROWS, DRIFT
 from searchtrace.predict.scenario import Scenario
@@ -79,7 +79,7 @@ class Draw(NamedTuple):
     """Each is a quantile, between 0 and 1."""
 
     seed: int
-    phase: float
+    phase: float  # Of whatever repeats, and of the first random loss
     rate: float
     later_rate: float
     queue: float
@@ -124,6 +124,10 @@ def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
         link.marks, link.codel = True, not path.mark_bytes
         link.mark_bytes = round(path.mark_bytes) if path.mark_bytes else NEVER
     link.random_loss = _random_loss(path, draw, scenario.sent_segments)
+    if link.random_loss:
+        # The first loss ends slow start, and so decides much of the time. Drawn as a quantile of its geometric
+        # distribution, it falls early in some runs and late in others, where plain luck could make all nine alike.
+        link.first_chance_loss = 1 + int(min(np.log1p(-draw.phase) / np.log1p(-link.random_loss), UNLIMITED))
     return link
 
 

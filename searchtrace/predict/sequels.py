@@ -151,7 +151,8 @@ class Sequels:
 
     def _world(self, draw: Draw) -> World:
         (link, rivals), path = world_of(self._scenario, draw), path_of(self._scenario, draw)
-        link.spared_packets = self._unlost_segments
+        if link.random_loss:
+            link.first_chance_loss += self._unlost_segments
         pipe_bytes = (path.mbps or link.token_mbps or link.rates_mbps[0]) * link.rtt_us / 8
         if path.queue_bytes:
             return World(draw, pipe_bytes, link, link, rivals)

@@ -102,7 +102,7 @@ def test_the_recorded_exit_explains_a_real_download():
 
 
 @needs_shared
-def test_a_flow_that_its_application_paced_is_declined():
+def test_a_flow_that_a_closed_receive_window_stalled_is_declined():
     _, rules = predicted(SHARED / "captures/public/bulk-mlab-ndt-ipv6-zero-window.pcap.gz", ("none",))
     assert rules["none"].status == "declined"
-    assert "application" in rules["none"].reason
+    assert "does not fit" in rules["none"].reason

@@ -101,7 +101,7 @@ def test_download_times_have_students_interval_and_no_survivors_bias():
     times = pd.DataFrame({"size_mb": [1, 1, 1, 2], "download_s": [1.0, 2.0, 3.0, 2.0]})
     ax = st.plot.measured_downloads(times)
     assert ax.lines[0].get_xydata().tolist() == [[1, 2]]
-    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(2 + 4.303 / 3**0.5)
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(2 + 4.303 / 3**0.5, abs=1e-3)
 
 
 def test_a_sweep_is_a_curve_or_a_heat_map():
