@@ -8,19 +8,21 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from searchtrace import native
-from searchtrace.deploy.script import write_script
+from searchtrace.deploy.script import why_no_script, write_script
+from searchtrace.deploy.steps import comment
 from searchtrace.model.checks import MOST_RESENT_RISE, check_resent_rise, check_seed, is_within
-from searchtrace.model.columns import ADVICE
+from searchtrace.model.columns import ADVICE, Row
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.predict.senders import Senders, resolve_senders
 from searchtrace.predict.what_if_request import check_runs
-from searchtrace.present.advice_view import advice_view, settings_of, show
+from searchtrace.present.advice_rows import Inputs, complete_rows
+from searchtrace.present.advice_settings import settings_of
+from searchtrace.present.advice_view import advice_view, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
 from searchtrace.reading.inputs.overwriting import check_outputs
 from searchtrace.reading.sources.given import path_names
 from searchtrace.rules.catalog import Rules, resolve, rule_files
-from searchtrace.run.batch import Batch
 from searchtrace.run.settings import Settings
 from searchtrace.stats.grouping import BANDS, check_free, check_grouping
 from searchtrace.study.advice import Advice, advice_on, candidates_of
@@ -33,7 +35,13 @@ if TYPE_CHECKING:
 
 class Advised(NamedTuple):
     advice: Advice
-    batch: Batch
+    rows: list[Row]
+    remarks: list[str]
+
+    def show(self, screen: Screen, has_script: bool) -> None:
+        show(screen, advice_view(self.rows))
+        if not has_script and not why_no_script(settings_of(self.advice)[0]):
+            screen.verbatim(comment("Add --script tune.sh to get a script that applies this and can undo it."))
 
     def write_script(self, path: str) -> str:
         """Returns a sentence that says whether there was one to write."""
@@ -79,12 +87,12 @@ def advise(
         check_outputs([*paths, *rule_files(rules)], [os.fspath(script)])
     settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache, force=force)
     done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed, runs)
-    for remark in done.batch.remarks():
+    for remark in done.remarks:
         warnings.warn(remark, stacklevel=2)
-    show(Screen(text := io.StringIO()), advice_view(done.advice, has_script=script is not None))
+    done.show(Screen(text := io.StringIO()), has_script=script is not None)
     if script is not None:
         Screen(text).line(done.write_script(os.fspath(script)))
-    table = to_frame(done.advice.columns(), done.advice.rows())
+    table = to_frame(done.advice.columns(), done.rows)
     table.attrs["text"] = text.getvalue()
     return table
 
@@ -113,4 +121,5 @@ def run(
     flows, batch = costs_of_flows(paths, candidates, settings, sample, int(seed), runs)
     if not flows:
         raise InputError(" ".join(["There is no flow to advise on.", *batch.remarks()]))
-    return Advised(advice_on(flows, candidates, names, max_resent_rise), batch)
+    advice, remarks = advice_on(flows, candidates, names, max_resent_rise), list(batch.remarks())
+    return Advised(advice, complete_rows(advice, Inputs(batch.span_us(), remarks)), remarks)

@@ -41,24 +41,24 @@ def advise(
     from searchtrace.api.advising import run
     from searchtrace.cli.console import chosen, save, write
     from searchtrace.model.columns import ADVICE, Column
-    from searchtrace.present.advice_view import advice_view, show
+    from searchtrace.present.advice_view import advice_view
     from searchtrace.present.terminal import Screen
 
     how, asked = apart(given)
     chosen([*(Column(name.strip()) for text in asked["by"] for name in text.split(",")), *ADVICE])
     with running("Simulating", **how) as settings:
         done = run(paths, settings, **asked)
-    view = advice_view(done.advice, has_script=script is not None)
-    columns, rows, host = done.advice.columns(), done.advice.rows(), done.advice.groups[0]
+    columns, rows, host = done.advice.columns(), done.rows, done.advice.groups[0]
     if output is not None:
         save(output, columns, rows)
     if form == "table":
-        show(Screen(sys.stdout), view)
+        done.show(Screen(sys.stdout), has_script=script is not None)
     else:
         write(form, columns, rows)
-        for line in view.facts:
+        view = advice_view(rows)
+        for line in (*view.measured, *view.self_check):
             tell(line)
-    for remark in done.batch.remarks():
+    for remark in done.remarks:
         tell(f"warning: {remark}")
     if output is not None:
         tell(f"Wrote {output}.")

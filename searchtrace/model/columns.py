@@ -411,6 +411,40 @@ COMPARISON = _declare(
     ("rule_n_predicted", int, "", "Pairs in which the rule's is"),
     ("baseline_n_predicted", int, "", "Pairs in which the baseline's is"),
 )
+LIMIT_SHARES = {
+    limit: f"{limit.replace('-', '_')}_time_share"
+    for limit in ("path", "slow-start", "loss", "policer", "receive-window", "send-buffer", "application")
+}
+# These describe all of a server's traffic, so only the whole host's rows of advice have them.
+SERVER_FACTS = _declare(
+    ("capture_start_utc", str, "", "Measured: the first packet. From here on, only the whole host's rows have values"),
+    ("capture_end_utc", str, "", "Measured: the last packet"),
+    ("measured_flows", int, "", "Measured: all flows, whether or not they were predicted"),
+    ("measured_bytes", int, "bytes", "Measured: what they carried"),
+    ("measured_clients", int, "", "Measured: their distinct client addresses"),
+    ("measured_networks", int, "", "Measured: the /24 and /48 networks of those addresses"),
+    ("rtt_p10_ms", float, "ms", "Measured: the 10th percentile of the flows' minimum RTTs"),
+    ("rtt_p50_ms", float, "ms", "Measured: their median"),
+    ("rtt_p90_ms", float, "ms", "Measured: their 90th percentile"),
+    ("sampled_flows", int, "", "The flows that were tried; fewer than measured_flows only with --sample"),
+    ("measured_responses", int, "", "Measured: the responses of those flows"),
+    *(
+        (name, float, "", f"Measured: the share of those responses' time that is put down to {limit}")
+        for limit, name in LIMIT_SHARES.items()
+    ),
+    ("recorded_rules", str, "", "The rules that the hosts run now, the commonest first, joined by ;"),
+    ("recorded_rule_hosts", str, "", "How many hosts run each of them, joined by ;"),
+    ("recorded_sender", str, "", "The present settings, as most flows show them, in the form that --sender takes"),
+    ("flows_showing_rule", int, "", "Flows that show their rule. If none does, recorded_rules is assumed"),
+    ("flows_against_rule", int, "", "Those of them that do not fit their host's rule"),
+    ("unexplained_exit_share", float, "", "Flows that left slow start where no known rule would"),
+    ("self_check_p90", float, "", "The relative error that nine self-checks in ten stay within"),
+    ("left_out_flow_share", float, "", "The share of the flows that could not be predicted"),
+    ("left_out_byte_share", float, "", "Their share of the bytes"),
+    ("left_out_causes", str, "", "A code for each cause of that, the commonest first, joined by ;"),
+    ("left_out_sentences", str, "", "A sentence for each cause, with its shares, joined by a vertical bar"),
+    ("input_warnings", str, "", "What went wrong with the input files, in sentences joined likewise"),
+)
 ADVICE = _declare(
     ("flows", int, "", "Predicted flows of the group, whose names come first; the whole host's are all"),
     ("responses", int, "", "Their responses"),
@@ -444,6 +478,8 @@ ADVICE = _declare(
         "",
         "The upper end of the 95% interval for the rise in resent_share; the limit is on it",
     ),
+    ("advised_settings", str, "", "On a recommended row: what to set, in sentences joined by a vertical bar"),
+    *SERVER_FACTS,
 )
 BEFORE_AFTER = _declare(
     ("before_responses", int, "", "Responses from before that have their like after"),

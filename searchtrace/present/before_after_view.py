@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from searchtrace.predict.senders import AS_RECORDED
-from searchtrace.present.advice_view import row_in_words
+from searchtrace.present.candidate_words import row_in_words
 from searchtrace.present.compare_view import INTERVAL
 from searchtrace.present.text import Columns, Line, TextTable, change_text, counted, from_to, table_of, whole
 from searchtrace.stats.intervals import LEAST_PAIRS

@@ -1,6 +1,7 @@
 """Writes the self-contained HTML page of a report: of replayed flows, of advice, of a sweep, or of what-if rows."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice, meaning_and_remedy
 from searchtrace.model.url_secrets import without_secrets
 from searchtrace.present import campaign_view, sweep_view
-from searchtrace.present.advice_view import rows_view
+from searchtrace.present.advice_view import advice_view
 from searchtrace.present.campaign_view import MEASURES, STATUS_WORDS, marked
 from searchtrace.present.compare_view import compare_table, self_check_note, totals_table
 from searchtrace.present.finding import Statement, finding, predicted_finding, rules_in_order, time_value
@@ -138,10 +139,10 @@ def write_report(evidence: Evidence, by: Sequence[str], to: Target) -> None:
 
 
 def write_advice_report(rows: pd.DataFrame, to: Target) -> None:
-    view = to.addresses.shown(rows_view(to_rows(rows)))
+    view = to.addresses.shown(advice_view(to_rows(rows)))
     gallery = Gallery(to.folder)
     gallery.add_advice(to.addresses.shown(rows))
-    to.write("report_advice.html", gallery=gallery, advice=view)
+    to.write("report_advice.html", gallery=gallery, advice=view, today=datetime.now(UTC).date())
 
 
 def write_sweep_report(rows: pd.DataFrame, to: Target) -> None:

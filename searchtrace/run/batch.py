@@ -45,6 +45,13 @@ class Batch(Run):
         of_tcp = {code for run in self._runs.values() if not run.is_quic for code in run.warnings}
         return [(Notice(code, of_qlog=code not in of_tcp), count) for code, count in counts.most_common()]
 
+    def span_us(self) -> tuple[int, int] | None:
+        """Return the clock at the captures' first packet and at their last, or None if no input is a capture."""
+        edges = [edge for run in self._runs.values() if (edge := run.crossings) and edge.keys]
+        if not edges:
+            return None
+        return min(edge.first_ns for edge in edges) // 1000, max(edge.last_ns for edge in edges) // 1000
+
     def left_out_note(self) -> str | None:
         """Return a sentence about the flows that have no row, if there are any."""
         small, transfers, size_bytes, chosen_bytes = self.left_out

@@ -92,7 +92,7 @@ def test_stored_advice_opens_whole(form):
     getattr(table, f"to_{form}")(name := f"a.{form}", **({"orient": "records"} if form == "json" else {"index": False}))
     pd.testing.assert_frame_equal(st.load_results(name), table)
     page = st.report(name, "report.html").read_text()
-    for text in ("For the whole host: initial window 32.", "-30% (-35% to -25%)", "HyStart off"):
+    for text in ("the whole host is to run with initial window 32.", "-30% (-35% to -25%)", "HyStart off"):
         assert text in page
     with pytest.raises(st.UsageError, match="no flows to pair"):
         st.compare(name)

@@ -15,7 +15,9 @@ from searchtrace.deploy.hosts import deploy_for_network
 from searchtrace.deploy.steps import as_lines
 from searchtrace.predict.scenario import AMPLE_MB
 from searchtrace.predict.senders import Candidate
-from searchtrace.present.advice_view import advice_view, settings_of
+from searchtrace.present.advice_rows import Inputs, complete_rows
+from searchtrace.present.advice_settings import settings_of
+from searchtrace.present.advice_view import advice_view
 from searchtrace.rules.catalog import NoExit
 from searchtrace.run.settings import Settings
 from searchtrace.study import server_flows
@@ -40,6 +42,10 @@ def clients(count, busy_s, net=0, **more):
 
 def advice(flows, by=(), rise=0.01):
     return advice_on(flows, CANDIDATES, by, rise)
+
+
+def view(flows):
+    return advice_view(complete_rows(advice(flows), Inputs()))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +97,7 @@ def test_a_flow_has_the_time_that_a_what_if_gives_it(seed):
 def test_the_stored_rows_of_0_3_0_open_whole_and_are_reported(name):
     plain, loaded = pd.read_csv(file := ROOT / f"tests/stored/0.3.0-{name}.csv"), st.load_results(file)
     pd.testing.assert_frame_equal(loaded[plain.columns], plain, check_dtype=False)
-    said = {"advise": "Expect -20% (-24% to -17%) in time.", "tuning": "hystart cubic:initial_window=40"}[name]
+    said = {"advise": "Expect the clients to wait 20% less.", "tuning": "hystart cubic:initial_window=40"}[name]
     assert said in st.report(file, "report.html").read_text()
 
 
@@ -105,20 +111,20 @@ def test_a_network_that_the_hosts_change_harms_is_set_back_only_by_prefix():
 
 def test_a_label_stays_a_comment_among_the_settings():
     flows = clients(8, (1, 0.6, 1), labels={"site": "a"}) + clients(8, (1, 1, 0.7), 1, labels={"site": "b\nreboot"})
-    lines = "\n".join(advice_view(advice(flows, ["site"])).applying).splitlines()
+    lines = "\n".join(settings_of(advice(flows, ["site"]))[1]).splitlines()
     assert any("reboot" in line for line in lines)
     assert not any("reboot" in shlex.split(line, comments=True) for line in lines)
 
 
 def test_a_send_buffer_that_never_limited_is_given_no_size():
-    facts = advice_view(advice(clients(2, (1, 1, 1), sender=st.Sender(send_buffer_mb=AMPLE_MB)))).facts
-    assert "sender now: no flow shows its rule (HyStart is assumed), ample send buffer" in facts
+    facts = view(clients(2, (1, 1, 1), sender=st.Sender(send_buffer_mb=AMPLE_MB))).measured
+    assert "Its flows show these settings: ample send buffer." in facts
 
 
 def test_only_flows_that_show_their_rule_name_the_servers():
     short, long = clients(9, (1, 1, 1), rule="hystart"), clients(1, (1, 1, 1), 1, rule="none", possible_rules=["none"])
     assert advice(short + long).traffic.rules == {"none": 1}
-    assert "sender now: no flow shows its rule (HyStart is assumed)" in advice_view(advice(short)).facts
+    assert "No flow shows which slow-start rule the server runs, so HyStart is assumed." in view(short).measured
 
 
 def showing(count, *rules, host=""):
@@ -126,10 +132,8 @@ def showing(count, *rules, host=""):
 
 
 def test_a_host_has_one_rule():
-    facts = advice_view(
-        advice(showing(5, "hystart", "hystart-4.19") + showing(2, "hystart") + showing(1, "hystart-4.19"))
-    ).facts
-    assert "sender now: HyStart" in facts
+    facts = view(showing(5, "hystart", "hystart-4.19") + showing(2, "hystart") + showing(1, "hystart-4.19")).measured
+    assert "The server runs with HyStart." in facts
     assert not any("another" in line for line in facts)
 
 
@@ -139,10 +143,10 @@ def test_a_loss_before_search_could_act_is_no_vote_against_it():
 
 
 def test_hosts_are_not_forced_onto_one_rule_silently():
-    two = advice_view(advice(showing(3, "hystart", host="a") + showing(1, "bbr", host="b"))).facts
-    assert "sender now: HyStart on 1 host, BBR on 1 host" in two
-    one = advice_view(advice(showing(3, "hystart") + showing(1, "bbr"))).facts
-    assert any(line.startswith("Of 4 flows showing a rule, 1 would fit another") for line in one)
+    two = view(showing(3, "hystart", host="a") + showing(1, "bbr", host="b")).measured
+    assert any("HyStart on 1 and BBR on 1 of them" in line for line in two)
+    one = view(showing(3, "hystart") + showing(1, "bbr")).measured
+    assert any(line.startswith("Of the 4 flows that show a rule, 1 would fit another") for line in one)
 
 
 def test_a_short_flow_is_simulated_with_the_rule_that_a_long_one_shows():
@@ -153,7 +157,7 @@ def test_a_short_flow_is_simulated_with_the_rule_that_a_long_one_shows():
 
 
 def test_quic_flows_get_no_settings_for_the_kernel():
-    (line,) = advice_view(advice(clients(8, (1, 0.6, 1), is_quic=True))).applying
+    (line,) = view(clients(8, (1, 0.6, 1), is_quic=True)).settings
     assert "in the QUIC stack" in line
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from searchtrace.model.columns import Row
-from searchtrace.present.advice_view import groups_of, is_baseline, row_name
+from searchtrace.present.advice_rows import groups_of
+from searchtrace.present.candidate_words import is_baseline, row_name
 from searchtrace.present.plots import canvas, gains
 from searchtrace.present.plots.chart import Chart
 from searchtrace.present.tables import to_rows
