@@ -116,7 +116,10 @@ def _built(name: str, words: Mapping[str, str]) -> SimulatedPath:
         path = with_values(mahimahi_path(name), given)
     else:
         raise UsageError(f"A Mahimahi file holds no delay. Give it, as in {name}:rtt_ms=50,queue_kb=500.")
-    differing = {key: value for key, value in given.items() if value != (UNSET | usual).get(key)}
+    if path.start_mbps and path.mbps and path.start_mbps >= path.mbps:  # A grid over mbps may leave nothing to climb.
+        path = changed(path, start_mbps=None, doubling_s=None)
+    # Even queue_kb=none differs, since it takes the place of the name's own queue.
+    differing = {key: value for key, value in given.items() if key == "queue_kb" or value != (UNSET | usual).get(key)}
     return changed(path, spelled=_spelled(name, differing))
 
 

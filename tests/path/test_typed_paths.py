@@ -144,3 +144,14 @@ def test_named_paths_predict_the_real_senders():
             table = st.what_if(path, rule, sizes_mb=sizes_mb.tolist()).table
             errors[name, rule] = table.predicted_s.to_numpy() / real_s - 1
     assert np.mean(np.abs(list(errors.values())) <= 0.15) >= 0.8, errors
+
+
+def test_an_unknown_queue_stays_in_the_spelling_and_through_a_grid():
+    path = with_keys(typed_path("wired:queue_kb=none"), {"mbps": "5"})
+    assert (path.spelled, path.queue_bytes) == ("wired:mbps=5,queue_kb=none", None)
+
+
+def test_a_link_with_nothing_to_climb_is_steady_until_its_rate_is_raised():
+    slow = typed_path("viasat:mbps=0.2")
+    assert (slow.start_mbps, slow.doubling_s) == (None, None)
+    assert with_keys(slow, {"mbps": "5"}).start_mbps == NAMED["viasat"]["start_mbps"]
