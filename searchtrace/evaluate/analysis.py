@@ -59,6 +59,7 @@ class PredictedExit(NamedTuple):
     # These are for the text alone.
     window_segments: int | None = None
     exit_share: float | None = None  # Of the runs
+    peak_flight_bytes: int | None = None  # Until the exit, where the queue's size is unknown
 
 
 @dataclass(frozen=True)

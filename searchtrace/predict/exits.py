@@ -101,8 +101,10 @@ class _Predictor:
             found = self._exit(outcome)
         elif self._plain_runs:
             found = self._headroom([(int(self._trace.acks["time_us"][index]), run) for run in self._plain_runs])
-        else:
+        elif self._sequels.knows_loss or self._misfit.reason == HELD_BACK:
             return self._misfit
+        else:
+            return PredictedExit(reason=f"{MISFIT} in a queue as small as was seen")
         return PredictedExit(headroom_rtts=found.headroom_rtts, headroom_at_least_s=found.headroom_at_least_s)
 
     def _exit(self, outcome: Outcome) -> PredictedExit:
@@ -131,6 +133,7 @@ class _Predictor:
             exit_queue_ms=standing_queue_ms(self._path, middle.exit_us, middle.exit_window * self._trace.mss_bytes),
             window_segments=middle.exit_window,
             exit_share=len(exited) / len(runs),
+            peak_flight_bytes=None if self._sequels.knows_loss else middle.peak_flight_bytes,
         )
 
     def _range_us(self, exited: Sequence[Sequel], start: Start) -> tuple[float, float]:
@@ -155,7 +158,7 @@ class _Predictor:
         lost = sorted((run for run in runs if run.first in ("loss", "ecn")), key=lambda run: run.end_us)
         endless = [run for run in runs if run.first == "end"]
         if len(endless) > len(lost):
-            reason = f"the flight stops growing first, as at the send buffer's limit; {endless[0].reason}"
+            reason = f"the flight stops growing first, as at a full send buffer or receive window; {endless[0].reason}"
             return PredictedExit("no-exit", reason.removesuffix("; "), verdict="unknown")
         middle, model = lost[len(lost) // 2], self._path.model
         if middle.end_reason == "ecn":

@@ -65,6 +65,7 @@ class Sequel(NamedTuple):
     exit_rtt_us: int = 0
     flight_bytes: int = 0
     goodput_mbps: float = 0.0
+    peak_flight_bytes: int = 0  # The most that the path had to hold, in a run that stops at the exit
 
     @property
     def first(self) -> str:
@@ -141,7 +142,7 @@ class Sequels:
             raise TooLongError
         if outcome.stopped_us < 0 or (takeover and not self._fits_record(outcome, start)):
             return None
-        return _sequel(world, outcome, start.time_us - (outcome.taken_over_us if takeover else 0))
+        return _sequel(world, own, outcome, start.time_us - (outcome.taken_over_us if takeover else 0))
 
     def _each_world(self) -> Iterator[World]:
         yield from list(self._worlds)
@@ -185,7 +186,7 @@ def _unlost_bytes(trace: Trace) -> int:
     return int(last["acked_bytes"] if trace.end.reason == "loss" else last["sent_bytes"])
 
 
-def _sequel(world: World, outcome: Outcome, shift_us: int) -> Sequel:
+def _sequel(world: World, own: Flow, outcome: Outcome, shift_us: int) -> Sequel:
     end_reason, end_us, lost_sent_us = "end", outcome.stopped_us, None
     if outcome.first_loss_us >= 0:
         end_reason, end_us, lost_sent_us = "loss", outcome.first_loss_us, outcome.first_lost_sent_us + shift_us
@@ -200,7 +201,11 @@ def _sequel(world: World, outcome: Outcome, shift_us: int) -> Sequel:
     sequel = Sequel(world, end_reason, end_us + shift_us, lost_sent_us, reason, has_steered)
     if (ack := outcome.exit_ack) is None or outcome.exit_us > end_us:
         return sequel
+    # A rule may have drained a longer queue before its exit, and the hosts' buffers may keep its window from use.
+    drained_segments = ack.sample_segments * outcome.peak_rtt_us // ack.rtt_us
+    usable_segments = min(outcome.exit_window, own.sender.send_buffer, own.receiver.window)
     return sequel._replace(
+        peak_flight_bytes=max(ack.in_flight_segments, drained_segments, usable_segments) * ack.mss_bytes,
         exit_us=outcome.exit_us + shift_us,
         exit_window=outcome.exit_window,
         exit_rtt_us=ack.rtt_us,

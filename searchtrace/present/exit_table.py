@@ -80,7 +80,9 @@ def _verdict(verdict: str, pipes: float | None, queue_ms: float | None, avoids_l
 
 
 def _replayed_exit(row: Row, outcome: Outcome, notes: Footnotes) -> str:
-    text = number(row["exit_s"], "s")
+    # With fewer digits than its range has, an exit could seem to lie outside it.
+    has_spread = row.get("exit_low_s") != row.get("exit_high_s")
+    text = number(row["exit_s"], "s", 4) if has_spread else number(row["exit_s"], "s")
     if not row["exact"]:
         note = "an estimate: the trace only approximates what the rule reads"
         if outcome.replay.slows_sender:
@@ -138,28 +140,38 @@ def _bound(least_s: float, row: Row) -> str:
 def _queue_note(analysis: Analysis, rows: Sequence[Row]) -> list[str]:
     """How much queue the exits need whose headroom the flow cannot vouch for."""
     seen_bytes, needs = round(analysis.path.model.queue_at_least_bytes or 0), []
-    for row in rows:
-        basis = "predicted_" if row.get("predicted_status") else ""
-        least_s, queue_ms = row.get("predicted_headroom_at_least_s"), row.get(f"{basis}exit_queue_ms")
-        if least_s is not None and _bound(least_s, row) == UNKNOWN and queue_ms:
-            needed_bytes = round(queue_ms * 1e3 * float(analysis.path.rate_mbps_at(1e6 * row[f"{basis}exit_s"])) / 8)
-            if needed_bytes > seen_bytes:
-                needs.append(f"{row['rule']} needs {size(needed_bytes)}")
+    for row, outcome in zip(rows, analysis.outcomes, strict=True):
+        least_s = row.get("predicted_headroom_at_least_s")
+        if least_s is None or _bound(least_s, row) != UNKNOWN:
+            continue
+        if (needed_bytes := _needed_queue_bytes(analysis, row, outcome.predicted)) > seen_bytes:
+            needs.append(f"{row['rule']} needs {size(needed_bytes)}")
     if not needs:
         return []
     seen = f"only {size(seen_bytes)} was" if seen_bytes else "nothing was"
     return [f"The queue's size is unknown: {seen} seen queued, and {listed(needs)}. So a loss may come first."]
 
 
+def _needed_queue_bytes(analysis: Analysis, row: Row, found: PredictedExit | None) -> int:
+    """The queue that a predicted exit builds on its way, or that a replayed one leaves. It is 0 if that is unknown."""
+    if found and found.exit_s is not None:
+        pipe_bytes = analysis.path.pipe_bytes_at(1e6 * found.exit_s)
+        return round(found.peak_flight_bytes - pipe_bytes) if found.peak_flight_bytes and pipe_bytes else 0
+    if not (queue_ms := row.get("exit_queue_ms")):
+        return 0
+    return int(queue_ms * 1e3 * float(analysis.path.rate_mbps_at(1e6 * row["exit_s"])) / 8)
+
+
 def _notes_on_predictions(analysis: Analysis) -> list[str]:
-    exits, headrooms, declined = 0, 0, dict[str, list[str]]()
+    exits, headrooms, declined = 0, 0, dict[tuple[str, str], list[str]]()
     for outcome in analysis.outcomes:
         if not (found := outcome.predicted):
             continue
         if found.status:
             exits += 1
         elif found.reason:
-            declined.setdefault(found.reason, []).append(title(outcome.rule))
+            what = "No headroom" if outcome.replay.exit and not outcome.is_open else "Nothing"
+            declined.setdefault((what, found.reason), []).append(title(outcome.rule))
         else:
             headrooms += 1
     notes = []
@@ -172,4 +184,6 @@ def _notes_on_predictions(analysis: Analysis) -> list[str]:
             notes.append("The simulated sender grows by ACKs, as the recorded one did.")
     elif headrooms:
         notes.append("No exit is predicted. A headroom marked so is from a simulated sender that stays in slow start.")
-    return notes + [f"Nothing is predicted for {listed(names)}, because {why}." for why, names in declined.items()]
+    for (what, why), names in declined.items():
+        notes.append(f"{what} is predicted for {listed(names)}, because {why}.")
+    return notes

@@ -1,6 +1,7 @@
 """What `analyze` predicts where a replay cannot tell, against hand arithmetic and senders that really ran."""
 
 import json
+import re
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,6 +11,8 @@ from kit.files import capture
 from kit.simulate import connection
 
 import searchtrace as st
+from searchtrace.model.columns import RESULT
+from searchtrace.present.chosen_columns import chosen_columns
 
 PATHS = ROOT / "data/paths"
 GEO = PATHS / "geo/hystart.pcap.gz"
@@ -176,3 +179,36 @@ def test_columns_are_chosen_for_any_format_and_command():
     assert searchtrace("path", wired, "--columns", "path_kind").stdout.split() == ["path_kind", "steady"]
     assert "Did you mean 'exit_s'" in searchtrace("analyze", wired, "--columns", "exits", status=2).stderr
     assert "fixed layout" in searchtrace("path", wired, "--columns", "file", "--format", "mahimahi", status=2).stderr
+
+
+def test_an_exit_needs_the_queue_that_it_built_before_it_rolled_its_window_back():
+    """A flight of 600 segments of 1,000 bytes leaves 550 kB outside the pipe, whatever window the rule leaves with."""
+
+    class RollsBack(st.ExitRule):
+        def on_ack(self, ack):
+            return st.Exit("reached", 50) if ack.cwnd_segments >= 600 else None
+
+    text = str(st.analyze(capture(connection(segments=300, queue=10**6)), RollsBack))
+    assert int(text.partition("RollsBack needs ")[2].split()[0]) == pytest.approx(550, abs=20)
+
+
+def test_a_replayed_exit_lacks_only_its_headroom_where_nothing_can_be_simulated():
+    text = str(st.analyze(FLOWS / "wired-small-rwnd.pcap.gz", ["search", "hystart"]))
+    assert "No headroom is predicted for search, because" in text
+    assert "Nothing is predicted" not in text
+
+
+def test_columns_may_be_a_pasted_list_or_a_pattern():
+    def names(text):
+        return [column.name for column in chosen_columns(text, RESULT)]
+
+    assert names("""["rule", 'exit_s']""") == ["rule", "exit_s"]
+    assert names("rule,predicted_exit_*_s") == ["rule", "predicted_exit_low_s", "predicted_exit_high_s"]
+    assert names("all") == [column.name for column in RESULT]
+    assert {"exact", "dst", "dport"} <= set(names("short"))  # They mark an estimate, and tell a file's flows apart.
+
+
+def test_a_jittered_exit_is_printed_within_its_range():
+    text = searchtrace("analyze", FLOWS / "wired-hystart-on.pcap.gz", "-a", "best", "--jitter-us", "20").stdout
+    exit_s, low_s, high_s = map(float, re.search(r"([\d.]+) s \(([\d.]+)-([\d.]+)\)", text).groups())
+    assert low_s <= exit_s <= high_s
