@@ -25,7 +25,7 @@ from searchtrace.reading.sources.given import path_names
 from searchtrace.rules.catalog import Rules, resolve, rule_files
 from searchtrace.run.settings import Settings
 from searchtrace.stats.grouping import BANDS, check_free, check_grouping
-from searchtrace.study.advice import Advice, advice_on, candidates_of
+from searchtrace.study.advice import BY_VISIT, Advice, advice_on, candidates_of
 from searchtrace.study.server_flows import costs_of_flows
 from searchtrace.system.atomic import check_writable
 
@@ -71,7 +71,7 @@ def advise(
     Args:
         paths: A server's captures, as in `batch`.
         rules, sender: The candidates are each rule with each sender; by default what a stock Linux has, and SEARCH.
-        by: prefix, rtt, size or labels. Without it, only networks that need another setting than the host's get rows.
+        by: prefix, rtt, size, visit or labels. Without it, only networks that need their own setting get rows.
         max_resent_rise: The share of the data that a change may add in resends.
         sample: Simulate about so many flows, drawn by size and time.
         seed: Decides the sample, and what the runs draw.
@@ -114,7 +114,7 @@ def run(
         check_runs(runs)
     if sample is not None and not is_within(Integral, sample, 1):
         raise UsageError(f"The sample is {sample!r}. Give a number of flows from 1.")
-    names = check_grouping(by, [*settings.pattern.names, *BANDS])
+    names = check_grouping(by, [*settings.pattern.names, *BANDS, BY_VISIT])
     check_free(names, [column.name for column in ADVICE])
     candidates = candidates_of(resolve(rules) if rules else [], resolve_senders(sender) if sender else [])
     native.tell_if_plain()

@@ -17,7 +17,7 @@ from searchtrace.cli.messages import apart, running, tell
     )
 )
 @options.paths
-@click.option("--by", multiple=True, metavar="GROUP", help="prefix, rtt, size or a label. Repeat it for several.")
+@click.option("--by", multiple=True, metavar="GROUP", help="prefix, rtt, size, visit or a label. Repeat for several.")
 @options.together(options.rules, options.sender())
 @options.max_resent_rise
 @click.option("--sample", type=int, metavar="N", help="Simulate about so many flows, drawn by size and time.")

@@ -445,6 +445,14 @@ SERVER_FACTS = _declare(
     ("left_out_sentences", str, "", "A sentence for each cause, with its shares, joined by a vertical bar"),
     ("input_warnings", str, "", "What went wrong with the input files, in sentences joined likewise"),
 )
+VISIT_KINDS = {  # Each kind of visit, as --by visit names it and in words
+    "download": "single downloads",
+    "burst": "bursts of many objects",
+    "chunks": "paced chunks",
+    "calls": "calls to an application",
+    "stream": "replies that the server paces",
+    "small": "small exchanges",
+}
 ADVICE = _declare(
     ("flows", int, "", "Predicted flows of the group, whose names come first; the whole host's are all"),
     ("responses", int, "", "Their responses"),
@@ -456,17 +464,17 @@ ADVICE = _declare(
         "busy_change",
         float,
         "",
-        "Predicted total response time over the recorded sender's, less 1, from the runs' means",
+        "The clients' predicted waiting time over that with the recorded sender, less 1, from the runs' means",
     ),
     ("busy_change_low", float, "", "Low end of its 95% interval, which allows for the choice of candidate and group"),
     ("busy_change_high", float, "", "Its high end"),
     ("p95_change", float, "", "The same change in the 95th percentile of response times"),
-    ("faster_share", float, "", "Flows that get faster by more than the model's error"),
-    ("slower_share", float, "", "Flows that get slower by as much"),
+    ("faster_share", float, "", "Flows whose visit gets faster by more than the model's error"),
+    ("slower_share", float, "", "Flows whose visit gets slower by as much"),
     ("resent_share", float, "", "Predicted resends over the segments of data"),
     ("recorded_resent_share", float, "", "The same, as measured"),
     ("peak_queue_ms", float, "ms", "Mean over flows of the longest predicted wait in the queue"),
-    ("predicted_busy_s", float, "s", "Total response time: each flow's median over its runs, as in whatif, summed"),
+    ("predicted_busy_s", float, "s", "The clients' waiting time: each visit's median over its runs, summed"),
     ("predicted_p50_s", float, "s", "Median response time"),
     ("predicted_p95_s", float, "s", "Its 95th percentile"),
     ("recommended", bool, "", "True on one row of each group"),
@@ -477,6 +485,17 @@ ADVICE = _declare(
         float,
         "",
         "The upper end of the 95% interval for the rise in resent_share; the limit is on it",
+    ),
+    ("visits", int, "", "The visits that the predicted flows belong to"),
+    ("recorded_busy_s", float, "s", "Measured: their clients' waiting time. Parallel connections count once"),
+    ("untouched_share", float, "", "Measured: the share of those clients' whole time in handshakes and the server"),
+    *(
+        column
+        for kind, words in VISIT_KINDS.items()
+        for column in (
+            (f"{kind}_busy_share", float, "", f"Measured: the share of recorded_busy_s in {words}"),
+            (f"{kind}_busy_change", float, "", "The busy_change of those visits; empty if there are none"),
+        )
     ),
     ("advised_settings", str, "", "On a recommended row: what to set, in sentences joined by a vertical bar"),
     *SERVER_FACTS,

@@ -10,7 +10,7 @@ import numpy as np
 from searchtrace.deploy.hosts import effort
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array
-from searchtrace.model.columns import ADVICE, Column, Row, rounded
+from searchtrace.model.columns import ADVICE, VISIT_KINDS, Column, Row, rounded
 from searchtrace.model.errors import UsageError
 from searchtrace.predict.prediction import MODEL_ERROR, UNCHECKED_ERROR
 from searchtrace.predict.senders import TRAITS, Candidate, Sender
@@ -25,10 +25,11 @@ from searchtrace.stats.grouping import ALL, NO_LABEL, prefix_of, rtt_band, size_
 from searchtrace.stats.intervals import LEAST_PAIRS, TAIL, Change
 from searchtrace.study.flow_costs import FlowCosts
 from searchtrace.study.goals import Goal, Judged, simplest
-from searchtrace.study.server_traffic import Traffic, recorded_resent_share, traffic_of
+from searchtrace.study.server_traffic import Traffic, client_time, recorded_resent_share, traffic_of, visit_count
 from searchtrace.study.trials import Trials
 
 CLEAR_GAIN = 0.05  # Of the time. Less is within the predictions' mean error, and not worth a change.
+BY_VISIT = "visit"  # The grouping by kind of visit
 
 # What a stock kernel can be set to, alone and in the pairs that go together; and the SEARCH whose module fits it
 DEFAULTS = (
@@ -75,6 +76,8 @@ class Advice(NamedTuple):
     traffic: Traffic
     groups: list[Group]  # The whole host comes first.
     by: Sequence[str]  # The grouping that was asked for
+    # A group for each kind of visit that was predicted, the one with most waiting first. Its key is {"visit": kind}.
+    kinds: Sequence[Group] = ()
 
     def columns(self) -> tuple[Column, ...]:
         return (*map(Column, self.groups[0].key), *ADVICE)
@@ -98,12 +101,18 @@ def advice_on(
             group = adviser.group(dict(zip(names, key, strict=True)), members[key], host, len(large))
             if by or group.chosen != host.chosen:
                 groups.append(group)
-    return Advice(candidates, traffic_of(flows), groups, by)
+    of_kinds = {kind: [flow for flow in flows if flow.visit_kind == kind] for kind in VISIT_KINDS}
+    of_kinds = {kind: own for kind, own in of_kinds.items() if _predicted(own)}
+    kinds = [adviser.group({BY_VISIT: kind}, own, host, len(of_kinds)) for kind, own in of_kinds.items()]
+    kinds.sort(key=lambda group: -group.rows[0]["recorded_busy_s"])
+    return Advice(candidates, traffic_of(flows), groups, by, kinds)
 
 
 def _value(flow: FlowCosts, name: str) -> str | None:
     if name in flow.labels:
         return flow.labels[name]
+    if name == BY_VISIT:
+        return flow.visit_kind
     bands = {"prefix": prefix_of(flow.client), "rtt": rtt_band(flow.rtt_ms), "size": size_band(flow.size_bytes)}
     return bands.get(name)
 
@@ -117,6 +126,17 @@ def response_times_s(flows: Sequence[FlowCosts], shares: Sequence[float] | Array
     times_s = np.hstack([np.asarray(flow.busy_s) for flow in flows])
     weights = np.repeat([flow.weight for flow in flows], [flow.responses for flow in flows])
     return np.asarray(np.quantile(times_s, shares, axis=1, weights=weights, method="inverted_cdf"), float)
+
+
+def _by_kind_of_visit(flows: Sequence[FlowCosts]) -> dict[str, Array]:
+    """Return the columns of each kind that these predicted flows have, with a value for each candidate."""
+    columns, waiting_s = {}, client_time(flows).waiting_s
+    for kind in VISIT_KINDS:
+        if own := [flow for flow in flows if flow.visit_kind == kind]:
+            times_s = np.array([flow.weight for flow in own]) @ np.array([flow.figures for flow in own])[:, :, 0]
+            columns[f"{kind}_busy_share"] = np.full(len(times_s), client_time(own).waiting_s / waiting_s)
+            columns[f"{kind}_busy_change"] = times_s / times_s[0] - 1
+    return columns
 
 
 class _Adviser:
@@ -176,9 +196,13 @@ class _Adviser:
             "predicted_busy_s": weights @ np.array([np.median(np.asarray(flow.runs_s), axis=1) for flow in flows]),
             "predicted_p50_s": p50_s,
             "predicted_p95_s": p95_s,
+            **_by_kind_of_visit(flows),
         }
         shared |= {"responses": sum(flow.responses for flow in flows), "clients": clients}
         shared["recorded_resent_share"] = rounded(recorded)
+        time = client_time(flows)
+        shared |= {"visits": visit_count(flows), "recorded_busy_s": rounded(time.waiting_s)}
+        shared["untouched_share"] = rounded(time.untouched_share)
         rows = [
             shared
             | names

@@ -57,6 +57,12 @@ class FlowCosts:
     recorded_resends: int | None = None
     time_by_limit_s: dict[str, float] = field(default_factory=dict)
     self_check_error: float | None = None
+    visit: str = ""  # It names the flow's visit, and is empty for a flow that is a visit by itself.
+    visit_kind: str | None = None  # One of VISIT_KINDS
+    visit_share: float = 1.0  # A visit's times are shared out among its flows, and this is the flow's part.
+    waiting_s: float = 0.0  # Its part of the time in which the client had data unacknowledged
+    server_s: float = 0.0  # Of the time in which the client waited only for the server
+    handshake_s: float = 0.0  # Of the time in which it waited only for a handshake
     busy_s: Array | None = None  # A column for each response, with its mean over the draws
     runs_s: Array | None = None  # The time in all responses, with a column for each draw
     figures: Array | None = None  # As `figures_of` gives them

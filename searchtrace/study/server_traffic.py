@@ -22,6 +22,27 @@ class LeftOut(NamedTuple):
     detail: str  # Of the first such flow
 
 
+class ClientTime(NamedTuple):
+    """The clients' whole time, as measured. A moment counts once for each client, under the first part that it fits."""
+
+    waiting_s: float = 0.0  # Data was unacknowledged. Only this part can a setting shorten.
+    server_s: float = 0.0
+    handshake_s: float = 0.0
+
+    @property
+    def untouched_share(self) -> float | None:
+        """Return the share that no setting can touch, or None if no time was measured."""
+        return (self.server_s + self.handshake_s) / sum(self) if self.waiting_s else None
+
+
+def client_time(flows: Sequence[FlowCosts]) -> ClientTime:
+    return ClientTime(*(sum(flow.weight * getattr(flow, part) for flow in flows) for part in ClientTime._fields))
+
+
+def visit_count(flows: Sequence[FlowCosts]) -> int:
+    return len({flow.visit or at for at, flow in enumerate(flows)})
+
+
 class Traffic(NamedTuple):
     flows: int
     size_bytes: int
@@ -38,6 +59,8 @@ class Traffic(NamedTuple):
     limits: dict[str, float]  # Shares of response time
     self_check_90: float | None  # The size of error that nine flows in ten stay within
     unexplained_share: float  # Of the flows: those that left slow start where no known rule would
+    visits: int
+    time: ClientTime
 
     def as_candidate(self) -> Candidate:
         return Candidate(next((NAMED[name]() for name in self.rules if name in NAMED), None), self.sender)
@@ -67,6 +90,8 @@ def traffic_of(flows: Sequence[FlowCosts]) -> Traffic:
         _shares((limit, flow.weight * time_s) for flow in drawn for limit, time_s in flow.time_by_limit_s.items()),
         float(np.percentile(errors, 90)) if errors else None,
         _shares((flow.has_unexplained_exit, flow.weight) for flow in drawn).get(True, 0.0),
+        visit_count(flows),
+        client_time(drawn),
     )
 
 
