@@ -40,7 +40,8 @@ def summary_tables(summary: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
     outcomes: Columns = [
         *keys,
         *((heading, partial(count_cell, name)) for heading, name in (counts | {"judged": "n_judged"}).items()),
-        *((heading, partial(_share, name)) for heading, name in (shares | {"in time": "in_time_of_judged"}).items()),
+        *((heading, partial(_share, name)) for heading, name in shares.items()),
+        ("in time", _in_time),
     ]
     *at_exit, headroom = ((heading, partial(_quartiles, name)) for name, heading in MEASURES.items())
     exits: Columns = [*keys, ("exited", partial(_having, "exit_s")), *at_exit]
@@ -52,10 +53,19 @@ def summary_tables(summary: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
     ]
 
 
+def _in_time(line: Line) -> str:
+    """A span, where the size of a queue that never overflowed decides it for some flows."""
+    least, most = percent(line["in_time_of_judged"]), percent(line["in_time_at_most_of_judged"])
+    return marked(least if least == most else f"{least} to {most}", line["n_predicted"])
+
+
 def summary_notes(summary: pd.DataFrame) -> list[str]:
+    notes = [IN_TIME_MEANS]
+    if (summary["in_time_at_most_of_judged"] > summary["in_time_of_judged"]).any():
+        notes.append("It is a span where an exit needs more queue than its flow showed, so that a loss may come first.")
     if summary[["n_predicted", "headroom_rtts_n_predicted"]].to_numpy().any():
-        return [IN_TIME_MEANS, MARK_MEANS]
-    return [IN_TIME_MEANS]
+        notes.append(MARK_MEANS)
+    return notes
 
 
 def _share(name: str, line: Line) -> str:

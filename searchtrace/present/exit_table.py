@@ -13,6 +13,7 @@ from searchtrace.rules.parameters import title
 HEADINGS = ["rule", "basis", "exit", "goodput", "headroom", "verdict", "because"]
 PREDICTED, UNKNOWN = "predicted", "unknown"
 LEAST_HEADROOM_RTTS = 0.1  # A smaller lower bound says nothing.
+APPROXIMATE = "an estimate: the trace only approximates what the rule reads"
 NO_EXIT = {"loss-first": "none before the loss", "no-exit": "none"}
 
 Footnotes = dict[str, str]  # Each one's text, and its mark if it has one
@@ -42,6 +43,8 @@ def _replayed_cells(row: Row, outcome: Outcome, notes: Footnotes) -> list[str]:
             exit_text = "none before the mark"
         elif row["verdict"] != "late":
             because = f"{row['verdict_reason']}; {because}".removesuffix("; ")
+        if row["verdict"] == "late" and not row["exact"]:
+            exit_text += _mark(APPROXIMATE, notes)
         return ["replayed", exit_text, "-", "-", row["verdict"], because]
     if row["verdict"] == "early" and row.get("exit_bdp_ratio") is None:
         notes[f"{row['rule']} is early: {row['verdict_reason']}."] = ""
@@ -79,16 +82,21 @@ def _verdict(verdict: str, pipes: float | None, queue_ms: float | None, avoids_l
     return ", ".join(parts)
 
 
+def _mark(note: str, notes: Footnotes) -> str:
+    """The footnote's stars. Each new footnote gets one more."""
+    return notes.setdefault(note, "*" * (1 + sum(mark.startswith("*") for mark in notes.values())))
+
+
 def _replayed_exit(row: Row, outcome: Outcome, notes: Footnotes) -> str:
     # With fewer digits than its range has, an exit could seem to lie outside it.
     has_spread = row.get("exit_low_s") != row.get("exit_high_s")
     text = number(row["exit_s"], "s", 4) if has_spread else number(row["exit_s"], "s")
     if not row["exact"]:
-        note = "an estimate: the trace only approximates what the rule reads"
+        note = APPROXIMATE
         if outcome.replay.slows_sender:
             since = number(row["first_action_s"], "s")
             note = f"an estimate: {row['rule']} would have {outcome.replay.change} from {since}"
-        text += notes.setdefault(note, "*" * (1 + sum(mark.startswith("*") for mark in notes.values())))
+        text += _mark(note, notes)
     if row.get("exit_low_s") is not None:
         low, high = (number(row[end], digits=4) for end in ("exit_low_s", "exit_high_s"))
         if low != high:

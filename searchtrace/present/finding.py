@@ -121,11 +121,9 @@ def _predicted_exits(runs: pd.DataFrame) -> list[str]:
     said = []
     if predicted := is_predicted(runs).sum():
         said.append(f"Of the rules' {has_result(runs).sum():,} outcomes, a simulation gives {predicted:,}.")
-    if unsure := rests_on_unknown_queue(runs).sum():
-        said.append(
-            f"For {counted(unsure, 'predicted exit')} counted as in time, the capture does not show whether the "
-            "queue is large enough to avoid a loss."
-        )
+    if len(unsure := rule_titles(runs)[rests_on_unknown_queue(runs)].value_counts()):
+        each = listed(f"{count:,} of {_name(str(rule))}" for rule, count in unsure.items())
+        said.append(f"Exits at the chokepoint that need more queue than their flow showed are left out: {each}.")
     return said
 
 
@@ -159,7 +157,8 @@ def _exits(runs: pd.DataFrame, rules: list[str]) -> str:
         claim = f"{_name(best['rule'])} times its exit better than {baseline}{_also(better, best)}"
         return f"{claim}: {_tally(best, len(flows))}.{more}"
     contested = [line for line in every if line["wins"] + line["losses"] >= LEAST_PAIRS]
-    if worse := [line for line in contested if _win_share(line)[1] < 0.5]:
+    unsure = set(rule_titles(runs)[rests_on_unknown_queue(runs)])  # The flows left out may be those that they win.
+    if worse := [line for line in contested if _win_share(line)[1] < 0.5 and line["rule"] not in unsure]:
         nearest = max(worse, key=lambda line: line["wins"] - line["losses"])
         beaten = listed(_name(line["rule"]) for line in worse)
         rest = " These flows cannot tell it from the other rules." if len(worse) < len(every) else ""
@@ -187,6 +186,8 @@ def _tally(line: Line, flows: int) -> str:
 def _remedy(runs: pd.DataFrame) -> str:
     if runs["status"].isin(["censored"]).any() and column(runs, "predicted_reason").isna().all():
         return "A sender's own exit hides later ones. To predict those, report the captures with --predict."
+    if rests_on_unknown_queue(runs).any():
+        return "Their queues never overflowed. A capture with HyStart off shows how much they hold."
     if one_row_a_flow(runs)["capacity_mbps"].isna().any():
         return "Some flows never filled their path. If you know its rate, give it with --capacity."
     return "More flows may tell."

@@ -28,7 +28,15 @@ from searchtrace.present.typeset import template
 from searchtrace.present.what_if_view import ASSUMED
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
-from searchtrace.stats.answers import column, is_in_time, is_judged, is_predicted, is_too_late, with_answers
+from searchtrace.stats.answers import (
+    column,
+    is_in_time,
+    is_judged,
+    is_predicted,
+    is_too_late,
+    rests_on_unknown_queue,
+    with_answers,
+)
 from searchtrace.stats.pairing import compare
 from searchtrace.stats.summary import (
     SAME_FLOW,
@@ -247,13 +255,17 @@ def _verdicts(runs: pd.DataFrame, by: Sequence[str]) -> list[dict[str, Any]]:
             replayed = rows[has_result(rows)]
             counts = replayed["verdict"].fillna("unknown").mask(is_too_late(replayed), "too-late").value_counts()
             judged, predicted = is_judged(rows).sum(), is_predicted(rows).sum()
-            hits = {"at_chokepoint": rows["verdict"].isin(["at-chokepoint"]).sum(), "in_time": is_in_time(rows).sum()}
+            in_time, unsure = is_in_time(rows).sum(), rests_on_unknown_queue(rows).sum()
+            hits = {
+                "at_chokepoint": f"{rows['verdict'].isin(['at-chokepoint']).sum():,}",
+                "in_time": f"{in_time:,} to {in_time + unsure:,}" if unsure else f"{in_time:,}",
+            }
             lines.append(
                 {
                     "group": group_name(by, key),
                     "rule": rule,
                     "counts": [(verdict, counts[verdict]) for verdict in BAR_PARTS if verdict in counts],
-                    **{name: marked(f"{n:,} of {judged:,}", predicted) if judged else "-" for name, n in hits.items()},
+                    **{name: marked(f"{n} of {judged:,}", predicted) if judged else "-" for name, n in hits.items()},
                     "exited": f"{rows['exit_s'].count():,} of {len(replayed):,}" if len(replayed) else "-",
                     "predicted": f"{predicted:,}",
                 }

@@ -86,7 +86,8 @@ def load_results(path: str) -> pd.DataFrame:
         required = {ADVICE: ("flows", "rule", "sender"), TUNING: ("file", "rule")}.get(declared, REQUIRED)
         if missing := [name for name in required if name not in cells]:
             raise InputError(
-                f"it has no column {', '.join(missing)}. Give a file that batch, sweep, whatif or advise wrote."
+                f"it has no column {', '.join(missing)}. Give a file that batch, sweep, whatif or advise wrote, "
+                "without --columns."
             )
         return upgrade(cells, declared, partial(_typed, declared, required, numerals))
 

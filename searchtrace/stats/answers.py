@@ -77,8 +77,8 @@ def is_too_late(runs: pd.DataFrame) -> Any:
 
 
 def is_in_time(runs: pd.DataFrame) -> Any:
-    """For each row, whether the exit counts as a success: at the chokepoint, and not too late to avoid the loss."""
-    return _at_chokepoint(runs) & ~is_too_late(runs)
+    """For each row, whether the exit is shown to be at the chokepoint, and not too late to avoid the loss."""
+    return _at_chokepoint(runs) & ~is_too_late(runs) & ~rests_on_unknown_queue(runs)
 
 
 def is_judged(runs: pd.DataFrame) -> Any:
@@ -86,5 +86,5 @@ def is_judged(runs: pd.DataFrame) -> Any:
 
 
 def rests_on_unknown_queue(runs: pd.DataFrame) -> Any:
-    """For each row, whether a predicted exit counts as in time only if the queue is larger than the flow showed."""
+    """For each row, whether a predicted exit is in time only if the queue is larger than the flow showed."""
     return is_predicted(runs) & _at_chokepoint(runs) & column(runs, "avoids_loss").isna().to_numpy()

@@ -8,11 +8,19 @@ import pandas as pd
 
 from searchtrace.model.checks import check_seed
 from searchtrace.model.columns import COMPARISON, PANDAS_TYPES, Row, rounded
-from searchtrace.model.compared import AT_CHOKEPOINT, OF_VERDICT, USUAL, VALUES, Value, checked_values
+from searchtrace.model.compared import AT_CHOKEPOINT, IN_TIME, OF_VERDICT, USUAL, VALUES, Value, checked_values
 from searchtrace.model.errors import UsageError, suggest
 from searchtrace.predict.prediction import MODEL_ERROR
 from searchtrace.predict.ranges import RESENDS_ERROR
-from searchtrace.stats.answers import ANSWERED, column, is_in_time, is_judged, is_predicted, with_answers
+from searchtrace.stats.answers import (
+    ANSWERED,
+    column,
+    is_in_time,
+    is_judged,
+    is_predicted,
+    rests_on_unknown_queue,
+    with_answers,
+)
 from searchtrace.stats.grouping import check_grouping, with_bands
 from searchtrace.stats.intervals import CONFIDENCE, LEAST_PAIRS, TAIL, bootstrap, change_of
 from searchtrace.stats.summary import (
@@ -159,11 +167,15 @@ def _side(rows: pd.DataFrame, flows: "pd.Series[int]", name: str) -> pd.DataFram
         figure = pd.Series(hits, rows.index, float).where(is_judged(rows))
     else:
         figure = column(rows, name)
+    why = rows["status"].astype(object).map(causes).astype(object).fillna(VALUES[name].why_empty)
+    if name == IN_TIME:
+        unsure = rests_on_unknown_queue(rows)
+        figure, why = figure.mask(unsure), why.mask(unsure, "needs more queue than the flow showed")
     side = pd.DataFrame(
         {
             "flow": flows[rows.index],
             "figure": figure.astype(float),
-            "why": rows["status"].astype(object).map(causes).astype(object).fillna(VALUES[name].why_empty),
+            "why": why,
             "inexact": rows["exact"].astype("boolean").eq(False).fillna(False) if "exact" in rows else False,
             "predicted": VALUES[name].kind == "predicted" or is_predicted(rows, _column_of(name)),
         }

@@ -27,7 +27,15 @@ from searchtrace.model.errors import UsageError
 from searchtrace.predict.ranges import CAUSES
 from searchtrace.predict.self_check import has_failed
 from searchtrace.reading.sources.discover import natural_key
-from searchtrace.stats.answers import SOURCES, column, is_in_time, is_predicted, is_too_late, with_answers
+from searchtrace.stats.answers import (
+    SOURCES,
+    column,
+    is_in_time,
+    is_predicted,
+    is_too_late,
+    rests_on_unknown_queue,
+    with_answers,
+)
 from searchtrace.stats.grouping import NO_LABEL, check_grouping, with_bands
 
 NEEDED = ("file", "algorithm", "params", "status", "verdict", *QUARTILES)
@@ -103,6 +111,8 @@ def count_and_measure(rows: pd.DataFrame) -> dict[str, Any]:
         found[share] = verdicts.get(verdict, 0) / judged if judged else float("nan")
     found |= {"n_predicted": int(is_predicted(rows).sum()), "n_too_late": int(is_too_late(rows).sum())}
     found["in_time_of_judged"] = is_in_time(rows).sum() / judged if judged else float("nan")
+    unsure = rests_on_unknown_queue(rows).sum()
+    found["in_time_at_most_of_judged"] = found["in_time_of_judged"] + unsure / max(judged, 1)
     for name in (*QUARTILES, "exit_queue_ms"):
         known = column(rows, name).notna().to_numpy()
         values = column(rows, name)[known].astype(float)

@@ -154,3 +154,12 @@ def test_the_commands_predict_on_a_stock_sender_and_do_not_warn_of_it():
     assert rows_of(chosen.stdout) == [{"rule": "search", "pairs": "1"}]
     searchtrace("batch", file, *rules, "--no-predict", "--columns", "rule,predicted_status", "-o", "few.csv")
     assert pd.read_csv("few.csv", keep_default_na=False).to_numpy().tolist() == [["hystart", ""], ["search", ""]]
+
+
+def test_an_exit_that_rests_on_an_unknown_queue_is_neither_in_time_nor_too_late():
+    """On this link BEST really is too late in every flow, and a stock sender never shows the queue's size."""
+    runs = st.batch(CAMPAIGN / "lte/hystart-on", ["hystart", "best"], jobs=1)
+    line = st.summarize(runs).iloc[1]
+    assert (line.in_time_of_judged, line.in_time_at_most_of_judged) == (0, 1)
+    paired = st.compare(runs, values="in_time").iloc[0]
+    assert (paired.pairs, "needs more queue" in paired.left_out_why) == (0, True)
