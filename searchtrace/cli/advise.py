@@ -27,7 +27,7 @@ from searchtrace.cli.messages import apart, running, tell
 @click.option("--force", is_flag=True, help="Also take flows that were judged unfit.")
 @options.together(options.labels, options.table("table", "csv", "json"))
 @options.output(help="Also write the rows: .csv, .parquet or .json.")
-@options.plot(help="Also draw gain against cost, and the response times.")
+@options.plot(help="Also draw gain against cost, and the gain by kind of visit.")
 @options.script
 @options.together(options.workers, options.no_cache)
 def advise(
@@ -70,5 +70,5 @@ def advise(
         from searchtrace.present.plots import advice_figures, canvas
         from searchtrace.present.tables import to_frame
 
-        canvas.save(advice_figures.both(to_frame(columns, rows), host), plot)
+        canvas.save(advice_figures.both(to_frame(columns, rows)), plot)
         tell(f"Wrote {plot}.")

@@ -433,7 +433,10 @@ SERVER_FACTS = _declare(
     ("rtt_p50_ms", float, "ms", "Measured: their median"),
     ("rtt_p90_ms", float, "ms", "Measured: their 90th percentile"),
     ("sampled_flows", int, "", "The flows that were tried; fewer than measured_flows only with --sample"),
-    ("measured_responses", int, "", "Measured: the responses of those flows"),
+    ("measured_waiting_s", float, "s", "Measured: the time in which a client had data unacknowledged, summed"),
+    ("measured_server_s", float, "s", "Measured: the further time in which a client waited only for the server"),
+    ("measured_handshake_s", float, "s", "Measured: the further time in which it waited only for a handshake"),
+    ("measured_responses", int, "", "Measured: the responses of the flows that were tried"),
     *(
         (name, float, "", f"Measured: the share of those responses' time that is put down to {limit}")
         for limit, name in LIMIT_SHARES.items()

@@ -26,7 +26,7 @@ LIMITS_IN_WORDS = {
 def measured_sentences(row: Row) -> list[str]:
     if row["measured_flows"] is None:
         return ["These rows do not hold what was measured. To see that, run advise on the capture again."]
-    return [*_traffic(row), *_sender(row), *_time(row)]
+    return [*_traffic(row), *_sender(row), *_whole_time(row), *_limits(row)]
 
 
 def self_check_sentences(row: Row) -> list[str]:
@@ -104,7 +104,19 @@ def _sender(row: Row) -> Iterator[str]:
         )
 
 
-def _time(row: Row) -> Iterator[str]:
+def _whole_time(row: Row) -> Iterator[str]:
+    waiting_s, server_s, handshake_s = (row[f"measured_{part}_s"] or 0 for part in ("waiting", "server", "handshake"))
+    if not waiting_s:
+        return
+    whole_s = waiting_s + server_s + handshake_s
+    yield (
+        f"The clients' whole time adds up to {number(whole_s, 's')}. They spent {percent(waiting_s / whole_s)} of it "
+        f"waiting for data in transit, {percent(server_s / whole_s)} waiting for the server to answer, and "
+        f"{percent(handshake_s / whole_s)} in handshakes. A setting can shorten only the first of these."
+    )
+
+
+def _limits(row: Row) -> Iterator[str]:
     shares = {limit: row[name] for limit, name in LIMIT_SHARES.items() if (row[name] or 0) >= LEAST_NAMED_SHARE}
     if shares:
         largest_first = sorted(shares, key=lambda limit: -shares[limit])

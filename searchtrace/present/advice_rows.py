@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from searchtrace.model.columns import ADVICE, LIMIT_SHARES, Row, plain_text, rounded, utc
+from searchtrace.model.columns import ADVICE, LIMIT_SHARES, VISIT_KINDS, Row, plain_text, rounded, utc
 from searchtrace.model.errors import UsageError
 from searchtrace.model.notices import Notice
 from searchtrace.predict.senders import Candidate
@@ -44,6 +44,22 @@ class Lines(NamedTuple):
     @property
     def chosen(self) -> Row | None:
         return next((row for row in self.rows if row["recommended"]), None)
+
+    @property
+    def by_gain(self) -> list[Row]:
+        """Return the recorded sender's row, and then the others from the fastest to the slowest."""
+        return sorted(self.rows, key=lambda row: (not is_baseline(row), row["busy_change"] or 0))
+
+    @property
+    def kind_shares(self) -> dict[str, float]:
+        """Return each kind of visit that the group has with its share of the waiting, the largest first."""
+        shares = {kind: share for kind in VISIT_KINDS if (share := self.rows[0][f"{kind}_busy_share"])}
+        return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+
+    @property
+    def by_kind(self) -> list[Row]:
+        """Return the rows whose change is worth showing by kind of visit, from the fastest to the slowest."""
+        return [row for row in self.by_gain if any(row[f"{kind}_busy_change"] for kind in self.kind_shares)]
 
 
 def groups_of(rows: Sequence[Row]) -> list[Lines]:
@@ -98,6 +114,9 @@ def _of_traffic(traffic: Traffic) -> Row:
         "measured_clients": traffic.clients,
         "measured_networks": traffic.networks,
         "sampled_flows": traffic.drawn,
+        "measured_waiting_s": rounded(traffic.time.waiting_s),
+        "measured_server_s": rounded(traffic.time.server_s),
+        "measured_handshake_s": rounded(traffic.time.handshake_s),
         "measured_responses": traffic.responses,
         "recorded_rules": ";".join(traffic.rules) or None,
         "recorded_rule_hosts": ";".join(map(str, traffic.rules.values())) or None,

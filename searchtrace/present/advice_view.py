@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from searchtrace.deploy.steps import comment
-from searchtrace.model.columns import Row
+from searchtrace.model.columns import VISIT_KINDS, Row
 from searchtrace.predict.prediction import MODEL_ERROR
 from searchtrace.present.advice_facts import measured_sentences, self_check_sentences
 from searchtrace.present.advice_rows import BLANK, Lines, groups_of, sentences_in
@@ -20,12 +20,13 @@ FIGURES = ["waiting (95% interval)", "p95", "resent", "queue"]
 MOST_GROUPS = 20  # On a screen; the rows have them all.
 MUCH_LEFT_OUT = 0.25  # Of the bytes. Past this, the rest may well differ from what the advice rests on.
 CANDIDATES_LEGEND = (
-    "The first row is the server as it is now, simulated. In the other rows, a minus sign means less time than that.",
-    "'waiting' is the total time that the clients wait for data. The real change should lie within the interval.",
+    "The first row is the server as it is now, simulated. A figure with a sign is a change from that row.",
+    "'waiting' is the time that each client waits for data in transit, summed. Parallel connections count once.",
+    "The 95% interval is the range in which the real change in waiting should lie.",
     "'p95' is the time within which 95% of the responses are done.",
     "'resent' is the share of the data that has to be sent again.",
     "'queue' is the longest delay in the bottleneck's queue, averaged over the flows.",
-    f"'faster' and 'slower' are the shares of flows whose time falls or rises by more than {MODEL_ERROR:.0%}.",
+    f"'faster' and 'slower' are the shares of flows whose client's wait falls or rises by more than {MODEL_ERROR:.0%}.",
     "'verdict' marks the recommended change, and says what speaks against the others.",
 )
 GROUPS_LEGEND = (
@@ -53,7 +54,9 @@ class AdviceView(NamedTuple):
 def advice_view(rows: Sequence[Row]) -> AdviceView:
     host, *others = groups_of(rows)
     first, others = host.rows[0], [group for group in others if group.chosen]
-    tables = [_candidates_table(host.rows)] if first["flows"] else []
+    tables = [_candidates_table(host)] if first["flows"] else []
+    if len(host.kind_shares) > 1 and host.by_kind:
+        tables.append(_kinds_table(host))
     if others:
         tables.append(_groups_table(others))
     settings = [line for group in (host, *others) for line in sentences_in((group.chosen or BLANK)["advised_settings"])]
@@ -97,15 +100,28 @@ def _figures(row: Row) -> list[str]:
     return ["the same" if is_same else change_text(row, "busy_change"), _cell(row, "p95_change", "{:+z.0%}"), *costs]
 
 
-def _candidates_table(rows: Sequence[Row]) -> Explained:
+def _candidates_table(host: Lines) -> Explained:
     cells = []
-    for row in sorted(rows, key=lambda row: (not is_baseline(row), row["busy_change"] or 0)):
+    for row in host.by_gain:
         shares = [_cell(row, name, "{:.0%}") for name in ("faster_share", "slower_share")]
         verdict = "recommended" if row["recommended"] else row["reason"] or ""
         cells.append([row_name(row), *_figures(row), *(["", "", ""] if is_baseline(row) else [*shares, verdict])])
-    caption = f"Predicted for {counted(rows[0]['flows'], 'flow')}"
+    caption = f"Predicted for {counted(host.rows[0]['flows'], 'flow')}"
     headings = ["change", *FIGURES, "faster", "slower", "verdict"]
     return Explained(TextTable(caption, headings, cells, 1, 1), CANDIDATES_LEGEND)
+
+
+def _kinds_table(host: Lines) -> Explained:
+    shares = host.kind_shares
+    cells = [
+        [row_name(row), *(_cell(row, f"{kind}_busy_change", "{:+z.0%}") for kind in shares)] for row in host.by_kind
+    ]
+    legend = [
+        f"'{kind}' stands for {VISIT_KINDS[kind]}, which had {percent(share)} of the measured waiting."
+        for kind, share in shares.items()
+    ]
+    legend.append("A kind with few visits is less sure than the total. Add --by visit to get an interval for each.")
+    return Explained(TextTable("Predicted change in waiting, by kind of visit", ["change", *shares], cells, 1), legend)
 
 
 def _groups_table(groups: Sequence[Lines]) -> Explained:
@@ -133,7 +149,7 @@ def _finding(host: Lines, others: Sequence[Lines]) -> Iterator[str]:
     action = "change nothing" if is_baseline(best) else f"run with {listed(changes_in_words(best))}"
     yield f"The advice for {host.name or 'the whole host'} is to {action}."
     if not is_baseline(best) and is_known(best["busy_change"]):
-        yield _expectation(best)
+        yield from _expectation(best, list(host.kind_shares))
     if reason := best["reason"]:
         yield f"{reason[0].upper()}{reason[1:]}."
     advised = [row_in_words(row) for group in others if (row := group.chosen) and row["flows"]]
@@ -143,13 +159,29 @@ def _finding(host: Lines, others: Sequence[Lines]) -> Iterator[str]:
         yield f"The advice says nothing about the {percent(unseen)} of the bytes that were left out."
 
 
-def _expectation(best: Row) -> str:
-    said = f"Expect the clients to wait {_less_or_more(best['busy_change'])}."
-    low, high = best["busy_change_low"], best["busy_change_high"]
+def _expectation(best: Row, kinds: Sequence[str]) -> Iterator[str]:
+    change, low, high = (best[f"busy_change{end}"] for end in ("", "_low", "_high"))
+    said = f"Expect the clients to wait {_less_or_more(change)}."
     if is_known(low) and is_known(high):
         said += f" The 95% interval runs from {_less_or_more(low)} to {_less_or_more(high)}."
-    return said
+    yield said
+    if untouched := best["untouched_share"]:
+        yield (
+            f"That is about {percent(abs(change) * (1 - untouched))} of their whole time, because "
+            f"{percent(untouched)} of that time goes to handshakes and the server, which no setting can touch."
+        )
+    changes = {kind: value for kind in kinds if is_known(value := best[f"{kind}_busy_change"])}
+    if len(changes) > 1:
+        first, *_, last = sorted(changes, key=changes.__getitem__)
+        yield (
+            f"By kind of visit, the waiting ranges from {_less_or_more(changes[first])} for {VISIT_KINDS[first]} "
+            f"to {_less_or_more(changes[last])} for {VISIT_KINDS[last]}."
+        )
+    elif changes:
+        yield f"All of the visits are {VISIT_KINDS[next(iter(changes))]}, so other traffic may gain more or less."
 
 
 def _less_or_more(change: float) -> str:
+    if round(change, 2) == 0:
+        return "about the same"
     return f"{abs(change):.0%} {'more' if change > 0 else 'less'}"

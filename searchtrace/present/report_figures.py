@@ -123,6 +123,7 @@ class Gallery:
         self.add(
             "advice", "gain-against-cost", "", "Gain against cost", partial(advice_figures.gain_against_cost, table)
         )
+        self.add("advice", "gain-by-kind", "", "Gain by kind of visit", partial(advice_figures.gain_by_kind, table))
 
     def add_gains(self, predicted: pd.DataFrame, rules: Sequence[str], group: str = "") -> None:
         """Draw only the flows that every rule has a time for, so that totals and curves can be compared."""
@@ -159,7 +160,7 @@ def _gains(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Cha
 
 def _times(rows: pd.DataFrame, rules: list[str], value: str, figure: Any) -> Chart:
     curves = pd.concat([cdf_points(rule, "time_s", rows[value][rows["rule"] == rule]) for rule in rules])
-    return gains.times(curves.set_axis(["name", "time_s", "share"], axis=1).assign(recommended=False), figure, "flow")
+    return gains.times(curves.set_axis(["name", "time_s", "share"], axis=1), figure)
 
 
 def prepare_folder(folder: str) -> None:

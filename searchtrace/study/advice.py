@@ -215,14 +215,14 @@ class _Adviser:
 
     def _for_host(self, judged: Judged, clients: int) -> tuple[int, str]:
         if chosen := simplest(judged.time.value, judged.is_good, self._effort):
-            reason = "it is clearly faster, by an interval that allows for the choice among the candidates"
+            reason = "the gain is clear, even after allowing for luck in picking one of several candidates"
         elif not (judged.time.value <= -CLEAR_GAIN).any():
-            reason = f"no candidate saves {CLEAR_GAIN:.0%} of the time"
+            reason = f"no change cuts the waiting by {CLEAR_GAIN:.0%} or more"
         elif "not clearly faster" in judged.objections:
-            reason = "some candidates look faster, but chance could explain that"
+            reason = "some changes look faster, but chance could explain that"
         else:
             limit = f"{100 * self._goal.most_resent_rise:g}%"
-            reason = f"what is faster may resend over {limit} more of the data, or lengthen the tail"
+            reason = f"the faster changes may resend an extra {limit} of the data, or delay the slowest responses"
         if clients < LEAST_PAIRS:
             reason += f". With fewer than {LEAST_PAIRS} clients the evidence is weak, and holds for these clients only"
         return chosen, reason

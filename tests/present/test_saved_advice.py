@@ -13,8 +13,10 @@ from kit.files import by_time, ip_frames, later, pcap
 from kit.simulate import connection
 
 import searchtrace as st
+from searchtrace.model.columns import ADVICE
 from searchtrace.present.advice_view import advice_view, show
-from searchtrace.present.tables import to_rows
+from searchtrace.present.plots import advice_figures
+from searchtrace.present.tables import to_frame, to_rows
 from searchtrace.present.terminal import Screen
 
 ASKED = ("--sender", "cubic:initial_window=32", "--by", "prefix", "--runs", 1, "-j", 1)
@@ -67,3 +69,29 @@ def test_the_legend_names_every_column_of_the_candidates():
     table, legend = advice_view(to_rows(st.load_results(ROOT / "tests/stored/0.3.0-advise.csv"))).tables[0]
     for heading in table.headings[1:]:
         assert f"'{heading.split()[0]}'" in " ".join(legend).lower()
+
+
+def with_kinds():
+    """Downloads are 75% of the waiting and gain 40%, and bursts gain nothing, so the whole gains 30%."""
+    shared = {"flows": 9, "rule": "recorded", "resent_share": 0.0, "untouched_share": 0.5}
+    shared |= {"download_busy_share": 0.75, "burst_busy_share": 0.25, "burst_busy_change": 0.0}
+    rows = [
+        {"sender": "recorded", "busy_change": 0.0, "download_busy_change": 0.0, "recommended": False},
+        {"sender": "cubic:initial_window=32", "busy_change": -0.3, "download_busy_change": -0.4, "recommended": True},
+    ]
+    return to_frame(ADVICE, [shared | row for row in rows])
+
+
+def test_a_gain_is_put_as_a_share_of_the_whole_time_and_by_kind_of_visit():
+    view = advice_view(to_rows(with_kinds()))
+    said = " ".join(view.finding)
+    assert "wait 30% less" in said
+    assert "about 15% of their whole time, because 50%" in said
+    assert "from 40% less for single downloads to about the same for bursts of many objects" in said
+    assert view.tables[1].table.rows == [["initial window 32", "-40%", "+0%"]]
+
+
+def test_the_figure_has_a_cell_for_each_kind_of_visit():
+    _, grid = advice_figures.both(with_kinds()).axes
+    assert [text.get_text() for text in grid.texts] == ["-30%", "-40%", "+0%"]
+    assert grid.get_xticklabels()[1].get_text().split() == ["single", "downloads", "(75%)"]

@@ -82,15 +82,20 @@ def panels(target: Any, count: int = 1, inches: float = 2.2, widths: Sequence[fl
     grid = (count // len(widths), len(widths))
     made = list(target.subplots(*grid, sharex=len(widths) == 1, squeeze=False, width_ratios=widths).ravel())
     for ax in made:
-        ax.tick_params(labelsize=SMALL_POINTS, length=2.5, width=0.6, pad=2)
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.spines[:].set_linewidth(0.6)
-        for text in (ax.xaxis.label, ax.yaxis.label):
-            text.set_fontsize(FONT_POINTS)
-        for axis in (ax.xaxis, ax.yaxis):
-            axis.get_offset_text().set_fontsize(SMALL_POINTS)
+        as_for_paper(ax)
     target.align_ylabels(made if len(widths) == 1 else [])  # In a grid, rows of names would push the others away.
     return made
+
+
+def as_for_paper(ax: Axes) -> None:
+    """Give new axes the small type and thin lines that suit a paper's column."""
+    ax.tick_params(labelsize=SMALL_POINTS, length=2.5, width=0.6, pad=2)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[:].set_linewidth(0.6)
+    for text in (ax.xaxis.label, ax.yaxis.label):
+        text.set_fontsize(FONT_POINTS)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.get_offset_text().set_fontsize(SMALL_POINTS)
 
 
 def is_ours(ax: Axes) -> bool:

@@ -23,7 +23,7 @@ def _looks(names: Sequence[str]) -> list[Look]:
     return [BASELINE, *(BUILT_IN.get(name.lower()) or next(others) for name in names[1:])]
 
 
-def gain_against_cost(points: pd.DataFrame, target: Any, about: str = "") -> Chart:
+def gain_against_cost(points: pd.DataFrame, target: Any, about: str = "", of: str = "total time") -> Chart:
     """`points` has a name, change, low, high, recommended, and resent_share or resends. The baseline is first."""
     cost = "resent_share" if "resent_share" in points else "resends"
     points = points.dropna(subset=["change", cost])
@@ -54,14 +54,14 @@ def gain_against_cost(points: pd.DataFrame, target: Any, about: str = "") -> Cha
     )
     ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{round(100 * y, 6):zg}%"))
     ax.set_xlabel("Segments resent in all" if cost == "resends" else "Share of data resent")
-    ax.set_ylabel("Change in total time")
+    ax.set_ylabel(f"Change in {of}")
     canvas.name_kind(ax, "Predicted", about)
     canvas.legend(ax, entries, f"Lower is faster. Bars: 95% intervals.{note}")
     return Chart(ax, points)
 
 
-def times(curves: pd.DataFrame, target: Any, of: str = "response", about: str = "") -> Chart:
-    """`curves` has a name, time_s, share and recommended. The baseline is first."""
+def times(curves: pd.DataFrame, target: Any) -> Chart:
+    """`curves` has a name, time_s and share. The baseline is first."""
     if curves.empty:
         raise NothingToDrawError("No flow was predicted, so there are no times to draw.")
     (ax,), entries = canvas.panels(target, inches=2.5), canvas.Entries()
@@ -70,16 +70,16 @@ def times(curves: pd.DataFrame, target: Any, of: str = "response", about: str = 
     span(ax, curves["time_s"])
     for at, (name, look) in enumerate(zip(names, _looks(names), strict=True)):
         own = curves[curves["name"] == name]
-        time_s, share, is_chosen = own["time_s"].to_numpy(), own["share"].to_numpy(), own["recommended"].any()
+        time_s, share = own["time_s"].to_numpy(), own["share"].to_numpy()
         line = look.line()
-        line.update({"linewidth": 1.8, "zorder": 3} if is_chosen or not at else {"linewidth": 0.8})
+        line.update({"linewidth": 1.8, "zorder": 3} if not at else {"linewidth": 0.8})
         ax.plot([time_s[0], *time_s], [0, *share], drawstyle="steps-post", **line)
         # Candidates often share a curve, so each has its marker at a height of its own.
         height = (at + 0.5) / len(names)
         ax.plot(time_s[share.searchsorted(height)], height, zorder=4, **look.points(4))
-        entries.append((Line2D([], [], **line, **look.points(4)), f"{name} (recommended)" if is_chosen else name))
-    ax.set(xlabel=f"Time of a {of} (s)", ylabel=f"Share of {of}s", ylim=(0, 1.04))
-    canvas.name_kind(ax, "Predicted", about)
+        entries.append((Line2D([], [], **line, **look.points(4)), name))
+    ax.set(xlabel="Time of a flow (s)", ylabel="Share of flows", ylim=(0, 1.04))
+    canvas.name_kind(ax, "Predicted", "")
     canvas.legend(ax, entries, f"Every curve is simulated.{_cut_note(len(every))}")
     return Chart(ax, curves)
 
