@@ -30,7 +30,7 @@ COMPILED = {
     "network": "[!_]*",
     "reading/capture": "chains wire clocks",
     "reading/tcp": "handshake sequence spacing acked_segments copies congestion receive_window sending",
-    "sender": "flight window rates pacing stretches",
+    "sender": "flight window rates pacing stretches exchanges",
     "path": "queue unloaded rate_bounds",
     "present": "cells",
 }

@@ -14,13 +14,13 @@ QUEUED_RTTS = 1.5  # An RTT of so many minimum RTTs is taken for a queue, and no
 
 def response_count(trace: Trace) -> int | None:
     """Count the responses, or return None if they were not followed to the end of the transfer."""
-    found = trace.transfer.responses
+    found = trace.transfer.pieces
     return len(found) if len(found) and found["resends"][-1] >= 0 and trace.origin.has_whole_transfer else None
 
 
 def response_rows(name: str, trace: Trace, estimate: PathEstimate | None = None) -> list[Row]:
     """Return a row for each response. An unfit flow has none, because its times need not be the sender's."""
-    found = trace.transfer.responses
+    found = trace.transfer.pieces
     if not trace.is_fit() or not len(found):
         return []
     idle_us = np.maximum(found["start_us"] - previous(found["end_us"], 0), 0)
@@ -47,7 +47,7 @@ def _restarted(trace: Trace, idle_us: Array) -> list[bool | None]:
 
     Its first flight is set against the flight before the pause. Where that cannot tell, the sender's setting decides.
     """
-    found, initial = trace.transfer.responses, trace.sender.initial_window or INITIAL_WINDOW
+    found, initial = trace.transfer.pieces, trace.sender.initial_window or INITIAL_WINDOW
     flight, earlier = found["first_flight"], found["earlier_flight"]
     # The timeout runs from the last send, an RTT before the pause began, and is an RTT and this margin at least.
     could = (idle_us > LEAST_RTO_MARGIN_US) & (not trace.sender_is_bbr)
@@ -68,7 +68,7 @@ def _limited_by(trace: Trace, capacity_mbps: float | None) -> list[str]:
 
     The path takes the time that it was busy. The rest is shared out as the sender's waits were.
     """
-    found = trace.transfer.responses
+    found = trace.transfer.pieces
     busy_us = found["end_us"] - found["start_us"]
     path_us = np.minimum(_path_us(trace, capacity_mbps), busy_us)
     by_model = trace.sender_is_bbr  # Its flight stands still because it has measured the path.
@@ -94,7 +94,7 @@ def _path_us(trace: Trace, capacity_mbps: float | None) -> Array:
     That is the time of its bytes at the path's rate, or the time in which ACKs showed a queue if that is more, as it is
     beside a rival.
     """
-    found, seen = trace.transfer.responses, trace.transfer.deliveries
+    found, seen = trace.transfer.pieces, trace.transfer.deliveries
     at_rate_us = 8 * found["size_bytes"] / capacity_mbps if capacity_mbps else 0
     # An ACK vouches for the time since the one before it, within its response and as far as its own delay goes.
     next_start = found["start_us"].searchsorted(seen["time_us"])

@@ -10,8 +10,8 @@ DROP_ROW = np.dtype([("sent_us", "i8"), ("segments", "i8")])
 SEND_ROW = np.dtype([("sent_us", "i8"), ("sent_bytes", "i8")])  # All payload sent by then, resends included
 # The flight pressed on a receive window from when so many bytes were acknowledged, and until so many were.
 HOLD_ROW = np.dtype([("since_bytes", "i8"), ("until_bytes", "i8"), ("window_bytes", "i8")])
-# A stretch in which the sender had data, until all of it was acknowledged
-RESPONSE_FIELDS = (
+# A piece is a stretch in which the sender had data, until all of it was acknowledged. A response may have many.
+PIECE_FIELDS = (
     *("start_us", "end_us", "size_bytes", "segments"),
     "after_us",  # The time since the last one's end if the client was waiting for that, and else -1
     "first_flight",  # Segments sent before any was acknowledged
@@ -19,8 +19,11 @@ RESPONSE_FIELDS = (
     "resends",  # -1 if only the total of its later part is known. It may then hold several responses.
     # What the sender waited for. On a plateau its flight had stopped growing, with no cause in sight.
     *("opening_us", "loss_us", "receive_window_us", "send_buffer_us", "application_us", "plateau_us"),
+    # The row in `Transfer.responses`, from 0, of the response that it begins in, or else of the nearest. It is -1 if
+    # the flow has no response, as when it ends after TLS's handshake.
+    "response",
 )
-RESPONSE_ROW = np.dtype([(name, "i8") for name in RESPONSE_FIELDS])
+PIECE_ROW = np.dtype([(name, "i8") for name in PIECE_FIELDS])
 MOST_SENDS = 20_000
 OPENING_ACKS = 4000  # All of these are kept: the spacing within the first flights shows the link's rate.
 LATER_ACKS = 16_000  # The rest are thinned to about this many, so that a long transfer costs no more.

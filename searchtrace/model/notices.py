@@ -92,6 +92,10 @@ CODES = {
         "Some packets were damaged, fragmented or cut short, and could not be used.",
         "'searchtrace flows' counts them by reason.",
     ),
+    "not-tcp": (
+        "Much of the capture's traffic is not TCP, and no result covers that part.",
+        "'searchtrace flows' counts its packets by kind; for QUIC, which is UDP, give the server's qlogs.",
+    ),
     "connections-forgotten": (
         "The capture holds more connections than are tracked at once, so short ones are not listed.",
         "Filter the capture by port or host to list them.",

@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from searchtrace.model.arrays import Array, first_true
-from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, HOLD_ROW, RESPONSE_ROW, SEND_ROW
+from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, HOLD_ROW, PIECE_ROW, SEND_ROW
 from searchtrace.model.notices import ABOUT_THE_SENDER, Notice
 from searchtrace.model.progress import PROGRESS_ROW
+from searchtrace.model.responses import PAUSE_ROW, RESPONSE_ROW
 
 HELD_BUSY_SHARE = 0.25  # Less than this is the last round of each response, in which the data runs out.
 Ending = Literal["loss", "ecn", "sender-exit", "end"]
@@ -140,7 +141,7 @@ class Transfer:
     deliveries: Array = field(default_factory=lambda: np.zeros(0, DELIVERY_ROW))  # Likewise, and thinned
     drops: Array = field(default_factory=lambda: np.zeros(0, DROP_ROW))
     sends: Array = field(default_factory=lambda: np.zeros(0, SEND_ROW))  # With drops, if the input has them
-    responses: Array = field(default_factory=lambda: np.zeros(0, RESPONSE_ROW))  # After the opening exchanges
+    pieces: Array = field(default_factory=lambda: np.zeros(0, PIECE_ROW))  # After the opening exchanges
     receive_window_bytes: int | None = None  # The most that the receiver would offer
     first_receive_window_bytes: int | None = None  # What it offered as the first response began
     stated_path: StatedPath | None = None
@@ -148,6 +149,9 @@ class Transfer:
     unlogged_bytes: int = 0  # Of a log: data whose ACKs are missing from `deliveries`
     resent_segments: int | None = None  # With offload, one resent packet holds several.
     window_holds: Array = field(default_factory=lambda: np.zeros(0, HOLD_ROW))  # Below `receive_window_bytes`
+    responses: Array = field(default_factory=lambda: np.zeros(0, RESPONSE_ROW))
+    pauses: Array = field(default_factory=lambda: np.zeros(0, PAUSE_ROW))  # Within the responses
+    shows_requests: bool = False  # If it does not, each piece is a response.
 
 
 @dataclass(frozen=True)
@@ -161,6 +165,8 @@ class FlowFacts:
     loss: Loss | None
     first_ecn_us: int | None
     transfer: Transfer
+    # Whether the sender accepted the connection, and so is its server. None if the input does not show who opened it.
+    sender_accepted: bool | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -209,10 +215,10 @@ class Trace(FlowFacts):
 
     @property
     def busy_us(self) -> int:
-        """Add up the time of all responses, each from its first byte sent to its last acknowledged."""
-        responses = self.transfer.responses
-        if len(responses):
-            return max(1, int((responses["end_us"] - responses["start_us"]).sum()))
+        """Add up the time of all pieces, each from its first byte sent to its last acknowledged."""
+        pieces = self.transfer.pieces
+        if len(pieces):
+            return max(1, int((pieces["end_us"] - pieces["start_us"]).sum()))
         return max(1, int(self.transfer.progress["time_us"].max(initial=0)) - self.bulk_start_us)
 
     @property
@@ -242,7 +248,7 @@ class Trace(FlowFacts):
 
     def _only_pauses(self) -> bool:
         """Pauses between responses are ordinary. They are no limit unless something held the responses back too."""
-        rows = self.transfer.responses
+        rows = self.transfer.pieces
         held_us = sum(int(rows[wait].sum()) for wait in ("send_buffer_us", "application_us", "plateau_us"))
         return len(rows) > 1 and held_us < HELD_BUSY_SHARE * self.busy_us
 

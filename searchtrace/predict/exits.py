@@ -82,7 +82,7 @@ class _Predictor:
     def _misses_flag(self, outcome: Outcome) -> bool:
         """Whether the rule reads the application-limited flag, which each pause raises and a capture does not show."""
         trace = self._trace
-        pauses = (trace.transfer.responses["start_us"][1:] < trace.end.time_us).any()
+        pauses = (trace.transfer.pieces["start_us"][1:] < trace.end.time_us).any()
         return bool(outcome.rule.reads_app_limited and not trace.origin.has_app_limited and pauses)
 
     def _acks_for(self, outcome: Outcome) -> int:

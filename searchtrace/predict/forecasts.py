@@ -90,15 +90,15 @@ class Forecast:
 
     def _compares(self, size_bytes: int) -> bool:
         """Past its first response, the record holds pauses that one download of a given size would not."""
-        if self.as_recorded or not self.trace or len(self.trace.transfer.responses) < 2:
+        if self.as_recorded or not self.trace or len(self.trace.transfer.pieces) < 2:
             return True
-        return bool(size_bytes <= self.trace.transfer.responses["size_bytes"][0])
+        return bool(size_bytes <= self.trace.transfer.pieces["size_bytes"][0])
 
     def _busy_columns(self, found: RulePrediction, size_bytes: int) -> Row:
         """Of the whole transfer, which is of the largest size. The record counts only if that is what was sent."""
         row = _named(BUSY, found.busy_s) if size_bytes == self.request.sizes_bytes[-1] else {}
         if self.trace and self.as_recorded:
-            row |= {"recorded_busy_s": seconds(self.trace.busy_us), "responses": len(self.trace.transfer.responses)}
+            row |= {"recorded_busy_s": seconds(self.trace.busy_us), "responses": len(self.trace.transfer.pieces)}
         return row
 
     def _flow_columns(self) -> Row:
@@ -171,7 +171,7 @@ def _named(names: Sequence[str], values: Range | None) -> Row:
 
 
 def _response_rows(trace: Trace, runs: EachRun, margin: Margin) -> list[Row]:
-    recorded = trace.transfer.responses
+    recorded = trace.transfer.pieces
     columns = recorded["size_bytes"].tolist(), (recorded["end_us"] - recorded["start_us"]).tolist()
     predicted = ranges_of(runs.busy_s, margin), [resends_of(each, Margin()) for each in runs.resends.T]
     return [

@@ -114,7 +114,7 @@ def _began_us(trace: Trace) -> int:
 
 
 def _responses(trace: Trace) -> tuple[tuple[int, int, int], ...]:
-    rows = trace.transfer.responses
+    rows = trace.transfer.pieces
     at_us = np.where(rows["after_us"] < 0, np.maximum(rows["start_us"] - trace.bulk_start_us, 0), 0)
     return tuple(zip(rows["segments"].tolist(), at_us.tolist(), rows["after_us"].tolist(), strict=True))
 

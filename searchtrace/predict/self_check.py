@@ -129,6 +129,6 @@ def _waited_for_application(trace: Trace, check: SelfCheck) -> bool:
     """A capture shows when the sender had nothing to send. That must account for most of the time that is missing."""
     if not trace.has("sender-limited") or trace.origin.kind != "capture":
         return trace.has("sender-limited")
-    responses = trace.transfer.responses
+    responses = trace.transfer.pieces
     waited_s = (responses["application_us"] + responses["send_buffer_us"]).sum() / 1e6
     return bool(2 * waited_s > check.recorded_s - check.predicted_s)

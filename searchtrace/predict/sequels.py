@@ -165,7 +165,7 @@ class Sequels:
     def _segments_in(self, first_bytes: int) -> int:
         """The responses' segments in so many of the flow's first bytes. A response's last one is usually short."""
         size_bytes = max(0, int(first_bytes) - self._scenario.opening_bytes)
-        responses = self._trace.transfer.responses
+        responses = self._trace.transfer.pieces
         earlier = responses[:-1][responses["size_bytes"][:-1].cumsum() <= size_bytes]
         rest_bytes = size_bytes - int(earlier["size_bytes"].sum())
         short_places = self._scenario.short_places if size_bytes and not len(earlier) else 0

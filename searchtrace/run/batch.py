@@ -54,7 +54,7 @@ class Batch(Run):
 
     def left_out_note(self) -> str | None:
         """Return a sentence about the flows that have no row, if there are any."""
-        small, transfers, size_bytes, chosen_bytes = self.left_out
+        small, transfers, size_bytes, chosen_bytes, *_ = self.left_out
         causes = {
             "not the largest of a capture (--flow all takes them)": transfers,
             f"under {BULK_BYTES / 1e3:g} kB, too small to show much of slow start": small,

@@ -61,7 +61,7 @@ def response_times() -> Job[list[Row]]:
     """
 
     def rows(flow: ChosenFlow) -> list[Row]:
-        trace, found = flow.trace, flow.trace.transfer.responses
+        trace, found = flow.trace, flow.trace.transfer.pieces
         about: Row = {"file": plain_text(flow.name), "dst": trace.endpoints.dst}
         about |= {"transfer_bytes": trace.transfer.payload_bytes, "response": 1}
         if not trace.is_fit() or not len(found):

@@ -142,8 +142,7 @@ def _with_deliveries(seen: Observations) -> Transfer:
     if (acks := seen.acks) is None:
         return seen.flow.transfer
     deliveries = thin_deliveries(acks.time_us, acks.rtt_us, acks.delivered_bytes)
-    responses = find_responses(seen, acks)
-    return changed(seen.flow.transfer, deliveries=deliveries, responses=responses)
+    return changed(find_responses(seen, acks), deliveries=deliveries)
 
 
 def _until_loss(seen: Observations, acks: AckColumns) -> AckColumns:

@@ -72,9 +72,9 @@ def _vote_for_reno(calm: Calm) -> int:
 def _calms(trace: Trace) -> Iterator[Calm]:
     """Yield the calms within the largest response, since a pause empties the flight whatever the window is."""
     transfer = trace.transfer
-    if not len(transfer.deliveries) or not len(transfer.responses):
+    if not len(transfer.deliveries) or not len(transfer.pieces):
         return
-    response, rows = transfer.responses[transfer.responses["size_bytes"].argmax()], transfer.deliveries
+    response, rows = transfer.pieces[transfer.pieces["size_bytes"].argmax()], transfer.deliveries
     acked_us, delivered_bytes = rows["time_us"], rows["delivered_bytes"]
     sent_us = np.maximum.accumulate(acked_us - rows["rtt_us"])
     before = np.maximum(acked_us.searchsorted(sent_us, "right") - 1, 0)

@@ -1,24 +1,47 @@
-"""A flow's responses: the stretches in which its sender had data to send.
+"""A flow's pieces, which are the stretches in which its sender had data to send, and the responses that they make up.
 
-Under a faster sender, a response that the client waited for starts sooner. The others start when they did.
+Under a faster sender, a piece that the client waited for starts sooner. The others start when they did.
 """
 
 import numpy as np
 
 from searchtrace.model.arrays import Array, median, previous, steps
+from searchtrace.model.changed import changed
+from searchtrace.model.deliveries import PIECE_FIELDS
 from searchtrace.model.observations import AckColumns, Observations
+from searchtrace.model.responses import RESPONSE_FIELDS, RESPONSE_ROW
+from searchtrace.model.trace import Transfer
+from searchtrace.sender.exchanges import LEAST_REPLY_BYTES
 from searchtrace.sender.stretches import Stretches
 
-CLOSING_BYTES = 100  # TLS's closing alert and HTTP/2's GOAWAY are each under this, and no reply with headers is.
+SHARED_FIELDS = [name for name in RESPONSE_FIELDS if name in PIECE_FIELDS]
 AT_ONCE_US = 10_000  # A timer seldom falls so soon after a response's end.
 
 
-def find_responses(seen: Observations, acks: AckColumns) -> Array:
-    """Find the responses after the opening exchanges. A capture's reader has found their stretches already."""
-    rows = seen.flow.transfer.responses if seen.flow.origin.kind == "capture" else _from_acks(seen, acks)
+def find_responses(seen: Observations, acks: AckColumns) -> Transfer:
+    """Return the transfer with its pieces and responses. Where no request shows, each piece is a response."""
+    transfer, pieces = seen.flow.transfer, _pieces(seen, acks)
+    if transfer.shows_requests:
+        ends_us = transfer.responses["end_us"]
+        if len(ends_us) != 1:
+            pieces = pieces.copy()
+            pieces["response"] = np.minimum(ends_us.searchsorted(pieces["start_us"], "right"), len(ends_us) - 1)
+        return changed(transfer, pieces=pieces)
+    pieces, responses = pieces.copy(), np.zeros(len(pieces), RESPONSE_ROW)
+    pieces["response"] = np.arange(len(pieces))
+    for name in SHARED_FIELDS:
+        responses[name] = pieces[name]
+    responses["requested_us"] = pieces["start_us"]
+    responses["aborted"][-1:] = transfer.responses["aborted"].any()
+    return changed(transfer, pieces=pieces, responses=responses, pauses=transfer.pauses[:0])
+
+
+def _pieces(seen: Observations, acks: AckColumns) -> Array:
+    """Find the pieces after the opening exchanges. A capture's reader has found their stretches already."""
+    rows = seen.flow.transfer.pieces if seen.flow.origin.kind == "capture" else _from_acks(seen, acks)
     if len(rows) < 2:
         return rows
-    (large,) = (rows["size_bytes"] >= CLOSING_BYTES).nonzero()
+    (large,) = (rows["size_bytes"] >= LEAST_REPLY_BYTES).nonzero()
     rows = (rows[: large[-1] + 1] if len(large) and large[-1] + 3 >= len(rows) else rows).copy()
     if len(rows) > 1:
         rows["after_us"][1:] = _after_us(rows["start_us"], rows["end_us"])

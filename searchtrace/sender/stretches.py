@@ -1,6 +1,6 @@
 """Follows a flow's sends and ACKs, and cuts it where the sender had nothing to send.
 
-A sender that runs out of data nearly always ends with a short segment. New data then begins a response if all was
+A sender that runs out of data nearly always ends with a short segment. New data then begins a piece if all was
 acknowledged and a pause or a request followed; or, overlapping the last, after a silence with room in the window. After
 a full segment it takes a pause that pacing cannot explain. A closed receive window or a repair is no pause. Data that
 follows the last ACK at once, unasked, is taken to have been waiting, even if a timer sent it.
@@ -13,8 +13,9 @@ from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from searchtrace.model.arrays import Array
-from searchtrace.model.deliveries import RESPONSE_ROW
-from searchtrace.model.vectors import Ints, int_array, ints
+from searchtrace.model.deliveries import PIECE_ROW
+from searchtrace.model.responses import APPLICATION, LOSS, OPENING, PLATEAU, RECEIVE_WINDOW, SEND_BUFFER
+from searchtrace.model.vectors import Ints, filled, int_array, ints
 
 LEAST_PAUSE_US: Final = 2000  # Data that follows an ACK more closely was already waiting.
 CLOCK_TICKS_US: Final = 20_000  # A multiple of the coarse clocks that captures have: 4 and 10 ms
@@ -27,7 +28,7 @@ NEVER: Final = 1 << 60
 
 
 class Stretch:
-    """What becomes a RESPONSE_ROW."""
+    """What becomes a PIECE_ROW."""
 
     def __init__(self, start_us: i64, start_bytes: i64, earlier_flight: i64) -> None:
         self.start_us, self.end_us = start_us, start_us
@@ -36,29 +37,23 @@ class Stretch:
         self.segments: i64 = 0
         self.first_flight: i64 = 0
         self.resends: i64 = 0
-        self.opening_us: i64 = 0
-        self.loss_us: i64 = 0
-        self.receive_window_us: i64 = 0
-        self.send_buffer_us: i64 = 0
-        self.application_us: i64 = 0
-        self.plateau_us: i64 = 0
+        self.waits_us = filled(PLATEAU + 1)  # By what the sender waited for
 
     def add_to(self, cells: Ints, mss_bytes: i64) -> Ints:
         """Only what was acknowledged counts."""
         size_bytes = self.acked_bytes - self.start_bytes
         segments = max(1, self.segments - (self.end_bytes - self.acked_bytes) // mss_bytes)
-        row = (
-            *(self.start_us, self.end_us, size_bytes, segments, -1, self.first_flight, self.earlier_flight),
-            *(self.resends, self.opening_us, self.loss_us, self.receive_window_us, self.send_buffer_us),
-            *(self.application_us, self.plateau_us),
-        )
+        row = [self.start_us, self.end_us, size_bytes, segments, -1, self.first_flight, self.earlier_flight]
         for value in row:
             cells = append(cells, value)
-        return cells
+        cells = append(cells, self.resends)
+        for wait_us in self.waits_us:
+            cells = append(cells, wait_us)
+        return append(cells, 0)  # Its response is filled in once those are known.
 
 
 class Stretches:
-    """Takes a flow's events in order, and keeps only a Stretch for each response."""
+    """Takes a flow's events in order, and keeps only a Stretch for each piece."""
 
     def __init__(self, mss_bytes: i64, min_rtt_us: i64, bulk_start_us: i64) -> None:
         self._mss_bytes, self._min_rtt_us, self._bulk_start_us = mss_bytes, min_rtt_us, bulk_start_us
@@ -69,7 +64,7 @@ class Stretches:
         self._acked: i64 = 0
         self._window_end: i64 = NEVER  # The receiver has room up to this byte.
         self._repair_end: i64 = 0  # What had been sent at the last resend
-        self._peak_bytes: i64 = 0  # The largest flight of this response, since that resend
+        self._peak_bytes: i64 = 0  # The largest flight of this piece, since that resend
         self._peak_us: i64 = 0
         self._cut_bytes: i64 = NEVER  # Half the flight at the last loss. No cut leaves less.
         self._most_bytes: i64 = 0  # The largest of all
@@ -89,13 +84,18 @@ class Stretches:
         """How many segments a send of this size becomes on the link."""
         return (size_bytes + self._mss_bytes - 1) // self._mss_bytes
 
-    def on_send(self, time_us: i64, end: i64, ends_short: bool) -> None:
-        """Of new data, up to that byte."""
+    def peak_flight(self) -> i64:
+        """Return the present piece's largest flight after its losses, in full segments."""
+        return self._peak_bytes // self._mss_bytes
+
+    def on_send(self, time_us: i64, end: i64, ends_short: bool) -> bool:
+        """Take in new data up to that byte, and say whether it begins a piece."""
+        count = len(self._found)
         if self._tick_us > LEAST_PAUSE_US:
             self._tick_us = gcd(self._tick_us, time_us)
         if time_us >= self._bulk_start_us or self._found:
             if not self._found or self._ran_dry(time_us):
-                self._found.append(Stretch(time_us, self._sent, self._peak_bytes // self._mss_bytes))
+                self._found.append(Stretch(time_us, self._sent, self.peak_flight()))
                 self._peak_bytes, self._peak_us, self._counted_us = 0, time_us, time_us
             last = self._found[-1]
             self._count_wait(last, time_us)
@@ -112,6 +112,7 @@ class Stretches:
         self._most_bytes = max(self._most_bytes, self._flight_bytes)
         if self._acked >= self._repair_end and self._flight_bytes > self._peak_bytes:
             self._peak_bytes, self._peak_us = self._flight_bytes, time_us
+        return len(self._found) > count
 
     def on_resend(self, time_us: i64, start: i64, segments: i64) -> None:
         self.resent_segments += segments
@@ -160,7 +161,7 @@ class Stretches:
         for each in self._found:
             if each.acked_bytes > each.start_bytes:
                 cells = each.add_to(cells, self._mss_bytes)
-        return int_array(cells, RESPONSE_ROW)
+        return int_array(cells, PIECE_ROW)
 
     def _ran_dry(self, now_us: i64) -> bool:
         """Whether the new data that leaves now was not there to send before."""
@@ -189,21 +190,22 @@ class Stretches:
             self._ended += 1
 
     def _count_wait(self, last: Stretch, now_us: i64) -> None:
-        """The time since the last send goes to what stopped the sender then."""
-        wait_us, self._counted_us = max(now_us - self._counted_us, 0), now_us
+        last.waits_us[self.waited_for(now_us)] += max(now_us - self._counted_us, 0)
+        self._counted_us = now_us
+
+    def waited_for(self, now_us: i64) -> i64:
+        """Tell what has stopped the sender since its last send."""
+        if self._acked < self._repair_end:
+            return LOSS
+        if self._met_window:
+            return RECEIVE_WINDOW
+        if self._filled_buffer() and (self._ended_short or self._flight_bytes < self._peak_bytes):
+            return SEND_BUFFER
         # A flight may end in a short segment by chance. Then its first ACK releases more.
         was_held = self._was_silent(now_us) and 0 <= now_us - self._released_us <= LEAST_PAUSE_US
-        if self._acked < self._repair_end:
-            last.loss_us += wait_us
-        elif self._met_window:
-            last.receive_window_us += wait_us
-        elif self._filled_buffer() and (self._ended_short or self._flight_bytes < self._peak_bytes):
-            last.send_buffer_us += wait_us
-        elif self._ended_short and not was_held:
-            last.application_us += wait_us
-        elif last.resends or self._flight_bytes >= self._cut_bytes:  # The window is what a cut left.
-            last.loss_us += wait_us
-        elif now_us - self._peak_us > PLATEAU_RTTS * self._min_rtt_us:
-            last.plateau_us += wait_us
-        else:
-            last.opening_us += wait_us
+        if self._ended_short and not was_held:
+            return APPLICATION
+        has_resent = len(self._found) > 0 and self._found[-1].resends > 0
+        if has_resent or self._flight_bytes >= self._cut_bytes:  # The window is what a cut left.
+            return LOSS
+        return PLATEAU if now_us - self._peak_us > PLATEAU_RTTS * self._min_rtt_us else OPENING

@@ -86,7 +86,7 @@ def flow_costs(
 ) -> FlowCosts:
     """Until the `host_rule` is known, the flow is simulated with the one that its host most likely has."""
     costs, path = measured(name, trace), estimate.model
-    if not trace.download or not len(responses := trace.transfer.responses):
+    if not trace.download or not len(responses := trace.transfer.pieces):
         return replace(costs, left_out="no-response" if trace.download else "size-unknown")
     if not (path.mbps or path.mbps_at_least or path.mbps_floor):
         return replace(costs, left_out="path-unknown")

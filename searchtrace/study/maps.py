@@ -87,7 +87,7 @@ def maps_of(grid: Grid, forecasts: Sequence[Forecast], keys: Sequence[str]) -> l
             where = _named(base, of_path, keys)
         elif len(forecasts) > 1:
             where += f" {found.trace.endpoints}"
-        has_pauses = bool(found.as_recorded and found.trace and len(found.trace.transfer.responses) > 1)
+        has_pauses = bool(found.as_recorded and found.trace and len(found.trace.transfer.pieces) > 1)
         for one in found.prediction.rules if found.prediction else ():
             base, of_rule = grid.rule_points[title(one.rule)]
             name = _named(base, of_rule, keys)

@@ -35,7 +35,7 @@ def flow_of(segs):
 
 
 def found(segs):
-    return flow_of(segs)._trace.transfer.responses
+    return flow_of(segs)._trace.transfer.pieces
 
 
 BUSY_US = RTT_US + 19_000  # Of 20 segments
@@ -105,7 +105,7 @@ def test_a_kernel_log():
             acked, rtt_us = reply * 9500 + min(1000 * (i + 1), 9500), 100_000 + 1000 * i
             numbers = reply * 10**6 + rtt_us, acked, MSS, rtt_us, 10 * reply + i + 2, 0, 9500 * (reply + 1)
             lines.append(",".join(map(str, [*numbers, acked])))
-    rows = st.read(io.BytesIO("\n".join(lines).encode())).flow()._trace.transfer.responses
+    rows = st.read(io.BytesIO("\n".join(lines).encode())).flow()._trace.transfer.pieces
     assert rows[["start_us", "end_us", "segments"]].tolist() == [(i * 10**6, i * 10**6 + 109_000, 10) for i in range(3)]
 
 
@@ -164,5 +164,5 @@ def test_a_stock_send_buffer_is_seen(sender, is_held):
     """The path holds 4.5 MB. A larger buffer really saved over a second."""
     if not (file := SHARED / f"captures/web/file-long-fat/{sender}.pcap.gz").exists():
         pytest.skip("needs ../shared")
-    (row,) = st.read(file).flow()._trace.transfer.responses
+    (row,) = st.read(file).flow()._trace.transfer.pieces
     assert (row["send_buffer_us"] > 1_000_000) == is_held

@@ -87,7 +87,7 @@ def test_flows_with_no_row_are_counted():
     with pytest.warns(UserWarning, match="52.0% of the bytes: 2 not the largest.*; 1 under 30 kB"):
         st.batch(server(), "search", jobs=1)
     small = Batch([server()], [response_times()], Settings(flow=Selection(every=True, small=True), jobs=1))
-    assert small.left_out == (0, 0, 0, 10**6)
+    assert small.left_out[:4] == (0, 0, 0, 10**6)
 
 
 def test_bands_group_rows_unless_a_label_has_the_name():

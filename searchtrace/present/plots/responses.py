@@ -17,7 +17,7 @@ COLUMNS = 1000  # Responses that begin within so small a part of the strip share
 def curve(trace: Trace, time_us: Array, values: Array) -> tuple[Array, Array]:
     """Points to plot against seconds, broken off between responses, where nothing was measured."""
     time_s, values = thinned(time_us / 1e6, values)
-    found = trace.transfer.responses
+    found = trace.transfer.pieces
     pauses_s = found["start_us"][1:][found["start_us"][1:] - found["end_us"][:-1] > trace.min_rtt_us] / 1e6
     if not 0 < np.count_nonzero(pauses_s < time_s[-1]) <= MOST_MARKED:
         return time_s, values
@@ -27,7 +27,7 @@ def curve(trace: Trace, time_us: Array, values: Array) -> tuple[Array, Array]:
 
 def mark_responses(axes: list[Axes], trace: Trace, span: Span) -> Entries:
     """A single download needs no marks."""
-    found = trace.transfer.responses
+    found = trace.transfer.pieces
     if len(found) < 2:
         return []
     _strip(axes[0].inset_axes((0, 1.5, 1, 0.14)), trace, span)
@@ -39,7 +39,7 @@ def mark_responses(axes: list[Axes], trace: Trace, span: Span) -> Entries:
 
 
 def _strip(ax: Axes, trace: Trace, span: Span) -> None:
-    found = trace.transfer.responses
+    found = trace.transfer.pieces
     until_us = max(int(found["end_us"][-1]), span.until_us)
     _, firsts = np.unique(found["start_us"] * COLUMNS // until_us, return_index=True)
     from_s, to_s = found["start_us"][firsts] / 1e6, np.maximum.reduceat(found["end_us"], firsts) / 1e6

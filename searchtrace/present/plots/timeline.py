@@ -207,7 +207,7 @@ def _flight_panel(ax: Axes, analysis: Analysis, span: Span) -> Entries:
     window_mb = valid["cwnd_segments"].astype(float) * trace.mss_bytes / 1e6
     flight_mb = (acks["sent_bytes"] - acks["acked_bytes"]) / 1e6
     # A step reaches back to the ACK before, but nothing is in flight during a pause.
-    found = trace.transfer.responses
+    found = trace.transfer.pieces
     starts_us = found["start_us"][1:][found["start_us"][1:] > found["end_us"][:-1]]
     starts_us = starts_us[(starts_us > acks["time_us"][0]) & (starts_us < acks["time_us"][-1])]
     at = acks["time_us"].searchsorted(starts_us)

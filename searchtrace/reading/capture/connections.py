@@ -193,6 +193,13 @@ class Directions(NamedTuple):
     reverse: Array  # The flow that goes the other way, or -1
 
 
+def served_directions(connections: Array) -> Directions:
+    """Give each connection one flow, from the end that accepted it. With no handshake, it is the heavier direction."""
+    payload, rows = connections["payload"], np.arange(len(connections))
+    sender = np.where(connections["has_syn"], 1 - connections["client"], payload.argmax(axis=1)).astype(np.int8)
+    return Directions(rows, sender, payload[rows, sender], np.zeros(len(rows), bool), np.full(len(rows), -1))
+
+
 def directions_of(connections: Array) -> Directions:
     payload, packets = connections["payload"], connections["packets"]
     heavier = np.where(payload[:, 0] == payload[:, 1], packets[:, 1] > packets[:, 0], payload[:, 1] > payload[:, 0])

@@ -24,6 +24,7 @@ class FrameBatch:
     link_type: Array
     interface: Array
     outgoing: Array  # 1 or -1 where the file marks the direction, else 0
+    not_tcp_bytes: int = 0  # On the wire, in IP packets of other protocols. The search for TCP counts them.
 
 
 class Container(Protocol):

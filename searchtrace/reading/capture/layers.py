@@ -22,6 +22,11 @@ DAMAGED = "damaged (impossible lengths)"
 FRAGMENT = "IP fragment"
 TOO_DEEP = f"past the limit of {limits.HEADER_DEPTH} nested headers"
 NOT_IP = "not IP"
+NOT_TCP = "not TCP"
+UDP = "UDP (QUIC cannot be replayed)"
+IPSEC = "encrypted (IPsec ESP)"
+WIREGUARD = "encrypted (WireGuard)"
+OTHER_PROTOCOLS = (NOT_TCP, UDP, IPSEC, WIREGUARD)
 MISLABELLED = "{} labelled as Ethernet (set the link type with 'editcap -T {} IN OUT')"
 LEAST_FULL_BYTES = 552  # An IP packet with a segment of 512 bytes, the least MSS that stacks fall back on
 TRAILER_BYTES = 512  # A load balancer may add some hundreds of bytes of notes after a packet.
@@ -203,7 +208,7 @@ def ipv4(c: Cursor) -> Next:
     trailer_bytes = np.where(header["checksum"] == 0, UNSENT_TRAILER_BYTES, TRAILER_BYTES)
     end = _ip_end(c, c.at + total, (total == 0) | (total == header_bytes), trailer_bytes)
     inner = replace(c, at=c.at + header_bytes, ip_at=c.at, ip_end=end)
-    return branch(inner, protocol, {**IP_PROTOCOLS, -1: FRAGMENT, -2: DAMAGED, -3: CUT}, "not TCP")
+    return branch(inner, protocol, {**IP_PROTOCOLS, -1: FRAGMENT, -2: DAMAGED, -3: CUT}, NOT_TCP)
 
 
 def ipv6(c: Cursor) -> Next:
@@ -215,22 +220,22 @@ def ipv6(c: Cursor) -> Next:
         end, unstated = end + jumbo * c.number(44, 4), unstated & ~jumbo
     protocol[header["version"] >> 4 != 6] = -2
     inner = replace(c, at=c.at + 40, ip_at=c.at, ip_end=_ip_end(c, end, unstated))
-    return branch(inner, protocol, {**IP_PROTOCOLS, -2: DAMAGED}, "not TCP")
+    return branch(inner, protocol, {**IP_PROTOCOLS, -2: DAMAGED}, NOT_TCP)
 
 
 def ipv6_extension(c: Cursor) -> Next:
-    return branch(c.forward((c.number(1, 1) + 1) * 8), c.number(0, 1), IP_PROTOCOLS, "not TCP")
+    return branch(c.forward((c.number(1, 1) + 1) * 8), c.number(0, 1), IP_PROTOCOLS, NOT_TCP)
 
 
 def ipv6_fragment(c: Cursor) -> Next:
     whole = c.number(2, 2) & 0xFFF9 == 0
     yield FRAGMENT, c.where(~whole)
     c = c.where(whole)
-    yield from branch(c.forward(8), c.number(0, 1), IP_PROTOCOLS, "not TCP")
+    yield from branch(c.forward(8), c.number(0, 1), IP_PROTOCOLS, NOT_TCP)
 
 
 def authentication(c: Cursor) -> Next:
-    return branch(c.forward((c.number(1, 1) + 2) * 4), c.number(0, 1), IP_PROTOCOLS, "not TCP")
+    return branch(c.forward((c.number(1, 1) + 2) * 4), c.number(0, 1), IP_PROTOCOLS, NOT_TCP)
 
 
 def gre(c: Cursor) -> Next:
@@ -242,7 +247,7 @@ def gre(c: Cursor) -> Next:
 def udp(c: Cursor) -> Next:
     source, port = c.number(0, 2), c.number(2, 2)
     port = np.where(np.isin(source, list(UDP_PORTS)) & ~np.isin(port, list(UDP_PORTS)), source, port)
-    return branch(c.forward(8), port, UDP_PORTS, "UDP (QUIC cannot be replayed)")
+    return branch(c.forward(8), port, UDP_PORTS, UDP)
 
 
 def vxlan(c: Cursor) -> Next:
@@ -299,7 +304,7 @@ IP_PROTOCOLS: dict[int, Layer | str] = {
     60: ipv6_extension,
     44: ipv6_fragment,
     51: authentication,
-    50: "encrypted (IPsec ESP)",
+    50: IPSEC,
 }
 UDP_PORTS: dict[int, Layer | str] = {
     4789: vxlan,
@@ -307,8 +312,8 @@ UDP_PORTS: dict[int, Layer | str] = {
     6081: geneve,
     2152: gtp_u,
     1701: l2tp,
-    4500: "encrypted (IPsec ESP)",
-    51820: "encrypted (WireGuard)",
+    4500: IPSEC,
+    51820: WIREGUARD,
 }
 LINK_TYPES: dict[int, Layer | str] = {
     1: ethernet_link,
@@ -336,6 +341,8 @@ def find_tcp(frames: FrameBatch, skipped: Counter[str]) -> Cursor:
         for layer, cursor in steps:
             if isinstance(layer, str):
                 skipped[layer] += len(cursor.rows)
+                if layer in OTHER_PROTOCOLS:
+                    frames.not_tcp_bytes += int(frames.wire_bytes[cursor.rows].sum())
                 continue
             inside = cursor.where(cursor.at + (20 if layer is tcp else 1) <= cursor.end)
             skipped[CUT] += len(cursor.rows) - len(inside.rows)

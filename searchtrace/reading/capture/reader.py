@@ -76,6 +76,8 @@ class Tally:
     dropped_packets: int = 0
     truncated: bool = False
     file_bytes: int = 0  # Read so far, as stored
+    wire_bytes: int = 0  # Of all frames
+    not_tcp_bytes: int = 0  # Of those that hold another protocol over IP
 
 
 def is_capture(head: bytes) -> bool:
@@ -119,7 +121,11 @@ def read_batches(source: Source, start: Place, tally: Tally) -> Iterator[tuple[P
             is_slow = stream.is_compressed and source.size_bytes > AHEAD_FROM_BYTES
             with closing(ahead(parsed) if is_slow else parsed) as batches:
                 for place, frames in batches:
-                    yield place, HeaderBatch(frames, place.frames_before, tally.skipped)
+                    batch = HeaderBatch(frames, place.frames_before, tally.skipped)
+                    tally.wire_bytes += int(frames.wire_bytes.sum())
+                    tally.not_tcp_bytes += frames.not_tcp_bytes
+                    yield place, batch
+                    del batch  # Or it would stay in memory while the next one is made.
                     if tally.skipped[TOO_DEEP] > STRAY_DEEP_PACKETS:
                         raise InputError(f"its packets are {TOO_DEEP}. Capture inside the tunnels.")
         except InputError as error:

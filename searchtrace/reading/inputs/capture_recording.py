@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from searchtrace.model.errors import InputError
 from searchtrace.model.notices import LEAST_SEGMENTS, Notice
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.reading.capture import layers
-from searchtrace.reading.capture.connections import BULK_BYTES, directions_of, endpoints_of
+from searchtrace.reading.capture.connections import BULK_BYTES, directions_of, endpoints_of, served_directions
 from searchtrace.reading.capture.reader import is_capture
 from searchtrace.reading.capture.survey import Progress, Survey
 from searchtrace.reading.inputs.companions import Companions, as_companion, count_sharing
@@ -31,6 +32,7 @@ ALWAYS_REBUILT = 500  # Flows, in a second or two. With more, only those that ar
 SMALL_MSS_BYTES = 500  # IPv4's default of 536, less options. No sender offloads smaller segments.
 LEAST_MSS_BYTES = 48  # Linux's tcp_min_snd_mss
 SLOW_IF_PLAIN_PACKETS = 100_000  # They take seconds if they are not compiled.
+MUCH_NOT_TCP = 0.1  # Of the bytes. A host's own DNS, NTP and ICMP stay far below this.
 
 
 def _why_short_flow_is_unfit(connection: Array) -> str:
@@ -73,6 +75,8 @@ class CaptureRecording(Recording):
 
     def chosen(self, selection: Selection, past_loss: bool) -> tuple[int, Iterator[tuple[int, Pending]]]:
         """How many flows were chosen, and each with its number, as its last packet goes by."""
+        if selection.served:
+            return self._from_its_servers().chosen(replace(selection, served=False), past_loss)
         chosen = selection.choose(self.connections, self.flows)
         if not chosen:
             largest = self._endpoints(int(self.flows.size_bytes.argmax()))
@@ -85,7 +89,16 @@ class CaptureRecording(Recording):
         return len(chosen), self._from_the_sender(chosen, selection, past_loss)
 
     def left_out(self, selection: Selection) -> LeftOut:
-        return selection.left_out(self.connections, self.flows)
+        flows, tally = served_directions(self.connections) if selection.served else self.flows, self.survey.tally
+        found = selection.left_out(self.connections, flows)
+        return found._replace(not_tcp_bytes=tally.not_tcp_bytes, wire_bytes=tally.wire_bytes)
+
+    def _from_its_servers(self) -> "CaptureRecording":
+        """Return the same capture, with each connection's flow running from the end that accepted it."""
+        turned = copy(self)
+        turned.flows = served_directions(self.connections)
+        turned._companions = Companions(self.connections, turned.flows)
+        return turned
 
     def _from_the_sender(
         self, chosen: list[int], selection: Selection, past_loss: bool
@@ -202,6 +215,8 @@ class CaptureRecording(Recording):
             yield Notice("capture-gaps", f"The file itself reports {tally.dropped_packets:,} dropped.")
         if unusable := Counter({reason: n for reason, n in self.skipped.items() if reason in UNUSABLE}):
             yield Notice("packets-skipped", f"Skipped: {describe_skipped(unusable)}.")
+        if (share := tally.not_tcp_bytes / max(1, tally.wire_bytes)) >= MUCH_NOT_TCP:
+            yield Notice("not-tcp", f"That is {share:.0%} of the bytes.")
         if self.survey.forgotten:
             yield Notice("connections-forgotten", f"Left out: {self.survey.forgotten:,}.")
 

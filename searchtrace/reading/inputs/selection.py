@@ -15,12 +15,19 @@ IPV4 = bytes(10) + b"\xff\xff"  # What comes before an IPv4 address in 16 bytes
 
 
 class LeftOut(NamedTuple):
-    """The flows that match and carry data, but were not chosen."""
+    """The flows that match and carry data, but were not chosen, and the traffic that is not TCP."""
 
     small: int = 0  # Flows under BULK_BYTES
     transfers: int = 0  # The others, where only the largest is wanted
     size_bytes: int = 0
     chosen_bytes: int = 0
+    # These two count whole frames, whichever flows match. They are 0 for a log or a qlog.
+    not_tcp_bytes: int = 0
+    wire_bytes: int = 0
+
+    @property
+    def not_tcp_share(self) -> float:
+        return self.not_tcp_bytes / max(1, self.wire_bytes)
 
     @classmethod
     def of(cls, chosen_bytes: Array, others_bytes: Array) -> "LeftOut":
@@ -40,6 +47,7 @@ class Selection:
     force: bool = False  # The largest is wanted even if it was captured at its receiver.
     prefix_bits: int = 128  # How much of `address` must match
     small: bool = False  # With `every`: each connection that carries data, whatever its size, in its heavier direction
+    served: bool = False  # Each connection is taken in one direction only: from the end that accepted it.
 
     @classmethod
     def parse(cls, given: str | int, force: bool = False) -> "Selection":

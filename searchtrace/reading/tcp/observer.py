@@ -26,6 +26,7 @@ from searchtrace.reading.tcp.rebuild import Opening, Rebuilt, rebuild
 from searchtrace.reading.tcp.sending import follow_responses
 from searchtrace.reading.tcp.sequence import SendsAndAcks, Sequencer
 from searchtrace.reading.tcp.vantage import judge_vantage
+from searchtrace.sender.exchanges import Exchanges
 from searchtrace.sender.stretches import Stretches
 
 LATER_PART_PACKETS = 250_000
@@ -36,9 +37,11 @@ NO_PACKETS, NO_PROGRESS = FlowPackets.zeros(0), np.zeros(0, PROGRESS_ROW)
 class FlowObserver:
     _sequencer: Sequencer
     _stretches: Stretches
+    _exchanges: Exchanges
 
     def __init__(self, connection: Array, sender: int) -> None:
         self._endpoints, self._sender = endpoints_of(connection, sender), bool(sender)
+        self._accepted = int(connection["client"]) != sender if connection["has_syn"] else None
         self._to_come = sum(connection["packets"].tolist())
         self._part, self._filled = NO_PACKETS, 0
         self._first: Rebuilt | None = None
@@ -70,10 +73,15 @@ class FlowObserver:
             self._process(self._take_part())
         assert self._first, "A connection has at least one packet."
         seen = self._first.observations
+        self._exchanges.on_end(self._sequencer.closing)
+        responses, pauses = self._exchanges.tables()
         transfer = changed(
             seen.flow.transfer,
             progress=self._progress,
-            responses=self._stretches.rows(),
+            pieces=self._stretches.rows(),
+            responses=responses,
+            pauses=pauses,
+            shows_requests=self._exchanges.shows_requests(),
             payload_bytes=self._payload_bytes,
             resent_packets=self._resent,
             resent_segments=self._stretches.resent_segments,
@@ -82,7 +90,7 @@ class FlowObserver:
         remarks = list(seen.remarks)
         if self._copies:
             remarks.append(Notice("duplicates-dropped", f"Copies: {self._copies:,}."))
-        flow = changed(seen.flow, loss=self._loss, transfer=transfer)
+        flow = changed(seen.flow, loss=self._loss, transfer=transfer, sender_accepted=self._accepted)
         return changed(seen, flow=flow, doubts=(*self._doubts, *seen.doubts), remarks=tuple(remarks))
 
     def _take_part(self) -> FlowPackets:
@@ -100,6 +108,7 @@ class FlowObserver:
         seen = self._first.observations
         self._loss, bulk_start_us = seen.flow.loss, seen.sending.bulk_start_us if seen.sending else 0
         self._stretches = Stretches(seen.flow.mss_bytes, self._first.min_rtt_us, bulk_start_us)
+        self._exchanges = Exchanges(seen.flow.mss_bytes, self._endpoints.sport or 0)
         self._count(opening.traffic, opening.packets)
         if opening.rest:
             self._later_part(self._first, Wire(opening.rest, self._sender))
@@ -181,7 +190,8 @@ class FlowObserver:
         self._count(traffic, wire.packets)
 
     def _count(self, traffic: SendsAndAcks, packets: FlowPackets) -> None:
-        follow_responses(self._stretches, traffic, self._sequencer.shake, packets["payload"])
+        is_server = self._accepted is not False
+        follow_responses(self._stretches, self._exchanges, traffic, self._sequencer.shake, packets, is_server)
         acks = Arrays(traffic.acks)
         self._resent += traffic.sends.resends
         if self._loss:

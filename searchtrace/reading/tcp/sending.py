@@ -7,9 +7,12 @@ from mypy_extensions import i64
 from searchtrace.model.arrays import Array
 from searchtrace.model.observations import INITIAL_WINDOW, Sending
 from searchtrace.model.vectors import Flags, Ints, count_below, count_until, filled, flag_array, int_array, ints, unset
+from searchtrace.reading.capture.flow_packets import FlowPackets
+from searchtrace.reading.capture.wire import ahead
 from searchtrace.reading.tcp.handshake import Handshake
 from searchtrace.reading.tcp.receive_window import offered_bytes
 from searchtrace.reading.tcp.sequence import Sends, SendsAndAcks
+from searchtrace.sender.exchanges import Exchanges
 from searchtrace.sender.stretches import Stretches
 
 PREAMBLE_BYTES: Final = 64_000  # Requests, cookies and TLS come within this much data.
@@ -93,22 +96,42 @@ def _initial_window(traffic: SendsAndAcks, outstanding: Ints, at_window: Flags, 
     return INITIAL_WINDOW
 
 
-def follow_responses(stretches: Stretches, traffic: SendsAndAcks, shake: Handshake, payloads: Array) -> None:
-    """Hand the sends and ACKs, in order, to what finds the responses. `payloads` has the size of each packet."""
-    sends, acks, offered, payload = traffic.sends, traffic.acks, offered_bytes(traffic, shake), ints(payloads)
+def follow_responses(
+    stretches: Stretches,
+    exchanges: Exchanges,
+    traffic: SendsAndAcks,
+    shake: Handshake,
+    packets: FlowPackets,
+    is_server: bool,
+) -> None:
+    """Hand the sends and ACKs, in order, to what finds the pieces and the responses. Only a server gets requests."""
+    sends, acks, offered = traffic.sends, traffic.acks, offered_bytes(traffic, shake)
+    payload, sequence = ints(packets["payload"]), packets["seq"]
     done: i64 = 0
     for ack in range(len(offered)):
-        _send(stretches, sends, done, acks.sends_before[ack])
+        _send(stretches, exchanges, sends, done, acks.sends_before[ack])
         done = acks.sends_before[ack]
+        time_us, size_bytes = acks.time_us[ack], payload[acks.position[ack]]
         window_bytes = offered[min(ack + 1, len(offered) - 1)]
-        stretches.on_ack(acks.time_us[ack], acks.acked[ack], window_bytes, payload[acks.position[ack]] > 0)
-    _send(stretches, sends, done, len(sends.end))
+        stretches.on_ack(time_us, acks.acked[ack], window_bytes, size_bytes > 0)
+        exchanges.on_ack(time_us, acks.acked[ack], window_bytes)
+        if size_bytes > 0 and is_server:
+            end = i64(int(sequence[acks.position[ack]])) + size_bytes
+            # A request that is only sent again is no new one.
+            if exchanges.next_sequence < 0 or ahead(end, exchanges.next_sequence) > 0:
+                exchanges.next_sequence = end
+                exchanges.on_message(time_us, size_bytes)
+    _send(stretches, exchanges, sends, done, len(sends.end))
 
 
-def _send(stretches: Stretches, sends: Sends, first: i64, stop: i64) -> None:
+def _send(stretches: Stretches, exchanges: Exchanges, sends: Sends, first: i64, stop: i64) -> None:
     for i in range(first, stop):
+        time_us, end, highest = sends.time_us[i], sends.end[i], sends.highest_before[i]
         if sends.resent[i]:
-            again_bytes = min(sends.end[i], sends.highest_before[i]) - sends.start[i]
-            stretches.on_resend(sends.time_us[i], sends.start[i], stretches.segments_in(again_bytes))
-        if sends.end[i] > sends.highest_before[i]:
-            stretches.on_send(sends.time_us[i], sends.end[i], sends.ends_short[i])
+            segments = stretches.segments_in(min(end, highest) - sends.start[i])
+            stretches.on_resend(time_us, sends.start[i], segments)
+            exchanges.on_resend(time_us, end, segments)
+        if end > highest:
+            waited_for, flight = stretches.waited_for(time_us), stretches.peak_flight()
+            begins_piece = stretches.on_send(time_us, end, sends.ends_short[i])
+            exchanges.on_send(time_us, highest, end, waited_for, begins_piece, flight)

@@ -10,9 +10,10 @@ from mypy_extensions import i64
 from searchtrace.model.arrays import Array, Arrays
 from searchtrace.model.vectors import Flags, Ints, count_until, int_array, ints, room, take, unset
 from searchtrace.reading.capture.flow_packets import FlowPackets
-from searchtrace.reading.capture.headers import ACK, RST, SYN
+from searchtrace.reading.capture.headers import ACK, FIN, RST, SYN
 from searchtrace.reading.capture.wire import Wire, ahead
 from searchtrace.reading.tcp.handshake import Handshake, sack_option_bytes
+from searchtrace.sender.exchanges import Closing
 
 
 class Blocks(NamedTuple):
@@ -140,6 +141,7 @@ class Sequencer:
         self.highest: i64 = 0
         self.acked: i64 = 0
         self.window: i64 = 1
+        self.closing = Closing()
 
     def follow(self, wire: Wire) -> SendsAndAcks:
         starts, top = self._starts(wire)
@@ -149,6 +151,8 @@ class Sequencer:
         syns: i64 = 0
         for i in range(wire.count):
             flags = wire.flags[i]
+            if flags & (FIN | RST):
+                self._note_closing(wire, i, top)
             if self._has_data(wire, i):
                 start, end = starts[data_packets], starts[data_packets] + wire.payload[i]
                 data_packets, syns = data_packets + 1, syns + (1 if flags & SYN else 0)
@@ -173,6 +177,18 @@ class Sequencer:
         if not any(sack_blocks[at] > 0 for at in acks.position):
             return SendsAndAcks(sends, acks, NO_BLOCKS)
         return SendsAndAcks(sends, acks, read_blocks(wire.packets, int_array(acks.position), int_array(acks.acked)))
+
+    def _note_closing(self, wire: Wire, i: i64, top: i64) -> None:
+        closing, time_us = self.closing, (wire.time_ns[i] - self.zero_ns) // 1000
+        if wire.ours[i]:
+            closing.sender_us = min(closing.sender_us, time_us)
+        elif not wire.flags[i] & RST:
+            closing.fin_us = min(closing.fin_us, time_us)
+        elif time_us < closing.reset_us:
+            closing.reset_us = time_us
+            acked = self.acked + ahead(wire.ack[i], self.shake.origin + self.acked)
+            if wire.flags[i] & ACK and acked <= top + 1:
+                closing.reset_acked = acked
 
     def _has_data(self, wire: Wire, i: i64) -> bool:
         if not wire.ours[i] or wire.payload[i] <= 0 or wire.flags[i] & RST:
