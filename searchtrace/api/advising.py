@@ -122,4 +122,5 @@ def run(
     if not flows:
         raise InputError(" ".join(["There is no flow to advise on.", *batch.remarks()]))
     advice, remarks = advice_on(flows, candidates, names, max_resent_rise), list(batch.remarks())
-    return Advised(advice, complete_rows(advice, Inputs(batch.span_us(), remarks)), remarks)
+    inputs = Inputs(batch.span_us(), batch.left_out.not_tcp_share if batch.left_out.wire_bytes else None, remarks)
+    return Advised(advice, complete_rows(advice, inputs), remarks)

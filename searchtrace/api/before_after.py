@@ -10,12 +10,14 @@ from searchtrace.model.columns import BEFORE_AFTER
 from searchtrace.model.errors import InputError, UsageError
 from searchtrace.present.saved_results import is_result_file, load_recommended
 from searchtrace.present.tables import to_frame
+from searchtrace.reading.capture.connections import BULK_BYTES
 from searchtrace.reading.sources.given import PathLike, Paths, path_names
 from searchtrace.run.batch import Batch
 from searchtrace.run.row_jobs import RESPONSE_TIMES, response_times
 from searchtrace.run.settings import Settings
 from searchtrace.stats.grouping import check_grouping
 from searchtrace.stats.matched_responses import before_and_after
+from searchtrace.stats.shared_waiting import with_own_shares
 
 
 def run(
@@ -37,11 +39,11 @@ def run(
     groups = check_grouping(by, labels)
     advised = os.fspath(advice) if isinstance(advice, os.PathLike) else advice
     recommended = [] if advised is None else load_recommended(advised)
-    selection = replace(settings.selection, every=True, small=True)
+    selection = replace(settings.selection, every=True, small=True, served=True)
     sides, remarks = [], list[str]()
     for paths in (before, after):
-        done = Batch(paths, [response_times()], replace(settings, flow=selection))
-        sides.append(rows := to_frame(done.columns(), done.rows()))
+        done, rows = _responses(paths, replace(settings, flow=selection))
+        sides.append(rows)
         remarks += done.remarks()
         if rows["busy_s"].isna().all():
             why = " ".join(done.remarks()) or "'searchtrace flows' says why each flow is unfit."
@@ -58,3 +60,31 @@ def run(
             "The prediction holds for these flows only if the advice was made from the same choice of flows."
         )
     return table, groups, remarks
+
+
+def _responses(paths: Sequence[str], settings: Settings) -> tuple[Batch, pd.DataFrame]:
+    """Time what was sent by the end that accepted each connection, so that the server is never taken for a client.
+
+    In a test with iperf, the sender opens the connections itself. So if nothing large was served, but something large
+    was sent the other way and can be timed, that is taken.
+    """
+    done, rows = _timed(paths, settings)
+    if not _is_bulk(rows).any():
+        pushed = _timed(paths, replace(settings, flow=replace(settings.selection, served=False)))
+        if _is_bulk(pushed[1]).any():
+            return pushed
+    return done, rows
+
+
+def _timed(paths: Sequence[str], settings: Settings) -> tuple[Batch, pd.DataFrame]:
+    done = Batch(paths, [response_times()], settings)
+    rows = to_frame(done.columns(), done.rows())
+    # A proxy's own connections to its backends are accepted by them, but it is not one of its clients.
+    servers = set(rows["src"][_is_bulk(rows)].dropna())
+    is_to_server = rows["dst"].isin(servers) & ~rows["src"].isin(servers)
+    return done, with_own_shares(rows[~is_to_server])
+
+
+def _is_bulk(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Tell which responses belong to a large flow that could be timed, as only one captured at its sender can."""
+    return rows["busy_s"].notna() & (rows["transfer_bytes"] >= BULK_BYTES)

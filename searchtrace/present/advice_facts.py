@@ -61,6 +61,10 @@ def _traffic(row: Row) -> Iterator[str]:
         clients += f" in {counted(row['measured_networks'], 'network')}"
     sent = size(row["measured_bytes"] or 0)
     yield f"The server sent {sent} in {counted(row['measured_flows'], 'flow')} to {clients}."
+    if row["not_tcp_share"]:
+        yield f"{percent(row['not_tcp_share'])} of the captured bytes are not TCP, and the advice does not cover them."
+    elif row["not_tcp_share"] is not None:
+        yield "All of the captured traffic is TCP. If the capture was filtered, it may have missed QUIC."
     if row["rtt_p50_ms"] is not None:
         low, median, high = (number(row[f"rtt_p{percentile}_ms"], "ms") for percentile in (10, 50, 90))
         spread = "" if low == high else f" A tenth of the flows are below {low}, and a tenth are above {high}."

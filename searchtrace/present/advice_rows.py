@@ -27,6 +27,7 @@ class Inputs(NamedTuple):
     """This is what the files show apart from their flows."""
 
     span_us: tuple[int, int] | None = None  # The clock at their first packet, and at their last
+    not_tcp_share: float | None = None  # Of the bytes; None if no input is a capture
     warnings: Sequence[str] = ()
 
 
@@ -102,6 +103,7 @@ def _in_one_cell(sentences: Sequence[str]) -> str | None:
 def _of_inputs(inputs: Inputs) -> Row:
     # A warning puts the same mark between the files that it names.
     row: Row = {"input_warnings": _in_one_cell([text.replace(BETWEEN_SENTENCES, "; ") for text in inputs.warnings])}
+    row["not_tcp_share"] = rounded(inputs.not_tcp_share)
     if inputs.span_us:
         row["capture_start_utc"], row["capture_end_utc"] = map(utc, inputs.span_us)
     return row

@@ -157,6 +157,8 @@ def _finding(host: Lines, others: Sequence[Lines]) -> Iterator[str]:
         yield f"Another setting suits {counted(departing, 'group')} better."
     if (unseen := best["left_out_byte_share"] or 0) > MUCH_LEFT_OUT:
         yield f"The advice says nothing about the {percent(unseen)} of the bytes that were left out."
+    if (not_tcp := best["not_tcp_share"] or 0) > MUCH_LEFT_OUT:
+        yield f"The advice is for TCP only, and {percent(not_tcp)} of the captured bytes are of other protocols."
 
 
 def _expectation(best: Row, kinds: Sequence[str]) -> Iterator[str]:

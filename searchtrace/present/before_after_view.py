@@ -38,7 +38,7 @@ def _rise(line: Line) -> str:
 
 MEASURED: Columns = [
     ("responses", lambda line: f"{line['before_responses']:,} and {line['after_responses']:,}"),
-    ("total (s)", lambda line: from_to(line["before_busy_s"], line["after_busy_s"])),
+    ("waiting (s)", lambda line: from_to(line["before_busy_s"], line["after_busy_s"])),
     (f"change {INTERVAL}", lambda line: change_text(line, "measured_busy_change")),
     ("p95 (s)", lambda line: from_to(line["before_p95_s"], line["after_p95_s"])),
     ("change", lambda line: change_text(line, "measured_p95_change")),
@@ -58,12 +58,12 @@ ADVISED: Columns = [
 
 def change_tables(changed: pd.DataFrame, by: Sequence[str]) -> list[TextTable]:
     groups: Columns = [(name, name) for name in by] or [("clients", lambda _: "all")]
-    caption = "Measured: response times from before to after, on the mix of responses from before"
+    caption = "Measured: the clients' waiting from before to after, on the mix of responses from before"
     tables = [table_of(caption, changed.to_dict("records"), groups + MEASURED, len(groups))]
     caption = "Measured: segments resent in those responses"
     tables.append(table_of(caption, changed.to_dict("records"), groups + RESENT, len(groups), 1))
     if advised := changed.dropna(subset="predicted_busy_change").to_dict("records"):
-        caption = f"Predicted beside measured: the change in total time {INTERVAL}"
+        caption = f"Predicted beside measured: the change in waiting {INTERVAL}"
         tables.append(table_of(caption, advised, groups + ADVISED, len(groups) + 1, 1))
     return tables
 
@@ -73,8 +73,10 @@ def change_notes(changed: pd.DataFrame, most_resent_rise: float) -> list[str]:
     if timed.empty:
         return ["No response has one of like size and RTT in its group on the other side, so nothing can be compared."]
     notes = [
+        "'waiting' is the time that each client waited for data in transit, summed. Parallel connections count once. "
+        "'p95' is the time within which 95% of the responses were done.",
         f"Responses are matched by group, size and RTT: {host['before_matched_share']:.0%} of the bytes before, and "
-        f"{host['after_matched_share']:.0%} after. Whatever else changed between the captures counts as the change."
+        f"{host['after_matched_share']:.0%} after. Whatever else changed between the captures counts as the change.",
     ]
     limit = f"{100 * most_resent_rise:g}% of the data (--max-resent-rise)"
     if str(host["resends_within_limit"]) == "no":
@@ -85,7 +87,7 @@ def change_notes(changed: pd.DataFrame, most_resent_rise: float) -> list[str]:
         f"{counted(int(host[name]), what)} {why}"
         for name, what, why in (
             ("unmatched_responses", "response", "with no like on the other side"),
-            ("untimed_flows", "flow", "too short to time, or unfit"),
+            ("untimed_flows", "flow", "with no response that could be timed"),
         )
         if host[name]
     ]

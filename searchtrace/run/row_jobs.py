@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from searchtrace.evaluate.rows import identity, result_rows
+from searchtrace.evaluate.waiting import busy_spans
 from searchtrace.model.columns import DOWNLOADS, FILE, RESULT, Column, Row, plain_text, seconds
+from searchtrace.model.trace import Trace
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
 
@@ -44,6 +48,7 @@ def downloads(sizes_bytes: Sequence[int] = USUAL_SIZES_BYTES) -> Job[list[Row]]:
 
 RESPONSE_TIMES = (
     FILE,
+    Column("src"),
     Column("dst"),
     *(Column(name, int) for name in ("transfer_bytes", "response", "bytes", "segments", "resends")),
     Column("sender_initial_window", int),
@@ -51,7 +56,13 @@ RESPONSE_TIMES = (
     Column("sender_restart_after_idle", bool),
     Column("sender_rule"),
     *(Column(name, float) for name in ("min_rtt_ms", "busy_s")),
+    Column("spans_us", list),  # The starts and ends of its busy time, in turn; empty if the input has no clock
 )
+
+
+def _can_be_timed(trace: Trace) -> bool:
+    """A flow that is too short to replay still shows how long its client waited."""
+    return trace.is_fit(force=trace.unfit is not None and trace.unfit.code == "too-little-data")
 
 
 def response_times() -> Job[list[Row]]:
@@ -61,10 +72,10 @@ def response_times() -> Job[list[Row]]:
     """
 
     def rows(flow: ChosenFlow) -> list[Row]:
-        trace, found = flow.trace, flow.trace.transfer.pieces
-        about: Row = {"file": plain_text(flow.name), "dst": trace.endpoints.dst}
+        trace, found = flow.trace, flow.trace.transfer.responses
+        about: Row = {"file": plain_text(flow.name), "src": trace.endpoints.src, "dst": trace.endpoints.dst}
         about |= {"transfer_bytes": trace.transfer.payload_bytes, "response": 1}
-        if not trace.is_fit() or not len(found):
+        if not _can_be_timed(trace) or not found["size_bytes"].any():
             return [about | {"bytes": trace.transfer.payload_bytes}]
         own = trace.sender
         about |= {"sender_initial_window": own.initial_window, "sender_restart_after_idle": own.restarts_after_idle}
@@ -74,13 +85,17 @@ def response_times() -> Job[list[Row]]:
         about["sender_rule"] = ";".join(possible_rules) or None
         about["sender_paced"] = trace.sender_paces
         shows_resends = trace.transfer.resent_segments is not None
+        about["min_rtt_ms"] = trace.min_rtt_us / 1e3
+        span_counts = 1 + np.bincount(trace.transfer.pauses["response"], minlength=len(found))
+        spans_of_each = np.split(busy_spans(trace), span_counts.cumsum()[:-1])
+        answered = [(one, spans_us) for one, spans_us in zip(found, spans_of_each, strict=True) if one["size_bytes"]]
         return [
             about
-            | {"min_rtt_ms": trace.min_rtt_us / 1e3, "response": number, "bytes": int(one["size_bytes"])}
-            | {"busy_s": seconds(int(one["end_us"] - one["start_us"]))}
-            | {"segments": int(one["segments"])}
+            | {"response": number, "bytes": int(one["size_bytes"]), "segments": int(one["segments"])}
+            | {"busy_s": seconds(int(np.diff(spans_us).sum()))}
+            | {"spans_us": spans_us.ravel().tolist() if trace.origin.has_addresses else None}
             | {"resends": int(one["resends"]) if shows_resends and one["resends"] >= 0 else None}
-            for number, one in enumerate(found, 1)
+            for number, (one, spans_us) in enumerate(answered, 1)
         ]
 
     return Job(rows, columns=RESPONSE_TIMES, past_loss=True)

@@ -1,7 +1,8 @@
-"""Measured response times and resends before and after a change, with like set against like.
+"""Measured waiting time and resends before and after a change, with like set against like.
 
 It is direct standardization: responses are put in cells of alike ones, and those from after the change are weighted
-so that each cell counts as much as it did before.
+so that each cell counts as much as it did before. A response adds only its `own_share` of its busy time to a total, so
+that a client's parallel connections count once.
 """
 
 import math
@@ -21,7 +22,9 @@ from searchtrace.stats.summary import in_groups
 
 CELLS_PER_DOUBLING = 3  # Sizes or RTTs in a cell differ by at most a quarter. The bands of --by span up to ten times.
 LEAST_RTT_MS = 1  # Below it, RTTs differ by the hosts' noise.
-ALIKE = ["size_cell", "rtt_cell", "is_first"]  # A connection's first response always begins with a small window.
+# A connection's first response always begins with a small window, and parallel connections split the waiting.
+ALIKE = ["size_cell", "rtt_cell", "is_first", "is_parallel"]
+ALONE_SHARE = 0.9  # A connection that keeps this much of its busy time met others only in passing.
 CHANGES = ("measured_busy_change", "measured_p95_change", "measured_resent_rise")
 GAINS = ("yes", "more", "less")
 
@@ -43,6 +46,7 @@ def before_and_after(
     rows["_flow"] = rows["response"].eq(1).cumsum()
     rows["_client"] = rows["dst"].astype(object).fillna(rows["file"].astype(object))
     rows["_group"] = rows.groupby(list(by), dropna=False).ngroup() if by else 0
+    rows["_waiting_s"] = rows["busy_s"] * rows["own_share"]
     rows["_cell"] = _cells(rows[rows["busy_s"].notna()])
     of_group = {frozenset((n, v) for n, v in names.items() if v != ALL): row for names, row in advice}
     lines: list[Row] = []
@@ -64,6 +68,7 @@ def _cells(rows: pd.DataFrame) -> "pd.Series[float]":
             "size_cell": _cell_of(rows["bytes"].clip(lower=1)),
             "rtt_cell": _cell_of(rows["min_rtt_ms"].clip(lower=LEAST_RTT_MS)),
             "is_first": rows["response"].eq(1),
+            "is_parallel": _of_flow(rows, rows["_waiting_s"]) < ALONE_SHARE * _of_flow(rows, rows["busy_s"]),
         }
     )
     cells = pd.Series(np.nan, rows.index)
@@ -72,6 +77,10 @@ def _cells(rows: pd.DataFrame) -> "pd.Series[float]":
         has_both = rows["_is_after"][numbers.index].groupby(numbers).transform("nunique") == 2
         cells.update(2.0 * numbers[has_both] + turn)
     return cells
+
+
+def _of_flow(rows: pd.DataFrame, times_s: "pd.Series[float]") -> "pd.Series[float]":
+    return times_s.groupby(rows["_flow"]).transform("sum")
 
 
 def _cell_of(values: "pd.Series[float]") -> Array:
@@ -85,6 +94,7 @@ class _Matched:
     def __init__(self, rows: pd.DataFrame) -> None:
         self.rows = rows = rows.sort_values("busy_s", kind="stable")
         self.busy_s, self.is_after = rows["busy_s"].to_numpy(float), rows["_is_after"].to_numpy(bool)
+        self.waiting_s = rows["_waiting_s"].to_numpy(float)
         self.cell = pd.factorize(rows["_cell"])[0]
         resends = rows["resends"].to_numpy(float, na_value=np.nan)
         self.shows_resends, self.resends = ~np.isnan(resends), np.nan_to_num(resends)
@@ -98,7 +108,7 @@ class _Matched:
 
     def total_and_tail(self, weights: Array) -> Array:
         reached = weights.cumsum()
-        return np.array([(weights * self.busy_s).sum(), self.busy_s[reached.searchsorted(TAIL * reached[-1])]])
+        return np.array([(weights * self.waiting_s).sum(), self.busy_s[reached.searchsorted(TAIL * reached[-1])]])
 
     def changes(self, counts: Array) -> Array:
         """The logarithms of the ratios of total and tail, and the rise in the share of the data that was resent."""
@@ -116,7 +126,7 @@ class _Matched:
         """The low and the high ends of the changes. `count` is the number of units on the side that has fewer."""
         before, after = self.weights(np.ones(len(units)))
         (time, _, rise), ends = self.changes(np.ones(len(units))), np.full((len(CHANGES), 2), np.nan)
-        ends[0] = self._ends(units, time, self.busy_s, self.busy_s)
+        ends[0] = self._ends(units, time, self.waiting_s, self.waiting_s)
         if count >= LEAST_FOR_TAIL:
             drawn = np.arange(units.max() + 1)
             ends[1] = bootstrap(drawn, lambda at: self.changes(np.bincount(at, minlength=len(drawn))[units])[1], seed)

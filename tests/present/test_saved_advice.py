@@ -60,6 +60,16 @@ def test_the_page_from_saved_rows_has_the_summary_the_self_check_and_the_date():
     assert re.search(r"made on <time>\d{4}-\d\d-\d\d</time>", page)
 
 
+def test_the_advice_says_how_much_traffic_is_not_tcp():
+    """The same packets come again as UDP, so half of the bytes are not TCP."""
+    frames = ip_frames(connection(segments=100))
+    as_udp = [frame._replace(data=frame.data[:9] + bytes([17]) + frame.data[10:]) for frame in frames]
+    Path("mixed.pcap").write_bytes(pcap(by_time(frames, as_udp), 101))
+    rows = st.advise("mixed.pcap", sender="cubic:initial_window=32", runs=1, jobs=1)
+    assert rows.not_tcp_share[0] == 0.5
+    assert "for TCP only, and 50% of the captured bytes" in rows.attrs["text"]
+
+
 def test_the_page_of_older_advice_says_that_the_measured_part_is_missing():
     page = st.report(ROOT / "tests/stored/0.3.0-advise.csv", "advice.html").read_text()
     assert "These rows do not hold what was measured." in page

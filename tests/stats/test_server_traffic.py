@@ -1,6 +1,7 @@
 """A server's many clients: choosing them by address, grouping them in bands, and comparing totals."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import pandas as pd
 import pytest
 from kit.commands import ROOT, searchtrace
 from kit.files import by_time, ip_frames, later, pcap
-from kit.simulate import connection
+from kit.script import Seg, handshake
+from kit.simulate import connection, download
 
 import searchtrace as st
 from searchtrace.reading.inputs.selection import Selection
@@ -16,6 +18,7 @@ from searchtrace.run.batch import Batch
 from searchtrace.run.row_jobs import response_times
 from searchtrace.run.settings import Settings
 from searchtrace.stats.matched_responses import before_and_after
+from searchtrace.stats.shared_waiting import with_own_shares
 
 # Address, segments of 1,000 bytes, and RTT
 CLIENTS = [("198.51.100.7", 100, 30), ("198.51.100.200", 400, 30), ("203.0.113.9", 480, 120), ("203.0.113.10", 20, 120)]
@@ -150,7 +153,7 @@ def responses(*kinds):
     """For each kind, so many clients with one response of a size, an RTT and a time."""
     return pd.DataFrame(
         {"file": "a", "dst": f"10.0.{at}.{client}", "transfer_bytes": size, "bytes": size, "response": 1, "resends": 0}
-        | {"min_rtt_ms": rtt_ms, "busy_s": busy_s, "segments": 1000}
+        | {"min_rtt_ms": rtt_ms, "busy_s": busy_s, "own_share": 1.0, "segments": 1000}
         for at, (count, size, rtt_ms, busy_s) in enumerate(kinds)
         for client in range(count)
     )
@@ -167,6 +170,50 @@ def test_a_changed_mix_is_no_gain(slow):
         0,
         0,
     )
+
+
+def test_a_moment_is_split_among_one_clients_responses_in_one_file():
+    """The first is alone for 40 us and shares 20; the second shares those 20, and is alone for 20 after a pause."""
+    spans_us = [[0, 60], [40, 60, 80, 100], [0, 100], [0, 100], None]
+    rows = pd.DataFrame({"file": list("aaaba"), "dst": list("xxyxx"), "spans_us": spans_us})
+    assert list(with_own_shares(rows).own_share) == pytest.approx([50 / 60, 30 / 40, 1, 1, 1])
+
+
+def against_itself(*flows):
+    for name in ("a.pcap", "b.pcap"):
+        Path(name).write_bytes(pcap(by_time(*flows), 101))
+    return st.compare("a.pcap", after="b.pcap", jobs=1).iloc[0]
+
+
+def test_a_clients_parallel_connections_count_once():
+    waits_s = []
+    for count in (1, 3):
+        flows = [ip_frames(connection(segments=100), client=("198.51.100.7", 40000 + at)) for at in range(count)]
+        line = against_itself(*flows)
+        assert (line.before_responses, line.before_clients) == (count, 1)
+        waits_s.append(line.before_busy_s)
+    assert waits_s[1] == pytest.approx(waits_s[0])
+
+
+def test_more_parallel_connections_are_no_gain():
+    """Each response takes 1 s. A third of them are in pairs before, and two thirds after."""
+    before, after = responses((12, 1000, 30, 1.0)), responses((12, 1000, 30, 1.0))
+    before.loc[:3, "own_share"], after.loc[:7, "own_share"] = 0.5, 0.5
+    line = before_and_after(before, after, [], 0).iloc[0]
+    assert (line.before_busy_s, line.measured_busy_change) == (10, 0)
+
+
+def test_a_sender_that_opened_its_connection_is_still_compared():
+    """In a test with iperf, the end that accepts the connection only receives."""
+    syn, syn_ack, _ = handshake(50_000)
+    opening = [replace(syn, out=True), replace(syn_ack, us=-1000, out=False), Seg(-1000, True)]
+    assert against_itself(ip_frames(opening + download(segments=100))).before_matched_share == 1
+
+
+def test_a_proxy_is_not_its_own_client():
+    backend = ip_frames(connection(segments=3), server=("10.0.0.2", 8080), client=("192.0.2.1", 50000))
+    line = against_itself(ip_frames(connection(segments=100)), backend)
+    assert (line.before_clients, line.before_responses) == (1, 1)
 
 
 def test_responses_with_no_like_are_left_out_and_counted():

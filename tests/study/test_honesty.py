@@ -91,6 +91,7 @@ def test_the_interval_after_a_change_holds_at_six_clients_a_side():
         clients = np.repeat(np.arange(6), np.ceil(luck.lognormal(0.5, 1, 6)).astype(int))
         busy_s = ratio * luck.lognormal(0, 0.5, 6)[clients] * luck.lognormal(0, 0.5, len(clients))
         alike = {"file": "a", "bytes": 1000, "response": 1, "resends": 0, "min_rtt_ms": 30, "segments": 1}
+        alike["own_share"] = 1.0
         return pd.DataFrame(alike | {"dst": [f"10.0.{net}.{client}" for client in clients], "busy_s": busy_s})
 
     for _ in range(60):
