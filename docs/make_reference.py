@@ -10,6 +10,7 @@ TABLES = {
     "Result rows: `analyze`, `batch`, `sweep`": columns.RESULT,
     "`flows`": columns.FLOWS,
     "`flows --responses`": columns.RESPONSES,
+    "`flows --clients`": columns.CLIENTS,
     "`acks`": columns.ACKS,
     "`path`": columns.PATH,
     "`path --series`": columns.RATES,

@@ -1,6 +1,7 @@
 """One capture at a time: `read`, `analyze` and `sample`."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,14 +11,16 @@ from typing import TYPE_CHECKING, Any
 from searchtrace.api.path_model import PathModel, public_path
 from searchtrace.api.result import Result
 from searchtrace.evaluate.analysis import Options
+from searchtrace.evaluate.clients import Client
 from searchtrace.evaluate.recorded_sender import with_sender_judged
 from searchtrace.evaluate.response_rows import response_rows
-from searchtrace.model.columns import FLOWS, RESPONSES
+from searchtrace.model.columns import CLIENTS, FLOWS, RESPONSES
 from searchtrace.model.errors import InputError, SearchtraceError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import estimate_path, path_to_state
 from searchtrace.path.spectrum import Spectrum, rtt_spectrum
+from searchtrace.present.client_view import explanation
 from searchtrace.present.listings import ack_columns, known_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
@@ -26,6 +29,7 @@ from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import Selection
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
+from searchtrace.run.client_job import MEASURING, check_by, clients_among, left_out_note, served
 from searchtrace.run.job import Job
 from searchtrace.run.one_file import File
 from searchtrace.run.pipeline import Run, on_each_flow
@@ -34,6 +38,7 @@ from searchtrace.run.shares import Held, Waiting
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 SAMPLES = {"geo-busy": "geo-busy.pcap.gz", "server": "server.pcap.xz"}
 HERE = Settings(jobs=1, cache=False)  # What is read stays in this process, whole.
@@ -59,8 +64,10 @@ class Flow:
 
     @property
     def responses(self) -> "pd.DataFrame":
-        """Each stretch in which the sender had data to send, and what took most of its time."""
-        return to_frame(RESPONSES, response_rows(self._name, self._fit(force=False)))
+        """Each response, from its request to its last byte, and where its time went."""
+        if why := self._trace.why_untimed:
+            raise UnfitError(f"The responses of {self._name} cannot be timed. {why.message}")
+        return to_frame(RESPONSES, response_rows(self._name, self._trace))
 
     @property
     def warnings(self) -> list[Notice]:
@@ -136,6 +143,31 @@ class Capture:
             raise UsageError("flow() gives one flow. For all of them, use analyze(..., flow='all').")
         job = Job(lambda found: Flow(found.name, found.trace), past_loss=True)
         return on_each_flow([self._recording], job, replace(HERE, flow=replace(selection, every=False)))[0]
+
+    def clients(self, by: str | None = None, *, flow: str | int = "all") -> "pd.DataFrame":
+        """Each client's measured wait and its causes, the longest first. With by="prefix", each network's."""
+        check_by(by)
+        return to_frame(CLIENTS, [client.row(self._recording.name) for client in self._clients(flow, by)])
+
+    def explain_client(self, address: str) -> str:
+        """Say in sentences, with clock times, where this client's time went."""
+        return "\n".join(explanation(self._clients(address)[0]))
+
+    def plot_client(self, address: str, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw this client's responses as a waterfall, coloured by cause."""
+        from searchtrace.present.plots.waterfall import waterfall
+
+        return waterfall(self._clients(address)[0], ax)
+
+    def _clients(self, flow: str | int, by: str | None = None) -> list[Client]:
+        measured = on_each_flow([self._recording], MEASURING, replace(HERE, flow=served(flow)))
+        if not (clients := clients_among(measured, by)):
+            raise UnfitError(f"No client of {self._recording.name} can be timed. {measured[0].notices[0].message}")
+        if note := left_out_note(measured):
+            warnings.warn(note, stacklevel=3)
+        for notice in self._recording.notices:
+            warnings.warn(notice.message, stacklevel=3)
+        return clients
 
     def __repr__(self) -> str:
         return printable(f"<Capture {self._recording.name}, {counted(self._recording.connection_count, 'flow')}>")

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import click
 
-from searchtrace.cli import advise, campaigns, compare, flow_commands, report, rules, sweep, whatif
+from searchtrace.cli import advise, campaigns, compare, flow_commands, flows, report, rules, sweep, whatif
 from searchtrace.cli.messages import complain
 from searchtrace.cli.named_files import guarded
 from searchtrace.model.errors import SearchtraceError, UsageError
@@ -29,7 +29,7 @@ Examples:
 
 'searchtrace COMMAND --help' gives a command's options and more examples.
 """
-MODULES = (advise, campaigns, compare, flow_commands, report, rules, sweep, whatif)
+MODULES = (advise, campaigns, compare, flow_commands, flows, report, rules, sweep, whatif)
 TASKS = {
     "Main commands": ("analyze", "whatif", "advise", "sweep", "demo"),
     "Work with many flows": ("batch", "compare", "report"),

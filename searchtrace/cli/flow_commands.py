@@ -1,16 +1,14 @@
 """These commands take captures one by one, and show what is in their flows."""
 
 import sys
-from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from searchtrace.cli import advise, options
-from searchtrace.cli.messages import tell, users_rules, warn
+from searchtrace.cli.messages import tell, users_rules
 from searchtrace.cli.whatif import show_demo
 from searchtrace.model.errors import UsageError
-from searchtrace.model.notices import Notice
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -18,7 +16,6 @@ if TYPE_CHECKING:
     from searchtrace.model.columns import Row
     from searchtrace.run.job import ChosenFlow
 
-LISTED_FLOWS = 40
 plot_options = options.together(
     options.plot(help="Also draw the flow."),
     click.option(
@@ -118,64 +115,6 @@ def demo(**arguments: Any) -> None:
             print()
             tell("What 'searchtrace advise' tells the operator of a web server, whose clients are on emulated links:")
             click.get_current_context().invoke(advise.advise, paths=(sample("server").name,), cache=False)
-
-
-@click.command(
-    epilog=options.examples("flows capture.pcap", "flows capture.pcap --format csv", "flows capture.pcap --responses")
-)
-@options.together(options.files, options.table("table", "csv", "json"))
-@click.option("--rebuild-all", is_flag=True, help="With over 500 flows too, give each one's resends and warnings.")
-@click.option("--responses", is_flag=True, help="List a flow's responses instead, and what limited each.")
-@options.flow
-def flows(files: tuple[str, ...], form: str, rebuild_all: bool, responses: bool, flow: str) -> None:
-    """The connections, and why one cannot be replayed.
-
-    Also counts the packets that were skipped, by reason.
-    """
-    from searchtrace.cli.console import opened, write
-    from searchtrace.model.columns import FLOWS
-    from searchtrace.present.listings import flows_table
-    from searchtrace.present.terminal import Screen
-    from searchtrace.reading.inputs.recording import describe_skipped
-
-    if responses:
-        _list_responses(files, form, flow)
-        return
-    if flow != "largest":
-        raise UsageError("--flow chooses whose responses to list. Add --responses, or leave it out.")
-    recordings, refused = opened(files)
-    if recordings and form != "table":
-        write(form, FLOWS, chain.from_iterable(recording.flow_rows(rebuild_all) for recording in recordings))
-    notices = []
-    for recording in recordings:
-        rows = list(islice(recording.flow_rows(), LISTED_FLOWS)) if form == "table" else []
-        if rows:
-            Screen(sys.stdout).captioned(flows_table(recording.name, recording.connection_count, rows))
-        unfit = dict.fromkeys(row["unfit"] for row in rows if row["unfit"] not in (None, "too-little-data"))
-        of_qlog = any(row["protocol"] == "quic" for row in rows)
-        notices.append((recording.name, [*recording.notices, *(Notice(code, of_qlog=of_qlog) for code in unfit)]))
-        if recording.skipped:
-            tell(f"{recording.name}: packets skipped: {describe_skipped(recording.skipped)}.")
-    warn(notices, "capture")
-    if refused:
-        raise click.exceptions.Exit(1)
-
-
-def _list_responses(files: tuple[str, ...], form: str, flow: str) -> None:
-    from searchtrace.cli.console import Flows, if_fit, write
-    from searchtrace.evaluate.response_rows import response_rows
-    from searchtrace.model.columns import RESPONSES
-    from searchtrace.present.listings import responses_table
-    from searchtrace.present.terminal import Screen
-
-    done = Flows(files, if_fit(lambda one: (one.title, response_rows(one.name, one.trace, one.path))), flow=flow)
-    found = [one for _, one in done.fit_ones()]
-    if form == "table":
-        for title, rows in found:
-            Screen(sys.stdout).captioned(responses_table(title, len(rows), rows[:LISTED_FLOWS]))
-    elif found:
-        write(form, RESPONSES, chain.from_iterable(rows for _, rows in found))
-    done.finish()
 
 
 @click.command(

@@ -181,23 +181,59 @@ FLOWS = _declare(
     PROTOCOL,
     RESENT_SEGMENTS,
 )
+LIMITED_BY = Column(
+    "limited_by",
+    str,
+    "",
+    "What took most of total_s: application (server_s and application_s), slow-start, path, policer, loss, "
+    "receive-window, send-buffer or unknown",
+)
+PARTS = _declare(
+    ("slow_start_s", float, "s", "The part in which the window was still too small for the path"),
+    ("path_s", float, "s", "The part that the path's rate, queue and delay took"),
+    ("policer_s", float, "s", "The part lost to a policer's drops, and to the window that they left"),
+    ("loss_s", float, "s", "The part lost to other drops, and to the window that they left"),
+    ("receiver_s", float, "s", "The part in which the receiver's window held the sender back"),
+    ("send_buffer_s", float, "s", "The part in which Linux's largest send buffer did"),
+    ("application_s", float, "s", "The part in which data was in flight, but the server left its window unused"),
+    ("unknown_s", float, "s", "The part whose cause the transport does not show, as under HTTP/2's flow control"),
+)
 RESPONSES = _declare(
     FILE,
     *ENDS,
     ("response", int, "", "Its number in the flow, from 1"),
     ("start_s", float, "s", "When its first byte was sent"),
     ("bytes", int, "bytes", "Its size, as far as it was acknowledged; TLS and HTTP framing included"),
-    ("busy_s", float, "s", "From its first byte sent to its last byte acknowledged"),
+    ("busy_s", float, "s", "The time in which some of it was unacknowledged"),
     ("idle_before_s", float, "s", "Since the last one's end; 0 if they overlap, and empty for the first"),
     ("first_flight_segments", int, "segments", "Sent before any of it was acknowledged, short ones included"),
     ("restarted", bool, "", "Whether the recorded sender cut its window for the pause before it"),
     ("resends", int, "segments", "How much of it was sent again"),
-    (
-        "limited_by",
-        str,
-        "",
-        "What took most of its time: slow-start, path, loss, receive-window, send-buffer or application",
-    ),
+    LIMITED_BY,
+    ("requested_s", float, "s", "When its request had arrived; empty if none shows"),
+    ("total_s", float, "s", "From then, or else from its first byte, until its last was acknowledged or the abort"),
+    ("aborted", bool, "", "Whether the client closed or reset before the end"),
+    ("server_s", float, "s", "The part of total_s in which the server had nothing unacknowledged, and sent nothing"),
+    *PARTS,
+)
+CLIENTS = _declare(
+    ("client", str, "", "Its address, or under --by prefix its network, whose times are sums over the addresses"),
+    ("connections", int, "", "Those that it opened, with or without a response"),
+    ("responses", int, "", "On all of them"),
+    ("bytes", int, "bytes", "Of those responses, as far as they were acknowledged"),
+    ("aborts", int, "", "Responses before whose end it closed or reset"),
+    ("waiting_s", float, "s", "The time in which any of its connections had a response's data unacknowledged"),
+    ("server_s", float, "s", "The time in which it waited only for the server"),
+    ("min_rtt_ms", float, "ms", "The least RTT of its connections"),
+    ("peak_queue_ms", float, "ms", "The longest queue that one of them met, if that one showed the path's rate"),
+    ("capacity_mbps", float, "Mb/s", "The path's rate, from the largest of them that showed it"),
+    ("resent_share", float, "", "Resent segments over the segments of its responses"),
+    LIMITED_BY,
+    ("total_s", float, "s", "The time in which it waited for any response; server_s and the parts below add up to it"),
+    *PARTS,
+    ("addresses", int, "", "How many the row stands for"),
+    ("start_utc", str, "", "When its first request arrived"),
+    FILE,
 )
 ACKS = (
     Column("frame", int, "", ACK_FIELDS["frame"].meaning),

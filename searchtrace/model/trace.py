@@ -152,6 +152,7 @@ class Transfer:
     responses: Array = field(default_factory=lambda: np.zeros(0, RESPONSE_ROW))
     pauses: Array = field(default_factory=lambda: np.zeros(0, PAUSE_ROW))  # Within the responses
     shows_requests: bool = False  # If it does not, each piece is a response.
+    is_at_receiver: bool = False  # It was captured there. A flow with too little data has no warning to say so.
 
 
 @dataclass(frozen=True)
@@ -235,6 +236,13 @@ class Trace(FlowFacts):
 
     def is_fit(self, force: bool = False) -> bool:
         return self.end.acks > 0 and (self.unfit is None or force)
+
+    @property
+    def why_untimed(self) -> Notice | None:
+        """Say why its responses' times need not be the sender's. Too little data for a replay is no such reason."""
+        if self.unfit is None or self.unfit.code != "too-little-data":
+            return self.unfit
+        return Notice("not-sender-side") if self.transfer.is_at_receiver else None
 
     def has(self, code: str) -> bool:
         return any(notice.code == code for notice in self.notices)

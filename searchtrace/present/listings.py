@@ -9,7 +9,18 @@ from searchtrace.model.columns import ACKS, Row, plain_text, rounded
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.path.spectrum import Spectrum
 from searchtrace.present.tables import as_rows
-from searchtrace.present.text import Columns, Line, TextTable, counted, number, printable, size, table_of, whole
+from searchtrace.present.text import (
+    Columns,
+    Line,
+    TextTable,
+    counted,
+    number,
+    printable,
+    size,
+    table_of,
+    to_the_ms,
+    whole,
+)
 from searchtrace.rules.base import ExitRule, rule_name
 from searchtrace.rules.parameters import as_text, declared, values_of
 
@@ -35,14 +46,30 @@ def responses_table(about: str, count: int, rows: Sequence[Row]) -> TextTable:
         ("", "response"),
         ("start", lambda row: number(row["start_s"], "s")),
         ("size", lambda row: size(row["bytes"])),
-        ("busy", lambda row: number(row["busy_s"], "s")),
+        ("total", lambda row: to_the_ms(row["total_s"])),
+        ("server", lambda row: to_the_ms(row.get("server_s"))),
+        ("busy", lambda row: to_the_ms(row["busy_s"])),
         ("idle before", lambda row: number(row["idle_before_s"], "s")),
         ("first flight", lambda row: whole(row["first_flight_segments"])),
         ("restarted", lambda row: {True: "yes", False: "no", None: "-"}[row["restarted"]]),
         ("resent", lambda row: whole(row["resends"])),
-        ("limited by", lambda row: row["limited_by"] or "-"),
+        ("limited by", _limit),
     ]
     return table_of(f"{about}: {counted(count, 'response')}{more}", rows, columns, 0, 1)
+
+
+def _limit(row: Line) -> str:
+    limit = row["limited_by"] or "-"
+    return f"{limit} (aborted)" if row["aborted"] else limit
+
+
+def responses_notes(rows: Sequence[Row]) -> list[str]:
+    if not any(row["limited_by"] == "unknown" for row in rows):
+        return []
+    return [
+        "Where the limit is unknown, the server went on only after small messages from the client, as under HTTP/2's "
+        "flow control. The transport cannot tell which end held it back."
+    ]
 
 
 def _ends(row: Line) -> str:

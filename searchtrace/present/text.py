@@ -62,6 +62,10 @@ def number(value: Any, unit: str = "", digits: int = 3) -> str:
     return f"{value:,.{min(decimals, 6)}f} {unit}".rstrip()
 
 
+def to_the_ms(time_s: Any) -> str:
+    return f"{time_s:,.3f} s" if is_known(time_s) else "-"
+
+
 def whole(value: Any) -> str:
     return f"{value:,.0f}" if is_known(value) else "-"
 

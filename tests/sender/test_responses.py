@@ -155,7 +155,7 @@ def test_a_web_server(path, sender):
         *json.loads((folder / "truth.json").read_text())["senders"][sender][0]["responses"], strict=True
     )
     table = st.read(folder / f"{sender}.pcap.gz").flow().responses
-    assert table["bytes"].tolist() == list(sizes)
+    assert table["bytes"].tolist() == [sizes[0] - 2 * 271, *sizes[1:]]  # The record counts TLS's two tickets.
     assert table["busy_s"].tolist() == pytest.approx(times_s, abs=0.001)
 
 

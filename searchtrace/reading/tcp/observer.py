@@ -137,7 +137,7 @@ class FlowObserver:
         if (mss_bytes := fit_to_path(traffic, packets, shake)) != shake.mss_bytes:
             fitted = copy(shake)
             fitted.mss_bytes = mss_bytes
-        transfer = Transfer(opened_us=(wire.time_ns[0] - zero_ns) // 1000)
+        transfer = Transfer(opened_us=(wire.time_ns[0] - zero_ns) // 1000, is_at_receiver=bool(vantage.unfit))
         flow = FlowFacts(CAPTURE, self._endpoints, zero_ns // 1000, mss_bytes, None, None, transfer)
         unfit = fitness.missing_parts(wire, shake, self._sequencer.highest) or vantage.unfit
         if traffic.is_empty:
