@@ -19,11 +19,15 @@ PIECE_FIELDS = (
     "resends",  # -1 if only the total of its later part is known. It may then hold several responses.
     # What the sender waited for. On a plateau its flight had stopped growing, with no cause in sight.
     *("opening_us", "loss_us", "receive_window_us", "send_buffer_us", "application_us", "plateau_us"),
+    "start_bytes",  # What the flow had sent before it
     # The row in `Transfer.responses`, from 0, of the response that it begins in, or else of the nearest. It is -1 if
     # the flow has no response, as when it ends after TLS's handshake.
     "response",
 )
 PIECE_ROW = np.dtype([(name, "i8") for name in PIECE_FIELDS])
+# The application wrote after a pause. If a message from the client prompted that, `after_us` is the time since the
+# last ACK of new data, and else it is -1.
+WRITE_ROW = np.dtype([(name, "i8") for name in ("time_us", "start_bytes", "unacked_bytes", "after_us")])
 MOST_SENDS = 20_000
 OPENING_ACKS = 4000  # All of these are kept: the spacing within the first flights shows the link's rate.
 LATER_ACKS = 16_000  # The rest are thinned to about this many, so that a long transfer costs no more.

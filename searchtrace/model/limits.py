@@ -8,6 +8,7 @@ CONNECTIONS = 200_000  # Connections tracked at once; short ones are forgotten f
 REPLAY_PACKETS = 1_000_000  # Packets of a flow, or rows of a log, replayed; the rest add to totals and first loss
 REPLAY_SEGMENTS = 2_000_000  # Segments of a flow replayed, once offload bursts are split
 COMPANIONS = 8  # Other flows to its receiver that are fitted with a flow: the largest. A browser opens six.
+VISIT_CONNECTIONS = 16  # Connections that advise simulates as one visit; the next one begins another visit
 COMPANION_ACKS = 25_000  # ACKs kept of each companion: a slow start to 36 MB
 LOG_LINE_BYTES = 65_536  # One line of an ACK log
 QLOG_DEPTH = 64  # Levels of JSON in a qlog; an ACK range is at the tenth

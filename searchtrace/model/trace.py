@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from searchtrace.model.arrays import Array, first_true
-from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, HOLD_ROW, PIECE_ROW, SEND_ROW
+from searchtrace.model.arrays import Array, first_true, previous
+from searchtrace.model.deliveries import DELIVERY_ROW, DROP_ROW, HOLD_ROW, PIECE_ROW, SEND_ROW, WRITE_ROW
 from searchtrace.model.notices import ABOUT_THE_SENDER, Notice
 from searchtrace.model.progress import PROGRESS_ROW
 from searchtrace.model.responses import PAUSE_ROW, RESPONSE_ROW
@@ -151,8 +151,15 @@ class Transfer:
     window_holds: Array = field(default_factory=lambda: np.zeros(0, HOLD_ROW))  # Below `receive_window_bytes`
     responses: Array = field(default_factory=lambda: np.zeros(0, RESPONSE_ROW))
     pauses: Array = field(default_factory=lambda: np.zeros(0, PAUSE_ROW))  # Within the responses
+    writes: Array = field(default_factory=lambda: np.zeros(0, WRITE_ROW))  # Those that a capture shows
     shows_requests: bool = False  # If it does not, each piece is a response.
     is_at_receiver: bool = False  # It was captured there. A flow with too little data has no warning to say so.
+
+    @property
+    def piece_times_us(self) -> Array:
+        """Return each piece's time until it was acknowledged. Where two overlap, that time counts for the first."""
+        start_us, end_us = self.pieces["start_us"], self.pieces["end_us"]
+        return np.asarray(np.maximum(end_us - np.maximum(start_us, previous(end_us, start_us[:1])), 0))
 
 
 @dataclass(frozen=True)
@@ -216,10 +223,9 @@ class Trace(FlowFacts):
 
     @property
     def busy_us(self) -> int:
-        """Add up the time of all pieces, each from its first byte sent to its last acknowledged."""
-        pieces = self.transfer.pieces
-        if len(pieces):
-            return max(1, int((pieces["end_us"] - pieces["start_us"]).sum()))
+        """Return the time in which any piece had data unacknowledged."""
+        if len(self.transfer.pieces):
+            return max(1, int(self.transfer.piece_times_us.sum()))
         return max(1, int(self.transfer.progress["time_us"].max(initial=0)) - self.bulk_start_us)
 
     @property

@@ -75,6 +75,11 @@ class Response:
     segments: i64
     at_us: i64 = 0  # It is written no sooner than this, on its flow's clock.
     after_us: i64 = -1  # And so long after the last response was acknowledged; -1 if it does not wait for that
+    outstanding: i64 = 0  # That wait ends when only so many of the earlier segments are unacknowledged.
+    gap_us: i64 = -1  # Or else it is written so long after the last response was, as by a server that paces itself.
+    # With a flow here, `after_us` counts from the end of that flow's response instead. Both are places in their lists.
+    other_flow: i64 = -1
+    other_response: i64 = 0
 
 
 @dataclass

@@ -37,6 +37,7 @@ class Sender:
     def __init__(
         self,
         flow: Flow,
+        application: Application,
         handshake_us: i64,
         peer_window: i64,
         before_first: Segment,
@@ -47,7 +48,7 @@ class Sender:
     ) -> None:
         self._way_back: Final = way_back
         self._outcome: Final = outcome
-        self._application: Final = Application(flow, outcome)
+        self._application: Final = application
         self._board: Final = Scoreboard(before_first)
         self._rtt: Final = RttEstimator(handshake_us)
         self._sample: Final = Sample()

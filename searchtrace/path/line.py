@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.model.arrays import Array, median
+from searchtrace.model.arrays import Array, median, previous
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.model.vectors import floats
@@ -20,7 +20,16 @@ from searchtrace.path.model import PathFacts, unknown_path
 from searchtrace.path.queue import LEAST_POINTS, PROBE, QueueModel, before_loss
 from searchtrace.path.sends import Sends
 from searchtrace.path.series import delivered_mbps, one_rate, varying_rate
-from searchtrace.path.unloaded import CALM_RTTS, NOISE_SPREADS, Unloaded, at_rate, from_opening, standing_spans, within
+from searchtrace.path.unloaded import (
+    CALM_RTTS,
+    LEAST_WAIT_RTTS,
+    NOISE_SPREADS,
+    Unloaded,
+    at_rate,
+    from_opening,
+    standing_spans,
+    within,
+)
 
 WAVE_RTTS = 3.5  # The usual period of a link's delay, by the Linux paper. Anything slower is taken for rate.
 STEADY_WITHIN = 0.05  # Root mean square of the rate's departures from one figure
@@ -28,6 +37,8 @@ CARRIED_MORE = 1.1  # A flow that got this much more than a fitted rate refutes 
 HINT = 1.02  # A link without any limit leaves at least this much more spread.
 LEAST_SEEN_SHARE = 0.05  # Of the ACKs. Less can be a receiver's hiccup.
 LEAST_SEEN_RTTS = 2
+LEAST_IDLE_SAMPLES = 4  # With fewer, one stall of the link would move their median.
+SPREAD_PER_DEVIATION = 1.48  # The standard deviation of normal noise, over its median absolute deviation
 
 
 class Line(NamedTuple):
@@ -50,7 +61,7 @@ class Line(NamedTuple):
 
 def fit_line(trace: Trace, points: QueueModel, carried_mbps: float | None) -> Line:
     rate_mbps = points.best_rate_mbps()
-    rtt = from_opening(points, rate_mbps)
+    rtt = _or_between_flights(from_opening(points, rate_mbps), trace)
     spans_us = standing_spans(points.sent_us, points.rtt_us, rtt)
     could_carry = (carried_mbps or 0) <= CARRIED_MORE * rate_mbps
     if could_carry and _one_rate_explains(points, spans_us, rate_mbps, rtt):
@@ -73,6 +84,19 @@ def fit_line(trace: Trace, points: QueueModel, carried_mbps: float | None) -> Li
         peak_queue_bytes=float(queue_bytes.max()) or None,
     )
     return Line(model, points, rtt, rate_mbps, wait_us, queue_bytes, noise_us)
+
+
+def _or_between_flights(rtt: Unloaded, trace: Trace) -> Unloaded:
+    """Take the RTT of the segments that were sent with nothing in flight instead, if that is clearly less.
+
+    They met no queue of the flow's own. A link that was slow as the flow began makes the first flights' RTT too long.
+    """
+    rows = trace.transfer.deliveries
+    idle_us = rows["rtt_us"][rows["time_us"] - rows["rtt_us"] >= previous(rows["time_us"], 0)]
+    if len(idle_us) < LEAST_IDLE_SAMPLES:
+        return rtt
+    idle = Unloaded(mean_us := median(idle_us), SPREAD_PER_DEVIATION * median(abs(idle_us - mean_us)))
+    return idle if idle.mean_us + max(idle.spread_us, LEAST_WAIT_RTTS * mean_us) < rtt.mean_us else rtt
 
 
 def line_of_one_rate(points: QueueModel, known: PathFacts) -> Line | None:

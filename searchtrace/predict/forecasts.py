@@ -7,9 +7,11 @@ import numpy as np
 
 from searchtrace.evaluate.rows import identity
 from searchtrace.model import limits
+from searchtrace.model.arrays import run_starts
 from searchtrace.model.columns import Row, rounded, seconds, utc
 from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Trace
+from searchtrace.path.client_link import with_companions
 from searchtrace.path.estimate import PathEstimate, estimate_path
 from searchtrace.path.model import SimulatedPath, to_simulate
 from searchtrace.predict.prediction import Prediction, Request, predict, predict_on
@@ -18,6 +20,7 @@ from searchtrace.predict.scenario import scenario_of
 from searchtrace.predict.senders import Sender, spelled
 from searchtrace.predict.what_if_request import work_asked
 from searchtrace.predict.work import why_too_much
+from searchtrace.predict.writes import from_first_response
 from searchtrace.rules.base import ExitRule
 
 # Each says where a replay stops, and a simulation does not stop there.
@@ -52,6 +55,11 @@ class Forecast:
     def recorded_bytes(self) -> int | None:
         download = self.trace.download if self.trace and self.prediction else None
         return download.size_bytes if download else None
+
+    @property
+    def response_count(self) -> int:
+        """Count the recorded responses that have a piece to simulate."""
+        return int(run_starts(self.trace.transfer.pieces["response"]).sum()) if self.trace else 0
 
     def recorded_s(self, size_bytes: int) -> float | None:
         if not self.trace or size_bytes > (self.recorded_bytes or 0):
@@ -98,7 +106,7 @@ class Forecast:
         """Of the whole transfer, which is of the largest size. The record counts only if that is what was sent."""
         row = _named(BUSY, found.busy_s) if size_bytes == self.request.sizes_bytes[-1] else {}
         if self.trace and self.as_recorded:
-            row |= {"recorded_busy_s": seconds(self.trace.busy_us), "responses": len(self.trace.transfer.pieces)}
+            row |= {"recorded_busy_s": seconds(self.trace.busy_us), "responses": self.response_count}
         return row
 
     def _flow_columns(self) -> Row:
@@ -136,7 +144,9 @@ def forecast(
     if not can_be_predicted(trace, request.force):
         return Forecast(name, trace, request, rules, None)
     trace, sized = trace.before_loss(), request  # As a batch has it
-    estimate = estimate or estimate_path(trace)
+    estimate = with_companions(estimate or estimate_path(trace), trace)
+    if not request.sizes_bytes and len((whole := from_first_response(trace)).transfer.pieces):
+        trace = whole
     if not request.sizes_bytes and (download := trace.download) and download.size_bytes:
         sized = replace(request, sizes_bytes=(download.size_bytes,))
     size_bytes, count = max(sized.sizes_bytes, default=0), len(rules) * len(request.senders)
@@ -171,15 +181,17 @@ def _named(names: Sequence[str], values: Range | None) -> Row:
 
 
 def _response_rows(trace: Trace, runs: EachRun, margin: Margin) -> list[Row]:
-    recorded = trace.transfer.pieces
-    columns = recorded["size_bytes"].tolist(), (recorded["end_us"] - recorded["start_us"]).tolist()
+    pieces = trace.transfer.pieces
+    (firsts,) = run_starts(pieces["response"]).nonzero()
+    numbers = (np.maximum(pieces["response"][firsts], 0) + 1).tolist()
+    columns = [np.add.reduceat(each, firsts).tolist() for each in (pieces["size_bytes"], trace.transfer.piece_times_us)]
     predicted = ranges_of(runs.busy_s, margin), [resends_of(each, Margin()) for each in runs.resends.T]
     return [
         {"response": number, "size_mb": size_bytes / 1e6, "recorded_busy_s": seconds(busy_us)}
         | {"recorded_resends": None, "resent_segments": None}
         | _named(BUSY, busy_s)
         | dict(zip(RESENDS, resends, strict=True))
-        for number, (size_bytes, busy_us, busy_s, resends) in enumerate(zip(*columns, *predicted, strict=False), 1)
+        for number, size_bytes, busy_us, busy_s, resends in zip(numbers, *columns, *predicted, strict=False)
     ]
 
 

@@ -8,12 +8,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from searchtrace.evaluate.waiting import covered_us
 from searchtrace.model import limits
-from searchtrace.model.arrays import Array
+from searchtrace.model.arrays import Array, run_starts
 from searchtrace.model.errors import RuleError
 from searchtrace.path.model import PathFacts
 from searchtrace.predict.draws import Draw
 from searchtrace.predict.runs import Download, Run, Stage
+from searchtrace.predict.scenario import Scenario
 from searchtrace.predict.senders import Sender
 from searchtrace.rules.base import ExitRule
 
@@ -74,6 +76,12 @@ class EachRun(NamedTuple):
     busy_s: Array  # A column for each response
     resends: Array  # Likewise
     peak_rtt_ms: Array
+    parallel_s: Array | float = 0.0  # What `busy_s` counts more than once, because connections ran together
+
+    @property
+    def waiting_s(self) -> Array:
+        """Return the time in which any data was unacknowledged."""
+        return np.asarray(self.busy_s.sum(axis=1) - self.parallel_s)
 
 
 @dataclass(frozen=True)
@@ -123,12 +131,25 @@ def _no_sooner(times_s: Range, size_bytes: int, waits_us: float, margin: Margin)
     return Range(*(max(time_s, least_s) for time_s in times_s))
 
 
-def each_run(runs: Sequence[Run]) -> EachRun:
-    """They must have finished."""
-    outcomes = [run.outcome for run in runs]
-    busy_us = np.array([each.ended_us for each in outcomes]) - [each.started_us for each in outcomes]
-    resends = np.diff([[0, *each.resent_by_end] for each in outcomes])
-    return EachRun(busy_us / 1e6, resends, np.array([each.peak_rtt_us for each in outcomes]) / 1e3)
+def each_run(runs: Sequence[Run], scenario: Scenario) -> EachRun:
+    """They must have finished. For a visit, the responses of its other flows follow those of the first."""
+    flows = [(0, scenario), *scenario.companions]
+    busy_us, resends, spans_us, peaks_us = [], [], [], []
+    for (later_us, flow), outcomes in zip(
+        flows, zip(*([run.outcome, *run.others] for run in runs), strict=True), strict=False
+    ):
+        started_us, ended_us = np.array([[each.started_us, each.ended_us] for each in outcomes]).swapaxes(0, 1)
+        started_us[:, 1:] = np.maximum(started_us[:, 1:], ended_us[:, :-1])  # An overlap counts for the earlier write.
+        firsts = run_starts(np.array([write.response for write in flow.writes] or [0])).nonzero()[0]
+        busy_us.append(np.add.reduceat(ended_us - started_us, firsts, axis=1))
+        resends.append(np.add.reduceat(np.diff([[0, *each.resent_by_end] for each in outcomes]), firsts, axis=1))
+        spans_us.append(np.stack([started_us, ended_us], axis=2) + later_us)
+        peaks_us.append([each.peak_rtt_us for each in outcomes])
+    found = EachRun(np.hstack(busy_us) / 1e6, np.hstack(resends), np.max(peaks_us, axis=0) / 1e3)
+    if len(spans_us) == 1:
+        return found
+    waiting_s = np.array([covered_us(spans) for spans in np.concatenate(spans_us, axis=1)]) / 1e6
+    return found._replace(parallel_s=found.waiting_s - waiting_s)
 
 
 def possible(path: PathFacts) -> list[PathFacts]:
@@ -141,12 +162,12 @@ def predict_one(download: Download, stage: Stage, margin: Margin) -> RulePredict
         runs = download.runs(stage, with_rivals_share=True)
     except RuleError as failure:
         return RulePrediction(rule, sender, "error", str(failure))
-    if not runs[-1].outcome.finished:
+    if not runs[-1].finished:
         return RulePrediction(rule, sender, "error", UNFINISHED)
-    each, outcomes = each_run(runs), [run.outcome for run in runs]
-    busy_s = each.busy_s.sum(axis=1)
+    each, outcomes = each_run(runs, scenario), [run.outcome for run in runs]
+    busy_s = each.waiting_s
     never_full = all(path.mbps is None and not (path.hidden_queue or path.policer) for path in possible(scenario.path))
-    if never_full and not scenario.responses and busy_s.max() > WIDEST_RANGE * busy_s.min():
+    if never_full and not scenario.writes and busy_s.max() > WIDEST_RANGE * busy_s.min():
         span = f", which leaves {busy_s.min():.3g} to {busy_s.max():.3g} s. Give --capacity"
         return RulePrediction.declined(rule, sender, Doubt.of("path-never-full", span))
     times_s = (np.array([outcome.milestones_us for outcome in outcomes]) + scenario.opening_us) / 1e6

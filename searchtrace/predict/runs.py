@@ -22,6 +22,7 @@ from searchtrace.predict.as_captured import observations_of
 from searchtrace.predict.draws import Draw, bottleneck_of, path_of, short_segments
 from searchtrace.predict.scenario import Scenario
 from searchtrace.predict.senders import LINUX, Sender, over
+from searchtrace.predict.writes import Write
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.bbr_startup import Bbr
 from searchtrace.rules.catalog import NoExit
@@ -38,6 +39,11 @@ LEAD_SPREAD = 0.5
 class Run(NamedTuple):
     outcome: Outcome
     rival_share: float | None = None
+    others: Sequence[Outcome] = ()  # Of the client's other flows, if the whole visit is timed
+
+    @property
+    def finished(self) -> bool:
+        return self.outcome.finished and all(other.finished for other in self.others)
 
 
 class Stage:
@@ -62,8 +68,9 @@ class Download:
 
     scenario: Scenario
     rule: ExitRule
-    sizes_bytes: Sequence[int]  # Rising. They are timed, and the last is sent if the scenario has no responses.
+    sizes_bytes: Sequence[int]  # Rising. They are timed, and the last is sent if the scenario has no writes.
     sender: Sender = field(default_factory=Sender)
+    is_visit: bool = False  # The client's other flows are timed too. Otherwise they only take their share of the link.
 
     def run(self, draw: Draw) -> Outcome:
         link, rivals = world_of(self.scenario, draw)
@@ -79,8 +86,9 @@ class Download:
         for draw, link, rivals in stage.worlds:
             ours, *others = simulate(link, [*self.flows(draw), *rivals], draw.seed, LONGEST_US)
             wanted = with_rivals_share and rivals and ours.finished
-            runs.append(Run(ours, share_kept(link, rivals, others[-len(rivals) :], ours, draw) if wanted else None))
-            if not ours.finished:
+            share = share_kept(link, rivals, others[-len(rivals) :], ours, draw) if wanted else None
+            runs.append(Run(ours, share, others[: len(self.scenario.companions)] if self.is_visit else ()))
+            if not runs[-1].finished:
                 break
         return runs
 
@@ -96,43 +104,28 @@ class Download:
         return type(self.rule), vars(self.rule), tuple(self.sizes_bytes), self.sender
 
     def flows(self, draw: Draw | None = None) -> list[Flow]:
-        """The flow itself, with the draw's short segments, and then the client's others."""
-        own, *others = self._flows
-        first, *later = own.responses
-        flight = min(own.sender.initial_window, own.receiver.first_window, first.segments)
-        if not (short := short_segments(self.scenario, flight, draw)):
-            return self._flows
-        # The recorded responses count the short segments that they had. The receiver's window counts only bytes.
-        more = max(1 - first.segments, short - round(self.scenario.short_places) if self.scenario.responses else short)
-        total = max(1, own.milestones[-1] + more)
-        own = replace(
-            own,
-            responses=[replace(first, segments=first.segments + more), *later],
-            receiver=replace(own.receiver, first_window=min(UNLIMITED, own.receiver.first_window + short)),
-            milestones=[*(min(each + short, total) for each in own.milestones[:-1]), total],
-            short_segments=short,
-        )
-        return [own, *others]
+        """The flow itself and then the client's others, each with the draw's short segments."""
+        scenarios = [self.scenario, *(other for _, other in self.scenario.companions)]
+        return [_with_short_segments(flow, each, draw) for flow, each in zip(self._flows, scenarios, strict=True)]
 
     @cached_property
     def _flows(self) -> list[Flow]:
         """They come from one server, so all have the same rule and settings."""
         flows = [self._own_flow()]
         for later_us, other in self.scenario.companions:
-            if other.responses:
-                flows.append(self._flow(other, other.responses))
-                flows[-1].start_us, flows[-1].background = later_us, True
+            flows.append(self._flow(other, other.writes))
+            flows[-1].start_us, flows[-1].background = later_us, not self.is_visit
         return flows
 
     def _own_flow(self) -> Flow:
         scenario = self.scenario
         milestones = [max(1, -((scenario.opening_bytes - size) // scenario.mss_bytes)) for size in self.sizes_bytes]
-        flow = self._flow(scenario, scenario.responses or [(milestones[-1], 0, -1)])
+        flow = self._flow(scenario, scenario.writes or [Write(milestones[-1])])
         total = sum(response.segments for response in flow.responses)  # With their short segments
         flow.milestones = [*(min(each, total) for each in milestones[:-1]), total]
         return flow
 
-    def _flow(self, scenario: Scenario, responses: Sequence[tuple[int, int, int]]) -> Flow:
+    def _flow(self, scenario: Scenario, writes: Sequence[Write]) -> Flow:
         mss_bytes, recorded = scenario.mss_bytes, over(scenario.recorded, LINUX)
         sender = over(self.sender, recorded)
         is_as_recorded = self.sender.initial_window in (None, scenario.recorded.initial_window)
@@ -158,10 +151,30 @@ class Download:
             window, first_window, scenario.tunes_window, scenario.ack_every, scenario.quick_acks, holds
         )
         rule = None if type(self.rule) is NoExit else self.rule
-        return Flow([Response(*each) for each in responses], settings, receiver, rule)
+        return Flow([write.simulated() for write in writes], settings, receiver, rule)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_flows"}
+
+
+def _with_short_segments(flow: Flow, scenario: Scenario, draw: Draw | None) -> Flow:
+    first, *later = flow.responses
+    flight = min(flow.sender.initial_window, flow.receiver.first_window, first.segments)
+    if not (short := short_segments(scenario, flight, draw)):
+        return flow
+    # The recorded responses count the short segments that they had. The receiver's window counts only bytes.
+    more = max(1 - first.segments, short - round(scenario.short_places) if scenario.writes else short)
+    milestones = flow.milestones
+    if milestones:
+        total = max(1, milestones[-1] + more)
+        milestones = [*(min(each + short, total) for each in milestones[:-1]), total]
+    return replace(
+        flow,
+        responses=[replace(first, segments=first.segments + more), *later],
+        receiver=replace(flow.receiver, first_window=min(UNLIMITED, flow.receiver.first_window + short)),
+        milestones=milestones,
+        short_segments=short,
+    )
 
 
 def rivals_on(path: SimulatedPath, draw: Draw, mss_bytes: int) -> list[Flow]:

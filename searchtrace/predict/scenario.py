@@ -11,6 +11,7 @@ from searchtrace.model.trace import Trace
 from searchtrace.network.interface import QUICK_ACKS
 from searchtrace.path.model import PathFacts, SimulatedPath, to_simulate
 from searchtrace.predict.senders import LINUX, Sender
+from searchtrace.predict.writes import Write, across_connections, from_first_response, writes_of
 from searchtrace.sender.avoidance import RENO_BETA, avoidance_of
 
 MOSTLY_SINGLE = 1.7  # Segments for each ACK of slow start. Below this the receiver is opening its window as Linux does.
@@ -36,7 +37,7 @@ class Scenario:
     start_us: int = 0  # From time zero
     opening_us: int = 0  # From the connection's first packet
     opening_bytes: int = 0
-    responses: tuple[tuple[int, int, int], ...] = ()  # As in a Response. With none, one of the size asked for is sent.
+    writes: tuple[Write, ...] = ()  # With none, the size that is asked for is written at once.
     companions: tuple[tuple[int, "Scenario"], ...] = ()  # The client's other flows, each with how much later it starts
     sent_segments: int = 0  # By the flow that showed the path; 0 for a path made by hand
 
@@ -48,10 +49,22 @@ def scenario_for(path: SimulatedPath) -> Scenario:
 
 
 def scenario_of(trace: Trace, facts: PathFacts) -> Scenario:
-    path, acks, transfer = to_simulate(facts), trace.valid, trace.transfer
+    """The flow's companions take part if the path is that of them all."""
+    path = to_simulate(facts)
+    others = [from_first_response(each) for each in trace.companions if path.carries_companions and each.end.acks]
+    if not (others := [each for each in others if len(each.transfer.pieces)]):
+        return _of_connection(trace, path, writes_of(trace))
+    (_, own), *theirs = across_connections([trace, *others])
+    companions = [
+        (later_us, _of_connection(each, path, writes)) for each, (later_us, writes) in zip(others, theirs, strict=True)
+    ]
+    return replace(_of_connection(trace, path, own), companions=tuple(companions))
+
+
+def _of_connection(trace: Trace, path: SimulatedPath, writes: tuple[Write, ...]) -> Scenario:
+    acks, transfer = trace.valid, trace.transfer
     first = min(len(acks) - 1, int(acks["time_us"].searchsorted(trace.bulk_start_us, "right")))
     habits = _ack_habits(trace, first)
-    others = [each for each in trace.companions if path.carries_companions and each.end.acks]
     opening_bytes = int(acks["acked_bytes"][first - 1]) if first else 0
     full_segments = (int(acks["sent_bytes"][first]) - opening_bytes) / trace.mss_bytes
     return Scenario(
@@ -69,8 +82,7 @@ def scenario_of(trace: Trace, facts: PathFacts) -> Scenario:
         start_us=trace.bulk_start_us,
         opening_us=trace.bulk_start_us - (transfer.opened_us or 0),
         opening_bytes=opening_bytes,
-        responses=_responses(trace),
-        companions=tuple((_began_us(each) - _began_us(trace), scenario_of(each, path)) for each in others),
+        writes=writes,
         sent_segments=transfer.payload_bytes // trace.mss_bytes,
     )
 
@@ -105,18 +117,12 @@ def _window_holds(trace: Trace, opening_bytes: int) -> tuple[tuple[int, int], ..
 
 
 def as_one_download(scenario: Scenario) -> Scenario:
-    """For a size that the user gives, in place of the recorded responses."""
-    return replace(scenario, responses=())
-
-
-def _began_us(trace: Trace) -> int:
-    return trace.clock_origin_us + trace.bulk_start_us
-
-
-def _responses(trace: Trace) -> tuple[tuple[int, int, int], ...]:
-    rows = trace.transfer.pieces
-    at_us = np.where(rows["after_us"] < 0, np.maximum(rows["start_us"] - trace.bulk_start_us, 0), 0)
-    return tuple(zip(rows["segments"].tolist(), at_us.tolist(), rows["after_us"].tolist(), strict=True))
+    """For a size that the user gives, in place of the recorded responses. What waited for them waits for it."""
+    companions = []
+    for later_us, other in scenario.companions:
+        writes = [write._replace(other_response=0) if write.other_flow == 0 else write for write in other.writes]
+        companions.append((later_us, replace(other, writes=tuple(writes))))
+    return replace(scenario, writes=(), companions=tuple(companions))
 
 
 def recorded_sender(trace: Trace) -> Sender:

@@ -1,11 +1,12 @@
 """The recorded sender, simulated on its own fitted path: the one prediction whose answer is known."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from searchtrace.evaluate.recorded_sender import RecordedSender
+from searchtrace.evaluate.waiting import covered_us, joined
 from searchtrace.model import limits
 from searchtrace.model.trace import Trace
 from searchtrace.path.model import PathFacts
@@ -26,7 +27,7 @@ FEW_RESENDS = 3  # A probe or one reordered burst resends so many segments, and 
 
 class SelfCheck(NamedTuple):
     sender: str  # What was simulated, in words
-    predicted_s: float  # All are sums over the responses.
+    predicted_s: float  # All are times in which data was unacknowledged.
     recorded_s: float
     low_s: float  # The range of the runs
     high_s: float
@@ -81,18 +82,30 @@ def self_check(name: str, download: Download, stage: Stage, trace: Trace) -> Sel
     """A free run of the model. Nothing in the path or the sender was chosen to match the recorded time."""
     runs = download.runs(stage)
     stage.checked.append((download, runs))
-    return check_of(name, each_run(runs) if runs[-1].outcome.finished else None, trace)
+    return check_of(name, each_run(runs, download.scenario) if runs[-1].finished else None, trace)
 
 
-def check_of(name: str, runs: EachRun | None, trace: Trace) -> SelfCheck:
-    """None stands for runs that did not finish."""
-    busy_s = runs.busy_s.sum(axis=1) if runs else np.array([limits.SIMULATED_S])
+def check_of(name: str, runs: EachRun | None, trace: Trace, others: Sequence[Trace] = ()) -> SelfCheck:
+    """None stands for runs that did not finish. `others` are the flows that were timed with it, as one visit."""
+    busy_s = runs.waiting_s if runs else np.array([limits.SIMULATED_S])
     median_s, low_s, high_s = range_of(busy_s, Margin())
     resends = range_of(runs.resends.sum(axis=1) if runs else np.zeros(1), Margin())
-    recorded_resends = trace.transfer.resent_segments if runs else None
-    recorded_s = trace.busy_us / 1e6
+    recorded_resends, recorded_s = trace.transfer.resent_segments if runs else None, trace.busy_us / 1e6
+    if others:
+        recorded_s = pieces_time_us([trace, *others]) / 1e6
+        if recorded_resends is not None:
+            recorded_resends += sum(other.transfer.resent_segments or 0 for other in others)
     is_among_runs = bool(busy_s.min() <= recorded_s <= busy_s.max())
     return SelfCheck(name, median_s, recorded_s, low_s, high_s, resends, recorded_resends, is_among_runs)
+
+
+def pieces_time_us(flows: Sequence[Trace]) -> float:
+    """Return the time in which any of these flows had a piece unacknowledged."""
+    spans = (
+        np.column_stack([flow.transfer.pieces["start_us"], flow.transfer.pieces["end_us"]]) + flow.clock_origin_us
+        for flow in flows
+    )
+    return max(1.0, covered_us(joined(spans)))
 
 
 def why_declined(trace: Trace, path: PathFacts, checks: Iterable[SelfCheck]) -> Doubt | None:
@@ -126,9 +139,13 @@ def why_far_off(trace: Trace, path: PathFacts, check: SelfCheck) -> Doubt | None
 
 
 def _waited_for_application(trace: Trace, check: SelfCheck) -> bool:
-    """A capture shows when the sender had nothing to send. That must account for most of the time that is missing."""
+    """A capture shows when the sender had nothing to send. That must account for most of the time that is missing.
+
+    A piece whose writes show is simulated with them, so its waits for the application are not missing.
+    """
     if not trace.has("sender-limited") or trace.origin.kind != "capture":
         return trace.has("sender-limited")
-    responses = trace.transfer.pieces
-    waited_s = (responses["application_us"] + responses["send_buffer_us"]).sum() / 1e6
+    pieces, writes_bytes = trace.transfer.pieces, trace.transfer.writes["start_bytes"]
+    first, stop = writes_bytes.searchsorted([pieces["start_bytes"] + 1, pieces["start_bytes"] + pieces["size_bytes"]])
+    waited_s = (pieces["application_us"][first == stop].sum() + pieces["send_buffer_us"].sum()) / 1e6
     return bool(2 * waited_s > check.recorded_s - check.predicted_s)

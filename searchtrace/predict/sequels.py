@@ -24,6 +24,7 @@ from searchtrace.predict.ranges import possible
 from searchtrace.predict.runs import LONGEST_US, Download, world_of
 from searchtrace.predict.scenario import scenario_of
 from searchtrace.predict.self_check import FAR_OFF
+from searchtrace.predict.writes import Write
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import NoExit
 from searchtrace.rules.driver import RuleDriver
@@ -87,13 +88,13 @@ class Sequels:
     def __init__(self, trace: Trace, path: PathFacts, paced: bool) -> None:
         self._trace, self._paced = trace, paced
         scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or trace.min_rtt_us / 1e3))
-        *earlier, (_, at_us, after_us) = scenario.responses or ((0, 0, -1),)
+        *earlier, last = scenario.writes or (Write(0),)
         self._scenario = replace(
             scenario,
-            responses=(*earlier, (UNLIMITED, at_us, after_us)),  # The last response goes on.
+            writes=(*earlier, last._replace(segments=UNLIMITED)),  # The last response goes on.
             recorded=replace(scenario.recorded, paced=paced or scenario.recorded.paced),
         )
-        self._last_response_from = sum(segments for segments, _, _ in earlier)
+        self._last_response_from = sum(write.segments for write in earlier)
         self._unlost_segments = self._segments_in(_unlost_bytes(trace))
         self._draws = (draw for seed in range(DRAWS // RUNS) for draw in make_draws(RUNS, seed))
         self._worlds: list[World] = []

@@ -22,9 +22,7 @@ class Work(NamedTuple):
 
 def work_of(scenario: Scenario, size_bytes: int) -> Work:
     """Where several paths explain a flow, the costliest counts."""
-    client_bytes = sum(
-        segments * other.mss_bytes for _, other in scenario.companions for segments, *_ in other.responses
-    )
+    client_bytes = sum(write.segments * other.mss_bytes for _, other in scenario.companions for write in other.writes)
     paths = [scenario.path, *(tie.path for tie in scenario.path.ties)]
     rivals_bytes = max(_rivals_bytes(path, scenario, size_bytes + client_bytes) for path in paths)
     return Work(size_bytes, client_bytes + round(rivals_bytes))
@@ -39,8 +37,11 @@ def _rivals_bytes(path: PathFacts, scenario: Scenario, size_bytes: int) -> float
     # Slow start doubles the window each round, and after it a round carries one window at most.
     rounds = math.log2(1 + size_bytes / scenario.mss_bytes / scenario.first_window) + size_bytes / window_bytes
     ends_us = 0.0
-    for _, at_us, after_us, *_ in scenario.responses:
-        ends_us = max(ends_us + max(after_us, 0), at_us) + 1e3 * (path.rtt_ms or 0)
+    for write in scenario.writes:
+        if write.gap_us >= 0:
+            ends_us += write.gap_us
+        else:
+            ends_us = max(ends_us + max(write.after_us, 0), write.at_us) + 1e3 * (path.rtt_ms or 0)
     lasts_s = ends_us / 1e6 + rounds * (path.rtt_ms or 0) / 1e3
     # While the flow sends, each rival gets about as much as it does.
     return bytes_per_s * (path.rival_lead_s + lasts_s) + path.rivals * size_bytes

@@ -113,7 +113,7 @@ def _heading(found: Forecast) -> str:
 
 
 def _responses(found: Forecast) -> int:
-    return len(found.trace.transfer.pieces) if found.trace else 0
+    return found.response_count
 
 
 def _self_checks(found: Forecast, prediction: Prediction) -> list[str]:

@@ -44,11 +44,11 @@ def _pieces(seen: Observations, acks: AckColumns) -> Array:
     (large,) = (rows["size_bytes"] >= LEAST_REPLY_BYTES).nonzero()
     rows = (rows[: large[-1] + 1] if len(large) and large[-1] + 3 >= len(rows) else rows).copy()
     if len(rows) > 1:
-        rows["after_us"][1:] = _after_us(rows["start_us"], rows["end_us"])
+        rows["after_us"][1:] = awaited_pauses_us(rows["start_us"], rows["end_us"])
     return rows
 
 
-def _after_us(start_us: Array, end_us: Array) -> Array:
+def awaited_pauses_us(start_us: Array, end_us: Array) -> Array:
     """A client that waits for each response keeps its pauses steady. One with a timer keeps the starts steady."""
     pauses_us = start_us[1:] - end_us[:-1]
     waits = 2 * _spread(pauses_us) < _spread(steps(start_us))

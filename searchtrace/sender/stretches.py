@@ -49,6 +49,7 @@ class Stretch:
         cells = append(cells, self.resends)
         for wait_us in self.waits_us:
             cells = append(cells, wait_us)
+        cells = append(cells, self.start_bytes)
         return append(cells, 0)  # Its response is filled in once those are known.
 
 

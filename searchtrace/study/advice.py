@@ -1,6 +1,6 @@
 """Advice: a fixed list of candidates on a server's flows, with one choice for the host and one for each group."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
@@ -134,7 +134,7 @@ def _by_kind_of_visit(flows: Sequence[FlowCosts]) -> dict[str, Array]:
     for kind in VISIT_KINDS:
         if own := [flow for flow in flows if flow.visit_kind == kind]:
             times_s = np.array([flow.weight for flow in own]) @ np.array([flow.figures for flow in own])[:, :, 0]
-            columns[f"{kind}_busy_share"] = np.full(len(times_s), client_time(own).waiting_s / waiting_s)
+            columns[f"{kind}_busy_share"] = np.full(len(times_s), client_time(own).waiting_s / (waiting_s or 1))
             columns[f"{kind}_busy_change"] = times_s / times_s[0] - 1
     return columns
 
@@ -144,11 +144,17 @@ class _Adviser:
         self._candidates, self._goal = candidates, goal
         self._effort = [effort(*candidate) for candidate in candidates]
         self._names = [{"rule": each.rule_title, "sender": each.sender_title} for each in candidates]
-        # A test bed has few clients, whose flows are then all that can vary.
+        # A test bed has few clients, whose visits are then all that can vary.
         self.is_over_clients = len({flow.client for flow in _predicted(flows)}) >= LEAST_PAIRS
+        self._connections = Counter(flow.client for flow in flows)
 
     def units(self, flows: Sequence[FlowCosts]) -> Array:
-        return np.array([flow.client for flow in flows]) if self.is_over_clients else np.arange(len(flows))
+        """A client is one unit, unless it has more connections than a visit may, as a proxy or a NAT does."""
+        units = []
+        for at, flow in enumerate(flows):
+            is_one = self.is_over_clients and self._connections[flow.client] <= limits.VISIT_CONNECTIONS
+            units.append(flow.client if is_one else flow.visit or str(at))
+        return np.array(units)
 
     def group(
         self, key: dict[str, str], members: Sequence[FlowCosts], host: Group | None = None, group_count: int = 1
@@ -180,6 +186,7 @@ class _Adviser:
             from_hosts[:, :, 1] = [
                 (runs - runs[host.chosen]).std(axis=1) for runs in (np.asarray(f.runs_s) for f in flows)
             ]
+            from_hosts[:, :, 1] /= np.sqrt([[flow.visit_share] for flow in flows])  # As the spreads in `figures` are
             change = Trials(from_hosts, segments, self.units(flows), weights).time_change(choices, host.chosen)
             chosen, reason = self._for_group(change, judged, host.chosen)
         ratios = figures[:, :, 0] / figures[:, :1, 0]

@@ -1,35 +1,32 @@
-"""What one flow's responses would cost under each candidate, all on the same draws."""
+"""What the flows of one visit would cost under each candidate. Each flow gets its part of the visit's times."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.evaluate.recorded_sender import judge_sender
 from searchtrace.evaluate.response_rows import response_rows
-from searchtrace.model import limits
-from searchtrace.model.arrays import Array
-from searchtrace.model.changed import changed
+from searchtrace.model.arrays import Array, run_starts
 from searchtrace.model.trace import Trace
-from searchtrace.path.estimate import PathEstimate
-from searchtrace.predict.draws import make_draws
-from searchtrace.predict.ranges import CAUSES, EachRun, each_run
-from searchtrace.predict.runs import Download, Stage
-from searchtrace.predict.scenario import scenario_of
-from searchtrace.predict.self_check import SelfCheck, check_of, stand_ins, why_declined
-from searchtrace.predict.senders import LINUX, Candidate, Sender, over
-from searchtrace.rules.base import ExitRule
-from searchtrace.rules.catalog import NAMED, NoExit
-from searchtrace.rules.hystart import HyStart
-from searchtrace.rules.parameters import title
-from searchtrace.sender.fitting_rules import is_hystart
+from searchtrace.path.client_link import shares_link
+from searchtrace.path.estimate import PathEstimate, estimate_path
+from searchtrace.predict.draws import Draw
+from searchtrace.predict.forecasts import can_be_predicted
+from searchtrace.predict.ranges import CAUSES
+from searchtrace.predict.scenario import recorded_sender
+from searchtrace.predict.self_check import pieces_time_us
+from searchtrace.predict.senders import Candidate, Sender
+from searchtrace.predict.writes import from_first_response
 from searchtrace.study.trials import figures_of
+from searchtrace.study.visit_trials import VisitTrials, visit_trials
+from searchtrace.study.visits import kind_of_visit, time_of
 
 LEFT_OUT = CAUSES | {
-    "no-response": "it has no response after its opening",
+    "no-response": "it has no response",
     "unfinished": "a simulated transfer could not finish",
     "error": "it failed",
 }
@@ -48,6 +45,8 @@ class FlowCosts:
     labels: dict[str, str] = field(default_factory=dict)
     is_quic: bool = False
     host: str = ""  # What sent it: an address and a protocol
+    source: str | None = None  # That address alone
+    accepted: bool | None = None  # Whether its sender accepted the connection
     possible_rules: list[str] = field(default_factory=list)  # Empty if it shows nothing of its rule
     rule: str = ""  # What was simulated as its recorded rule
     has_unexplained_exit: bool = False  # It left slow start where no known rule would.
@@ -64,7 +63,7 @@ class FlowCosts:
     server_s: float = 0.0  # Of the time in which the client waited only for the server
     handshake_s: float = 0.0  # Of the time in which it waited only for a handshake
     busy_s: Array | None = None  # A column for each response, with its mean over the draws
-    runs_s: Array | None = None  # The time in all responses, with a column for each draw
+    runs_s: Array | None = None  # Its part of the waiting time, with a column for each draw
     figures: Array | None = None  # As `figures_of` gives them
     queue_ms: Array | None = None
 
@@ -80,106 +79,106 @@ def flow_costs(
     trace: Trace,
     estimate: PathEstimate,
     candidates: Sequence[Candidate],
-    runs: int,
-    seed: int,
+    draws: Sequence[Draw],
     host_rule: str | None = None,
-) -> FlowCosts:
-    """Until the `host_rule` is known, the flow is simulated with the one that its host most likely has."""
-    costs, path = measured(name, trace), estimate.model
-    if not trace.download or not len(responses := trace.transfer.pieces):
-        return replace(costs, left_out="no-response" if trace.download else "size-unknown")
-    if not (path.mbps or path.mbps_at_least or path.mbps_floor):
-        return replace(costs, left_out="path-unknown")
-    if costs.size_bytes > limits.SIMULATED_BYTES:
-        return replace(costs, left_out="too-large")
-    scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or costs.rtt_ms))
-    stage, recorded = Stage(scenario, make_draws(runs, seed)), judge_sender(trace, estimate)
-    own, *same_exit = stand_ins(recorded, scenario.recorded)
-    costs.has_unexplained_exit = own.ssthresh is not None
-    is_other = (recorded.names or recorded.too_short) and own.name in NAMED and not is_hystart(own.name)
-    costs.rule = host_rule or (own.name if is_other else HyStart.name)
-    costs.sender, costs.responses = scenario.recorded, len(responses)
-    hosts = NAMED[costs.rule]()
-    if costs.has_unexplained_exit:  # Most likely something else came before the host's rule. BBR has no such exit.
-        own, same_exit = own._replace(rule=HyStart() if hosts.for_bbr else hosts), [own]
-    else:
-        own = own._replace(name=costs.rule, rule=hosts)
-    may_be_saved = own.ssthresh is not None and _is_out_of_hystarts_reach(trace, estimate, own.ssthresh)
-    costs.segments, costs.recorded_resends = int(responses["segments"].sum()), trace.transfer.resent_segments
-    costs.time_by_limit_s, costs.is_quic = _time_by_limit_s(trace, estimate), trace.origin.protocol == "quic"
+    force: bool = False,
+) -> list[FlowCosts]:
+    """Return the costs of a visit's flows, which are this one and its companions. `estimate` is this one's path."""
+    traces = [trace, *trace.companions]
+    every = [replace(measured(name, each), left_out=_why_not_timed(each, force)) for each in traces]
+    timed = [
+        _Timed(costs, whole, estimate if each is trace else _estimate_among(each, traces))
+        for costs, each in zip(every, traces, strict=True)
+        if not costs.left_out and len((whole := from_first_response(each)).transfer.pieces)
+    ]
+    if not timed:
+        return [replace(costs, left_out=costs.left_out or "no-response") for costs in every]
+    for costs in every:
+        if costs.left_out == "no-response":  # A spare connection of a visit leaves nothing to predict.
+            costs.left_out = ""
 
-    done: dict[tuple[str, Sender], EachRun | None] = {}
+    def tried(flows: Sequence[_Timed], own: PathEstimate) -> tuple[Sequence[_Timed], VisitTrials]:
+        in_order = sorted(flows, key=lambda flow: flow.trace.clock_origin_us + flow.trace.bulk_start_us)
+        return in_order, visit_trials([f.trace for f in in_order], flows[0].trace, own, candidates, draws, host_rule)
 
-    # A send buffer of twice the flow's size cannot limit it, and one response has no pause to restart after.
-    ample_mb = math.inf if scenario.companions else math.ceil(2 * costs.size_bytes / 1e6)
-    may_pause = len(scenario.responses) > 1 or bool(scenario.companions)
-
-    def simulated(rule: ExitRule, sender: Sender, ssthresh: int | None) -> EachRun | None:
-        if (key := (title(rule), _as_it_acts(sender, scenario.recorded, ssthresh, may_pause, ample_mb))) not in done:
-            found = Download(scenario, rule, [costs.size_bytes], key[1]).runs(stage)
-            done[key] = each_run(found) if found[-1].outcome.finished else None
-        return done[key]
-
-    def under(candidate: Candidate) -> EachRun | None:
-        """An exit that no rule explains stays, since nothing shows that another rule would remove it."""
-        rule, sender = candidate
-        if sender.control == "reno" or (rule is None and scenario.recorded.control == "reno"):
-            # HyStart is a part of CUBIC, and Linux's Reno has no exit rule.
-            rule = NoExit()
-        elif rule is None or (rule.for_bbr and costs.has_unexplained_exit):
-            rule = own.rule
-        is_removed = sender.saved_ssthresh is False and may_be_saved
-        return simulated(rule, sender, None if is_removed else own.ssthresh)
-
-    check = check_of(own.name, under(Candidate()), trace)
-
-    def checks() -> Iterator[SelfCheck]:
-        yield check
-        for other, rule, ssthresh in same_exit:
-            yield check_of(other, simulated(rule, Sender(), ssthresh), trace)
-
-    if doubt := why_declined(trace, path, checks()):
-        return replace(costs, left_out=doubt.code)
-    each = [found for candidate in candidates if (found := under(candidate))]
-    if len(each) < len(candidates):
-        return replace(costs, left_out="unfinished")
-    costs.self_check_error, costs.busy_s = check.error, np.array([one.busy_s.mean(axis=0) for one in each], np.float32)
-    costs.runs_s = np.array([one.busy_s.sum(axis=1) for one in each])
-    costs.figures = figures_of(each)
-    costs.queue_ms = np.maximum(np.array([one.peak_rtt_ms.mean() for one in each]) - (scenario.path.rtt_ms or 0), 0)
-    return costs
+    parts = []
+    for flows in _by_link(timed):
+        if len(flows) > 1 or not trace.companions:
+            together = tried(flows, flows[0].estimate)
+            if len(flows) == 1 or not together[1].left_out:
+                parts.append(together)
+                continue
+        # No one link explains them, so each runs by itself on the share that it got.
+        parts += [tried([flow], estimate_path(replace(flow.trace, companions=()))) for flow in flows]
+    _share_out([flow.trace for flow in timed], parts)
+    return every
 
 
-def _is_out_of_hystarts_reach(trace: Trace, estimate: PathEstimate, window: int) -> bool:
-    """Whether an exit came before any version of HyStart could fire, so that a saved ssthresh is its likely cause.
+class _Timed(NamedTuple):
+    """This is a flow whose responses can be timed."""
 
-    HyStart tests nothing below its low window. Above it, it needs a rise in the RTT or half a pipe in flight.
+    costs: FlowCosts
+    trace: Trace
+    estimate: PathEstimate
+
+
+def _why_not_timed(trace: Trace, force: bool) -> str:
+    if not can_be_predicted(trace, force):
+        return trace.warnings()[0].code
+    if not trace.download:
+        return "size-unknown"
+    return "" if len(trace.transfer.responses) else "no-response"
+
+
+def _estimate_among(trace: Trace, visit: Sequence[Trace]) -> PathEstimate:
+    others = tuple(each for each in visit if each is not trace)
+    return estimate_path(replace(trace, companions=others), with_noise=False)
+
+
+def _by_link(flows: Sequence[_Timed]) -> Iterator[list[_Timed]]:
+    """Yield the flows of each link, with the largest first."""
+    rest = sorted(flows, key=lambda flow: -flow.costs.size_bytes)
+    while rest:
+        largest, *others = rest
+        shares = [shares_link(largest.trace, other.trace) for other in others]
+        yield [largest, *compress(others, shares)]
+        rest = [other for other, has_share in zip(others, shares, strict=True) if not has_share]
+
+
+def _share_out(visit: Sequence[Trace], parts: Sequence[tuple[Sequence[_Timed], VisitTrials]]) -> None:
+    """Give each flow its part of the visit's times, by how long it was busy.
+
+    Parts that were simulated apart are scaled down by as much as they really overlapped, so that this counts once.
     """
-    if window < HyStart.low_window:
-        return True
-    last_us = int(trace.valid["rtt_us"][-HyStart.min_samples :].min())
-    pipe_bytes = (estimate.model.mbps or estimate.proven_mbps) * trace.min_rtt_us / 8
-    has_flight_grown = not trace.has("sender-limited") and not trace.has("receive-window-limited")
-    return (
-        has_flight_grown
-        and last_us <= trace.min_rtt_us + HyStart.delay_min_us
-        and 2 * window * trace.mss_bytes < pipe_bytes
-    )
+    time = time_of(visit)
+    kind, parts_us = kind_of_visit(visit, time), [pieces_time_us([flow.trace for flow in flows]) for flows, _ in parts]
+    once = pieces_time_us(visit) / sum(parts_us)
+    for (flows, trials), part_us in zip(parts, parts_us, strict=True):
+        busy_us = np.array([flow.trace.busy_us for flow in flows])
+        segments = np.array([flow.trace.transfer.pieces["segments"].sum() for flow in flows])
+        first = 0
+        for (costs, trace, estimate), share, own in zip(flows, busy_us / busy_us.sum(), segments, strict=True):
+            costs.visit_kind, costs.visit_share = kind, float(share)
+            costs.waiting_s, costs.server_s, costs.handshake_s = (share * part_us / sum(parts_us) * s for s in time)
+            costs.left_out, costs.detail = trials.left_out, trials.detail
+            costs.rule, costs.has_unexplained_exit = trials.rule, trials.has_unexplained_exit
+            costs.sender, costs.is_quic = recorded_sender(trace), trace.origin.protocol == "quic"
+            costs.responses = int(run_starts(trace.transfer.pieces["response"]).sum())
+            costs.segments, costs.recorded_resends = int(own), trace.transfer.resent_segments
+            costs.time_by_limit_s = _time_by_limit_s(trace, estimate)
+            if trials.runs:
+                _take_runs(costs, trials, slice(first, first + costs.responses), once, own / segments.sum())
+            first += costs.responses
 
 
-@lru_cache(maxsize=4096)
-def _as_it_acts(sender: Sender, shown: Sender, ssthresh: int | None, may_pause: bool, ample_mb: float) -> Sender:
-    """The whole sender, with the recorded value of each setting that cannot matter to a flow, which saves its runs."""
-    recorded = over(shown, LINUX)
-    sender = replace(over(sender, recorded), initial_window=sender.initial_window or shown.initial_window)
-    sender = replace(sender, ssthresh=ssthresh, saved_ssthresh=None)  # The second acts only through the first.
-    if shown.control == "reno":  # Like its other traits, the host's avoidance stays.
-        sender = replace(sender, control="reno")
-    if not may_pause and sender.restart_after_idle is False:
-        sender = replace(sender, restart_after_idle=recorded.restart_after_idle)
-    if ample_mb < min(sender.send_buffer_mb or 0, recorded.send_buffer_mb or 0):
-        sender = replace(sender, send_buffer_mb=recorded.send_buffer_mb)
-    return sender
+def _take_runs(costs: FlowCosts, trials: VisitTrials, responses: slice, once: float, data_share: float) -> None:
+    """A spread goes by the root of the flow's share, so that the flows' squares add up to the visit's."""
+    each, share = trials.runs, costs.visit_share
+    costs.self_check_error = trials.self_check_error
+    costs.busy_s = np.array([runs.busy_s[:, responses].mean(axis=0) for runs in each], np.float32)
+    costs.runs_s = once * share * np.array([runs.waiting_s for runs in each])
+    costs.figures = figures_of(each) * [once * share, once * math.sqrt(share), data_share, math.sqrt(data_share)]
+    costs.queue_ms = np.maximum(np.array([runs.peak_rtt_ms.mean() for runs in each]) - trials.rtt_ms, 0)
 
 
 def _time_by_limit_s(trace: Trace, estimate: PathEstimate) -> dict[str, float]:

@@ -46,7 +46,7 @@ def winners(entries: Sequence[Entry]) -> list[Entry]:
     Another ties if it is within the model's error in the median draw, or ahead by more than that in one draw of ten.
     Draws in which both do the same count for neither.
     """
-    timed = [(entry, runs.busy_s.sum(axis=1)) for entry in entries if (runs := entry.prediction.runs)]
+    timed = [(entry, runs.waiting_s) for entry in entries if (runs := entry.prediction.runs)]
     if not timed:
         return []
     _, fastest_s = min(timed, key=lambda pair: pair[0].time_s)

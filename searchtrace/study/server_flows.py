@@ -1,20 +1,21 @@
 """The job of `advise`: every flow's costs under each candidate, or those of a sample that stands for them all."""
 
 import hashlib
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from searchtrace.model import limits
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import RuleError
 from searchtrace.model.trace import Trace
+from searchtrace.path.estimate import PathEstimate
+from searchtrace.predict.draws import Draw, make_draws
 from searchtrace.predict.forecasts import can_be_predicted
 from searchtrace.predict.prediction import Request
-from searchtrace.predict.scenario import scenario_of
 from searchtrace.predict.senders import Candidate
-from searchtrace.predict.work import why_too_much, work_of
 from searchtrace.reading.sources.discover import discover
 from searchtrace.run.batch import Batch
 from searchtrace.run.job import ChosenFlow, Job
@@ -23,7 +24,7 @@ from searchtrace.run.store import KeptResults
 from searchtrace.study.flow_costs import FlowCosts, flow_costs, measured
 from searchtrace.study.host_rule import host_rules, possible_rules
 
-# Past so many connections, each flow gets fewer runs than whatif's, on draws of its own, so the total still has plenty.
+# Past so many connections, each visit gets fewer runs than whatif's, on draws of its own, so the total has plenty.
 MANY_CONNECTIONS, FEW_RUNS = 200, 5
 
 
@@ -45,57 +46,86 @@ def costs_of_flows(
     kept = KeptResults([list(candidates), seed], rules, settings.cache)
     file_count = sum(1 for _ in discover(paths))
     # Reading is the lesser part here.
-    settings = replace(settings, cache=False, flow=replace(settings.selection, small=True))
-    per_unit = _chance_per_unit(_sizes(paths, settings), sample) if sample else None
+    settings = replace(settings, cache=False, flow=replace(settings.selection, small=True, by_visit=True))
+    per_unit = None
+    if sample:
+        sizes = _sizes(paths, settings)
+        per_unit = _chance_per_unit(sizes[:, :2], math.ceil(sample * len(sizes) / max(1, sizes[:, 2].sum())))
 
-    def predicted(flow: ChosenFlow, key: bytes, host_rule: str | None) -> FlowCosts:
+    def predicted(visit: ChosenFlow, key: bytes, host_rule: str | None) -> list[FlowCosts]:
         draws = int(runs or Request.runs), seed
-        if runs is None and flow.whence.connection_count * file_count > MANY_CONNECTIONS:
+        if runs is None and visit.whence.connection_count * file_count > MANY_CONNECTIONS:
             draws = FEW_RUNS, int.from_bytes(key[6:10])
-        about = flow.trace, flow.whence.options, host_rule, draws
-        return kept.recall(about, lambda: _costs(flow, candidates, *draws, host_rule))
+        about = visit.trace, visit.whence.options, host_rule, draws
+        return kept.recall(about, lambda: _costs(visit, candidates, make_draws(*draws), host_rule))
 
-    def work(flow: ChosenFlow, host_rule: str | None = None) -> tuple[bytes, FlowCosts]:
-        trace = flow.trace
-        key, costs = _key(trace, seed), measured(flow.name, trace)
-        chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(flow)))
+    def work(visit: ChosenFlow, host_rule: str | None = None) -> tuple[bytes, list[FlowCosts]]:
+        """A visit comes as its largest flow, whose companions are its others."""
+        key, traces = _key(visit.trace, seed), _flows(visit)
+        chance = 1.0 if per_unit is None else min(1.0, float(per_unit @ _size(visit)[:2]))
         if int.from_bytes(key[:6]) / 2**48 >= chance:
-            costs = replace(costs, weight=0.0)
+            found, weight = [measured(visit.name, trace) for trace in traces], 0.0
         else:
-            costs = replace(predicted(flow, key, host_rule), client=costs.client, weight=1 / chance)
-        host = f"{trace.endpoints.src} {trace.origin.protocol}"
-        return key, replace(costs, host=host, possible_rules=possible_rules(trace))
+            found, weight = predicted(visit, key, host_rule), 1 / chance
+        for costs, trace in zip(found, traces, strict=True):
+            costs.client, costs.weight = trace.endpoints.dst or visit.name, weight
+            costs.visit, costs.possible_rules = f"{visit.name} {key[:8].hex()}", possible_rules(trace)
+            costs.source, costs.accepted = trace.endpoints.src, trace.sender_accepted
+            costs.host = f"{trace.endpoints.src} {trace.origin.protocol}"
+        return key, found
 
     batch = _Captures(paths, [job := Job(work, rules, simulates=True)], settings)
-    done = [(key, replace(costs, labels=labels)) for labels, (key, costs) in batch.each(job)]
-    of_hosts = host_rules([costs for _, costs in done])
-    # On a stock host nearly every flow was simulated with the host's rule. Only the others need a second pass.
-    wrong = {key: of_hosts[costs.host] for key, costs in done if costs.rule not in ("", of_hosts[costs.host])}
+    done = [(labels, key, visit) for labels, (key, visit) in batch.each(job)]
+    of_hosts = host_rules([costs for _, _, visit in done for costs in visit])
+    # On a stock host nearly every visit was simulated with the host's rule. Only the others need a second pass.
+    wrong = {
+        key: of_hosts[costs.host]
+        for _, key, visit in done
+        for costs in visit
+        if costs.rule not in ("", of_hosts[costs.host])
+    }
 
-    def work_again(flow: ChosenFlow) -> tuple[bytes, FlowCosts] | None:
-        host_rule = wrong.get(_key(flow.trace, seed))
-        return work(flow, host_rule) if host_rule else None
+    def work_again(visit: ChosenFlow) -> list[FlowCosts] | None:
+        host_rule = wrong.get(_key(visit.trace, seed))
+        return work(visit, host_rule)[1] if host_rule else None
 
     if wrong:
         again = Job(work_again, rules, simulates=True)
-        redone = dict(found for _, found in _Captures(paths, [again], settings).each(again) if found)
-        done = [(key, replace(redone.get(key, costs), client=costs.client, labels=costs.labels)) for key, costs in done]
+        redone = {visit[0].visit: visit for _, visit in _Captures(paths, [again], settings).each(again) if visit}
+        done = [(labels, key, redone.get(visit[0].visit, visit)) for labels, key, visit in done]
     kept.finish()
-    return [costs for _, costs in done], batch
+    return _to_clients([replace(costs, labels=labels) for labels, _, visit in done for costs in visit]), batch
 
 
-def _costs(flow: ChosenFlow, candidates: Sequence[Candidate], runs: int, seed: int, host_rule: str | None) -> FlowCosts:
-    known = measured(flow.name, flow.trace)
-    if not can_be_predicted(trace := flow.trace, flow.whence.options.force):
-        return replace(known, left_out=trace.warnings()[0].code)
+def _to_clients(flows: Sequence[FlowCosts]) -> list[FlowCosts]:
+    """Drop the flows that run to a server, such as a spare connection that carried only a browser's greeting.
+
+    A host is the server of a flow's sender if it sent more, on connections that it accepted, than that sender did. So a
+    test bed's sender keeps its flows, although it opened them itself.
+    """
+    served_bytes, sent_bytes = Counter[str | None](), Counter[str | None]()
+    for flow in flows:
+        if flow.left_out != "not-sender-side":
+            sent_bytes[flow.source] += flow.size_bytes
+            if flow.accepted:
+                served_bytes[flow.source] += flow.size_bytes
+    return [flow for flow in flows if served_bytes[flow.client] <= sent_bytes[flow.source]]
+
+
+def _flows(visit: ChosenFlow) -> list[Trace]:
+    return [visit.trace, *visit.trace.companions]
+
+
+def _costs(
+    visit: ChosenFlow, candidates: Sequence[Candidate], draws: Sequence[Draw], host_rule: str | None
+) -> list[FlowCosts]:
+    force = visit.whence.options.force
     try:
-        if trace.download and known.size_bytes <= limits.SIMULATED_BYTES:
-            work = work_of(scenario_of(trace, flow.path.model), known.size_bytes)
-            if why := why_too_much(work, runs, len(candidates)):
-                return replace(known, left_out="too-much", detail=why)
-        return flow_costs(flow.name, trace, flow.path, candidates, runs, seed, host_rule)
-    except Exception as error:  # One flow must not cost the others.
-        return replace(known, left_out="error", detail=str(error) if isinstance(error, RuleError) else repr(error))
+        path = visit.path if can_be_predicted(visit.trace, force) else PathEstimate()
+        return flow_costs(visit.name, visit.trace, path, candidates, draws, host_rule, force)
+    except Exception as error:  # One visit must not cost the others.
+        detail = str(error) if isinstance(error, RuleError) else repr(error)
+        return [replace(measured(visit.name, trace), left_out="error", detail=detail) for trace in _flows(visit)]
 
 
 def _key(trace: Trace, seed: int) -> bytes:
@@ -106,19 +136,20 @@ def _key(trace: Trace, seed: int) -> bytes:
     return digest.digest()
 
 
-def _size(flow: ChosenFlow) -> tuple[int, int]:
-    """In bytes and in response time. A flow on a long path can be small in the one, and large in the other."""
-    trace = flow.trace
-    return measured("", trace).size_bytes, trace.busy_us if can_be_predicted(trace, flow.whence.options.force) else 0
+def _size(visit: ChosenFlow) -> tuple[int, int, int]:
+    """In bytes, response time and flows. A visit on a long path can be small in the first, and large in the second."""
+    flows = _flows(visit)
+    busy_us = max((flow.busy_us for flow in flows if can_be_predicted(flow, visit.whence.options.force)), default=0)
+    return sum(measured("", flow).size_bytes for flow in flows), busy_us, len(flows)
 
 
 def _sizes(paths: Sequence[str], settings: Settings) -> Array:
     job = Job(_size)
-    return np.array([size for _, size in _Captures(paths, [job], settings).each(job)], float)
+    return np.array([size for _, size in _Captures(paths, [job], settings).each(job)], float).reshape(-1, 3)
 
 
 def _chance_per_unit(sizes: Array, sample: int) -> Array | None:
-    """A flow's chance goes by its share of all bytes plus its share of all time, and is at most 1. None takes all."""
+    """A visit's chance goes by its share of all bytes plus its share of all time, and is at most 1. None takes all."""
     if len(sizes) <= sample:
         return None
     shares = 1 / np.maximum(sizes.sum(axis=0), 1)

@@ -11,6 +11,7 @@ from searchtrace.rules.catalog import NAMED
 from searchtrace.stats.grouping import prefix_of
 from searchtrace.study.flow_costs import FlowCosts
 from searchtrace.study.host_rule import contradicts, host_rules
+from searchtrace.study.visits import ClientTime
 
 Key = TypeVar("Key")
 
@@ -20,19 +21,6 @@ class LeftOut(NamedTuple):
     flow_share: float
     byte_share: float
     detail: str  # Of the first such flow
-
-
-class ClientTime(NamedTuple):
-    """The clients' whole time, as measured. A moment counts once for each client, under the first part that it fits."""
-
-    waiting_s: float = 0.0  # Data was unacknowledged. Only this part can a setting shorten.
-    server_s: float = 0.0
-    handshake_s: float = 0.0
-
-    @property
-    def untouched_share(self) -> float | None:
-        """Return the share that no setting can touch, or None if no time was measured."""
-        return (self.server_s + self.handshake_s) / sum(self) if self.waiting_s else None
 
 
 def client_time(flows: Sequence[FlowCosts]) -> ClientTime:

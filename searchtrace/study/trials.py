@@ -17,7 +17,7 @@ def figures_of(each: Sequence[EachRun]) -> Array:
     that of the difference from the first candidate, on the same draws. The draws are guesses at one unknown path, so
     more of them do not narrow the time's spread. The limit on resends is on their mean, whose error does narrow.
     """
-    times_s = np.array([runs.busy_s.sum(axis=1) for runs in each])
+    times_s = np.array([runs.waiting_s for runs in each])
     resends = np.array([runs.resends.sum(axis=1) for runs in each])
     time_spread_s = (times_s - times_s[0]).std(axis=1)
     resends_spread = (resends - resends[0]).std(axis=1) / np.sqrt(resends.shape[1])

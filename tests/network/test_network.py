@@ -58,3 +58,22 @@ def test_a_shaper_passes_its_burst_and_then_one_segment_a_millisecond():
     link = Bottleneck(40_000.0, [ONE_SEGMENT_A_MS], burst_bytes=4.0 * MSS)
     (outcome,) = simulate(link, [flow(Response(7), Response(7, after_us=10**5))], 1)
     assert [ack.rtt_us for ack in outcome.acks] == pytest.approx([*[40_000] * 4, 41_000, 42_000, 43_000] * 2, abs=1)
+
+
+def test_a_servers_pace_counts_from_its_last_write():
+    responses = Response(4), Response(4, after_us=30_000), Response(4, gap_us=20_000)
+    (outcome,) = simulate(Bottleneck(100_000.0, [1e9]), [flow(*responses)], 1)
+    assert outcome.started_us == [0, 130_000, 150_000]
+
+
+def test_a_request_may_wait_for_only_a_part_of_the_answer():
+    """The first ten segments are acknowledged after one RTT, and the other five after two."""
+    responses = Response(15), Response(1, after_us=7000, outstanding=5)
+    (outcome,) = simulate(Bottleneck(100_000.0, [1e9]), [flow(*responses)], 1)
+    assert outcome.started_us == [0, 107_000]
+
+
+def test_a_response_may_wait_for_one_on_another_connection():
+    page, image = flow(Response(15)), flow(Response(4, after_us=30_000, other_flow=0), start_us=5000)
+    _, outcome = simulate(Bottleneck(100_000.0, [1e9]), [page, image], 1)
+    assert (outcome.started_us, outcome.ended_us) == ([225_000], [325_000])

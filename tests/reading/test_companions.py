@@ -57,8 +57,8 @@ def test_they_are_those_that_comparing_every_pair_finds(held_packets, monkeypatc
         segs = [Seg(start, True, 1, size), Seg(flows[port][1], True, 1 + size, size)]
         lists.append(ip_frames(segs, client=(f"198.51.100.{host}", port)))
     found = traces(pcap(by_time(*lists), 101))
-    transfers = sorted((port for port in flows if flows[port][3] >= 30_000), key=lambda port: -flows[port][3])
-    for port in transfers:
+    transfers = sorted(flows, key=lambda port: -flows[port][3])
+    for port in (port for port in transfers if flows[port][3] >= 30_000):
         start, until, host, _ = flows[port]
         wanted = [n for n in transfers if flows[n][0] <= until and flows[n][1] >= start and flows[n][2] == host]
         assert ports(found[port]) == [n for n in wanted if n != port][:8]

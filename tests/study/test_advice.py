@@ -239,3 +239,10 @@ def test_a_cluster_gives_the_same_rows():
     with LocalCluster(n_workers=1, threads_per_worker=1, **place) as cluster, Client(cluster) as client:
         there = st.advise(SERVER, sender=IW32, scheduler=client)
     assert there.equals(st.advise(SERVER, sender=IW32, jobs=1))
+
+
+def test_the_visits_of_a_proxy_are_units_of_their_own():
+    """As one unit with nine tenths of the time, the proxy would make the interval include no gain."""
+    others = [flow(f"198.18.0.{at}", (1, 0.6 + 0.08 * at, 1)) for at in range(8)]
+    proxy = [flow("198.18.9.9", (1, 0.7 + 0.1 * (at % 4), 1), visit=str(at)) for at in range(80)]
+    assert advice(others + proxy).groups[0].chosen == 1

@@ -6,6 +6,7 @@ import searchtrace as st
 from searchtrace.model import limits
 from searchtrace.predict.scenario import Scenario
 from searchtrace.predict.work import work_of
+from searchtrace.predict.writes import Write
 
 LONG_LEAD = "wired:mbps=1000,rival=cubic,rival_lead_s=600"
 
@@ -13,12 +14,12 @@ LONG_LEAD = "wired:mbps=1000,rival=cubic,rival_lead_s=600"
 def test_a_rivals_lead_and_the_flows_pauses_count_at_the_links_rate():
     path = st.PathModel(80, 1, rival="cubic", rival_lead_s=100)._path  # 10 MB a second
     assert work_of(Scenario(path), 1000).total_bytes == pytest.approx(1e9, rel=0.001)
-    paused = Scenario(path, responses=((1, 0, -1), (1, 0, 50_000_000)))
+    paused = Scenario(path, writes=(Write(1), Write(1, after_us=50_000_000)))
     assert work_of(paused, 1000).total_bytes == pytest.approx(1.5e9, rel=0.001)
 
 
 def test_a_clients_other_flows_count():
-    other = Scenario(path := st.PathModel(80, 1)._path, mss_bytes=1000, responses=((30, 0, -1), (20, 0, 0)))
+    other = Scenario(path := st.PathModel(80, 1)._path, mss_bytes=1000, writes=(Write(30), Write(20, after_us=0)))
     assert work_of(Scenario(path, companions=((0, other),)), 1000) == (1000, 50_000)
 
 

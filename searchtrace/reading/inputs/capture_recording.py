@@ -1,7 +1,7 @@
 """A pcap or pcapng capture, in one file or in rotated parts."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -23,6 +23,7 @@ from searchtrace.reading.inputs.gathered import GATHERED_PACKETS, GatheredFlow, 
 from searchtrace.reading.inputs.recording import Recording, SenderRecord, describe_skipped, trace_columns
 from searchtrace.reading.inputs.rotation import crossings_of
 from searchtrace.reading.inputs.selection import LeftOut, Selection
+from searchtrace.reading.inputs.visits import visits_of
 from searchtrace.reading.sources.source import Source
 from searchtrace.reading.tcp.observer import FlowObserver
 
@@ -86,7 +87,10 @@ class CaptureRecording(Recording):
             )
         if self.connections["packets"][self.flows.connection[chosen]].sum() > SLOW_IF_PLAIN_PACKETS:
             native.tell_if_plain()
-        return len(chosen), self._from_the_sender(chosen, selection, past_loss)
+        if not selection.by_visit:
+            return len(chosen), self._from_the_sender(chosen, self._companions.of, selection, past_loss)
+        visits = visits_of(self.connections, self.flows, chosen)
+        return len(visits), self._from_the_sender(list(visits), lambda flow: visits.get(flow, []), selection, past_loss)
 
     def left_out(self, selection: Selection) -> LeftOut:
         flows, tally = served_directions(self.connections) if selection.served else self.flows, self.survey.tally
@@ -101,11 +105,11 @@ class CaptureRecording(Recording):
         return turned
 
     def _from_the_sender(
-        self, chosen: list[int], selection: Selection, past_loss: bool
+        self, chosen: list[int], companions_of: Callable[[int], list[int]], selection: Selection, past_loss: bool
     ) -> Iterator[tuple[int, Pending]]:
         """The chosen flows. Where one was captured at its receiver, the other direction is tried too."""
         taken, refused = set(chosen), dict[int, tuple[int, Trace, Notice]]()
-        for flow, pending in self._with_companions(chosen, past_loss):
+        for flow, pending in self._with_companions(chosen, companions_of, past_loss):
             reverse = int(self.flows.reverse[flow])
             if reverse < 0 or reverse in taken:
                 yield flow, pending
@@ -113,7 +117,7 @@ class CaptureRecording(Recording):
                 refused[reverse] = flow, trace, trace.unfit
             else:
                 yield flow, trace
-        for reverse, pending in self._with_companions(list(refused), past_loss):
+        for reverse, pending in self._with_companions(list(refused), companions_of, past_loss):
             flow, trace, unfit = refused.pop(reverse)
             if not (other := finished(pending)).is_fit():
                 yield flow, trace
@@ -163,10 +167,12 @@ class CaptureRecording(Recording):
     def _endpoints(self, flow: int) -> Endpoints:
         return endpoints_of(self.connections[self.flows.connection[flow]], int(self.flows.sender[flow]))
 
-    def _with_companions(self, chosen: Sequence[int], past_loss: bool) -> Iterator[tuple[int, Pending]]:
+    def _with_companions(
+        self, chosen: Sequence[int], companions_of: Callable[[int], list[int]], past_loss: bool
+    ) -> Iterator[tuple[int, Pending]]:
         """A companion is rebuilt once for all the flows of a turn, and is kept if the next turn needs it too."""
         held: dict[int, Trace] = {}
-        for turn in self._companions.in_turns(chosen):
+        for turn in self._companions.in_turns(chosen, companions_of):
             needed = {other for others in turn.values() for other in others}
             held = {other: trace for other, trace in held.items() if other in needed or other in turn}
             for other, pending in self._gather(sorted(needed - held.keys()), past_loss=False):

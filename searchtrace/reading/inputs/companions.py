@@ -1,10 +1,10 @@
 """The other transfers that ran beside a flow.
 
-Its companions are the largest ones to its receiver that were open at some time while it was.
+Its companions are the largest ones to its receiver that were open at some time while it was. Small ones count too.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from searchtrace.reading.capture.connections import BULK_BYTES, Directions
 LISTED = limits.COMPANIONS + 3  # Room for the flow's own two directions, and for one that shows there are more
 HELD_PACKETS = 1_000_000  # Of the companions in memory at once: about as much as one long flow takes
 TRACE_PACKETS = 100  # However short it is, a Trace takes the room of so many.
+LEAST_COMPANION_BYTES = 1000  # Less does not fill one packet, and takes no share of a link.
 
 TRICKLE_RATIO = 100  # So many times smaller than a download, such as an ssh session beside it, takes no share.
 
@@ -36,11 +37,13 @@ class Companions:
     def has_more(self, flow: int) -> bool:
         return len(self._beside(flow)) > limits.COMPANIONS
 
-    def in_turns(self, chosen: Sequence[int]) -> Iterator[dict[int, list[int]]]:
+    def in_turns(
+        self, chosen: Sequence[int], companions_of: Callable[[int], list[int]]
+    ) -> Iterator[dict[int, list[int]]]:
         """The chosen flows with their companions, as many at a time as memory allows."""
         turn, held, held_packets = dict[int, list[int]](), set[int](), 0
         for flow in chosen:
-            turn[flow] = self.of(flow)
+            turn[flow] = companions_of(flow)
             for other in set(turn[flow]) - held:
                 held.add(other)
                 packets = int(self._connections["packets"][self._flows.connection[other]].sum())
@@ -74,7 +77,7 @@ class _Overlaps:
         low = starts.argsort() + len(flows)
         high = np.maximum(low + 1, first_ns[starts].searchsorted(last_ns, "right") + len(flows))
         self._leaves = dict(zip(flows.tolist(), zip(low.tolist(), high.tolist(), strict=True), strict=True))
-        by_size = (-size_bytes).argsort(kind="stable")[: np.count_nonzero(size_bytes >= BULK_BYTES)]
+        by_size = (-size_bytes).argsort(kind="stable")[: np.count_nonzero(size_bytes >= LEAST_COMPANION_BYTES)]
         self._transfers: list[int] = flows[by_size].tolist()
         self._starting, self._open = defaultdict[int, list[int]](list), defaultdict[int, list[int]](list)
         for rank, flow in enumerate(self._transfers):

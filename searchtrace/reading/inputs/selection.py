@@ -48,6 +48,7 @@ class Selection:
     prefix_bits: int = 128  # How much of `address` must match
     small: bool = False  # With `every`: each connection that carries data, whatever its size, in its heavier direction
     served: bool = False  # Each connection is taken in one direction only: from the end that accepted it.
+    by_visit: bool = False  # Of a capture's chosen flows, each visit's largest comes with the others as its companions.
 
     @classmethod
     def parse(cls, given: str | int, force: bool = False) -> "Selection":

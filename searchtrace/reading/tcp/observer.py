@@ -26,6 +26,7 @@ from searchtrace.reading.tcp.rebuild import Opening, Rebuilt, rebuild
 from searchtrace.reading.tcp.sending import follow_responses
 from searchtrace.reading.tcp.sequence import SendsAndAcks, Sequencer
 from searchtrace.reading.tcp.vantage import judge_vantage
+from searchtrace.reading.tcp.writes import NO_WRITES, find_writes
 from searchtrace.sender.exchanges import Exchanges
 from searchtrace.sender.stretches import Stretches
 
@@ -47,7 +48,7 @@ class FlowObserver:
         self._first: Rebuilt | None = None
         self._doubts: tuple[Notice, ...] = ()
         self._loss: Loss | None = None
-        self._progress = NO_PROGRESS
+        self._progress, self._writes = NO_PROGRESS, NO_WRITES
         self._copies = self._payload_bytes = self._resent = self._resent_after_loss = 0
 
     def add(self, packets: FlowPackets) -> None:
@@ -81,6 +82,7 @@ class FlowObserver:
             pieces=self._stretches.rows(),
             responses=responses,
             pauses=pauses,
+            writes=self._writes,
             shows_requests=self._exchanges.shows_requests(),
             payload_bytes=self._payload_bytes,
             resent_packets=self._resent,
@@ -192,6 +194,8 @@ class FlowObserver:
     def _count(self, traffic: SendsAndAcks, packets: FlowPackets) -> None:
         is_server = self._accepted is not False
         follow_responses(self._stretches, self._exchanges, traffic, self._sequencer.shake, packets, is_server)
+        if len(writes := find_writes(traffic, packets["payload"])):
+            self._writes = np.concatenate([self._writes, writes])
         acks = Arrays(traffic.acks)
         self._resent += traffic.sends.resends
         if self._loss:
