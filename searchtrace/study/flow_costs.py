@@ -177,7 +177,8 @@ def _take_runs(costs: FlowCosts, trials: VisitTrials, responses: slice, once: fl
     costs.self_check_error = trials.self_check_error
     costs.busy_s = np.array([runs.busy_s[:, responses].mean(axis=0) for runs in each], np.float32)
     costs.runs_s = once * share * np.array([runs.waiting_s for runs in each])
-    costs.figures = figures_of(each) * [once * share, once * math.sqrt(share), data_share, math.sqrt(data_share)]
+    scales = [once * share, once * math.sqrt(share), data_share, math.sqrt(data_share)]
+    costs.figures = figures_of(each, trials.draw_weights) * scales
     costs.queue_ms = np.maximum(np.array([runs.peak_rtt_ms.mean() for runs in each]) - trials.rtt_ms, 0)
 
 

@@ -10,18 +10,19 @@ from searchtrace.predict.ranges import RESENDS_ERROR, EachRun
 from searchtrace.stats.intervals import Change, change_of
 
 
-def figures_of(each: Sequence[EachRun]) -> Array:
+def figures_of(each: Sequence[EachRun], draw_weights: Array | None = None) -> Array:
     """One case's trials. Each candidate's row has its time, that time's spread, its resends, and their spread.
 
     They are means over the runs, because a median would hide a cliff that some of the runs fall from. A spread is
     that of the difference from the first candidate, on the same draws. The draws are guesses at one unknown path, so
     more of them do not narrow the time's spread. The limit on resends is on their mean, whose error does narrow.
+    `draw_weights` weigh only the mean time, so that they make nothing look surer or safer.
     """
     times_s = np.array([runs.waiting_s for runs in each])
     resends = np.array([runs.resends.sum(axis=1) for runs in each])
     time_spread_s = (times_s - times_s[0]).std(axis=1)
     resends_spread = (resends - resends[0]).std(axis=1) / np.sqrt(resends.shape[1])
-    return np.column_stack([times_s.mean(axis=1), time_spread_s, resends.mean(axis=1), resends_spread])
+    return np.column_stack([np.average(times_s, 1, draw_weights), time_spread_s, resends.mean(axis=1), resends_spread])
 
 
 class Trials:

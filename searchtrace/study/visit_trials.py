@@ -6,8 +6,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from searchtrace.evaluate.recorded_sender import judge_sender
 from searchtrace.model import limits
+from searchtrace.model.arrays import Array
 from searchtrace.model.changed import changed
 from searchtrace.model.trace import Trace
 from searchtrace.path.client_link import client_link
@@ -25,6 +28,10 @@ from searchtrace.rules.hystart import HyStart
 from searchtrace.rules.parameters import title
 from searchtrace.sender.fitting_rules import is_hystart
 
+# As a logarithm: how far a run on the right path may be from the record. It is twice a self-check's limit, because one
+# run has luck of its own. Less would favour the draws in which only the recorded sender was lucky.
+LIKELY_ERROR = 0.2
+
 
 class VisitTrials(NamedTuple):
     left_out: str = ""  # A code that says why there are no runs
@@ -33,6 +40,7 @@ class VisitTrials(NamedTuple):
     has_unexplained_exit: bool = False
     runs: Sequence[EachRun] = ()  # For each candidate, with the responses of one flow after another
     self_check_error: float | None = None
+    draw_weights: Array | None = None  # How well each draw explains the recorded time
     rtt_ms: float = 0.0  # Of the link, unloaded
 
 
@@ -109,7 +117,18 @@ def visit_trials(
     each = [runs for candidate in candidates if (runs := under(candidate))]
     if len(each) < len(candidates):
         return found._replace(left_out="unfinished")
-    return found._replace(runs=each, self_check_error=check.error, rtt_ms=path.rtt_ms or 0.0)
+    weights = _likelihoods(each[0].waiting_s, check.recorded_s)
+    return found._replace(runs=each, self_check_error=check.error, draw_weights=weights, rtt_ms=path.rtt_ms or 0.0)
+
+
+def _likelihoods(simulated_s: Array, recorded_s: float) -> Array:
+    """Weigh each draw by how near it brings the recorded sender to its recorded time.
+
+    A draw that makes that sender far too slow is no likely path, and would credit a candidate with the difference. The
+    model's error is taken to have a heavy tail (Student's, with three degrees of freedom), so that no draw is ruled out.
+    """
+    errors = np.log(simulated_s / recorded_s) / LIKELY_ERROR
+    return np.asarray((1 + errors**2 / 3) ** -2)
 
 
 def _is_out_of_hystarts_reach(trace: Trace, estimate: PathEstimate, window: int) -> bool:
