@@ -455,7 +455,7 @@ COMPARISON = _declare(
 )
 LIMIT_SHARES = {
     limit: f"{limit.replace('-', '_')}_time_share"
-    for limit in ("path", "slow-start", "loss", "policer", "receive-window", "send-buffer", "application")
+    for limit in ("path", "slow-start", "loss", "policer", "receive-window", "send-buffer", "application", "unknown")
 }
 # These describe all of a server's traffic, so only the whole host's rows of advice have them.
 SERVER_FACTS = _declare(

@@ -5,6 +5,7 @@ Each function takes one of the whole host's rows. Advice that an earlier release
 
 from collections.abc import Iterator
 
+from searchtrace.evaluate.causes import CAUSES
 from searchtrace.model.columns import LIMIT_SHARES, Row
 from searchtrace.present.advice_rows import sentences_in
 from searchtrace.present.candidate_words import rule_in_words, sender_in_words
@@ -12,15 +13,8 @@ from searchtrace.present.text import counted, listed, number, percent, size
 
 MANY_UNEXPLAINED = 0.25  # Of the flows. Fewer can be HyStart's exits, moved by microseconds of timing.
 LEAST_NAMED_SHARE = 0.005  # A smaller share of the time would be printed as 0%.
-LIMITS_IN_WORDS = {
-    "path": "the path",
-    "slow-start": "slow start",
-    "loss": "packet loss",
-    "policer": "a policer",
-    "receive-window": "the receiver's window",
-    "send-buffer": "the send buffer",
-    "application": "the server's application",
-}
+# The server's pauses and its pace are one limit.
+LIMITS_IN_WORDS = {cause.limit: cause.words for cause in CAUSES} | {"application": "the server's application"}
 
 
 def measured_sentences(row: Row) -> list[str]:
@@ -38,8 +32,9 @@ def self_check_sentences(row: Row) -> list[str]:
             "weighted to stand for all of them."
         )
     if row["self_check_p90"] is not None:
+        how_often = "For its one visit," if row["visits"] == 1 else "In 9 cases out of 10,"
         said.append(
-            "The traffic was simulated with the server's present settings. In 9 cases out of 10, "
+            f"The traffic was simulated with the server's present settings. {how_often} "
             f"the simulated time is within {row['self_check_p90']:.1%} of the measured time."
         )
     if row["left_out"]:
@@ -125,5 +120,7 @@ def _limits(row: Row) -> Iterator[str]:
     if shares:
         largest_first = sorted(shares, key=lambda limit: -shares[limit])
         parts = listed(f"{LIMITS_IN_WORDS[limit]} ({percent(shares[limit])})" for limit in largest_first)
+        count = row["measured_responses"] or 0
+        responses = "one response" if count == 1 else counted(count, "response")
         whose = "the sample's" if _is_sampled(row) else "the"
-        yield f"The time of {whose} {counted(row['measured_responses'] or 0, 'response')} went to {parts}."
+        yield f"From request to last byte, the time of {whose} {responses} went to {parts}."

@@ -169,8 +169,8 @@ def _expectation(best: Row, kinds: Sequence[str]) -> Iterator[str]:
     yield said
     if untouched := best["untouched_share"]:
         yield (
-            f"That is about {percent(abs(change) * (1 - untouched))} of their whole time, because "
-            f"{percent(untouched)} of that time goes to handshakes and the server, which no setting can touch."
+            f"Handshakes and the server take {percent(untouched)} of the clients' whole time, and no setting can touch "
+            f"that part. So the whole time falls by about {percent(abs(change) * (1 - untouched))}."
         )
     changes = {kind: value for kind in kinds if is_known(value := best[f"{kind}_busy_change"])}
     if len(changes) > 1:

@@ -7,7 +7,6 @@ import numpy as np
 from searchtrace.evaluate.rows import identity, result_rows
 from searchtrace.evaluate.waiting import busy_spans
 from searchtrace.model.columns import DOWNLOADS, FILE, RESULT, Column, Row, plain_text, seconds
-from searchtrace.model.trace import Trace
 from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
 
@@ -60,11 +59,6 @@ RESPONSE_TIMES = (
 )
 
 
-def _can_be_timed(trace: Trace) -> bool:
-    """A flow that is too short to replay still shows how long its client waited."""
-    return trace.is_fit(force=trace.unfit is not None and trace.unfit.code == "too-little-data")
-
-
 def response_times() -> Job[list[Row]]:
     """Make the job of `compare --after`, which says how long each response really took.
 
@@ -75,7 +69,7 @@ def response_times() -> Job[list[Row]]:
         trace, found = flow.trace, flow.trace.transfer.responses
         about: Row = {"file": plain_text(flow.name), "src": trace.endpoints.src, "dst": trace.endpoints.dst}
         about |= {"transfer_bytes": trace.transfer.payload_bytes, "response": 1}
-        if not _can_be_timed(trace) or not found["size_bytes"].any():
+        if trace.why_untimed or not trace.end.acks or not found["size_bytes"].any():
             return [about | {"bytes": trace.transfer.payload_bytes}]
         own = trace.sender
         about |= {"sender_initial_window": own.initial_window, "sender_restart_after_idle": own.restarts_after_idle}

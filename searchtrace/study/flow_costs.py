@@ -1,7 +1,6 @@
 """What the flows of one visit would cost under each candidate. Each flow gets its part of the visit's times."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -9,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from searchtrace.evaluate.response_rows import response_rows
+from searchtrace.evaluate.causes import CAUSES as TIME_CAUSES
+from searchtrace.evaluate.causes import SERVER, split_time
 from searchtrace.model.arrays import Array, run_starts
 from searchtrace.model.trace import Trace
 from searchtrace.path.client_link import shares_link
@@ -165,7 +165,7 @@ def _share_out(visit: Sequence[Trace], parts: Sequence[tuple[Sequence[_Timed], V
             costs.sender, costs.is_quic = recorded_sender(trace), trace.origin.protocol == "quic"
             costs.responses = int(run_starts(trace.transfer.pieces["response"]).sum())
             costs.segments, costs.recorded_resends = int(own), trace.transfer.resent_segments
-            costs.time_by_limit_s = _time_by_limit_s(trace, estimate)
+            costs.time_by_limit_s = _time_by_limit_s(trace, estimate, costs)
             if trials.runs:
                 _take_runs(costs, trials, slice(first, first + costs.responses), once, own / segments.sum())
             first += costs.responses
@@ -182,8 +182,12 @@ def _take_runs(costs: FlowCosts, trials: VisitTrials, responses: slice, once: fl
     costs.queue_ms = np.maximum(np.array([runs.peak_rtt_ms.mean() for runs in each]) - trials.rtt_ms, 0)
 
 
-def _time_by_limit_s(trace: Trace, estimate: PathEstimate) -> dict[str, float]:
-    found = Counter[str]()
-    for row in response_rows("", trace, estimate):
-        found[row["limited_by"]] += row["busy_s"]
-    return dict(found) or {"path": trace.busy_us / 1e6}  # It fitted in one flight.
+def _time_by_limit_s(trace: Trace, estimate: PathEstimate, costs: FlowCosts) -> dict[str, float]:
+    """Split the flow's part of its client's time by cause, so that parallel connections count once."""
+    split = split_time(trace, estimate)
+    parts_s = split.parts_us.sum(axis=0) * costs.waiting_s / max(1, split.busy_us.sum())
+    parts_s[SERVER] = costs.server_s
+    found: dict[str, float] = {}
+    for cause, part_s in zip(TIME_CAUSES, parts_s.tolist(), strict=True):
+        found[cause.limit] = found.get(cause.limit, 0.0) + part_s
+    return found

@@ -96,7 +96,8 @@ def test_a_gain_is_put_as_a_share_of_the_whole_time_and_by_kind_of_visit():
     view = advice_view(to_rows(with_kinds()))
     said = " ".join(view.finding)
     assert "wait 30% less" in said
-    assert "about 15% of their whole time, because 50%" in said
+    assert "take 50% of the clients' whole time" in said
+    assert "the whole time falls by about 15%" in said
     assert "from 40% less for single downloads to about the same for bursts of many objects" in said
     assert view.tables[1].table.rows == [["initial window 32", "-40%", "+0%"]]
 
@@ -105,3 +106,10 @@ def test_the_figure_has_a_cell_for_each_kind_of_visit():
     _, grid = advice_figures.both(with_kinds()).axes
     assert [text.get_text() for text in grid.texts] == ["-30%", "-40%", "+0%"]
     assert grid.get_xticklabels()[1].get_text().split() == ["single", "downloads", "(75%)"]
+
+
+def test_the_advice_blames_a_slow_backend_and_not_slow_start():
+    """The application really took 3.0 of the response's 3.12 s."""
+    rows = st.advise(ROOT / "data/site/slow-backend.pcap.gz", sender="cubic:initial_window=32", runs=1, jobs=1)
+    assert rows.application_time_share[0] == pytest.approx(3.0 / 3.12, abs=0.02)
+    assert "went to the server's application (9" in rows.attrs["text"]
