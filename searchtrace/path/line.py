@@ -22,7 +22,6 @@ from searchtrace.path.sends import Sends
 from searchtrace.path.series import delivered_mbps, one_rate, varying_rate
 from searchtrace.path.unloaded import (
     CALM_RTTS,
-    LEAST_WAIT_RTTS,
     NOISE_SPREADS,
     Unloaded,
     at_rate,
@@ -38,6 +37,7 @@ HINT = 1.02  # A link without any limit leaves at least this much more spread.
 LEAST_SEEN_SHARE = 0.05  # Of the ACKs. Less can be a receiver's hiccup.
 LEAST_SEEN_RTTS = 2
 LEAST_IDLE_SAMPLES = 4  # With fewer, one stall of the link would move their median.
+FAR_ABOVE_IDLE = 1.5  # A few samples may all fall in the troughs of a link's wave of delay, but not so far down.
 SPREAD_PER_DEVIATION = 1.48  # The standard deviation of normal noise, over its median absolute deviation
 
 
@@ -87,7 +87,7 @@ def fit_line(trace: Trace, points: QueueModel, carried_mbps: float | None) -> Li
 
 
 def _or_between_flights(rtt: Unloaded, trace: Trace) -> Unloaded:
-    """Take the RTT of the segments that were sent with nothing in flight instead, if that is clearly less.
+    """Take the RTT of the segments that were sent with nothing in flight instead, if that is far less.
 
     They met no queue of the flow's own. A link that was slow as the flow began makes the first flights' RTT too long.
     """
@@ -96,7 +96,7 @@ def _or_between_flights(rtt: Unloaded, trace: Trace) -> Unloaded:
     if len(idle_us) < LEAST_IDLE_SAMPLES:
         return rtt
     idle = Unloaded(mean_us := median(idle_us), SPREAD_PER_DEVIATION * median(abs(idle_us - mean_us)))
-    return idle if idle.mean_us + max(idle.spread_us, LEAST_WAIT_RTTS * mean_us) < rtt.mean_us else rtt
+    return idle if FAR_ABOVE_IDLE * mean_us < rtt.mean_us else rtt
 
 
 def line_of_one_rate(points: QueueModel, known: PathFacts) -> Line | None:

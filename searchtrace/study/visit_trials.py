@@ -125,7 +125,7 @@ def _likelihoods(simulated_s: Array, recorded_s: float) -> Array:
     """Weigh each draw by how near it brings the recorded sender to its recorded time.
 
     A draw that makes that sender far too slow is no likely path, and would credit a candidate with the difference. The
-    model's error is taken to have a heavy tail (Student's, with three degrees of freedom), so that no draw is ruled out.
+    model's error is taken to have a heavy tail (Student's, with three degrees of freedom), so no draw is ruled out.
     """
     errors = np.log(simulated_s / recorded_s) / LIKELY_ERROR
     return np.asarray((1 + errors**2 / 3) ** -2)
