@@ -148,10 +148,10 @@ def _finding(host: Lines, others: Sequence[Lines]) -> Iterator[str]:
         return
     action = "change nothing" if is_baseline(best) else f"run with {listed(changes_in_words(best))}"
     yield f"The advice for {host.name or 'the whole host'} is to {action}."
-    if not is_baseline(best) and is_known(best["busy_change"]):
-        yield from _expectation(best, list(host.kind_shares))
     if reason := best["reason"]:
         yield f"{reason[0].upper()}{reason[1:]}."
+    if not is_baseline(best) and is_known(best["busy_change"]):
+        yield from _expectation(best, list(host.kind_shares))
     advised = [row_in_words(row) for group in others if (row := group.chosen) and row["flows"]]
     if departing := len(advised) - advised.count(row_in_words(best)):
         yield f"Another setting suits {counted(departing, 'group')} better."

@@ -18,7 +18,7 @@ from searchtrace.present.text import percent
 
 COLUMNS = {"busy_change": "change", "busy_change_low": "low", "busy_change_high": "high"}
 LEAST_SCALE = 0.1  # The colours span at least this change, so that a point or two does not look large.
-PALER = 1.6  # The scale reaches this far past the largest change, so that dark text can be read on every cell.
+PALER = 2  # The scale reaches this far past the largest change, so that dark text can be read on every cell.
 NAME_CHARACTERS, KIND_CHARACTERS = 24, 10  # Labels are wrapped at these widths.
 ROW_INCHES, KIND_INCHES = 0.27, 0.55
 
@@ -63,7 +63,7 @@ def gain_by_kind(table: pd.DataFrame, target: Any) -> Chart:
     ax.set_xticks(range(len(kinds) + 1), ["all visits", *kinds])
     ax.tick_params(length=0, labelsize=canvas.TINY_POINTS)
     ax.spines[:].set_visible(False)
-    ax.set_xlabel("Kind of visit (its share of the measured waiting)")
+    ax.set_xlabel("Kind of visit (share of waiting)")
     canvas.heading(ax, "Predicted change in waiting time")
     return Chart(ax, pd.concat([pd.Series(names, name="name"), changes], axis=1))
 
