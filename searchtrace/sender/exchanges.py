@@ -231,7 +231,7 @@ class Exchanges:
             was_ticket = not self._last.is_asked() or (self._expects_tickets and not reply.has_arrived())
             if was_ticket and reply.sent_bytes() < LEAST_UNASKED_BYTES:
                 self._last.reply = None
-            elif reply.has_arrived():
+            elif reply.has_arrived() and self._window_bytes >= self._mss_bytes:  # Or else it has yet to be read.
                 self._begin()
             else:
                 return

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kit.commands import FLOWS, ROOT, SHARED, rows_of, searchtrace
+from kit.commands import ROOT, SHARED, rows_of, searchtrace
 
 import searchtrace as st
 from searchtrace.evaluate.causes import CAUSES
@@ -54,7 +54,7 @@ def test_the_waterfall_has_the_servers_wait_where_it_fell():
 
 def test_what_has_no_clients_is_refused():
     with pytest.raises(st.InputError, match="does not show clients"):
-        st.read(FLOWS / "wired.acks.csv.gz").clients()
+        st.read(ROOT / "data/quic/quicgo-shallow.sqlog.gz").clients()
     with pytest.raises(st.UsageError, match="Give prefix"):
         st.read(PAGE).clients("rtt")
 

@@ -64,6 +64,12 @@ def test_a_closed_window_is_no_pause():
     assert found([*segs, Seg(1_000_000, False, ack=19_501)])["size_bytes"].tolist() == [39_000]
 
 
+def test_a_message_from_a_client_with_a_closed_window_is_no_new_request():
+    asks = [Seg(-500, False, 1, 120), Seg(BUSY_US + 5, False, 121, 47, ack=19_501, win=0)]
+    table = flow_of([*replies((0, 19_500), (1_000_100, 19_500)), *asks, Seg(10**6, False, 168, ack=19_501)]).responses
+    assert table["bytes"].tolist() == [39_000]
+
+
 def test_a_timeout_is_no_pause_and_its_resend_counts():
     first = [seg for seg in replies((0, 19_500)) if seg.ack != 19_501]
     repair = [Seg(500_000, True, 19_001, 500), Seg(600_000, False, ack=19_501)]
