@@ -101,7 +101,7 @@ def make_draws(runs: int, seed: int) -> list[Draw]:
 
 def bottleneck_of(scenario: Scenario, draw: Draw) -> Bottleneck:
     path, mss_bytes = path_of(scenario, draw), scenario.mss_bytes
-    rates = _wandering(_rates(path, draw), path, draw)
+    rates = _wandering(_rates(path, draw, has_pauses=len(scenario.writes) > 1), path, draw)
     times_us, mbps, lap_rows, lap_us, climb_rows = with_climb(rates, path, draw.climb)
     link = Bottleneck(1e3 * float(path.rtt_ms or 0), mbps.tolist(), (times_us - scenario.start_us).tolist())
     link.lap_rows, link.lap_us, link.climb_rows = lap_rows, lap_us, climb_rows
@@ -166,10 +166,10 @@ def _between(quantile: float, least: float, most: float) -> float:
     return float(least * (most / least) ** quantile)
 
 
-def _rates(path: SimulatedPath, draw: Draw) -> Rates:
+def _rates(path: SimulatedPath, draw: Draw, has_pauses: bool) -> Rates:
     rates, least_mbps = path.rates, path.mbps_at_least or 0
     if path.kind == "varying" and rates:
-        return _varying_rates(path, draw)
+        return _varying_rates(path, draw, has_pauses)
     if path.policer:
         mbps = path.policer.link_mbps
     elif path.mbps:
@@ -198,7 +198,7 @@ def _wandering(steady: Rates, path: SimulatedPath, draw: Draw) -> Rates:
     return Rates(times_us, steady.mbps[0] * steps / steps.mean(), WANDER_STEPS, WANDER_STEPS * step_us)
 
 
-def _varying_rates(path: SimulatedPath, draw: Draw) -> Rates:
+def _varying_rates(path: SimulatedPath, draw: Draw, has_pauses: bool) -> Rates:
     rates, block_us = path.rate_series(), BLOCK_ROWS * 1e3 * (path.rtt_ms or 0)
     seen_us, durations_us = rates.time_us[rates.seen], rates.durations_us
     if not len(seen_us):
@@ -211,6 +211,8 @@ def _varying_rates(path: SimulatedPath, draw: Draw) -> Rates:
 
     # Past its end, what was seen repeats, but for a climb.
     rows = np.flatnonzero(rates.seen)
+    if has_pauses:  # Its queue stood mostly while the link stalled, so the estimates in between repeat too.
+        rows = np.arange(rows[0], len(rates.seen))
     rows = rows[rows >= len(path.climb.outran)] if path.climb else rows
     lap = np.roll(rows, -int(draw.phase * len(rows)))
     mbps = np.append(mbps, rates.mbps[lap] * _spread(draw.later_rate, LATER_DRIFT))
