@@ -33,7 +33,7 @@ from searchtrace.model.trace import Ending
 from searchtrace.present.cells import unguard
 from searchtrace.present.result_files import arrow
 from searchtrace.present.tables import to_rows
-from searchtrace.present.upgrade import upgrade
+from searchtrace.present.upgrade import upgrade, with_groups_renamed
 from searchtrace.reading.sources.compression import is_archive
 from searchtrace.reading.sources.given import source_for
 from searchtrace.reading.sources.saved_table import (
@@ -97,7 +97,7 @@ def load_recommended(advice: str | pd.DataFrame) -> list[tuple[dict[str, str], R
     name = "The advice" if isinstance(advice, pd.DataFrame) else source_for(advice).name
     with _errors_named(name):
         cells, numerals = _as_text(advice) if isinstance(advice, pd.DataFrame) else _read_cells(source_for(advice))
-        cells = _named(cells, (*map(Column, BANDS), *ADVICE))
+        cells = with_groups_renamed(_named(cells, (*map(Column, BANDS), *ADVICE)))
         if "recommended" not in cells:
             raise InputError(f"it has no column recommended. {GIVE_ADVICE}")
         table = _typed(ADVICE, (), numerals, cells)

@@ -11,9 +11,10 @@ from searchtrace.model.checks import MOST_RESENT_RISE
 from searchtrace.model.columns import ADVICE, RESULT, TUNING, WHATIF, Column
 from searchtrace.rules.catalog import BUILT_IN
 from searchtrace.rules.parameters import params_text
+from searchtrace.stats.grouping import ALL
 
 # The last column that the first release of each table had. A later column's name was once free for a label.
-LAST_OF_FIRST_RELEASE = {RESULT: "resent_after_loss", WHATIF: "version"}
+LAST_OF_FIRST_RELEASE = {RESULT: "resent_after_loss", WHATIF: "version", ADVICE: "weak_evidence"}
 NEVER_LABELS = ("rule", "goodput_low_mbps", "goodput_high_mbps")  # Other tables had these from the start.
 
 
@@ -22,7 +23,7 @@ def upgrade(
 ) -> pd.DataFrame:
     """Turn a file's cells into today's rows. `typed` reads the cells, and adds the missing columns as empty ones."""
     if declared is ADVICE:
-        return _without_holdout(typed(cells))
+        return _without_holdout(typed(with_groups_renamed(cells)))
     if declared is TUNING:
         return typed(cells) if "is_default" in cells else _as_trials(typed(cells))
     rows = typed(cells.set_axis(_with_labels_renamed(list(cells.columns), declared), axis="columns"))
@@ -33,6 +34,22 @@ def upgrade(
         fits = rows["exit_bdp_ratio"].map(window_fit, na_action="ignore")
         rows["window_fit"] = rows["window_fit"].fillna(fits.astype("string"))
     return rows
+
+
+def with_groups_renamed(advice: pd.DataFrame) -> pd.DataFrame:
+    """Rename each group's column that has the name of a later column of advice. Only a group's holds "all"."""
+    taken = [name for name in _later_columns(ADVICE) if name in advice and advice[[name]].eq(ALL).any(axis=None)]
+    return advice.rename(columns={name: _renamed_label(name) for name in taken})
+
+
+def _later_columns(declared: tuple[Column, ...]) -> set[str]:
+    columns = [column.name for column in declared]
+    return set(columns[columns.index(LAST_OF_FIRST_RELEASE[declared]) + 1 :]).difference(NEVER_LABELS)
+
+
+def _renamed_label(name: str) -> str:
+    warnings.warn(f"The label '{name}' has the name of a result column, so it is read as 'my_{name}'.", stacklevel=5)
+    return f"my_{name}"
 
 
 def _without_holdout(advice: pd.DataFrame) -> pd.DataFrame:
@@ -59,15 +76,10 @@ def _as_trials(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _with_labels_renamed(names: Sequence[str], declared: tuple[Column, ...]) -> list[str]:
     """Rename each label that has the name of a later column. Only its place shows it: between `file` and `src`."""
-    renamed, columns = list(names), [column.name for column in declared]
-    later = set(columns[columns.index(LAST_OF_FIRST_RELEASE[declared]) + 1 :]).difference(NEVER_LABELS)
+    renamed, later = list(names), _later_columns(declared)
     for at in range(names.index("file"), names.index("src") if "src" in names else 0):
         if names[at] in later:
-            renamed[at] = f"my_{names[at]}"
-            warnings.warn(
-                f"The label '{names[at]}' has the name of a result column, so it is read as '{renamed[at]}'.",
-                stacklevel=4,
-            )
+            renamed[at] = _renamed_label(names[at])
     return renamed
 
 

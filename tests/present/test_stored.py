@@ -8,6 +8,7 @@ import pytest
 from kit.commands import FLOWS, ROOT, searchtrace
 
 import searchtrace as st
+from searchtrace.present.saved_results import load_recommended
 
 STORED = ROOT / "tests/stored"
 RESULTS = [
@@ -45,6 +46,13 @@ def test_a_label_with_the_name_of_a_later_column_is_renamed(name):
     with pytest.warns(UserWarning, match=f"'{name}' .* read as 'my_{name}'"):
         old = st.load_results("old.csv")
     pd.testing.assert_frame_equal(old.rename(columns={f"my_{name}": "link"}), st.load_results(STORED / "0.1.0.csv"))
+
+
+def test_a_group_of_advice_with_the_name_of_a_later_column_is_renamed():
+    pd.read_csv(STORED / "0.3.0-advise.csv").rename(columns={"rtt": "visits"}).to_csv("old.csv", index=False)
+    with pytest.warns(UserWarning, match="read as 'my_visits'"):
+        old, recommended = st.load_results("old.csv"), load_recommended("old.csv")
+    assert (old.my_visits[0], recommended[0][0]) == ("all", {"my_visits": "all"})
 
 
 def test_a_command_says_that_it_renamed_a_label():
