@@ -120,13 +120,14 @@ def _of_response(trace: Trace, pieces: Array, seen: Sequence[_Cut]) -> Iterator[
     cuts = _with_hidden_writes(sorted(by_bytes.values()), end_bytes, trace.transfer.progress)
 
     counts = np.append(0, pieces["segments"].cumsum())
-    before = np.interp([cut.start_bytes for cut in cuts], edges_bytes, counts).round().astype(int)
+    sent_and_acked = np.array([(cut.start_bytes, cut.start_bytes - cut.unacked_bytes) for cut in cuts])
+    before, acked = np.interp(sent_and_acked, edges_bytes, counts).round().astype(int).T
     starts, kept = np.unique(np.minimum(before, counts[-1] - 1), return_index=True)  # Each write needs a segment.
     number, last_us = int(pieces["response"][0]), cuts[0].time_us
     for at, segments in zip(kept.tolist(), np.diff(starts, append=counts[-1]).tolist(), strict=True):
         cut, write = cuts[at], Write(segments, response=number)
         if cut.after_us >= 0:
-            write = write._replace(after_us=cut.after_us, outstanding=-(-cut.unacked_bytes // trace.mss_bytes))
+            write = write._replace(after_us=cut.after_us, outstanding=int(before[at] - acked[at]))
         elif at:
             write = write._replace(gap_us=cut.time_us - last_us)
         last_us = cut.time_us

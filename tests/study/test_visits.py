@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from kit.commands import SHARED, needs_shared
 from kit.files import by_time, ip_frames, later, pcap
 from kit.script import CLIENT, SERVER, Seg, handshake
 
@@ -70,3 +71,9 @@ def test_the_server_is_no_client():
     spare = [*handshake(RTT_US), Seg(0, False, 1, 517), Seg(100, True, 1, 0, 518)]
     rows = advise((0, reply((100, 8500))), (5000, spare), by="prefix")
     assert (rows.measured_clients[0], any(SERVER[0][:-1] in prefix for prefix in rows.prefix)) == (1, False)
+
+
+@needs_shared
+def test_a_write_that_waited_for_the_clients_http2_window_waits_for_the_same_data():
+    row = st.what_if(SHARED / "field/site/h2-flow-control.pcap.gz", "hystart", runs=1).table.iloc[0]
+    assert row.predicted_busy_s == pytest.approx(row.recorded_busy_s, rel=0.1)
