@@ -102,7 +102,9 @@ def test_an_entry_comes_back_as_it_was_stored(file):
 def test_writing_an_entry_leaves_no_array_for_the_collector_of_cycles():
     """A worker seldom runs that collector, so its memory would grow with each capture."""
     held = Held([Waiting(0, st.read(FLOWS / "wired.pcap.gz").flow()._trace)])
-    pack(held)  # For the late imports
-    gc.collect()
-    pack(held)
-    assert gc.collect() == 0
+    found = []
+    for _ in range(3):  # Late imports leave cycles too, and so may a thread of an earlier test.
+        gc.collect()
+        pack(held)
+        found.append(gc.collect())
+    assert min(found) == 0

@@ -36,7 +36,7 @@ CARRIED = (
     *("shared-path", "mptcp", "clock-jump", "replay-limit"),
     *("truncated-file", "duplicates-dropped", "packets-skipped", "connections-forgotten"),
     *("send-times-recovered", "send-times-unknown", "path-mtu", "other-direction", "predicted"),
-    "path-changed",
+    *("path-changed", "not-tcp"),
 )
 RULE_BITS = (NO_RULE, BBR, *SENDER_RULES)  # Bit n of sender_rule_bits
 VERDICT_CODES = (None, "early", "at-chokepoint", "late", "unknown")  # Of sender_verdict
