@@ -20,6 +20,7 @@ _HOMES = {
     "rules.search2": ("Search", "Search2Module"),
     "rules.search3": ("Search30", "Search31", "Search41", "SearchFreeBSD"),
     "api.advising": ("advise",),
+    "api.annotating": ("annotate",),
     "api.batches": ("batch", "download_times", "summarize"),
     "api.captures": ("Capture", "Flow", "analyze", "read", "sample"),
     "api.comparing": ("compare",),
@@ -39,6 +40,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
     # isort: off
     from searchtrace import plot as plot
     from searchtrace.api.advising import advise as advise
+    from searchtrace.api.annotating import annotate as annotate
     from searchtrace.api.batches import (
         batch as batch,
         download_times as download_times,

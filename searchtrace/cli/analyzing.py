@@ -1,7 +1,7 @@
 """The job of `analyze`. It makes each flow's text too, so that workers share that work as well."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from searchtrace.cli.console import Checked, Pictures
 from searchtrace.evaluate.rows import identity, result_rows
@@ -13,6 +13,9 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.run.job import ChosenFlow, Job
 from searchtrace.run.packing import pack, unpack
 
+if TYPE_CHECKING:
+    from searchtrace.present.capture_comments import FlowComments
+
 
 class Analyzed(NamedTuple):
     """This is one flow in the forms that were asked for. Its view and rows wait packed, as there may be thousands."""
@@ -20,6 +23,7 @@ class Analyzed(NamedTuple):
     lines: list[str]
     packed_view: bytes
     packed_rows: bytes
+    comments: "FlowComments | None"
 
     @property
     def view(self) -> View:
@@ -31,7 +35,7 @@ class Analyzed(NamedTuple):
 
 
 def analyzing(
-    rules: Sequence[ExitRule], form: str | None, keeps_rows: bool, pictures: Pictures, predict: bool
+    rules: Sequence[ExitRule], form: str | None, keeps_rows: bool, pictures: Pictures, predict: bool, annotates: bool
 ) -> Job[Checked]:
     """Make the job. `form` is table for a view, csv or json for lines, or None for neither."""
     identities = [identity("", rule) for rule in rules]
@@ -41,7 +45,12 @@ def analyzing(
         view = flow_view(analysis, _among(flow)) if form == "table" else None
         rows = result_rows(analysis, identities) if keeps_rows or not view else []
         lines = list(lines_of(form, RESULT, rows)) if form in ("csv", "json") else []
-        found = Analyzed(lines, pack(view) if view else b"", pack(rows) if keeps_rows else b"")
+        comments = None
+        if annotates and analysis.fit:
+            from searchtrace.api.annotating import comments_on  # Late, because start-up is half of a short run
+
+            comments = comments_on(analysis)
+        found = Analyzed(lines, pack(view) if view else b"", pack(rows) if keeps_rows else b"", comments)
         return Checked(flow.title, analysis.all_notices(), analysis.fit, found)
 
     return Job(work, rules, simulates=predict)

@@ -39,6 +39,7 @@ plot_options = options.together(
 @options.together(options.workers, options.cache, options.labels)
 @options.together(options.force, options.predict, options.table("table", "csv", "json"), plot_options)
 @options.output(help="Also write the rows: .csv, .parquet or .json.")
+@click.option("--annotate", metavar="OUT", help="Also write a .pcapng copy for Wireshark, with comments on key frames.")
 def analyze(
     files: tuple[str, ...],
     rules: tuple[str, ...],
@@ -47,6 +48,7 @@ def analyze(
     plot_kind: str,
     plot_time: str | None,
     output: str | None,
+    annotate: str | None,
     **how: Any,
 ) -> None:
     """Each rule's exit, goodput and headroom on a flow.
@@ -71,8 +73,14 @@ def analyze(
     # Workers write the lines themselves, unless the rows are still needed here.
     as_lines = console.chosen(columns) == RESULT and form in ("csv", "json") and output is None
     keeps_rows = output is not None or not (as_lines or form == "table")
-    job = analyzing(chosen, form if as_lines or form == "table" else None, keeps_rows, pictures, settings.predicts)
-    done = console.Flows(files, job, pictures, **how)
+    copy = None
+    if annotate is not None:
+        from searchtrace.cli.annotating import AnnotatedCopy
+
+        copy = AnnotatedCopy(annotate, files, settings.labels)
+    text_form = form if as_lines or form == "table" else None
+    job = analyzing(chosen, text_form, keeps_rows, pictures, settings.predicts, annotates=copy is not None)
+    done = console.Flows([copy.capture] if copy else files, job, pictures, **how)
 
     def rows() -> "Iterator[Row]":
         return (row | labels for labels, one in done for row in one.found.rows)
@@ -90,6 +98,8 @@ def analyze(
     if output is not None and any(done):
         tell(f"Wrote {output}.")
     done.warn()
+    if copy:
+        copy.save(done)
     done.finish()
 
 

@@ -9,7 +9,7 @@ import click
 # By the names of the commands' parameters
 INPUTS = ("paths", "files", "after", "advice", "test")
 TYPED_PATHS = ("typed_paths", "test")
-OUTPUTS = ("output", "predictions", "plot", "figures", "script")
+OUTPUTS = ("output", "predictions", "plot", "figures", "script", "annotate")
 
 
 def guarded(command: click.Command) -> click.Command:

@@ -65,6 +65,7 @@ class Loss(NamedTuple):
     sent_us: int | None = None
     start_bytes: int | None = None
     rebuilt: bool = True  # False if it came after the part of the flow that has ACKs in the Trace
+    sent_frame: int | None = None  # The frame in which the lost data first left, if a capture holds it
 
 
 class SlowStartEnd(NamedTuple):

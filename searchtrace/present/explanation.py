@@ -35,6 +35,12 @@ class NotedTests:
         parts = [[printable(self.heading)], table, [printable(line) for line in self.conclusion]]
         return "\n\n".join("\n".join(part) for part in parts if part)
 
+    def values_at(self, frame: int) -> str:
+        """Give the values of the test at this frame on one line, as in "rtt_us=50000, signal=0.4"."""
+        row = next((row for row in self.rows if row["frame"] == frame), {})
+        names = [name for name in row if name not in ("frame", "event") and row[name] is not None]
+        return ", ".join(f"{name}={_cell(name, row[name])}" for name in names)
+
     def _around_decisions(self) -> list[int]:
         """The first action, and the end: a rule makes no test after its exit."""
         count = len(self.rows)

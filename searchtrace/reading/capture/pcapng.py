@@ -27,6 +27,16 @@ class Interface(NamedTuple):
     described_at: int  # Offset in the current chunk, or -1 for an earlier one
 
 
+def options_in(view: memoryview, at: int, end: int, order: str) -> Iterator[tuple[int, bytes]]:
+    """Yield the code and the value of each option between these offsets."""
+    while at + 4 <= end:
+        code, length = struct.unpack_from(order + "HH", view, at)
+        if code == 0 or at + 4 + length > end:
+            return
+        yield code, bytes(view[at + 4 : at + 4 + length])
+        at += 4 + length + -length % 4
+
+
 class Pcapng:
     def __init__(self) -> None:
         self.order = "<"
@@ -77,20 +87,12 @@ class Pcapng:
         if (closes & np.isin(words[3:], (PACKET, INTERFACE, STATISTICS, SECTION))).any():
             raise DamageError(f"a block of type {kind} claims {length:,} bytes but ends sooner")
 
-    def _options(self, view: memoryview, at: int, end: int) -> Iterator[tuple[int, bytes]]:
-        while at + 4 <= end:
-            code, length = struct.unpack_from(self.order + "HH", view, at)
-            if code == 0 or at + 4 + length > end:
-                return
-            yield code, bytes(view[at + 4 : at + 4 + length])
-            at += 4 + length + -length % 4
-
     def _describe(self, view: memoryview, at: int) -> None:
         kind, length, link_type = struct.unpack_from(self.order + "IIH", view, at)
         if kind == SIMPLE_PACKET:
             raise InputError("its packets have no times (Simple Packet Blocks). Capture with tcpdump -w.")
         if kind == STATISTICS:
-            options = dict(self._options(view, at + 20, at + length - 4))
+            options = dict(options_in(view, at + 20, at + length - 4, self.order))
             counts = [options[code] for code in (5, 7) if len(options.get(code, b"")) == 8]
             dropped = sum(struct.unpack(self.order + "Q", count)[0] for count in counts)
             self._dropped_in_all = max(self._dropped_in_all, dropped)
@@ -100,7 +102,7 @@ class Pcapng:
                     f"it is past the limit of {limits.INTERFACES:,} interfaces in a section. "
                     "Convert it with 'editcap -F pcap'."
                 )
-            options = dict(self._options(view, at + 16, at + length - 4))
+            options = dict(options_in(view, at + 16, at + length - 4, self.order))
             unit, offset = options.get(9) or b"\x06", options.get(14, bytes(8))
             ticks_per_s = 2 ** (unit[0] & 0x7F) if unit[0] & 0x80 else 10 ** unit[0]
             offset_s = struct.unpack(self.order + "q", offset)[0] if len(offset) == 8 else LATEST_S

@@ -152,4 +152,5 @@ class Resends:
         sends, start = self.sends, int(self.sends.start[i])
         original = first_true(start < sends.end[:i])  # If it was dropped before the capture point, the next one
         sent_us = None if original is None else int(sends.time_us[original])
-        return Loss(int(sends.time_us[i]), int(sends.frame[i]), sent_us, start)
+        sent_frame = None if original is None or sends.start[original] > start else int(sends.frame[original])
+        return Loss(int(sends.time_us[i]), int(sends.frame[i]), sent_us, start, sent_frame=sent_frame)
