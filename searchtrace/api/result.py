@@ -71,10 +71,13 @@ class Result:
         """Draw a figure of docs/python.md, and return its axes: a list where it has several panels.
 
         `kind` is flow, flight, transfer, path, hystart, hystart++, best, notes, spectrum, first-rtts or mean-rtts.
-        `time_s` is the start and end of the time axis, as in (0, 10).
+        `time_s` is the start and end of the time axis, as in (0, 10). Without `index`, the first three kinds
+        draw up to six flows on one scale.
         """
-        from searchtrace.api.figures import draw
+        from searchtrace.api.figures import can_overlay, draw, draw_together
 
+        if index is None and can_overlay(kind, self._fit):
+            return draw_together(kind, self._fit, ax, time_s)
         analysis = self._fit[0] if kind == "mean-rtts" else self._one(index)
         return draw(kind, analysis, self._fit, None if rule is None else _find(rule, analysis), ax, time_s)
 

@@ -56,7 +56,7 @@ def opened(files: Sequence[str], labels: str | None = None) -> tuple[list[Record
 
 
 class Pictures:
-    """This keeps the flows that --plot is to draw, and then writes a figure for each."""
+    """This keeps the flows that --plot is to draw, and then writes an overlay, or a figure for each."""
 
     def __init__(self, path: str | None, kind: str, time_s: str | None = None) -> None:
         self.path, self.kind, self._time_s = path, kind, time_s
@@ -82,6 +82,12 @@ class Pictures:
         from searchtrace.api import figures
         from searchtrace.present.plots import canvas
 
+        names = {analysis.name for analysis in self._analyses}
+        if len(names) == len(self._analyses) and figures.can_overlay(self.kind, self._analyses):
+            figures.draw_together(self.kind, self._analyses, figure := canvas.blank_figure(), self._time_s)
+            canvas.save(figure, self.path)
+            tell(f"Wrote {self.path}")
+            return
         stem, suffix = os.path.splitext(self.path)
         drawn = self._analyses[:1] if self.kind == "mean-rtts" else self._analyses
         for analysis in drawn:  # A bad time range is refused before any figure is written.

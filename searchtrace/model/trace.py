@@ -223,6 +223,11 @@ class Trace(FlowFacts):
         return Download(size_bytes, max(1, time_us - (self.transfer.opened_us or 0)))
 
     @property
+    def recorded_us(self) -> int:
+        """Return when the record ends, which in a very long flow is after the last of `acks`."""
+        return int(self.transfer.progress["time_us"].max(initial=self.acks["time_us"][-1]))
+
+    @property
     def busy_us(self) -> int:
         """Return the time in which any piece had data unacknowledged."""
         if len(self.transfer.pieces):

@@ -44,8 +44,9 @@ def mixed_pcapng(frames):
     for frame in frames[:60]:
         on, ticks = (1, 1000 * frame.us + 7) if frame.out else (0, frame.us)
         blocks.append(files.packet_block(frame, on=on, ticks=ticks, options=theirs))
+    later = files.later(frames[60:], 1)
     blocks += [files.block(4, bytes(4)), files.section(">"), files.interface(order=">")]
-    blocks += [files.packet_block(frame, ">", options=files.option(1, b"theirs", ">")) for frame in frames[60:]]
+    blocks += [files.packet_block(frame, ">", options=files.option(1, b"theirs", ">")) for frame in later]
     return b"".join(blocks)
 
 
@@ -80,7 +81,7 @@ def test_standard_input_is_marked_where_the_rows_say():
     assert "hystart++ first acts here: conservative phase: RTT" in found[rows.first_action_frame[2]]
     acks = st.read(capture).flow().acks
     (choked,) = (frame for frame, text in found.items() if "searchtrace: chokepoint" in text)
-    assert acks[acks.frame == choked].time_us.item() == round(1e6 * rows.chokepoint_s[0])
+    assert acks[acks.frame == choked].time_s.item() == rows.chokepoint_s[0]
 
 
 @needs_tshark

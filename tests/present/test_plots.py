@@ -52,8 +52,8 @@ def test_the_flow_figure_marks_each_event_where_the_table_puts_it():
     for ax in axes:
         upright = {line.get_xdata()[0] for line in ax.lines if len(line.get_xdata()) == 2}
         assert {*result.table.exit_s.dropna(), row.chokepoint_s, row.first_loss_s} <= upright
-        assert ax.patches[0].get_x() == row.valid_until_s
-    assert "hystart++: loss first, predicted" in key(axes[0])
+        assert not ax.patches
+    assert "hystart++: loss first, predicted" in axes[0].figure.legends[0].get_title().get_text()
 
 
 def test_figures_draw_on_the_callers_axes():

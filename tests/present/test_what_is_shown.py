@@ -53,7 +53,8 @@ def test_search_keeps_a_third_of_the_width_in_a_long_slow_start():
 def test_a_late_exit_stays_in_the_legend_and_a_varying_rate_is_drawn():
     axes = st.analyze(SHARED / "acklogs/geo-3.csv.gz", predict=False).plot()
     assert axes[0].get_xlim()[1] < 22
-    assert {"best: 145 s →", "link rate, seen"} <= set(key(axes[0]))
+    assert "link rate, seen" in key(axes[0])
+    assert "best: 145 s →" in axes[0].figure.legends[0].get_title().get_text().replace("\n", " ")
 
 
 @needs_shared

@@ -39,6 +39,7 @@ LEGEND_STYLE: dict[str, Any] = {
 BELOW: dict[str, Any] = {**LEGEND_STYLE, "loc": "outside lower center", "fontsize": SMALL_POINTS}  # A figure's legend
 LABEL_WIDTHS = (48, 36, 28, 22, 16)  # In characters: a legend's labels are wrapped at the first that fits.
 TWO_COLUMNS_CHARACTERS = 50  # The most that fit across a figure, beside their two handles
+NOTE_LINES = 12  # Enough to name every built-in rule in one paragraph
 WIDE = 30  # Greatest over least. Past it, a linear axis squeezes the small values into its first 3%.
 CLEAR = {"facecolor": "white", "edgecolor": "none", "pad": 1}  # Behind text that lines may cross
 ENTRIES = "searchtrace_entries"  # Kept on a panel's legend, so that it can be made again
@@ -102,10 +103,14 @@ def is_ours(ax: Axes) -> bool:
     return isinstance(ax.figure, PaperFigure) and not ax.figure.composed
 
 
-def literal(text: object, width: int = 56) -> str:
+def literal(text: object, width: int = 56, most_lines: int = 3) -> str:
     """Users' text, safe from mathtext, and wrapped so that it cannot push the axes away."""
-    wrapped = "\n".join(textwrap.wrap(printable(text), width, max_lines=3, placeholder="…"))
+    wrapped = "\n".join(textwrap.wrap(printable(text), width, max_lines=most_lines, placeholder="…"))
     return (" " if wrapped.startswith("_") else "") + wrapped.replace("$", r"\$")
+
+
+def paragraphs(note: str) -> str:
+    return "\n".join(literal(line, most_lines=NOTE_LINES) for line in note.splitlines())
 
 
 def heading(ax: Axes, text: str) -> None:
@@ -158,9 +163,9 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], note: str = "") -> N
     side_by_side = sum(max(map(len, column), default=0) for column in (labels[:half], labels[half:]))
     columns = 4 if longest <= 7 else 3 if longest <= 13 else 2 if side_by_side <= TWO_COLUMNS_CHARACTERS else 1
     columns = 2 if (columns, len(labels)) == (3, 4) else columns
-    lines = -(-sum(label.count("\n") + 1 for label in labels) // columns) + len(literal(note).splitlines())
+    lines = -(-sum(label.count("\n") + 1 for label in labels) // columns) + len(paragraphs(note).splitlines())
     figure.set_figheight(figure.get_figheight() + LEGEND_ROW_INCHES * lines)
-    figure.legend(handles, labels, ncols=columns, title=literal(note) or None, title_fontsize=SMALL_POINTS, **BELOW)
+    figure.legend(handles, labels, ncols=columns, title=paragraphs(note) or None, title_fontsize=SMALL_POINTS, **BELOW)
 
 
 def _small_legend(ax: Axes, entries: Sequence[tuple[Artist, str]]) -> None:

@@ -34,6 +34,11 @@ class ShownExit(NamedTuple):
     def is_in(self, span: Span) -> bool:
         return self.time_s is not None and bool(span.holds(round(1e6 * self.time_s)))
 
+    def has_range_in(self, span: Span) -> bool:
+        if self.range_s is None:
+            return False
+        return 1e6 * self.range_s[0] <= span.until_us and 1e6 * self.range_s[1] >= span.from_us
+
     @property
     def label(self) -> str:
         return f"{self.name}: {self.words}, predicted" if self.is_predicted else f"{self.name}: {self.words}"
@@ -83,27 +88,29 @@ def lines_across(axes: list[Axes], exits: list[ShownExit], span: Span) -> None:
     for shown in exits:
         if shown.time_s is not None and shown.is_in(span) and not shown.is_predicted:
             for ax in axes:
-                ax.axvline(shown.time_s, **shown.look.line() | {"linewidth": 0.9})
+                ax.axvline(shown.time_s, zorder=1.4, **shown.look.line() | {"linewidth": 0.9})
 
 
 def marks_on_top(ax: Axes, exits: list[ShownExit], span: Span) -> Entries:
-    """Marks that would touch are stacked. The legend names each rule."""
+    """Marks that would touch are stacked. The legend names each rule that has one."""
     room_s = (span.until_us - span.from_us) / 1e6 / 40
     placed: list[tuple[float, float, int]] = []  # From, until and level
     entries = Entries()
     for shown in exits:
-        if shown.time_s is None:
-            entries.append((Line2D([], [], linestyle=""), shown.label))
+        if shown.time_s is None or not shown.is_in(span):
             continue
         line = {"linestyle": ""} if shown.is_predicted else shown.look.line()
         entries.append((Line2D([], [], **line, **shown.marker), shown.label))
-        if shown.is_in(span):
-            from_s, until_s = shown.range_s or (shown.time_s, shown.time_s)
-            taken = {level for low_s, high_s, level in placed if low_s - room_s < until_s and from_s < high_s + room_s}
-            level = min(set(range(len(taken) + 1)) - taken)
-            placed.append((from_s, until_s, level))
-            draw_exit(ax, shown, 0.92 - 0.13 * level, transform=ax.get_xaxis_transform())
+        from_s, until_s = shown.range_s or (shown.time_s, shown.time_s)
+        taken = {level for low_s, high_s, level in placed if low_s - room_s < until_s and from_s < high_s + room_s}
+        level = min(set(range(len(taken) + 1)) - taken)
+        placed.append((from_s, until_s, level))
+        draw_exit(ax, shown, 0.88 - 0.13 * level, transform=ax.get_xaxis_transform())
     return entries
+
+
+def unmarked(exits: list[ShownExit], span: Span) -> list[str]:
+    return [shown.label for shown in exits if not shown.is_in(span)]
 
 
 def exits_panel(ax: Axes, exits: list[ShownExit], span: Span) -> Entries:
@@ -125,14 +132,25 @@ def exits_panel(ax: Axes, exits: list[ShownExit], span: Span) -> Entries:
             in_layout=False,
         )
     ax.set(ylim=(len(exits) - 0.6, -0.85), yticks=[], ylabel="Exit")
+    set_panel_inches(ax, ROW_INCHES * max(len(exits), 2))
+    return exits_key(exits, span)
+
+
+def set_panel_inches(ax: Axes, inches: float) -> None:
+    """Give the first panel of a figure of ours this height, and leave the others theirs."""
     if is_ours(ax) and (grid := ax.get_gridspec()):
-        inches = ROW_INCHES * max(len(exits), 2)
         grid.set_height_ratios([inches, *[PANEL_INCHES] * (grid.nrows - 1)])
         figure = ax.figure.figure
         figure.set_figheight(figure.get_figheight() + inches - PANEL_INCHES)
-    plain = Look(GREY, "o", "-")
-    return [
-        (Line2D([], [], linestyle="", **plain.points()), "replayed"),
-        (Line2D([], [], linestyle="", **plain.predicted_points()), "predicted"),
-        (Line2D([], [], color=GREY, **RANGE_BAR), "its range"),
-    ]
+
+
+def exits_key(exits: list[ShownExit], span: Span) -> Entries:
+    """Name the kinds of mark that are in view."""
+    plain, entries = Look(GREY, "o", "-"), Entries()
+    if any(shown.is_in(span) and not shown.is_predicted for shown in exits):
+        entries.append((Line2D([], [], linestyle="", **plain.points()), "replayed"))
+    if any(shown.is_in(span) and shown.is_predicted for shown in exits):
+        entries.append((Line2D([], [], linestyle="", **plain.predicted_points()), "predicted"))
+    if any(shown.has_range_in(span) for shown in exits):
+        entries.append((Line2D([], [], color=GREY, **RANGE_BAR), "predicted range"))
+    return entries

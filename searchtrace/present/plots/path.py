@@ -9,8 +9,10 @@ from searchtrace.model.trace import Transfer
 from searchtrace.path.estimate import PathEstimate
 from searchtrace.path.model import PathFacts
 from searchtrace.present.path_view import capacity_text
-from searchtrace.present.plots.canvas import Entries, heading, legend, panels, rug, thinned
+from searchtrace.present.plots.canvas import Entries, heading, legend, panels, rug
+from searchtrace.present.plots.span import Span
 from searchtrace.present.plots.style import BLUE, INK, SKY
+from searchtrace.present.plots.view import drawn, follow, show_span, thinned_in
 from searchtrace.present.text import number
 
 MOST_STEPS = 400
@@ -33,7 +35,9 @@ def draw_rates(
     return entries
 
 
-def fitted_path(estimate: PathEstimate, transfer: Transfer, min_rtt_us: int, target: Any = None) -> list[Axes]:
+def fitted_path(
+    estimate: PathEstimate, transfer: Transfer, min_rtt_us: int, target: Any, span: Span | None
+) -> list[Axes]:
     path = estimate.model
     axes = rates, rtts = panels(target, 2, 3.2)
     points, rtt_us = transfer.deliveries, 1e3 * path.rtt_ms if path.rtt_ms else min_rtt_us
@@ -46,12 +50,19 @@ def fitted_path(estimate: PathEstimate, transfer: Transfer, min_rtt_us: int, tar
     heading(rates, f"{path.kind.capitalize() if path.mbps else 'Capacity'}: {capacity_text(estimate)}")
 
     dot = 2 if len(points) > 2000 else 4
-    (samples,) = rtts.plot(*thinned(passed_us / 1e6, points["rtt_us"] / 1e3), ".", color=RAW, markersize=dot, mew=0)
+    (samples,) = rtts.plot(
+        *thinned_in(span, passed_us / 1e6, points["rtt_us"] / 1e3), ".", color=RAW, markersize=dot, mew=0
+    )
     entries.append((samples, "RTT sample"))
     if path.rtt_ms:
         entries.append((rtts.axhline(path.rtt_ms, color=INK, lw=0.8), f"unloaded RTT: {number(path.rtt_ms, 'ms')}"))
     if len(transfer.drops):
-        entries.append((rug(rtts, transfer.drops["sent_us"], edges_us[-1], 0.04, INK), f"lost ({path.loss_kind})"))
+        width_us = span.until_us - span.from_us if span else edges_us[-1]
+        entries.append((rug(rtts, transfer.drops["sent_us"], width_us, 0.04, INK), f"lost ({path.loss_kind})"))
     rtts.set(xlim=(0, edges_us[-1] / 1e6), ylim=(0, None), xlabel="Time at the bottleneck (s)", ylabel="RTT (ms)")
-    legend(rtts, entries)
+    if span:
+        show_span(axes, span)
+        follow(rates)
+        follow(rtts)
+    legend(rtts, drawn(entries))
     return axes

@@ -46,6 +46,10 @@ class TimeRange(NamedTuple):
             raise UsageError(f"The time range is {given!r}. Give a start and a later end in seconds: {form}.") from None
         return cls(first, last)
 
+    @property
+    def is_given(self) -> bool:
+        return self.from_s is not None or self.until_s is not None
+
     def span(self, analysis: Analysis, usual_until_us: int) -> Span:
         """A start without an end runs to the last ACK."""
         last_us, from_us = int(analysis.trace.acks["time_us"][-1]), round(1e6 * (self.from_s or 0))

@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from searchtrace.evaluate.analysis import Analysis, Outcome
 from searchtrace.model.arrays import Array, run_starts
 from searchtrace.model.errors import UsageError
-from searchtrace.present.plots.canvas import Entries, heading, legend, literal, panels, say, thinned
-from searchtrace.present.plots.style import GREY, INK, PALE, measured_look, rule_looks
+from searchtrace.present.plots.canvas import Entries, heading, legend, literal, panels, say
+from searchtrace.present.plots.span import Span
+from searchtrace.present.plots.style import GREY, INK, measured_look, rule_looks
+from searchtrace.present.plots.view import drawn, follow, is_drawn, show_span, thinned_in
 from searchtrace.rules.parameters import title
 from searchtrace.sender.replay import seen_by
 
 MOST_PANELS = 6
+BAND_HEIGHT = 0.03  # Of the panel. A phase is a band along the bottom, where it covers no sample.
 UNITS = {
     "us": "ms",
     "ms": "ms",
@@ -52,9 +54,9 @@ class _Notes:
         return [(edges[at], edges[at + 1] - 1) for at, change in enumerate(changes) if flags[change]]
 
 
-def _rounds_panel(ax: Axes, notes: _Notes, x: Array, phase: str, phase_label: str) -> Entries:
-    dot = 4 if len(x) < 300 else 1.5
-    (samples,) = ax.plot(*thinned(x, notes.acks["rtt_us"] / 1e3), ".", color=GREY, markersize=dot, mew=0)
+def _rounds_panel(ax: Axes, notes: _Notes, x: Array, phase: str, phase_label: str, span: Span | None = None) -> Entries:
+    shown_x, rtt_ms = thinned_in(span, x, notes.acks["rtt_us"] / 1e3)
+    (samples,) = ax.plot(shown_x, rtt_ms, ".", color=GREY, markersize=4 if span or len(x) < 300 else 1.5, mew=0)
     entries: Entries = [(samples, "RTT sample")]
     for name, label, look in (
         ("round_rtt_us", "round's least RTT", {"color": INK, "linewidth": 0.9}),
@@ -63,18 +65,26 @@ def _rounds_panel(ax: Axes, notes: _Notes, x: Array, phase: str, phase_label: st
         index, values = notes.series(name)
         if len(index):
             index, values = np.append(index, len(x) - 1), np.append(values, values[-1])
-            entries.append((ax.plot(*thinned(x[index], values / 1e3), drawstyle="steps-post", **look)[0], label))
+            entries.append(
+                (ax.plot(*thinned_in(span, x[index], values / 1e3), drawstyle="steps-post", **look)[0], label)
+            )
     pad = 0.5 if x.dtype.kind == "i" else 0
-    shades = [ax.axvspan(x[a] - pad, x[b] + pad, color=PALE, lw=0, zorder=0) for a, b in notes.spans(phase)[:300]]
+    band: dict[str, Any] = {"ymax": BAND_HEIGHT, "color": notes.look.colour, "alpha": 0.5, "lw": 0}
+    bands = [ax.axvspan(x[first] - pad, x[last] + pad, **band) for first, last in notes.spans(phase)[:300]]
     index, rounds = notes.series("round")
     lines = [ax.axvline(x[at] - pad, color=GREY, linewidth=0.5, linestyle=":") for at in index[run_starts(rounds)][:60]]
-    entries += [(shade, phase_label) for shade in shades[:1]] + [(line, "new round") for line in lines[:1]]
     if notes.done.exit:
         (mark,) = ax.plot(x[-1], notes.acks["rtt_us"][-1] / 1e3, linestyle="", **notes.look.points(6))
         entries.append((mark, "exit (an estimate)" if notes.done.slows_sender else "exit"))
     ax.set_ylabel("RTT (ms)")
     heading(ax, notes.outcome)
-    return entries
+    if span:
+        show_span([ax], span)
+        follow(ax)
+    for marks, label in ((bands, phase_label), (lines, "round begins")):
+        if first_drawn := next(filter(is_drawn, marks), None):
+            entries.append((first_drawn, label))
+    return drawn(entries)
 
 
 def hystart(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes:
@@ -86,10 +96,10 @@ def hystart(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes:
     return ax
 
 
-def hystart_plus_plus(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes:
+def hystart_plus_plus(analysis: Analysis, outcome: Outcome, target: Any = None, span: Span | None = None) -> Axes:
     (ax,), notes = panels(target), _Notes(analysis, outcome)
     ax.set_xlabel("Time (s)")
-    legend(ax, _rounds_panel(ax, notes, notes.acks["time_us"] / 1e6, "conservative", "conservative phase"))
+    legend(ax, _rounds_panel(ax, notes, notes.acks["time_us"] / 1e6, "conservative", "conservative phase", span))
     return ax
 
 
@@ -121,7 +131,7 @@ def best(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes:
     return ax
 
 
-def notes_of(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes | list[Axes]:
+def notes_of(analysis: Analysis, outcome: Outcome, target: Any = None, span: Span | None = None) -> Axes | list[Axes]:
     """A panel for each unit among the noted numbers; one panel for all, if the caller gives one."""
     notes = _Notes(analysis, outcome)
     series = {name: notes.series(name) for name in dict.fromkeys(n for _, noted in notes.done.notes for n in noted)}
@@ -142,14 +152,18 @@ def notes_of(analysis: Analysis, outcome: Outcome, target: Any = None) -> Axes |
             look = measured_look(len(entries)).line()
             look.update(marker="." if len(index) < 30 else "", linewidth=1)
             scale = 1e-3 if name.endswith("_us") and label == "Value (ms)" else 1
-            entries.append((ax.plot(*thinned(time_s[index], scale * values), **look)[0], name))
+            entries.append((ax.plot(*thinned_in(span, time_s[index], scale * values), **look)[0], name))
         ax.set_ylabel(literal(label, 18))
-        if notes.done.exit:
-            ax.axvline(time_s[-1], **notes.look.line())
+        if span:
+            show_span([ax], span)
+            follow(ax)
+            if not any(map(is_drawn, ax.lines)):
+                say(ax, "nothing noted in this range")
     if notes.done.exit:
-        entries.append((Line2D([], [], **notes.look.line()), "exit"))
+        lines = [ax.axvline(time_s[-1], **notes.look.line()) for ax in axes]
+        entries.append((lines[0], "exit"))
     axes[-1].set_xlabel("Time (s)")
     heading(axes[0], notes.outcome)
     hidden = len(groups) - len(shown)
-    legend(axes[-1], entries, f"{hidden} more are in explain()" if hidden else "")
+    legend(axes[-1], drawn(entries), f"{hidden} more are in explain()" if hidden else "")
     return axes if len(axes) > 1 else axes[0]
