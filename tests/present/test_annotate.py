@@ -103,9 +103,10 @@ def test_rotated_parts_are_joined_and_each_flow_is_marked():
         for frame in frames
     ]
     Path("whole").write_bytes(files.pcap(frames))
-    Path("part0").write_bytes(files.pcap(frames[:300]))
+    Path("part0").write_bytes(files.pcap(frames[:200]))
+    Path("part2").write_bytes(files.pcap(frames[200:300]))
     Path("part1").write_bytes(lzma.compress(files.pcapng(frames[300:])))
-    searchtrace("analyze", "part1", "part0", "--flow", "all", "--annotate", OUT, "-j", 2)
+    searchtrace("analyze", "part1", "part0", "part2", "--flow", "all", "--annotate", OUT, "-j", 2)
     assert tshark(OUT, *FRAME) == tshark("whole", *FRAME)
     assert tshark(OUT, "tcp.stream", "tcp.seq", where='frame.comment contains "lost segment"') == [
         ["0", "100001"],

@@ -54,7 +54,8 @@ def show_the_rest(axes: list[Axes], trace: Trace, span: Span) -> None:
         return
     if is_ours(top):
         top.figure.figure.set_figheight(top.figure.figure.get_figheight() + STRIP_ROOM_INCHES)
-    inches_above = top.figure.dpi_scale_trans + ScaledTranslation(0, 1, top.transAxes)
+    panel: Any = top.transAxes  # It is affine, which its declared type does not say.
+    inches_above = top.figure.dpi_scale_trans + ScaledTranslation(0, 1, panel)
     where = blended_transform_factory(top.transAxes, inches_above)
     _strip(top.inset_axes((0, STRIP_ABOVE_INCHES, 1, STRIP_INCHES), transform=where), trace, span)
 

@@ -102,4 +102,5 @@ def legend_of_drawn(ax: Axes, entries: Entries, left_out: Sequence[str] = (), no
     before = ax.get_legend()
     canvas.legend(ax, drawn(entries), f"{note}\n{missing}".strip())
     if missing and (own := ax.get_legend()) and own is not before:
-        own.set_title(canvas.paragraphs(missing), {"size": canvas.TINY_POINTS})
+        own.set_title(canvas.paragraphs(missing))
+        own.get_title().set_fontsize(canvas.TINY_POINTS)

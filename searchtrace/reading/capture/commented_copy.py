@@ -1,7 +1,7 @@
 """Copies a capture as pcapng, a block at a time, with comments added (draft-ietf-opsawg-pcapng).
 
-A pcapng keeps all its blocks, and a pcap keeps its byte order and its unit of time. Each part of a rotated capture
-becomes a section, so frames are counted on from part to part, as the reader counts them.
+A pcapng keeps all its blocks, and a pcap keeps its byte order and its unit of time. The parts of a rotated capture
+are joined, so frames are counted on from part to part, as the reader counts them.
 """
 
 import struct
@@ -27,19 +27,17 @@ Block = tuple[int, bytes, str]  # Its type, all its bytes, and its byte order
 def commented_blocks(parts: Sequence[Source], by_frame: Mapping[int, Sequence[str]], of_file: str) -> Iterator[bytes]:
     """Yield the copy's blocks. Frames count from 1, and `of_file` becomes a comment on the first section."""
     frame, on_section = 0, [of_file]
-    for part in parts:
-        for kind, block, order in _blocks(part):
-            if kind == SECTION:
-                yield _commented(block[:16] + UNKNOWN_LENGTH + block[24:], order, SECTION_HEADER_BYTES, on_section)
-                on_section = []
-                continue
-            if kind in (pcapng.PACKET, pcapng.OLD_PACKET):
-                frame += 1
-                if frame in by_frame or PREFIX in block:
-                    (kept_bytes,) = struct.unpack_from(order + "I", block, 20)
-                    options_at = pcapng.PACKET_HEADER_BYTES + kept_bytes + -kept_bytes % 4
-                    block = _commented(block, order, options_at, by_frame.get(frame, ()))
-            yield block
+    for kind, block, order in _blocks(parts):
+        if kind == SECTION:
+            block = _commented(block[:16] + UNKNOWN_LENGTH + block[24:], order, SECTION_HEADER_BYTES, on_section)
+            on_section = []
+        elif kind in (pcapng.PACKET, pcapng.OLD_PACKET):
+            frame += 1
+            if frame in by_frame or PREFIX in block:
+                (kept_bytes,) = struct.unpack_from(order + "I", block, 20)
+                options_at = pcapng.PACKET_HEADER_BYTES + kept_bytes + -kept_bytes % 4
+                block = _commented(block, order, options_at, by_frame.get(frame, ()))
+        yield block
     if frame < max(by_frame, default=0):
         raise _changed(parts[0])
 
@@ -48,16 +46,23 @@ def _changed(source: Source) -> InputError:
     return InputError(f"{source.name} changed after it was first read. Read it again.")
 
 
-def _blocks(source: Source) -> Iterator[Block]:
-    """The reader has checked the file already. Like the reader, this leaves out a last record that is cut off."""
-    with source.open() as stream:
-        file = as_file(in_pieces(stream.read))
-        if file.peek(4)[:4] == pcapng.MAGIC:
-            yield from _pcapng_blocks(file, source)
-        else:
-            yield from _pcap_as_blocks(file, source)
-        if stream.damage:
-            raise _changed(source)
+def _blocks(parts: Sequence[Source]) -> Iterator[Block]:
+    """The reader has checked the files already. Like the reader, this leaves out a last record that is cut off."""
+    last_header = b""
+    for part in parts:
+        with part.open() as stream:
+            file = as_file(in_pieces(stream.read))
+            if file.peek(4)[:4] == pcapng.MAGIC:
+                last_header = b""
+                yield from _pcapng_blocks(file, part)
+            else:
+                if (
+                    header := file.read(pcap.FILE_HEADER_BYTES)
+                ) != last_header:  # Parts that are alike share a section.
+                    yield from _section_for(last_header := header)
+                yield from _pcap_packets(file, pcap.Pcap(header), part)
+            if stream.damage:
+                raise _changed(part)
 
 
 def _pcapng_blocks(file: IO[bytes], source: Source) -> Iterator[Block]:
@@ -73,9 +78,10 @@ def _pcapng_blocks(file: IO[bytes], source: Source) -> Iterator[Block]:
         yield kind, block, order
 
 
-def _pcap_as_blocks(file: IO[bytes], source: Source) -> Iterator[Block]:
-    form = pcap.Pcap(header := file.read(pcap.FILE_HEADER_BYTES))
-    order, ticks_per_s = form.order, 10**9 // form.tick_ns
+def _section_for(header: bytes) -> Iterator[Block]:
+    """Yield the two blocks that say what this header of a pcap says."""
+    form = pcap.Pcap(header)
+    order = form.order
     yield SECTION, _block(SECTION, struct.pack(order + "IHH", 0x1A2B3C4D, 1, 0) + UNKNOWN_LENGTH, order), order
 
     options = [(TIME_UNIT, bytes([9 if form.tick_ns == 1 else 6]))]
@@ -85,6 +91,9 @@ def _pcap_as_blocks(file: IO[bytes], source: Source) -> Iterator[Block]:
     interface = struct.pack(order + "HHI", form.link_type, 0, form.snap_bytes) + _packed(options, order)
     yield pcapng.INTERFACE, _block(pcapng.INTERFACE, interface, order), order
 
+
+def _pcap_packets(file: IO[bytes], form: pcap.Pcap, source: Source) -> Iterator[Block]:
+    order, ticks_per_s = form.order, 10**9 // form.tick_ns
     record, packet = struct.Struct(order + "4I"), struct.Struct(order + "5I")
     while len(head := file.read(RECORD_HEADER_BYTES)) == RECORD_HEADER_BYTES:
         seconds, fraction, kept_bytes, wire_bytes = record.unpack(head)
