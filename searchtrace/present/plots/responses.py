@@ -1,5 +1,7 @@
 """A strip for the whole of a flow's record, and the starts of its responses on the panels below it."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
