@@ -114,6 +114,13 @@ def test_rotated_parts_are_joined_and_each_flow_is_marked():
     ]
 
 
+@needs_tshark
+def test_the_first_ecn_mark_is_on_the_first_ack_that_echoes_it():
+    st.annotate(FLOWS / "wired-ecn.pcap.gz", OUT, "search", predict=False)
+    first, *_ = tshark(OUT, "frame.comment", where="tcp.flags.ece == 1 && tcp.flags.syn == 0")
+    assert first[0].startswith("searchtrace: first ECN mark")
+
+
 class Chatty(st.ExitRule):
     def on_ack(self, ack):
         self.note(limit_us=7)

@@ -41,6 +41,7 @@ def files():
         "batch runs -a rule.py:Mine -o rule.csv",
         "batch run* -o runs/one",
         "analyze runs/one --plot one.png",
+        "analyze runs/one --annotate runs/one",
         "advise runs -a rule.py:Mine --script rule.py",
         "advise runs -o new --script new",
         "report rows.csv -o rows.html",
