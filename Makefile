@@ -27,6 +27,7 @@ lint: .venv/with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	for script in searchtrace/present/page/scripts/*.js; do node --check $$script || exit; done
 
 bench: .venv/with-base
 	$(BIN)/python benchmarks/run.py $(PARTS)

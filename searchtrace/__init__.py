@@ -24,6 +24,7 @@ _HOMES = {
     "api.batches": ("batch", "download_times", "summarize"),
     "api.captures": ("Capture", "Flow", "analyze", "read", "sample"),
     "api.comparing": ("compare",),
+    "api.page": ("Page",),
     "api.reporting": ("report",),
     "api.result": ("Explanation", "Result"),
     "api.sweeps": ("Sweep", "sweep"),
@@ -54,6 +55,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
         sample as sample,
     )
     from searchtrace.api.comparing import compare as compare
+    from searchtrace.api.page import Page as Page
     from searchtrace.api.reporting import report as report
     from searchtrace.api.result import Explanation as Explanation, Result as Result
     from searchtrace.api.sweeps import Sweep as Sweep, sweep as sweep

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from searchtrace.api.originals import Originals
 from searchtrace.api.path_model import PathModel, public_path
 from searchtrace.api.result import Result
 from searchtrace.evaluate.analysis import Options
@@ -47,8 +48,8 @@ HERE = Settings(jobs=1, cache=False)  # What is read stays in this process, whol
 class Flow:
     """One connection as its sender saw it. Parsed once, for any number of replays."""
 
-    def __init__(self, name: str, trace: Trace) -> None:
-        self._name, self._trace = name, trace
+    def __init__(self, name: str, trace: Trace, originals: Originals | None = None) -> None:
+        self._name, self._trace, self._originals = name, trace, originals or Originals()
         self._file = File(name, opened=Held([Waiting(0, trace)]))  # As the pipeline takes it
 
     @property
@@ -91,7 +92,7 @@ class Flow:
     ) -> Result:
         """Replay rules, given as names, classes or instances. The options are those of `analyze`."""
         options = Options(paced, capacity_mbps, jitter_us, force)
-        return _replayed([self._file], resolve(rules), replace(HERE, predict=predict, **vars(options)))
+        return _replayed([self._file], resolve(rules), replace(HERE, predict=predict, **vars(options)), self._originals)
 
     def spectrum(self, *, capacity_mbps: float | None = None, force: bool = False) -> Spectrum:
         """The main oscillation of the RTT, once the flow's own queue is taken out."""
@@ -141,7 +142,7 @@ class Capture:
         selection = Selection.parse(which)
         if selection.every and not selection.names_an_end:
             raise UsageError("flow() gives one flow. For all of them, use analyze(..., flow='all').")
-        job = Job(lambda found: Flow(found.name, found.trace), past_loss=True)
+        job = Job(lambda found: Flow(found.name, found.trace, Originals([self._recording])), past_loss=True)
         return on_each_flow([self._recording], job, replace(HERE, flow=replace(selection, every=False)))[0]
 
     def clients(self, by: str | None = None, *, flow: str | int = "all") -> "pd.DataFrame":
@@ -220,13 +221,17 @@ def analyze(
     """
     selection, chosen = Selection.parse(flow, force), resolve(rules)
     options = Options(paced, capacity_mbps, jitter_us, force)
-    return _replayed(recordings_of(source), chosen, replace(HERE, flow=selection, predict=predict, **vars(options)))
+    recordings, settings = recordings_of(source), replace(HERE, flow=selection, predict=predict, **vars(options))
+    result = _replayed(recordings, chosen, settings, Originals(recordings))
+    for recording in recordings:  # The result keeps them for `explore`, which can read their packets again.
+        recording.release()
+    return result
 
 
-def _replayed(sources: Sequence[Any], rules: Sequence[ExitRule], settings: Settings) -> Result:
+def _replayed(sources: Sequence[Any], rules: Sequence[ExitRule], settings: Settings, originals: Originals) -> Result:
     predict = settings.predicts
     job = Job(lambda one: one.analysis(rules, predict=predict), rules, simulates=predict, past_loss=True)
-    return Result(on_each_flow(sources, job, settings))
+    return Result(on_each_flow(sources, job, settings), originals, predict)
 
 
 def sample(name: str = "geo-busy") -> Path:

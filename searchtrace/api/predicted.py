@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from searchtrace.run.batch import Batch
+    from searchtrace.run.settings import Settings
 
 MOST_GROUPS = 12  # In one figure; and so few files without labels are each shown by themselves.
 NAMED_CAUSES = 3
@@ -37,6 +38,7 @@ class Predicted:
     unread: Sequence[Row] = ()  # In their place, for a file that could not be read
     batch: "Batch | None" = None
     grid: Grid | None = None
+    origin: "tuple[Any, Settings] | None" = None  # The one source, and the settings that choose its flow again
 
     def columns(self) -> tuple[Column, ...]:
         return (*(self.batch.columns() if self.batch else WHATIF), *(self.grid.columns() if self.grid else ()))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from searchtrace.api.originals import Originals
 from searchtrace.evaluate.analysis import Analysis, with_notes
 from searchtrace.evaluate.rows import result_rows
 from searchtrace.model.columns import RESULT
@@ -19,6 +20,8 @@ from searchtrace.rules.parameters import title
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from searchtrace.api.page import Page
 
 
 class Explanation:
@@ -39,7 +42,8 @@ class Explanation:
 class Result:
     """Each rule's exit on one or more flows. Shows as a table, with its warnings."""
 
-    def __init__(self, analyses: Sequence[Analysis]) -> None:
+    def __init__(self, analyses: Sequence[Analysis], originals: Originals | None = None, predicts: bool = True) -> None:
+        self._originals, self._predicts = originals or Originals(), predicts
         self._analyses, self._fit = list(analyses), [analysis for analysis in analyses if analysis.fit]
         if not self._fit:
             raise UnfitError(f"{analyses[0].name} cannot be replayed. {analyses[0].notices[0].message}")
@@ -80,6 +84,29 @@ class Result:
             return draw_together(kind, self._fit, ax, time_s)
         analysis = self._fit[0] if kind == "mean-rtts" else self._one(index)
         return draw(kind, analysis, self._fit, None if rule is None else _find(rule, analysis), ax, time_s)
+
+    def explore(
+        self,
+        *,
+        index: int | None = None,
+        time_s: tuple[float | None, float | None] | None = None,
+        addresses: bool = False,
+        sliders_s: float = 2,
+    ) -> "Page":
+        """Make the interactive page of docs/explore.md. It shows itself in a notebook, and its `save` writes a file.
+
+        Args:
+            index: Picks one of several flows. By default they are overlaid.
+            time_s: The start and end of the part to include, as in (0, 10).
+            addresses: Show whole addresses. By default the page shows only their networks.
+            sliders_s: The processor time to spend on other values of the rules' constants.
+        """
+        from searchtrace.api.page import page_of_flows
+
+        if not (isinstance(sliders_s, int | float) and sliders_s >= 0):
+            raise UsageError(f"sliders_s is {sliders_s!r}. Give a number of seconds, such as 10.")
+        shown = self._fit if index is None else [self._one(index)]
+        return page_of_flows(shown, self._originals, self._predicts, time_s, addresses, sliders_s)
 
     def _one(self, index: int | None) -> Analysis:
         count = len(self._analyses)

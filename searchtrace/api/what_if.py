@@ -7,10 +7,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from searchtrace.api.captures import Capture, Flow, recordings_of
+from searchtrace.api.captures import HERE, Capture, Flow, recordings_of
+from searchtrace.api.originals import Originals
 from searchtrace.api.path_model import PathModel, path_if_typed, public_path, with_names
 from searchtrace.api.predicted import Predicted
 from searchtrace.api.result import meant_by
+from searchtrace.evaluate.analysis import Analysis
 from searchtrace.model.columns import plain_text
 from searchtrace.model.errors import InputError, RuleError, UnfitError, UsageError, suggest
 from searchtrace.model.notices import Notice
@@ -27,6 +29,7 @@ from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import RuleLike, Rules
 from searchtrace.rules.parameters import title
 from searchtrace.run.capacities import Capacity
+from searchtrace.run.job import Job
 from searchtrace.run.pipeline import on_each_flow
 from searchtrace.run.settings import Settings
 from searchtrace.run.what_ifs import forecasts, forecasts_on, what_ifs
@@ -36,6 +39,8 @@ from searchtrace.study.grid import Grid
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from searchtrace.api.page import Page
 
 
 class WhatIf:
@@ -87,6 +92,17 @@ class WhatIf:
         """The fastest rule at each point of the grid's keys `x` and `y`, and its resends: two axes for each map."""
         return self._done.map([key for key in (x, y) if key is not None], ax)
 
+    def explore(self, *, time_s: tuple[float | None, float | None] | None = None, addresses: bool = False) -> "Page":
+        """Make the interactive page, with each rule's run of the median time over the recorded flow.
+
+        The arguments are those of `Result.explore`.
+        """
+        from searchtrace.api.page import page_of_runs
+
+        found = self._only()
+        recorded, originals = _read_again(*self._done.origin) if self._done.origin else (None, Originals())
+        return page_of_runs(found, recorded, originals, time_s, addresses)
+
     def _only(self) -> Forecast:
         if self._done.unread:
             raise InputError(self._done.unread[0]["error"])
@@ -103,6 +119,19 @@ class WhatIf:
         from searchtrace.present.typeset import template
 
         return template("views.html").render(views=self._done.views())
+
+
+def _read_again(source: Any, settings: Settings) -> tuple[Analysis, Originals]:
+    """A what-if keeps the recorded ACKs only until the first loss, and its page shows them all."""
+    opened = _opened(source)
+    originals = source._originals if isinstance(source, Flow) else Originals(opened)
+    return on_each_flow(opened, Job(lambda flow: flow.analysis(), past_loss=True), settings)[0], originals
+
+
+def _origin(source: Any, settings: Settings) -> tuple[Any, Settings]:
+    """The same flow is to be chosen. It is forced, since one that is too small to replay is still predicted."""
+    options: dict[str, Any] = vars(settings.options) | {"force": True}
+    return source, replace(HERE, flow=settings.selection, **options)
 
 
 def _find(wanted: RuleLike, found: Sequence[RulePrediction]) -> RulePrediction:
@@ -195,13 +224,16 @@ def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Requ
             raise UsageError("labels and scheduler are for files. Give their paths, or leave those out.")
         if isinstance(source, Flow):  # It has been chosen already.
             settings = replace(settings, flow=Settings.flow)
-        return Predicted(request, on_each_flow(_opened(source), job, replace(settings, cache=False)))
+        opened = _opened(source)
+        found = on_each_flow(opened, job, replace(settings, cache=False))
+        again = source if isinstance(source, Flow) else Capture(opened[0])  # An open file can be read only once.
+        return Predicted(request, found, origin=_origin(again, settings))
     if has_labels or paths[1:] or not is_one_file(paths[0]):
         from searchtrace.run.batch import Batch
 
         return Predicted(request, batch=Batch(paths, [what_ifs(rules, request)], settings))
     try:
-        return Predicted(request, on_each_flow(paths, job, settings))
+        return Predicted(request, on_each_flow(paths, job, settings), origin=_origin(paths, settings))
     except InputError as error:
         return Predicted(request, unread=error_rows(shown(paths[0]), rules, request, plain_text(str(error))))
 

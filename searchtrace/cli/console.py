@@ -64,6 +64,7 @@ class Pictures:
             raise UsageError("--plot-time is the time range of a figure. Name its file with --plot.")
         self._analyses: list[Analysis] = []
         self._left_out = 0
+        self.recordings: Sequence[Recording] = ()  # The inputs, once they are open
         if path is not None:
             from searchtrace.api import figures
 
@@ -108,6 +109,7 @@ class Flows:
         how = {"cache": False} | how
         if pictures and pictures.path:  # The job offers them its flows: in this process, and of whole captures only.
             files, self._refused = opened(files, how["labels"])
+            pictures.recordings = files
             job, how = replace(job, past_loss=True), how | {"jobs": 1, "scheduler": None}
         with running("Working", counts=False, **how) as settings:
             self._job, self._run = job, Run(files, [job], settings)

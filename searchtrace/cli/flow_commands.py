@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from searchtrace.run.job import ChosenFlow
 
 plot_options = options.together(
-    options.plot(help="Also draw the flow."),
+    options.plot_or_page(help="Also draw the flow. With .html it is a page to explore, down to single packets."),
     click.option(
         "--plot-kind",
         default="flow",
@@ -25,12 +25,13 @@ plot_options = options.together(
         help="flow (the default), flight, transfer, path, hystart, hystart++, best, notes, spectrum or first-rtts.",
     ),
     click.option("--plot-time", metavar="FROM:TO", help="The figure's time range in seconds. 0: is the whole flow."),
+    options.addresses,
 )
 
 
 @click.command(
     epilog=options.examples(
-        "analyze capture.pcap",
+        "analyze capture.pcap --plot flow.html",
         "analyze capture.pcap -a search:thresh=0.26 -a hystart-4.19 --jitter-us 20",
         "analyze capture.pcap -a all --flow all --columns short -o rows.csv",
     )
@@ -47,6 +48,7 @@ def analyze(
     plot: str | None,
     plot_kind: str,
     plot_time: str | None,
+    addresses: bool,
     output: str | None,
     annotate: str | None,
     **how: Any,
@@ -67,8 +69,15 @@ def analyze(
     from searchtrace.run.settings import Settings
 
     with users_rules():
-        chosen, pictures = resolve(rules), Pictures(plot, plot_kind, plot_time)
+        chosen = resolve(rules)
     settings = Settings(**how)
+    pictures: Pictures
+    if plot and options.is_page(plot):
+        from searchtrace.cli.page import PageOfFlows
+
+        pictures = PageOfFlows(plot, plot_kind, plot_time, addresses, settings.predicts)
+    else:
+        pictures = Pictures(plot, plot_kind, plot_time)
     columns = with_labels(settings.pattern.names)
     # Workers write the lines themselves, unless the rows are still needed here.
     as_lines = console.chosen(columns) == RESULT and form in ("csv", "json") and output is None

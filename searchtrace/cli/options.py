@@ -28,6 +28,19 @@ def _checked_picture(context: click.Context, option: click.Parameter, path: str 
     return path
 
 
+def is_page(path: str | None) -> bool:
+    """Tell whether --plot names the interactive page, and not a still figure."""
+    return path is not None and path.lower().endswith((".html", ".htm"))
+
+
+def _checked_picture_or_page(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    if path is not None and not path.lower().endswith((".png", ".pdf", ".svg")) and not is_page(path):
+        raise UsageError(
+            f"A figure cannot be written as '{path}'. End the name in .png, .pdf or .svg, or in .html for a page."
+        )
+    return _checked_file(context, option, path)
+
+
 def _checked_rows(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
     from searchtrace.present.result_files import check_output
 
@@ -47,6 +60,8 @@ def _capacities(context: click.Context, option: click.Parameter, texts: tuple[st
 
 # A file that could not be written is refused before any work is done.
 plot = partial(click.option, "--plot", metavar="OUT.png|pdf|svg", callback=_checked_picture)
+plot_or_page = partial(plot, metavar="OUT.png|pdf|svg|html", callback=_checked_picture_or_page)
+addresses = click.option("--addresses", is_flag=True, help="Show whole addresses on a page, not only their networks.")
 rows_file = partial(click.option, metavar="OUT.csv", callback=_checked_rows)
 output = partial(rows_file, "-o", "--output", help="The rows: .csv, .parquet or .json.")
 script = click.option(

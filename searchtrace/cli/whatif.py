@@ -12,12 +12,13 @@ from searchtrace.cli.messages import account, apart, complain, running, tell, wa
 if TYPE_CHECKING:
     from searchtrace.api.predicted import Predicted
 
+ONE_FLOW = "A page shows the runs on one flow or path. Give one, with no --label, or end the name in .png."
 SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
 
 
 @click.command(
     epilog=options.examples(
-        "whatif capture.pcap --plot whatif.png",
+        "whatif capture.pcap --plot runs.html",
         "whatif capture.pcap -a search -a hystart --size-mb 1,5,20 --queue-kb 500",
         "whatif capture.pcap -a hystart --sender cubic --sender cubic:initial_window=32 --responses",
         "whatif --path wired:mbps=20,rtt_ms=50,rival=cubic --size-mb 5",
@@ -42,7 +43,9 @@ SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
 @click.option("--responses", is_flag=True, help="A row for each of the recorded responses.")
 @click.option("--force", is_flag=True, help="Predict for a flow that was judged unfit.")
 @options.together(options.table("table", "csv", "json"), options.by)
-@options.plot(help="Also draw time against size, or the map; and resends.")
+@options.plot_or_page(help="Also draw time against size, or the map. With .html it is a page of the runs themselves.")
+@click.option("--plot-time", metavar="FROM:TO", help="The page's time range in seconds.")
+@options.addresses
 @options.output(help="Also write the rows: .csv, .parquet or .json.")
 def whatif(
     paths: tuple[str, ...], form: str, by: tuple[str, ...], plot: str | None, output: str | None, **given: Any
@@ -53,7 +56,7 @@ def whatif(
     log; several, a glob or a folder give a summary. The default rules are none (slow start until loss), hystart,
     hystart++, search, best and bbr (the whole BBR sender).
     """
-    from searchtrace.api.what_if import run
+    from searchtrace.api.what_if import WhatIf, run
     from searchtrace.cli.console import chosen, save, write
     from searchtrace.model.columns import WHATIF, with_labels
     from searchtrace.path.typed import typed_path
@@ -66,13 +69,19 @@ def whatif(
     if bool(paths) == bool(typed):
         raise click.UsageError("Give either captures or --path.")
     given["cache"] &= bool(paths)  # Nothing of a typed path is kept.
+    time_s, addresses = given.pop("plot_time"), given.pop("addresses")
+    source: Any = paths or list(map(typed_path, typed))
+    if options.is_page(plot):
+        source = _for_a_page(source, bool(paths), given["labels"], time_s)
+    elif time_s is not None:
+        raise click.UsageError("--plot-time is the time range of a page. Name its file, as in --plot runs.html.")
     how, asked = apart(given)
     with running("Simulating", **how) as settings:
         rules, request = checked_request(options=settings.options, **asked)
         check_grouping(by, settings.pattern.names, [column.name for column in WHATIF])
         if not grid:  # A grid adds columns of its own.
             chosen(with_labels(settings.pattern.names, WHATIF))
-        done = run(paths or list(map(typed_path, typed)), rules, request, settings, parse_axes(grid) or None)
+        done = run(source, rules, request, settings, parse_axes(grid) or None)
     if output is not None:
         save(output, done.columns(), done.rows())
     if form != "table":
@@ -81,10 +90,26 @@ def whatif(
         Screen(sys.stdout).show(done.views(by))
     _account(done, form, output)
     statuses = {row["status"] for row in done.rows()}
-    if plot is not None:
+    if plot and options.is_page(plot) and "predicted" in statuses:
+        if done.forecasts[1:]:
+            raise click.UsageError(ONE_FLOW)
+        tell(f"Wrote {WhatIf(done).explore(time_s=time_s, addresses=addresses).save(plot)}.")
+    elif plot is not None:
         _draw(done, by, plot, "predicted" in statuses)
     if statuses <= {"unfit", "error"}:
         raise click.exceptions.Exit(1)
+
+
+def _for_a_page(sources: Sequence[Any], are_files: bool, labels: str | None, time_s: str | None) -> Any:
+    """Refuse before any work what a page cannot show. A file is opened here, since a pipe can be read only once."""
+    from searchtrace.api.captures import read
+    from searchtrace.present.plots.span import TimeRange
+    from searchtrace.reading.sources.discover import is_one_file
+
+    TimeRange.of(time_s)
+    if sources[1:] or labels or (are_files and not is_one_file(sources[0])):
+        raise click.UsageError(ONE_FLOW)
+    return read(sources[0]) if are_files else sources
 
 
 def _account(done: "Predicted", form: str, output: str | None) -> None:

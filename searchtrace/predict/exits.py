@@ -1,6 +1,6 @@
 """Fills what a replay leaves open, from simulated sequels of the flow. docs/results.md gives the method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import median
@@ -33,7 +33,7 @@ def with_predictions(analysis: Analysis) -> Analysis:
     if not analysis.fit or analysis.trace.predicted:
         return analysis
     native.tell_if_plain()
-    predictor = _Predictor(analysis)
+    predictor = Predictor(analysis)
     results = [
         replace(result, predicted=predictor.of(result)) if isinstance(result, Outcome) else result
         for result in analysis.results
@@ -41,8 +41,11 @@ def with_predictions(analysis: Analysis) -> Analysis:
     return replace(analysis, results=results)
 
 
-class _Predictor:
-    def __init__(self, analysis: Analysis) -> None:
+class Predictor:
+    """It predicts for any rule on one flow. `before_work` is called before each costly step, and may raise."""
+
+    def __init__(self, analysis: Analysis, before_work: Callable[[], None] = lambda: None) -> None:
+        self._before_work = before_work
         self._trace, self._path, self._paced = analysis.trace, analysis.path, analysis.options.paced
         self._misfit = PredictedExit(reason=HELD_BACK if self._trace.has("sender-limited") else MISFIT)
 
@@ -66,7 +69,7 @@ class _Predictor:
 
     @cached_property
     def _sequels(self) -> Sequels:
-        return Sequels(self._trace, self._path.model, self._paced)
+        return Sequels(self._trace, self._path.model, self._paced, self._before_work)
 
     @cached_property
     def _plain_acks(self) -> int:

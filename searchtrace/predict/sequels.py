@@ -6,7 +6,7 @@ prediction cannot contradict the replay. A run in which the simulated sender doe
 did, without a loss and in about the same time, says nothing of this flow and is left out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -85,8 +85,8 @@ class Start(NamedTuple):
 class Sequels:
     """The sequels of one flow. Every rule meets the same draws."""
 
-    def __init__(self, trace: Trace, path: PathFacts, paced: bool) -> None:
-        self._trace, self._paced = trace, paced
+    def __init__(self, trace: Trace, path: PathFacts, paced: bool, before_work: Callable[[], None]) -> None:
+        self._trace, self._paced, self._before_work = trace, paced, before_work
         scenario = scenario_of(trace, changed(path, rtt_ms=path.rtt_ms or trace.min_rtt_us / 1e3))
         *earlier, last = scenario.writes or (Write(0),)
         self._scenario = replace(
@@ -103,6 +103,7 @@ class Sequels:
 
     def start_of(self, rule: ExitRule, count: int) -> Start:
         """After the rule has had the first `count` recorded ACKs."""
+        self._before_work()
         if not count or not (segments := self._segments_in(self._trace.acks["acked_bytes"][count - 1])):
             return Start(Download(self._scenario, rule, [1]).flows(), None, self._scenario.start_us)
         stream = AckStream(self._trace.acks[:count], self._trace.mss_bytes, self._paced, self._trace.clock_origin_us)
@@ -127,6 +128,7 @@ class Sequels:
 
         A run that stops at the exit shows when that comes. One that ignores it shows how soon a loss could follow.
         """
+        self._before_work()
         link = world.link if stops_at_exit or self.knows_loss else world.shallowest_link
         (own, *others), takeover = start.flows, start.takeover
         if takeover and takeover.driver:

@@ -1,15 +1,16 @@
-"""Puts networks in place of whole addresses, because a report is the page that people share."""
+"""Puts networks in place of whole addresses, because a report or a flow's page is what people share."""
 
 import copy
 import ipaddress
 import re
 from collections import Counter
 from dataclasses import is_dataclass
-from typing import Any, TypeVar
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from searchtrace.stats.grouping import prefix_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Value = TypeVar("Value")
 ONE_HOST = r"(?:/(?:32|128)(?![\w./]))?"  # A prefix this long is an address too.
@@ -48,7 +49,7 @@ class Addresses:
                 return value
             self._originals[hidden] = value
             return hidden
-        if isinstance(value, pd.DataFrame):
+        if hasattr(value, "select_dtypes"):  # A DataFrame. The interactive page has none, and need not load pandas.
             return self._hidden_table(value)
         if isinstance(value, dict):
             return {self._hidden(key): self._hidden(each) for key, each in value.items()}
@@ -59,7 +60,9 @@ class Addresses:
             vars(value).update(self._hidden(vars(value)))
         return value
 
-    def _hidden_table(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _hidden_table(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        import pandas as pd
+
         table = table.copy()
         for name, cells in table.select_dtypes(exclude=["number", "bool"]).items():
             hidden = {text: self._hidden(text) for text in dict.fromkeys(c for c in cells if isinstance(c, str))}

@@ -60,7 +60,7 @@ def as_markdown(table: TextTable, notes: Sequence[str]) -> str:
 
 @functools.cache
 def template(name: str) -> "jinja2.Template":
-    """Load a template of HTML. It escapes everything unless told otherwise, and none of ours says otherwise."""
+    """Load a template of HTML. It escapes everything but the interactive page's own scripts, style and JSON."""
     import jinja2
 
     environment = jinja2.Environment(

@@ -13,6 +13,7 @@ from searchtrace.model.arrays import Array
 from searchtrace.model.columns import Row, plain_text, seconds, utc
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import LEAST_SEGMENTS, Notice
+from searchtrace.model.single_packets import SinglePackets
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.reading.capture import layers
 from searchtrace.reading.capture.connections import BULK_BYTES, directions_of, endpoints_of, served_directions
@@ -163,6 +164,20 @@ class CaptureRecording(Recording):
                     "duration_s": seconds((last_ns - first_ns) // 1000),
                     **(known.get(flow) or {"unfit": _why_short_flow_is_unfit(connection)}),
                 }
+
+    def packets_of(self, trace: Trace, from_us: int, until_us: int) -> SinglePackets | None:
+        from searchtrace.reading.tcp.single_packets import PacketLister  # Late, as only the page needs it
+
+        opened_us = trace.clock_origin_us + (trace.transfer.opened_us or 0)
+        # Two connections can have the same ends, so the search begins with the one that opened nearest in time.
+        for index in abs(self.connections["first_ns"] // 1000 - opened_us).argsort().tolist():
+            for sender in (0, 1):
+                if endpoints_of(self.connections[index], sender) == trace.endpoints:
+                    lister = PacketLister(self.connections[index], sender, from_us, until_us)
+                    for _, packets, _ in self.survey.packets([index]):
+                        lister.add(packets)
+                    return lister.packets(trace.clock_origin_us)
+        return None
 
     def _endpoints(self, flow: int) -> Endpoints:
         return endpoints_of(self.connections[self.flows.connection[flow]], int(self.flows.sender[flow]))

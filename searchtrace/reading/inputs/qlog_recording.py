@@ -9,6 +9,7 @@ import numpy as np
 from searchtrace.model.columns import Row, plain_text, seconds
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice
+from searchtrace.model.single_packets import SinglePackets
 from searchtrace.model.trace import Endpoints, Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.recording import Recording, trace_columns
@@ -61,6 +62,17 @@ class QlogRecording(Recording):
 
     def left_out(self, selection: Selection) -> LeftOut:
         return LeftOut.of(*(np.array(list(map(self._size_bytes, part)), int) for part in self._split(selection)))
+
+    def packets_of(self, trace: Trace, from_us: int, until_us: int) -> SinglePackets | None:
+        from searchtrace.reading.qlog.read import read_qlog
+        from searchtrace.reading.qlog.single_packets import ListingConnection
+
+        again = [each for each in read_qlog(self.sources[0], ListingConnection).connections if each.step]
+        for ends, connection in zip(self._ends, again, strict=False):
+            is_it = ends == trace.endpoints and connection.sent_bytes == trace.transfer.payload_bytes
+            if is_it and isinstance(connection, ListingConnection):
+                return connection.packets(from_us, until_us)
+        return None
 
     def _split(self, selection: Selection) -> tuple[list[int], list[int]]:
         """The matches that are chosen, and the others."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from searchtrace.model.columns import Row
 from searchtrace.model.notices import Notice
+from searchtrace.model.single_packets import SinglePackets
 from searchtrace.model.trace import Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.gathered import Pending
@@ -47,6 +48,10 @@ class Recording(ABC):
 
         With `rebuild_all`, none is left as not-rebuilt.
         """
+
+    def packets_of(self, trace: Trace, from_us: int, until_us: int) -> SinglePackets | None:
+        """Read one flow's packets of that time again. None if it is not in here, or the format shows none."""
+        return None
 
     def release(self) -> None:  # noqa: B027
         """Free what can be read again, while other files have their turn. A log holds only what was made of it."""

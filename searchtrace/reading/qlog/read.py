@@ -86,6 +86,7 @@ class Dialect(NamedTuple):
 
 @dataclass
 class Log:
+    follower: type[Connection] = Connection  # What each of its connections is made as
     connections: list[Connection] = field(default_factory=list)
     dialects: list[Dialect] = field(default_factory=list)  # For each trace, from its whole header
     misread: bool = False  # A trace's header went on after its events, and changed their meaning.
@@ -93,13 +94,13 @@ class Log:
     cut: bool = False
 
 
-def read_qlog(source: Source) -> Log:
-    log = _read(source, [])
-    return _read(source, log.dialects) if log.misread else log
+def read_qlog(source: Source, follower: type[Connection] = Connection) -> Log:
+    log = _read(source, [], follower)
+    return _read(source, log.dialects, follower) if log.misread else log
 
 
-def _read(source: Source, known: list[Dialect]) -> Log:
-    log = Log()
+def _read(source: Source, known: list[Dialect], follower: type[Connection]) -> Log:
+    log = Log(follower)
     with source.open() as stream:
         try:
             _read_traces(Framer(stream.read), log, known)
@@ -249,7 +250,7 @@ class _Trace:
         if key not in self._connections:
             if len(self._log.connections) >= limits.QLOG_CONNECTIONS:
                 raise InputError(f"it has over {limits.QLOG_CONNECTIONS:,} connections, the limit. Split the log.")
-            self._connections[key] = Connection(time)
+            self._connections[key] = self._log.follower(time)
             self._log.connections.append(self._connections[key])
         return self._connections[key]
 
