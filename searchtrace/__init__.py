@@ -25,6 +25,7 @@ _HOMES = {
     "api.captures": ("Capture", "Flow", "analyze", "read", "sample"),
     "api.comparing": ("compare",),
     "api.page": ("Page",),
+    "api.port_check": ("PortCheck",),
     "api.reporting": ("report",),
     "api.result": ("Explanation", "Result"),
     "api.sweeps": ("Sweep", "sweep"),
@@ -56,6 +57,7 @@ if TYPE_CHECKING:  # "X as X" tells a type checker that X is public.
     )
     from searchtrace.api.comparing import compare as compare
     from searchtrace.api.page import Page as Page
+    from searchtrace.api.port_check import PortCheck as PortCheck
     from searchtrace.api.reporting import report as report
     from searchtrace.api.result import Explanation as Explanation, Result as Result
     from searchtrace.api.sweeps import Sweep as Sweep, sweep as sweep

@@ -42,7 +42,11 @@ def lay_out_small_inputs():
         Path(name).write_bytes(lzma.decompress(st.sample("server").read_bytes()))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+# The guide to ports needs a compiler, so cli/test_check_a_port.py runs it.
+WITH_EXAMPLES = [page for page in PAGES if any(examples(page)) and page.name != "check-a-port.md"]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page):
     lay_out_small_inputs()
     programs, commands = examples(page)

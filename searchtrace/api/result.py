@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from searchtrace.api.originals import Originals
+from searchtrace.api.port_check import PortCheck
 from searchtrace.evaluate.analysis import Analysis, with_notes
 from searchtrace.evaluate.rows import result_rows
 from searchtrace.model.columns import RESULT
@@ -34,6 +35,10 @@ class Explanation:
     def table(self) -> "pd.DataFrame":
         """One row for each ACK on which the rule noted something, acted or exited."""
         return to_frame(self._tests.columns, self._tests.rows).infer_objects()
+
+    def against(self, port: Any) -> PortCheck:
+        """Compare these tests with a port's: a CSV file or a DataFrame with at least two of the columns of `table`."""
+        return PortCheck(self._tests, port)
 
     def __repr__(self) -> str:
         return self._tests.text(".table has them all")

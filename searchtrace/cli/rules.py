@@ -10,17 +10,25 @@ from searchtrace.cli.messages import tell, users_rules
 from searchtrace.model.errors import UsageError
 
 if TYPE_CHECKING:
+    from searchtrace.present.explanation import NotedTests
     from searchtrace.run.job import ChosenFlow
 
 
 @click.command(
-    epilog=options.examples("explain capture.pcap -a search", "explain capture.pcap -a my_rule.py:MyRule --format csv")
+    epilog=options.examples(
+        "explain capture.pcap -a search",
+        "explain capture.pcap -a my_rule.py:MyRule --format csv",
+        "explain capture.pcap -a search --against port.csv",
+    )
 )
 @options.together(options.files, options.rules, options.flow, options.paced, options.capacity, options.force)
 @options.table("table", "csv", "json")
 @click.option("--all", "whole", is_flag=True, help="On a terminal, show every test. Piped output always does.")
+@click.option("--against", metavar="FILE", help="Compare with the tests in this CSV, and exit with 1 if one differs.")
 @options.together(options.workers, options.cache)
-def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bool, **how: Any) -> None:
+def explain(
+    files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bool, against: str | None, **how: Any
+) -> None:
     """Each test that a rule made, and why it did or did not exit.
 
     The default rule is search.
@@ -41,9 +49,13 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bo
 
     with users_rules():
         chosen = resolve(rules or "search")
+    if against is not None and (len(chosen) > 1 or form != "table"):
+        raise UsageError("--against compares one rule, in words. Give one -a, and no --format or --columns.")
     done = Flows(files, if_fit(work, rules=chosen), **how)
     found = [pair for _, pairs in done.fit_ones() for pair in pairs]
-    if found and form == "table":
+    if found and against is not None:
+        _check_port([tests for _, tests in found], against)
+    elif found and form == "table":
         where_rest = "--all shows them" if sys.stdout.isatty() and not whole else None
         print("\n\n".join(tests.text(where_rest) for _, tests in found))
     elif found:
@@ -52,6 +64,17 @@ def explain(files: tuple[str, ...], rules: tuple[str, ...], form: str, whole: bo
         for _, tests in found:
             tell(" ".join([f"{tests.heading}:", *tests.conclusion]))
     done.finish()
+
+
+def _check_port(of_each_flow: list["NotedTests"], port: str) -> None:
+    from searchtrace.api.port_check import PortCheck
+
+    if len(of_each_flow) > 1:
+        raise UsageError(f"--against compares one flow, not {len(of_each_flow):,}. Name one file, and one --flow.")
+    check = PortCheck(of_each_flow[0], port)
+    print(check)
+    if not check.agrees:
+        raise click.exceptions.Exit(1)
 
 
 @click.command(

@@ -25,7 +25,7 @@ class NotedTests:
         """With `where_rest`, only the tests around the decisions; it tells the reader how to see the others."""
         places = self._around_decisions() if where_rest else list(range(len(self.rows)))
         cells = [[printable(column.name) for column in self.columns]]
-        cells += [[_cell(column.name, self.rows[at].get(column.name)) for column in self.columns] for at in places]
+        cells += [[cell_text(column.name, self.rows[at].get(column.name)) for column in self.columns] for at in places]
         lines = aligned(cells, [name not in ("not_tested", "event") for name in cells[0]]) if places else []
         table = lines[:1]
         for line, before, at in zip(lines[1:], [-1, *places], places, strict=False):
@@ -39,7 +39,7 @@ class NotedTests:
         """Give the values of the test at this frame on one line, as in "rtt_us=50000, signal=0.4"."""
         row = next((row for row in self.rows if row["frame"] == frame), {})
         names = [name for name in row if name not in ("frame", "event") and row[name] is not None]
-        return ", ".join(f"{name}={_cell(name, row[name])}" for name in names)
+        return ", ".join(f"{name}={cell_text(name, row[name])}" for name in names)
 
     def _around_decisions(self) -> list[int]:
         """The first action, and the end: a rule makes no test after its exit."""
@@ -51,7 +51,7 @@ class NotedTests:
         return [at for at in range(count) if at in near or at >= count - BEFORE_END]
 
 
-def _cell(name: str, value: Any) -> str:
+def cell_text(name: str, value: Any) -> str:
     if name == "time_s":
         return f"{value:.6f}"
     return "" if value is None else printable(str(value).lower() if isinstance(value, bool) else value)

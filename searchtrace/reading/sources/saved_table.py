@@ -176,6 +176,10 @@ class Numerals:
             raise ValueError("is not a number" if text else "is empty")
         return Decimal(text.replace(",", "."))
 
+    def as_written(self, cell: str) -> Decimal:
+        """Return the number with all its digits, even zeros at the end."""
+        return self._read(cell)
+
     def decimal(self, cell: str) -> float:
         return float(self._read(cell))
 
