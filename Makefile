@@ -29,7 +29,7 @@ lint: .venv/with-dev
 	$(BIN)/mypy
 	for script in searchtrace/present/page/scripts/*.js; do node --check $$script || exit; done
 
-bench: .venv/with-base
+bench: .venv/with-dev
 	$(BIN)/python benchmarks/run.py $(PARTS)
 
 fuzz: .venv/with-dev .venv/with-fuzz

@@ -1,6 +1,6 @@
 """Speed and memory against their targets.
 
-    run.py [one] [reading] [flows] [long] [scale] [large] [campaign] [qlog] [simulate] [archives]
+    run.py [one] [reading] [flows] [long] [scale] [large] [campaign] [qlog] [simulate] [archives] [page]
 
 With no part named, all run. `large` needs 3 GB of temporary space.
 """
@@ -17,6 +17,7 @@ from statistics import median
 import qlog_speed
 from archives import archives
 from measure import ROOT, SEARCHTRACE, against, run, side_by_side, table
+from page_speed import page_rows
 
 FULL_GEO = ROOT.parent / "shared/captures/lab/geo.pcap.gz"  # 14 MB, too large for the repository
 DEMO = ROOT / "searchtrace/samples/geo-busy.pcap.gz"
@@ -226,6 +227,12 @@ def simulate(scratch: Path) -> Rows:
     yield "`whatif` over `analyze`", against(what_if.wall_s / analyze.wall_s, 12)
 
 
+def page(scratch: Path) -> Rows:
+    yield from page_rows(GEO.name, GEO, scratch / "geo.html", 5, 100, is_timed=True)
+    million = make("one_flow", WIRED, 1_000_000, scratch / "input")
+    yield from page_rows("1 M packets", million, scratch / "million.html", 20, 200, is_timed=False)
+
+
 READING = ("Input", "MB", "searchtrace (s)", "tcptrace (s)", "Ratio", "Peak memory (MB)")
 PARTS = {"one": (one, ("One capture", "")), "reading": (reading, READING), "large": (large, READING)}
 PARTS |= {"flows": (flows, READING), "long": (long, READING), "scale": (scale, READING)}
@@ -233,6 +240,7 @@ PARTS["campaign"] = (campaign, ("Campaign", ""))
 PARTS["qlog"] = (qlog_speed.part, qlog_speed.HEADINGS)
 PARTS["simulate"] = (simulate, ("Simulation", ""))
 PARTS["archives"] = (archives, ("Archives", ""))
+PARTS["page"] = (page, ("Interactive page", ""))
 
 
 def main(names: list[str]) -> None:

@@ -20,7 +20,7 @@ THRESHOLDS = ("thresh", "delay_max_us", "max_rtt_thresh_us")  # These decide mos
 # Both lists run from coarse to fine, so that a slider that is cut short still has some reach.
 FACTORS = (2, 0.5, 4, 0.25, 1.5, 0.75, 3, 1.25, 8, 0.125, 1.1, 0.9)
 SHARES = (0.2, 0.5, 0.1, 0.3, 0.4, 0.25, 0.35, 0.15, 0.45, 0.6, 0.05, 0.7, 0.55, 0.8, 0.9)  # For a constant from 0 to 1
-REPLAY_SHARE = 0.5  # Of the time, at most, if there are predictions to make as well
+REPLAY_SHARE = 0.8  # Of the time, at most, if there are predictions to make as well
 
 
 @dataclass

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from kit.browser import BROWSER, needs_browser
 from kit.commands import LABELS, ROOT, rows_of, searchtrace
 from kit.files import pcap, plain
 
@@ -19,13 +20,9 @@ from searchtrace.present.report_figures import Gallery
 from searchtrace.present.report_flows import shared_folder, single_flows
 from searchtrace.present.tables import to_frame
 
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 AWKWARD = """<script>alert(1)<x> "$a$' &amp;"""
 SECTIONS = ("finding", "paired", "flows", "replayed", "measured", "warnings", "runs", "method")
 STORED = ROOT / "tests/stored/0.1.0.csv"
-
-
-needs_browser = pytest.mark.skipif(not BROWSER, reason="no Chromium or Chrome on the PATH")
 
 
 @contextmanager

@@ -17,7 +17,9 @@ function focusTime() {
 
 function zoom(factor, around_us = focusTime(), gesture = null) {
   const least = Math.max(factor, LEAST_VIEW_US / viewWidth());
-  setView(around_us - least * (around_us - state.from_us), around_us + least * (state.until_us - around_us), { gesture });
+  setView(around_us - least * (around_us - state.from_us), around_us + least * (state.until_us - around_us), {
+    gesture,
+  });
 }
 
 function pan(by_us) {
@@ -75,12 +77,21 @@ const KEYS = {
   "?": () => byId("help").showModal(),
   ...Object.fromEntries(PANELS.map((panel, at) => [at + 1, () => enlarge(panel)])),
 };
-const BUTTONS = { back: "Backspace", reset: "0", "slow-start": "s", "one-round": "r", "zoom-in": "+", "zoom-out": "-", "help-button": "?" };
+const BUTTONS = {
+  back: "Backspace",
+  reset: "0",
+  "slow-start": "s",
+  "one-round": "r",
+  "zoom-in": "+",
+  "zoom-out": "-",
+  "help-button": "?",
+};
 
 function onKey(event) {
   const action = KEYS[event.key] ?? KEYS[event.key.toLowerCase()];
   const isShortcut = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
-  const isTyped = event.target.matches("#frame, select") || (event.target.matches("[type=range]") && event.key.startsWith("Arrow"));
+  const isTyped =
+    event.target.matches("#frame, select") || (event.target.matches("[type=range]") && event.key.startsWith("Arrow"));
   if (!action || isShortcut || isTyped || byId("help").open) return;
   event.preventDefault();
   action();
@@ -96,7 +107,8 @@ function followDrag(event, onMove) {
   };
   event.currentTarget.setPointerCapture(event.pointerId);
   addEventListener("pointermove", move, { signal: ended.signal });
-  for (const name of ["pointerup", "pointercancel"]) addEventListener(name, () => ended.abort(), { signal: ended.signal });
+  for (const name of ["pointerup", "pointercancel"])
+    addEventListener(name, () => ended.abort(), { signal: ended.signal });
 }
 
 function onWheel(event, over) {
@@ -145,8 +157,15 @@ function listen() {
 
 function drawControls() {
   const share = (time_us) => `${(100 * time_us) / (lastTime() - WHOLE_FROM_US)}%`;
-  Object.assign(byId("overview").firstChild.style, { left: share(state.from_us - WHOLE_FROM_US), width: share(viewWidth()) });
-  const [from, until] = tickLabels([state.from_us, state.until_us], 10 ** Math.floor(Math.log10(viewWidth()) - 1), "time");
+  Object.assign(byId("overview").firstChild.style, {
+    left: share(state.from_us - WHOLE_FROM_US),
+    width: share(viewWidth()),
+  });
+  const [from, until] = tickLabels(
+    [state.from_us, state.until_us],
+    10 ** Math.floor(Math.log10(viewWidth()) - 1),
+    "time",
+  );
   byId("view").textContent = `${from} to ${until} (${roughly(viewWidth(), "duration")})`;
   Object.assign(byId("view").dataset, { fromUs: state.from_us, untilUs: state.until_us });
   byId("back").disabled = !earlierViews.length;

@@ -52,7 +52,10 @@ function ackLines(flow, time_us, frame) {
     lines.push(["ack", asWhole(acks.acked_bytes[i] + 1)]);
     if (acks.window_bytes) lines.push(["receive window", asBytes(acks.window_bytes[i])]);
   }
-  for (const [name, table] of [["D-SACK", flow.tables.dsacks], ["SACK", flow.tables.sacks]]) {
+  for (const [name, table] of [
+    ["D-SACK", flow.tables.dsacks],
+    ["SACK", flow.tables.sacks],
+  ]) {
     const blocks = columnsOf(table);
     for (const i of rowsOfFrame(blocks, time_us, frame)) {
       lines.push([name, bytesLine(flow, blocks.start_bytes[i], blocks.size_bytes[i])]);
@@ -86,20 +89,45 @@ function sequenceLayers(flow) {
   const layers = [];
   const blocks = (table) => ({ ...barsOf(flow, table), ...ofAcks(flow, columnsOf(table)) });
   if (tables.sacks) layers.push({ ...blocks(tables.sacks), name: "SACK", colour: COLOURS.sky, isDetail: true });
-  if (tables.dsacks) layers.push({ ...blocks(tables.dsacks), name: "D-SACK", colour: COLOURS.pink, width: 4, isDetail: true });
+  if (tables.dsacks)
+    layers.push({ ...blocks(tables.dsacks), name: "D-SACK", colour: COLOURS.pink, width: 4, isDetail: true });
   if (tables.acks && acks.window_bytes) {
     const low = sum(acks.acked_bytes, acks.window_bytes);
-    layers.push({ ...ofAcks(flow, acks), name: "receive window", low, colour: COLOURS.green, reach: 0.5, isDetail: true });
+    layers.push({
+      ...ofAcks(flow, acks),
+      name: "receive window",
+      low,
+      colour: COLOURS.green,
+      reach: 0.5,
+      isDetail: true,
+    });
   }
-  layers.push({ ...ofAcks(flow, acks), name: "acknowledged", low: acks.acked_bytes, colour: COLOURS.indigo, leads: !tables.sends, compares: true });
+  layers.push({
+    ...ofAcks(flow, acks),
+    name: "acknowledged",
+    low: acks.acked_bytes,
+    colour: COLOURS.indigo,
+    leads: !tables.sends,
+    compares: true,
+  });
   if (tables.sends) {
     layers.push({ ...barsOf(flow, tables.sends), name: "sent", leads: true });
   } else if (flow.basis === "measured" || FLOWS.length === 1) {
-    layers.push({ ...ofAcks(flow, samples), name: "sent by each ACK", low: sum(samples.acked_bytes, samples.flight_bytes) });
+    layers.push({
+      ...ofAcks(flow, samples),
+      name: "sent by each ACK",
+      low: sum(samples.acked_bytes, samples.flight_bytes),
+    });
   }
-  if (tables.resends) layers.push({ ...barsOf(flow, tables.resends), name: "resent", shape: "crosses", colour: COLOURS.red });
+  if (tables.resends)
+    layers.push({ ...barsOf(flow, tables.resends), name: "resent", shape: "crosses", colour: COLOURS.red });
   if (tables.resend_times) {
-    layers.push({ name: "time of a resend", shape: "ticks", time_us: columnsOf(tables.resend_times).time_us, colour: COLOURS.red });
+    layers.push({
+      name: "time of a resend",
+      shape: "ticks",
+      time_us: columnsOf(tables.resend_times).time_us,
+      colour: COLOURS.red,
+    });
   }
   return layers;
 }
@@ -112,7 +140,8 @@ function flightByPacket(flow) {
   let [send, ack, sent_bytes, acked_bytes] = [0, 0, NaN, NaN];
   for (let i = 0; i < count; i++) {
     const sooner_us = acks.time_us[ack] - sends.time_us[send];
-    const isSend = ack === acks.frame.length || sooner_us > 0 || (sooner_us === 0 && sends.frame[send] < acks.frame[ack]);
+    const isSend =
+      ack === acks.frame.length || sooner_us > 0 || (sooner_us === 0 && sends.frame[send] < acks.frame[ack]);
     time_us[i] = isSend ? sends.time_us[send] : acks.time_us[ack];
     frame[i] = isSend ? sends.frame[send] : acks.frame[ack];
     if (isSend) sent_bytes = sends.start_bytes[send] + sends.size_bytes[send++];
@@ -143,10 +172,17 @@ function curveLayers(flow) {
     const name = flow.is_capture ? "window (modelled)" : "window";
     flight.push({ ...curve, name, low, colour: COLOURS.sand, width: 3, isDetail: true });
   }
-  const unacknowledged = tables.sends && tables.acks ? flightByPacket(flow) : { ...ofAcks(flow, samples), low: samples.flight_bytes };
+  const unacknowledged =
+    tables.sends && tables.acks ? flightByPacket(flow) : { ...ofAcks(flow, samples), low: samples.flight_bytes };
   flight.push({ ...unacknowledged, ...main, name: "unacknowledged" });
   if (!isRun) rtt.push({ ...curve, ...main, name: "samples", shape: "dots", low: samples.rtt_us });
-  rtt.push({ ...curve, name: "smoothed", low: samples.srtt_us, colour: COLOURS.sky, ...(isRun ? main : { isDetail: true }) });
+  rtt.push({
+    ...curve,
+    name: "smoothed",
+    low: samples.srtt_us,
+    colour: COLOURS.sky,
+    ...(isRun ? main : { isDetail: true }),
+  });
   if (!isRun) rtt.reverse();
   if (tables.link) {
     const { time_us, rate_kbps, seen } = columnsOf(tables.link);
@@ -196,12 +232,18 @@ function signalLayers() {
   const values = group.names.filter((name) => !group.limits.includes(name));
   group.layers ??= group.names.flatMap((name) => {
     const noted = columns[tests.notes.find((note) => note.name === name).column];
-    const [time_us, frame, low] = [columns.time_us, columns.frame, noted].map((all) => all.filter((_, i) => !isNaN(noted[i])));
+    const [time_us, frame, low] = [columns.time_us, columns.frame, noted].map((all) =>
+      all.filter((_, i) => !isNaN(noted[i])),
+    );
     const layer = { ...ofAcks(flow, { time_us, frame }), name, flow, low, shape: "steps" };
-    if (group.limits.includes(name)) return [{ ...layer, colour: COLOURS.ink, dash: LIMIT_DASH, leads: !values.length }];
+    if (group.limits.includes(name))
+      return [{ ...layer, colour: COLOURS.ink, dash: LIMIT_DASH, leads: !values.length }];
     const colour = colours[values.indexOf(name) % colours.length];
     const dash = flow.basis === "predicted" ? PREDICTED_DASH : undefined;
-    return [{ ...layer, colour, dash }, { ...layer, colour, shape: "dots", leads: name === values[0] }];
+    return [
+      { ...layer, colour, dash },
+      { ...layer, colour, shape: "dots", leads: name === values[0] },
+    ];
   });
   return group.layers;
 }

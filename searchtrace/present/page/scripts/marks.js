@@ -4,7 +4,12 @@ const LANE_ROWS = 4;
 const LANE_ROW_PIXELS = 14;
 const LEAST_ROUND_PIXELS = 5; // Narrower rounds would only be a grey haze.
 const ROOM_FOR_NAME_PIXELS = 60;
-const EVENT_COLOURS = { "first loss": "#000000", "first ECN mark": "#000000", chokepoint: COLOURS.brown, "path full": COLOURS.brown };
+const EVENT_COLOURS = {
+  "first loss": "#000000",
+  "first ECN mark": "#000000",
+  chokepoint: COLOURS.brown,
+  "path full": COLOURS.brown,
+};
 const IN_EVERY_OVERLAY = ["sender's exit", "first loss"]; // Of the other flows' events, only these are marked.
 
 function flowTag(flow) {
@@ -30,7 +35,10 @@ function ruleMarks(rule) {
   const name = flowTag(flow) + (state.moved.has(rule) ? cells[0] : rule.name);
   const common = { rule, colour: rule.colour };
   const marks = [];
-  if (exit) marks.push({ ...exit, ...common, text: `${name} ${exit.label}${exit.basis === "predicted" ? ", predicted" : ""}` });
+  // A what-if's exit is that of the run that is drawn, and need not be the median in its row.
+  const predicted = exit?.range_us ? ", predicted" : ", in one predicted run";
+  if (exit)
+    marks.push({ ...exit, ...common, text: `${name} ${exit.label}${exit.basis === "predicted" ? predicted : ""}` });
   if (action && rule === state.rule && action.time_us !== exit?.time_us) {
     marks.push({ ...action, ...common, basis: "replayed", text: `${rule.name} first acts ${action.label}` });
   }
@@ -39,7 +47,9 @@ function ruleMarks(rule) {
 
 function marksInView() {
   const marks = [...RULES.flatMap(ruleMarks), ...shownFlows().flatMap(eventMarks)];
-  return marks.filter(({ time_us }) => time_us >= state.from_us && time_us <= state.until_us).sort((a, b) => a.time_us - b.time_us);
+  return marks
+    .filter(({ time_us }) => time_us >= state.from_us && time_us <= state.until_us)
+    .sort((a, b) => a.time_us - b.time_us);
 }
 
 // Each name takes the highest row with room for it, on either side of its moment. With no room, its glyph stands alone.
@@ -56,7 +66,9 @@ function drawLane() {
   const widths = labels.map((label) => label.offsetWidth + 4);
   const taken = [];
   const isFree = ({ row, from, until }) =>
-    from >= -AXIS_PIXELS && until <= width + EDGE_PIXELS && !taken.some((other) => other.row === row && other.from < until && from < other.until);
+    from >= -AXIS_PIXELS &&
+    until <= width + EDGE_PIXELS &&
+    !taken.some((other) => other.row === row && other.from < until && from < other.until);
   marks.forEach((mark, at) => {
     const [label, here] = [labels[at], x(mark.time_us)];
     const rows = [...Array(LANE_ROWS).keys()];
@@ -100,7 +112,12 @@ function paintRounds(area, withNames) {
     if (round[i] % 2 === 0 && until > from) area.context.fillRect(from, area.top, until - from, area.height);
     const room = (until - from) / area.ratio;
     if (!withNames || room < 7 * String(round[i]).length + 4) continue;
-    paintText(area, room > ROOM_FOR_NAME_PIXELS ? `round ${round[i]}` : String(round[i]), from + 2 * area.ratio, area.top + 6 * area.ratio);
+    paintText(
+      area,
+      room > ROOM_FOR_NAME_PIXELS ? `round ${round[i]}` : String(round[i]),
+      from + 2 * area.ratio,
+      area.top + 6 * area.ratio,
+    );
   }
 }
 
@@ -117,7 +134,12 @@ function paintResponses(area) {
     area.context.fillRect(from, foot - 3 * area.ratio, Math.max(until - from, area.ratio), 3 * area.ratio);
     const room = (Math.min(area.x(time_us[i + 1] ?? Infinity), area.left + area.width) - from) / area.ratio;
     if (room < 7 * String(number[i]).length + 4) continue;
-    paintText(area, room > 1.3 * ROOM_FOR_NAME_PIXELS ? `response ${number[i]}` : String(number[i]), from, foot - 9 * area.ratio);
+    paintText(
+      area,
+      room > 1.3 * ROOM_FOR_NAME_PIXELS ? `response ${number[i]}` : String(number[i]),
+      from,
+      foot - 9 * area.ratio,
+    );
   }
 }
 

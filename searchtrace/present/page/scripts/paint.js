@@ -82,7 +82,7 @@ function paintMerged(area, layer, first, stop) {
   const rows = Math.ceil(area.height);
   const begins = new Int32Array(rows + 2); // How many more bars begin in each row than have ended above it
   const size = (layer.shape === "crosses" ? 3 : (layer.width ?? 1.5)) * area.ratio;
-  for (let i = first; i < stop; ) {
+  for (let i = first; i < stop;) {
     const column = Math.floor((time_us[i] - state.from_us) * perUs);
     const until_us = state.from_us + (column + 1) / perUs;
     do {
@@ -98,7 +98,8 @@ function paintMerged(area, layer, first, stop) {
       if (depth === 0) since = row;
       depth += begins[row];
       begins[row] = 0;
-      if (depth === 0) context.fillRect(area.left + column - size / 2, area.top + since - size / 2, size, row - since - 1 + size);
+      if (depth === 0)
+        context.fillRect(area.left + column - size / 2, area.top + since - size / 2, size, row - since - 1 + size);
     }
   }
 }
@@ -139,24 +140,41 @@ function paintTicks({ context, x, top, height, ratio, perUs }, { time_us }, firs
 const SINGLE_SHAPES = { bars: paintBar, crosses: paintCross, dots: paintDot };
 
 function setPen({ context, ratio }, { colour, dash = [], opacity = 1 }, width) {
-  Object.assign(context, { strokeStyle: colour, fillStyle: colour, globalAlpha: opacity, lineWidth: width * ratio, lineJoin: "bevel" });
+  Object.assign(context, {
+    strokeStyle: colour,
+    fillStyle: colour,
+    globalAlpha: opacity,
+    lineWidth: width * ratio,
+    lineJoin: "bevel",
+  });
   context.setLineDash(dash.map((length) => length * ratio));
 }
 
 function paintLayer(area, layer) {
   const [first, stop] = rowsInView(layer);
   const { time_us, low, high = low, shape } = layer;
-  setPen(area, shape === "steps" ? layer : { ...layer, dash: [] }, layer.width ?? (layer.dash || shape !== "steps" ? 1.4 : 1));
+  setPen(
+    area,
+    shape === "steps" ? layer : { ...layer, dash: [] },
+    layer.width ?? (layer.dash || shape !== "steps" ? 1.4 : 1),
+  );
   if (shape === "steps") paintSteps(area, layer, first, stop);
   else if (shape === "ticks") paintTicks(area, layer, first, stop);
   else if (stop - first > MOST_SINGLE) paintMerged(area, layer, first, stop);
-  else for (let i = first; i < stop; i++) SINGLE_SHAPES[shape](area, area.x(time_us[i]), area.y(high[i]), area.y(low[i]), layer);
+  else
+    for (let i = first; i < stop; i++)
+      SINGLE_SHAPES[shape](area, area.x(time_us[i]), area.y(high[i]), area.y(low[i]), layer);
 }
 
 function paintText(area, text, x, y, align = "left") {
   const { context, ratio } = area;
   setPen(area, { colour: "#ffffff" }, 3);
-  Object.assign(context, { font: `${10 * ratio}px system-ui, sans-serif`, textAlign: align, textBaseline: "middle", fillStyle: "#59636e" });
+  Object.assign(context, {
+    font: `${10 * ratio}px system-ui, sans-serif`,
+    textAlign: align,
+    textBaseline: "middle",
+    fillStyle: "#59636e",
+  });
   context.strokeText(text, x, y);
   context.fillText(text, x, y);
 }

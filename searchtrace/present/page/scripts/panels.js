@@ -17,7 +17,13 @@ function shownPanels() {
 
 function plotOptions(panel) {
   const asSet = (_, min, max) => [min ?? 0, max ?? 1];
-  const axis = { font: "11px system-ui, sans-serif", stroke: "#59636e", gap: 3, ticks: { show: false }, grid: { stroke: "#0000000f", width: 1 } };
+  const axis = {
+    font: "11px system-ui, sans-serif",
+    stroke: "#59636e",
+    gap: 3,
+    ticks: { show: false },
+    grid: { stroke: "#0000000f", width: 1 },
+  };
   const isLast = () => panel === shownPanels().at(-1);
   const labels = (unitOf) => (_plot, ticks, _axis, _space, step) => tickLabels(ticks, step, unitOf());
   const [timeLabels, valueLabels] = [labels(() => "time"), labels(() => panel.unit)];
@@ -29,7 +35,12 @@ function plotOptions(panel) {
     series: [{}, {}],
     scales: { x: { time: false, range: asSet }, y: { range: asSet } },
     axes: [
-      { ...axis, space: 95, size: () => (isLast() ? 19 : 0), values: (...given) => (isLast() ? timeLabels(...given) : []) },
+      {
+        ...axis,
+        space: 95,
+        size: () => (isLast() ? 19 : 0),
+        values: (...given) => (isLast() ? timeLabels(...given) : []),
+      },
       { ...axis, space: 20, size: AXIS_PIXELS, values: (...given) => (panel.isEmpty ? [] : valueLabels(...given)) },
     ],
     cursor: {
@@ -50,11 +61,16 @@ function plotOptions(panel) {
 
 function buildPanels() {
   for (const panel of PANELS) {
-    panel.button = element("button", { class: "title", title: "Enlarge this panel, or show all again", onclick: () => enlarge(panel) });
+    panel.button = element("button", {
+      class: "title",
+      title: "Enlarge this panel, or show all again",
+      onclick: () => enlarge(panel),
+    });
     panel.legend = element("span", { class: "legend" });
+    panel.outside = element("span", { class: "outside" });
     panel.empty = element("div", { class: "empty" });
     panel.holder = element("div", { class: "holder" }, panel.empty);
-    const header = element("header", {}, panel.button, panel.legend);
+    const header = element("header", {}, panel.button, panel.legend, panel.outside);
     panel.element = element("section", { class: "panel", "data-name": panel.name }, header, panel.holder);
     byId("plots").append(panel.element);
   }
@@ -85,7 +101,8 @@ function valueRange(panel) {
   if (state.box?.panel === panel.name) return [state.box.low, state.box.high];
   const extents = panel.layers.filter((layer) => !layer.reach).map(extentOf);
   if (panel.name === "goodput") {
-    for (const { goodput_kbps } of marksInView()) if (goodput_kbps !== undefined) extents.push([goodput_kbps, goodput_kbps]);
+    for (const { goodput_kbps } of marksInView())
+      if (goodput_kbps !== undefined) extents.push([goodput_kbps, goodput_kbps]);
   }
   let [low, high] = [Math.min(...extents.map(([least]) => least)), Math.max(...extents.map(([, most]) => most))];
   panel.isEmpty = low > high;
@@ -93,8 +110,12 @@ function valueRange(panel) {
   const [dataLow, dataHigh] = [low, high];
   for (const layer of panel.layers.filter((each) => each.reach)) {
     const [least, most] = extentOf(layer);
-    const [floor, ceiling] = [dataLow - layer.reach * (dataHigh - dataLow), dataHigh + layer.reach * (dataHigh - dataLow)];
-    if (least <= ceiling && most >= floor) [low, high] = [Math.min(low, Math.max(least, floor)), Math.max(high, Math.min(most, ceiling))];
+    const [floor, ceiling] = [
+      dataLow - layer.reach * (dataHigh - dataLow),
+      dataHigh + layer.reach * (dataHigh - dataLow),
+    ];
+    if (least <= ceiling && most >= floor)
+      [low, high] = [Math.min(low, Math.max(least, floor)), Math.max(high, Math.min(most, ceiling))];
   }
   const margin = MARGIN * (high - low) || (panel.name === "sequence" ? 1000 : Math.abs(high) / 100 || 1);
   return [low - margin, high + margin];
@@ -104,7 +125,12 @@ function legendEntry(layer) {
   const shape = layer.shape === "steps" && layer.dash ? "dashed" : layer.shape;
   const swatch = element("span", { class: `swatch ${shape}`, "--colour": layer.colour });
   swatch.style.opacity = layer.opacity ?? 1;
-  return element("button", { "data-layer": layer.name, onclick: () => toggle(state.hiddenLayers, layer.name) }, swatch, layer.name);
+  return element(
+    "button",
+    { "data-layer": layer.name, onclick: () => toggle(state.hiddenLayers, layer.name) },
+    swatch,
+    layer.name,
+  );
 }
 
 function groupChooser(groups) {
@@ -142,6 +168,15 @@ function whyEmpty(panel) {
   return `${state.rule.name} ${why}.${isSimulated ? " Its exit is predicted, from simulated ones." : ""}`;
 }
 
+// Names a line to compare with that lies wholly outside the panel, with its nearest value.
+function whatIsOutside(panel) {
+  const layer = panel.layers.find((each) => each.reach && each.flow === leadFlow() && isFinite(extentOf(each)[0]));
+  if (!layer) return "";
+  const [least, most] = extentOf(layer);
+  if (least > panel.high) return `\u2191 ${layer.name} at ${roughly(least, panel.unit)}`;
+  return most < panel.low ? `\u2193 ${layer.name} at ${roughly(most, panel.unit)}` : "";
+}
+
 // Works out what the panel is to show, and writes all of it that is not on the canvas.
 function describePanel(panel) {
   const layers = layersOf(panel.name);
@@ -156,6 +191,7 @@ function describePanel(panel) {
   Object.assign(panel.element.dataset, { low: panel.low, high: panel.high });
   panel.button.textContent = panel.title;
   panel.empty.textContent = panel.isEmpty ? whyEmpty(panel) : "";
+  panel.outside.textContent = panel.isEmpty ? "" : whatIsOutside(panel);
   drawLegend(panel, layers);
 }
 
@@ -196,18 +232,6 @@ function paintPanel(panel, area) {
   for (const layer of panel.layers) paintLayer(area, layer);
   if (panel.name === "goodput") paintExitGoodputs(area, marks);
   if (panel === shownPanels()[0]) paintResponses(area);
-  if (!panel.isEmpty) paintWhatIsOutside(panel, area);
   setPen(area, { colour: "#b9c0c7" }, 1);
   area.context.strokeRect(area.left, area.top, area.width, area.height);
-}
-
-// A line to compare with that lies outside the panel is named at that edge, with its value.
-function paintWhatIsOutside(panel, area) {
-  const layer = panel.layers.find((each) => each.reach && each.flow === leadFlow() && isFinite(extentOf(each)[0]));
-  if (!layer) return;
-  const [least, most] = extentOf(layer);
-  const [x, inset] = [area.left + area.width - 4 * area.ratio, 17 * area.ratio];
-  const name = panel.name === "sequence" ? `${layer.name} ends at` : layer.name;
-  if (least > panel.high) paintText(area, `${name} ${roughly(least, panel.unit)} \u2191`, x, area.top + inset, "right");
-  if (most < panel.low) paintText(area, `${name} ${roughly(most, panel.unit)} \u2193`, x, area.top + area.height - inset, "right");
 }

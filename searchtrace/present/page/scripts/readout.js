@@ -19,7 +19,9 @@ function leadLayer(panel) {
 // Returns the point of this frame in the first of these panels that has one.
 function pointOfFrame(panels, flow, time_us, frame) {
   for (const panel of panels) {
-    for (const layer of panel.layers.filter((each) => isReadable(each) && each.flow === flow).sort((a, b) => !a.leads - !b.leads)) {
+    for (const layer of panel.layers
+      .filter((each) => isReadable(each) && each.flow === flow)
+      .sort((a, b) => !a.leads - !b.leads)) {
       const row = rowsOfFrame(layer, time_us, frame).find((i) => !isNaN(layer.low[i]));
       if (row !== undefined) return { panel, layer, row };
     }
@@ -32,7 +34,9 @@ function nearestPoint(panel, x, y) {
   const perUs = panel.plot.over.clientWidth / (state.until_us - state.from_us);
   const perValue = panel.plot.over.clientHeight / (panel.high - panel.low);
   const [time_us, value] = [state.from_us + x / perUs, panel.high - y / perValue];
-  for (const mark of marksInView().filter((each) => each.frame && Math.abs(each.time_us - time_us) * perUs <= SNAP_PIXELS)) {
+  for (const mark of marksInView().filter(
+    (each) => each.frame && Math.abs(each.time_us - time_us) * perUs <= SNAP_PIXELS,
+  )) {
     const point = pointOfFrame([panel], FLOWS[mark.rule.flow], mark.time_us, mark.frame);
     if (point) return point;
   }
@@ -40,7 +44,10 @@ function nearestPoint(panel, x, y) {
   for (const layer of panel.layers.filter(isReadable)) {
     const { low, high = low } = layer;
     // One more row on each side, so that something is found where the points are far apart.
-    const first = Math.max(countBelow(layer.time_us, time_us - NEAR_PIXELS / perUs) - 1, countBelow(layer.time_us, state.from_us));
+    const first = Math.max(
+      countBelow(layer.time_us, time_us - NEAR_PIXELS / perUs) - 1,
+      countBelow(layer.time_us, state.from_us),
+    );
     const stop = Math.min(countBelow(layer.time_us, time_us + NEAR_PIXELS / perUs) + 1, rowsInView(layer)[1]);
     for (let row = first; row < stop; row++) {
       const across = (layer.time_us[row] - time_us) * perUs;
@@ -75,8 +82,13 @@ function otherLines({ panel, layer }, time_us) {
   for (const other of panel.layers) {
     const isFitted = other.isFitted && other.flow === layer.flow;
     const row = rowAt(other.time_us, time_us);
-    if (!(isFitted || (other.compares && other.flow !== layer.flow)) || row < 0 || row === other.time_us.length - 1) continue;
-    const name = isFitted ? other.name : other.flow.basis === "predicted" ? `${other.flow.name}, predicted` : flowTag(other.flow) + other.flow.name;
+    if (!(isFitted || (other.compares && other.flow !== layer.flow)) || row < 0 || row === other.time_us.length - 1)
+      continue;
+    const name = isFitted
+      ? other.name
+      : other.flow.basis === "predicted"
+        ? `${other.flow.name}, predicted`
+        : flowTag(other.flow) + other.flow.name;
     if (!isNaN(other.low[row])) lines.push([name, VALUE_TEXTS[panel.unit](other.low[row])]);
   }
   return lines;
@@ -103,7 +115,12 @@ function readoutBlocks() {
 function drawReadout() {
   const [crosshair, ring, readout] = ["crosshair", "ring", "readout"].map(byId);
   const time_us = probe?.layer.time_us[probe.row];
-  const isShown = probe && !probe.panel.element.hidden && probe.panel.layers.includes(probe.layer) && time_us >= state.from_us && time_us <= state.until_us;
+  const isShown =
+    probe &&
+    !probe.panel.element.hidden &&
+    probe.panel.layers.includes(probe.layer) &&
+    time_us >= state.from_us &&
+    time_us <= state.until_us;
   for (const part of [crosshair, ring, readout]) part.hidden = !isShown;
   if (!isShown) return;
   const { panel, layer, row } = probe;
@@ -141,6 +158,7 @@ function stepProbe(panel, step) {
   const from_us = byId("readout").hidden ? (state.from_us + state.until_us) / 2 : probe.layer.time_us[probe.row];
   const row = clamp(goesOn ? probe.row + step : countBelow(layer.time_us, from_us), 0, layer.time_us.length - 1);
   const [time_us, half_us] = [layer.time_us[row], (state.until_us - state.from_us) / 2];
-  if (time_us < state.from_us || time_us > state.until_us) setView(time_us - half_us, time_us + half_us, { gesture: "step" });
+  if (time_us < state.from_us || time_us > state.until_us)
+    setView(time_us - half_us, time_us + half_us, { gesture: "step" });
   setProbe({ panel, layer, row });
 }

@@ -15,11 +15,20 @@ function buildSidebar() {
       element("h2", {}, flow ? flowTag(flow) : "", heading),
       ...paragraphs,
       element("table", {}, element("tbody", {}, ...section.rules.map((rule) => buildRow(rule, section.headings)))),
-      ...section.notes.map((note) => element("p", { class: "note" }, note)),
+      ...buildNotes(section.notes),
     ];
     byId("sections").append(element("section", {}, ...parts));
   }
   if (FLOWS.length > 1) byId("flows").append(...FLOWS.map(buildFlowSwitch));
+}
+
+// With several flows the notes are folded away, so that the next flow's table is in sight. Warnings are counted.
+function buildNotes(notes) {
+  const paragraphs = notes.map((note) => element("p", { class: "note" }, note));
+  if (PAGE.sections.length === 1 || !notes.length) return paragraphs;
+  const warnings = notes.filter((note) => note.startsWith("Warning")).length;
+  const summary = element("summary", {}, warnings ? `Notes, and warnings (${warnings})` : "Notes");
+  return [element("details", {}, summary, ...paragraphs)];
 }
 
 function buildFlowSwitch(flow) {
@@ -35,7 +44,11 @@ function buildFlowSwitch(flow) {
 function buildRow(rule, headings) {
   rule.headings = headings;
   rule.button = element("button", { title: "Go to this exit" });
-  rule.row = element("tr", { "--colour": rule.colour, onclick: () => goToExit(rule) }, element("th", { scope: "row" }, rule.button));
+  rule.row = element(
+    "tr",
+    { "--colour": rule.colour, onclick: () => goToExit(rule) },
+    element("th", { scope: "row" }, rule.button),
+  );
   return rule.row;
 }
 
@@ -47,7 +60,10 @@ function drawRow(rule) {
   if (rule.drawn === result) return;
   rule.drawn = result;
   const cell = (name, text) => element("td", { "data-name": name }, text);
-  const cells = result.cells.map((text, at) => cell(rule.headings[at], text)).filter((made) => made.textContent).slice(1);
+  const cells = result.cells
+    .map((text, at) => cell(rule.headings[at], text))
+    .filter((made) => made.textContent)
+    .slice(1);
   cells.splice(2, 0, cell("", "")); // It ends the row's first line.
   rule.button.replaceChildren(glyph(basis, rule.colour), ` ${title}`);
   while (rule.row.cells.length > 1) rule.row.deleteCell(-1);
@@ -96,9 +112,21 @@ function moveSlider(rule, slider, stop) {
 function buildSliders(rule) {
   const parts = rule.sliders.map((slider) => {
     const move = () => moveSlider(rule, slider, slider.stops[slider.input.valueAsNumber]);
-    slider.input = element("input", { type: "range", name: slider.name, min: 0, max: slider.stops.length - 1, oninput: move });
+    slider.input = element("input", {
+      type: "range",
+      name: slider.name,
+      min: 0,
+      max: slider.stops.length - 1,
+      oninput: move,
+    });
     slider.output = element("output");
-    return element("label", { title: slider.meaning, "--colour": rule.colour }, slider.name, slider.input, slider.output);
+    return element(
+      "label",
+      { title: slider.meaning, "--colour": rule.colour },
+      slider.name,
+      slider.input,
+      slider.output,
+    );
   });
   if (rule.untried.length) {
     const remedy = `Name a value with -a, as in ${rule.name.split(":")[0]}:${rule.untried[0]}=VALUE.`;

@@ -14,7 +14,9 @@ let fragmentTimer = null;
 
 function firstState() {
   // The page opens on a rule whose tests show why it fired.
-  const rule = RULES.find(({ given }) => given.tests && given.exit?.basis === "replayed") ?? RULES.find(({ given }) => given.tests);
+  const rule =
+    RULES.find(({ given }) => given.tests && given.exit?.basis === "replayed") ??
+    RULES.find(({ given }) => given.tests);
   return {
     from_us: WHOLE_FROM_US,
     until_us: WHOLE_UNTIL_US,
@@ -90,12 +92,22 @@ function toggle(set, item) {
 
 function writeFragment() {
   if (location.protocol === "about:") return; // In a notebook the page has no address of its own.
-  const fields = [["t", `${state.from_us / 1e6}:${state.until_us / 1e6}`], ["rule", RULES.indexOf(state.rule)]];
+  const fields = [
+    ["t", `${state.from_us / 1e6}:${state.until_us / 1e6}`],
+    ["rule", RULES.indexOf(state.rule)],
+  ];
   if (state.box) fields.push(["y", `${state.box.panel}:${state.box.low}:${state.box.high}`]);
-  for (const [rule, { slider, stop }] of state.moved) fields.push(["set", `${RULES.indexOf(rule)}:${slider.name}:${stop.value}`]);
+  for (const [rule, { slider, stop }] of state.moved)
+    fields.push(["set", `${RULES.indexOf(rule)}:${slider.name}:${stop.value}`]);
   if (state.group) fields.push(["test", state.group]);
   if (state.enlarged) fields.push(["panel", state.enlarged]);
-  if (FLOWS.length > 1) fields.push(["flows", shownFlows().map((flow) => FLOWS.indexOf(flow)).join(":")]);
+  if (FLOWS.length > 1)
+    fields.push([
+      "flows",
+      shownFlows()
+        .map((flow) => FLOWS.indexOf(flow))
+        .join(":"),
+    ]);
   for (const name of state.hiddenLayers) fields.push(["hide", name]);
   history.replaceState(null, "", `#${new URLSearchParams(fields).toString().replaceAll("%3A", ":")}`);
 }

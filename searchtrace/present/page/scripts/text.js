@@ -39,12 +39,20 @@ function asNoted(name, value) {
 
 // For each unit of the data: the units to show it in, from the largest, with how many of the data's each one holds.
 const SHOWN_UNITS = {
-  bytes: [["MB", 1e6], ["kB", 1e3], ["B", 1]],
+  bytes: [
+    ["MB", 1e6],
+    ["kB", 1e3],
+    ["B", 1],
+  ],
   us: [["ms", 1e3]],
   kbps: [["Mb/s", 1e3]],
   mbps: [["Mb/s", 1]],
   time: [["s", 1e6]],
-  duration: [["s", 1e6], ["ms", 1e3], ["\u00b5s", 1]],
+  duration: [
+    ["s", 1e6],
+    ["ms", 1e3],
+    ["\u00b5s", 1],
+  ],
 };
 
 function shownUnit(unit, largest) {
