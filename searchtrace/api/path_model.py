@@ -44,6 +44,7 @@ class PathModel:
     rivals: int = 1
     rival_lead_s: float = PathFacts.rival_lead_s
     receive_buffer_mb: float | None = None
+    first_receive_window_kb: float | None = None
     # `dataclasses.replace` hands this on, so the keys that differ from it are those that the caller changed.
     _path: SimulatedPath = field(default=SimulatedPath(None, None), repr=False)
 

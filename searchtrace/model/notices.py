@@ -136,6 +136,10 @@ CODES = {
         "The flow did not show the path's rate, so the predicted ranges cover a span of rates.",
         "Give the rate with --capacity, or predict from a longer download.",
     ),
+    "buffer-limited": (
+        "A host's buffer, and not the rule alone, sets a predicted time.",
+        "Raise it with the sender's key send_buffer_mb, or a path's first_receive_window_kb or receive_buffer_mb.",
+    ),
     "self-check-off": (
         "Simulating the recorded sender does not give its own time, so the predicted ranges are widened by as much.",
         "Compare the rules with each other, not with the recorded time.",

@@ -28,8 +28,8 @@ class Controller:
         """A rule's first flight."""
         self.window = window
 
-    def recover_to(self, window: i64) -> None:
-        """A rule's window in a recovery. Congestion avoidance goes on from the last."""
+    def recover_to(self, window: i64, ssthresh: i64) -> None:
+        """Take a rule's window and ssthresh in a recovery. The sender goes on from the last."""
         raise NotImplementedError
 
     def sending_rate(self) -> i64:

@@ -60,10 +60,10 @@ class Cubic(Reno):
         self.w_max = (1024 + self._kept) * window // 2048 if window < self.w_max else window  # Fast convergence
         return max(2, self._kept * window // 1024)
 
-    def recover_to(self, window: i64) -> None:
-        """The curve aims at the window of which this is the usual cut, not at the overshoot."""
-        super().recover_to(window)
-        self.w_max = 1024 * window // self._kept
+    def recover_to(self, window: i64, ssthresh: i64) -> None:
+        """The curve aims at the window of which ssthresh is the usual cut, not at the overshoot."""
+        super().recover_to(window, ssthresh)
+        self.w_max = 1024 * ssthresh // self._kept
 
     def on_timeout(self, cut: bool) -> None:
         super().on_timeout(cut)

@@ -25,8 +25,8 @@ class Reno(Controller):
         self.window = window
         self._set_pacing_rate()
 
-    def recover_to(self, window: i64) -> None:
-        self.window, self.ssthresh = window, max(2, window)
+    def recover_to(self, window: i64, ssthresh: i64) -> None:
+        self.window, self.ssthresh = window, max(2, ssthresh)
         self._set_pacing_rate()
 
     def starting(self) -> bool:

@@ -128,9 +128,9 @@ class Sender:
             self._probe_at = 0
         if self._state != OPEN and board.acked >= self._repaired_at:
             if self._steering.recovering:
-                self._steering.in_recovery(now_us, sample.segments, 0)
-                self._steering.release()
-            controller.on_repaired(self._state, False)
+                self._steering.end_recovery(now_us, sample.segments)
+            else:
+                controller.on_repaired(self._state, False)
             self._state = OPEN
         self._find_losses(now_us)
         if ack.echoes_mark and self._state == OPEN and ack.acked > self._repaired_at and controller.answers_marks():

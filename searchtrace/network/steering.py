@@ -86,8 +86,19 @@ class Steering:
         self._lost = min(self._lost + lost, self._flight - self._delivered)
         self._delivered = min(self._delivered + delivered, self._flight - self._lost)
         recovery = Recovery(now_us, self._window_before, self._delivered, self._lost, controller.beta)
-        controller.recover_to(driver.window_in_recovery(recovery))
+        window = driver.window_in_recovery(recovery)
+        if driver.ssthresh is not None:
+            controller.recover_to(controller.window if window is None else window, driver.ssthresh)
+        elif window is not None:
+            controller.recover_to(window, window)
         self._take_pacing_rate(driver)
+
+    def end_recovery(self, now_us: i64, delivered: i64) -> None:
+        """The sender would now raise its window to ssthresh. A rule that set the two apart keeps them so."""
+        self.in_recovery(now_us, delivered, 0)
+        self.release()
+        if self._driver is None or self._driver.ssthresh is None:
+            self._controller.on_repaired(RECOVERY, False)
 
     def on_restart(self) -> None:
         self._idle_restart = True

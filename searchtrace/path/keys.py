@@ -29,6 +29,7 @@ RANGES = {
     "policer_mbps": (0.001, 1e7, "the rate of the policer's tokens in Mb/s"),
     "policer_kb": (LEAST_BUCKET_KB, 1e9, "the size of the policer's bucket in kB"),
     "receive_buffer_mb": (0.01, 1e5, "the client's receive buffer in MB"),
+    "first_receive_window_kb": (3, 1e8, "the client's first receive window in kB"),
     "random_loss": (0, 0.5, "the share of segments lost at random"),
     "rivals": (1, limits.RIVALS, "the whole number of rival flows"),
     "rival_lead_s": (0, limits.RIVAL_LEAD_S, "the seconds by which the rivals began sooner"),
@@ -39,7 +40,8 @@ CHOICES: dict[str, tuple[Any, str]] = {
     "ecn": (bool, "true or false"),
 }
 QUEUE_SIZES = ("queue_bytes", "queue_kb", "queue_pipes")
-OPTIONAL = {*QUEUE_SIZES, "policer_mbps", "policer_kb", "receive_buffer_mb", "start_mbps", "doubling_s"}
+OPTIONAL = {*QUEUE_SIZES, "policer_mbps", "policer_kb", "start_mbps", "doubling_s"}
+OPTIONAL |= {"receive_buffer_mb", "first_receive_window_kb"}
 FACTS = {each.name for each in fields(PathFacts)}
 MOST_SPREAD_RTTS = 1 / 3  # With more, the delay would at times be under zero.
 

@@ -145,6 +145,7 @@ class SimulatedPath(PathFacts):
     policer_mbps: float | None = None
     policer_kb: float | None = None
     receive_buffer_mb: float | None = None
+    first_receive_window_kb: float | None = None
 
     @property
     def policer_bytes(self) -> float | None:

@@ -32,6 +32,7 @@ KEYS = {
     "rivals": "How many",
     "rival_lead_s": "How long before ours they began",
     "receive_buffer_mb": "The client's tcp_rmem[2], half of which is window; no limit if not given",
+    "first_receive_window_kb": "The client's window before it grows; 64 if not given",
 }
 NAMED: dict[str, dict[str, Any]] = {
     "wired": {"mbps": 50, "rtt_ms": 40, "queue_pipes": 4},

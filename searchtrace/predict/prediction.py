@@ -13,6 +13,7 @@ from searchtrace.model.trace import Trace
 from searchtrace.path.estimate import PathEstimate, contradiction
 from searchtrace.path.keys import overridden
 from searchtrace.path.model import SimulatedPath, to_simulate
+from searchtrace.predict.buffers import buffer_notices
 from searchtrace.predict.draws import make_draws
 from searchtrace.predict.ranges import Doubt, Margin, RulePrediction, possible, predict_one
 from searchtrace.predict.runs import Download, Stage
@@ -62,7 +63,8 @@ def predict_on(
     margin = Margin.of(MODEL_ERROR + (2 * UNCHECKED_ERROR if path.rival else UNCHECKED_ERROR))
     margins = [margin._replace(most_mbps=_most_mbps(path))] * len(rules)
     found = _each_rule(_stage(scenario, request), rules, request, sizes_bytes, margins, _why_no_path(path))
-    return Prediction(path, sizes_bytes, found, notices=_path_notices(path), recorded=scenario.recorded)
+    notices = [*_path_notices(path), *buffer_notices(found, request.sizes_bytes)]
+    return Prediction(path, sizes_bytes, found, notices=notices, recorded=scenario.recorded)
 
 
 def predict(
@@ -101,6 +103,7 @@ def predict(
     if request.capacity_mbps:
         margins = [margin._replace(most_mbps=request.capacity_mbps) for margin in margins]
     found = _each_rule(stage, rules, request, sizes_bytes, margins, doubt)
+    notices += buffer_notices(found, request.sizes_bytes)
     return Prediction(path, sizes_bytes, found, check, notices, same_exit, scenario.recorded, own.ssthresh)
 
 

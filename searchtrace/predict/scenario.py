@@ -45,7 +45,11 @@ class Scenario:
 def scenario_for(path: SimulatedPath) -> Scenario:
     """Linux at both ends. The request arrives one RTT after the SYN."""
     window_bytes = round(WINDOW_SHARE * 1e6 * path.receive_buffer_mb) if path.receive_buffer_mb else None
-    return Scenario(path, receive_window_bytes=window_bytes, opening_us=round(1e3 * (path.rtt_ms or 0)))
+    first_bytes = round(1e3 * path.first_receive_window_kb) if path.first_receive_window_kb else None
+    opening_us = round(1e3 * (path.rtt_ms or 0))
+    return Scenario(
+        path, receive_window_bytes=window_bytes, first_receive_window_bytes=first_bytes, opening_us=opening_us
+    )
 
 
 def scenario_of(trace: Trace, facts: PathFacts) -> Scenario:

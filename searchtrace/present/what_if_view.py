@@ -276,9 +276,9 @@ def map_views(one: WinnerMap, found: Forecast) -> list[View]:
     is_few = len(one.names) <= len(ascii_uppercase)
     marks = {name: ascii_uppercase[at] if is_few else str(at + 1) for at, name in enumerate(one.names)}
 
-    def table(caption: str, text: Callable[[Sequence[Entry]], str]) -> TextTable:
+    def table(caption: str, text: Callable[[Any], str], cells: Sequence[Sequence[Any]] = one.cells) -> TextTable:
         across, up = one.ticks()
-        rows = [[y, *(text(cell) if cell else "-" for cell in row)] for y, row in zip(up, one.cells, strict=True)]
+        rows = [[y, *(text(cell) if cell else "-" for cell in row)] for y, row in zip(up, cells, strict=True)]
         return TextTable(caption, [" \\ ".join(reversed(list(one.axes))), *across], rows[::-1], 1)
 
     def who(cell: Sequence[Entry]) -> str:
@@ -294,4 +294,5 @@ def map_views(one: WinnerMap, found: Forecast) -> list[View]:
     times = table("Its predicted time (s)", lambda cell: number(min(entry.time_s for entry in cell)))
     fastest = table(f"Predicted fastest for {what_is_sent(found)} (several in one place tie)", who)
     resent = table("Its predicted resends (in a tie, the fewest and the most)", resends)
-    return [View(facts, fastest, [key, TIES, *notes]), View([], times), View([], resent)]
+    leads = table("The time that it saves against the next fastest that does not tie", "{:.0%}".format, one.leads)
+    return [View(facts, fastest, [key, TIES, *notes]), View([], times), View([], leads), View([], resent)]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from searchtrace.model.ack import Ack
 from searchtrace.model.limits import PACING_RATE, WINDOW_SEGMENTS
 from searchtrace.rules.hints import checked, hint_of
-from searchtrace.rules.signals import RuleSignals
+from searchtrace.rules.signals import RUNNING, RuleSignals
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,18 @@ class Recovery(NamedTuple):
     beta: float  # The share of its window that the sender's own control keeps at a loss
 
 
+class _BorrowedSignals:
+    """The `_host` of a rule that no driver has given one: that of the rule which is calling it, or else its own."""
+
+    def __get__(self, rule: "ExitRule | None", owner: type) -> RuleSignals:
+        return RUNNING.get() or (rule._by_hand if rule else RuleSignals())
+
+
 class ExitRule:
-    """Subclass this as a dataclass, whose fields are the parameters, and write `on_ack`."""
+    """Subclass this as a dataclass, whose fields are the parameters, and write `on_ack`.
+
+    A rule may hold other rules and call their methods. Whatever they set or note then counts as its own.
+    """
 
     name: ClassVar[str] = ""  # In results; the class's own name if this class does not set it
     exact: ClassVar[bool] = True  # False if a replay can only approximate the rule
@@ -49,6 +59,8 @@ class ExitRule:
     # In a simulation a rule watches only the first slow start. With any of "idle" and "timeout" here, it watches later
     # ones too until it exits, and starts afresh after each of those events.
     armed_by: ClassVar[tuple[str, ...]] = ()
+
+    _host = _BorrowedSignals()  # A driver puts its own signals on its copy of the rule.
 
     @property
     def simulated(self) -> bool:
@@ -73,11 +85,12 @@ class ExitRule:
         """
         raise NotImplementedError("a rule must define on_ack(self, ack)")
 
-    def window_in_recovery(self, recovery: Recovery) -> int:
+    def window_in_recovery(self, recovery: Recovery) -> int | None:
         """Define this to replace PRR in the recovery that ends the first slow start. Only a simulation calls it.
 
         It is not asked after an exit, a timeout, or a loss that a tail-loss probe mends, and BBR refuses it. The last
-        window becomes ssthresh, and CUBIC aims at that over `recovery.beta`.
+        window becomes ssthresh, unless `set_ssthresh` is called, and CUBIC aims at that over `recovery.beta`.
+        None leaves this ACK to the sender.
         """
         raise NotImplementedError
 
@@ -100,11 +113,17 @@ class ExitRule:
         """Say that ACKs before this time cannot matter. The replay may then leave them out, for speed."""
         if not isinstance(time_us, (int, Real)):
             raise TypeError(f"skip_until takes a time in microseconds, not {time_us!r}")
-        self._host.wake_us = time_us
+        host = self._host
+        if host.rule_id == id(self):  # A rule inside another cannot know which ACKs the outer one needs.
+            host.wake_us = time_us
 
     def set_window(self, segments: int) -> None:
         """Set the window after this ACK, or the first flight before any. In a replay, what follows is an estimate."""
         self._host.window = whole_window(segments)
+
+    def set_ssthresh(self, segments: int) -> None:
+        """In `window_in_recovery`, set ssthresh apart from the window. Slow start resumes up to it afterwards."""
+        self._host.ssthresh = whole_window(segments)
 
     def set_pacing_rate(self, bytes_per_s: float | None) -> None:
         """Pace at this rate from now on. None gives pacing back to the sender.
@@ -116,8 +135,8 @@ class ExitRule:
         self._host.pacing_rate = int(bytes_per_s or 0)
 
     @cached_property
-    def _host(self) -> RuleSignals:
-        """The replay puts its own here. This one serves a rule that is driven by hand."""
+    def _by_hand(self) -> RuleSignals:
+        """These signals serve a rule that is driven by hand."""
         return RuleSignals()
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from struct import Struct
 from typing import Any, Final
 
@@ -22,7 +22,7 @@ from searchtrace.rules.base import (
     rule_name,
     whole_window,
 )
-from searchtrace.rules.signals import RuleSignals
+from searchtrace.rules.signals import RUNNING, RuleSignals
 from searchtrace.rules.watchdog import EndlessLoop, watch
 
 UNCHANGING: Final = frozenset([bool, int, float, str, type(None)])
@@ -60,6 +60,7 @@ class RuleDriver:
         self.exit: Exit | None = None
         self.window: int | None = None  # The last that the rule set, for a simulation to take
         self.pacing_rate: int | None = None  # Likewise
+        self.ssthresh: int | None = None  # The last that the rule set in its recovery
         self.departed_index: int | None = None  # The first ACK by which either differed from the sender's own
         self.recovers = defines(rule, "window_in_recovery")
         self._sets_window, greets = False, defines(rule, "on_handshake")
@@ -68,14 +69,16 @@ class RuleDriver:
         self._exit_index: int | None = None
         self._action_index: int | None = None
         self._notes: list[tuple[int, dict[str, Any]]] = []
-        if not is_built_in(rule):
+        self._is_built_in = is_built_in(rule)
+        if not self._is_built_in:
             watch(type(rule))
         try:
             self._rule = _copy_of(rule, self.signals)
+            self.signals.rule_id = id(self._rule)
             if not has_started:
-                self._rule.start()
+                self._call(self._rule.start)
             if greets and handshake is not None:
-                self._rule.on_handshake(handshake)
+                self._call(self._rule.on_handshake, handshake)
         except (Exception, SystemExit, EndlessLoop) as error:
             raise self._failure(error) from error
         self.first_window, self.signals.window = self.signals.window, None
@@ -94,7 +97,11 @@ class RuleDriver:
         """Give the rule one ACK, and tell whether it exits. ACKs before `signals.wake_us` may be left out."""
         signals = self.signals
         try:
-            if (found := self._rule.on_ack(ack)) is not None:
+            # A built-in rule holds no others, so this loop is spared the cost of `_call`.
+            found = self._rule.on_ack(ack) if self._is_built_in else self._call(self._rule.on_ack, ack)
+            if signals.ssthresh is not None:
+                raise ValueError("set_ssthresh works only in window_in_recovery. To end slow start, return an Exit")
+            if found is not None:
                 self.exit, self._exit_index = _checked(found), index
         except (Exception, SystemExit, EndlessLoop) as error:
             raise self._failure(error, f" at frame {ack.frame}") from error
@@ -119,16 +126,26 @@ class RuleDriver:
             if signals.wake_us is not None:
                 self.next_index, signals.wake_us = bisect_left(time_us, signals.wake_us, self.next_index), None
 
-    def window_in_recovery(self, recovery: Recovery) -> int:
-        rule: Any = self._rule  # Or compiled code would refuse a NumPy integer, and any mistake in its own words
+    def window_in_recovery(self, recovery: Recovery) -> int | None:
+        """Return the rule's window for this ACK, or None if it leaves that to the sender."""
         try:
-            window = whole_window(rule.window_in_recovery(recovery))
+            wanted = self._call(self._rule.window_in_recovery, recovery)
+            window = None if wanted is None else whole_window(wanted)
             if self.signals.window is not None:
                 raise ValueError("window_in_recovery must return its window, and not call set_window")
         except (Exception, SystemExit, EndlessLoop) as error:
             raise self._failure(error, " in window_in_recovery") from error
         self.pacing_rate, self.signals.pacing_rate = self.signals.pacing_rate, None
+        self.ssthresh, self.signals.ssthresh = self.signals.ssthresh or self.ssthresh, None
         return window
+
+    def _call(self, method: Callable[..., Any], *given: Any) -> Any:
+        """Call one of the rule's methods, so that the rules inside it send their signals here too."""
+        before = RUNNING.set(self.signals)
+        try:
+            return method(*given)
+        finally:
+            RUNNING.reset(before)
 
     def _take_window(self, segments: int, index: int, ack: Ack) -> None:
         signals = self.signals
@@ -181,7 +198,7 @@ class RuleDriver:
 
 def _copy_of(rule: ExitRule, signals: RuleSignals) -> ExitRule:
     """A deep copy costs as much as a short flow's replay. Only of a built-in rule is it known that less will do."""
-    values = {name: value for name, value in vars(rule).items() if name != "_host"}
+    values = {name: value for name, value in vars(rule).items() if name not in ("_host", "_by_hand")}
     if is_built_in(rule) and {*map(type, values.values())} <= UNCHANGING:
         copied = object.__new__(type(rule))
         for name, value in (values | {"_host": signals}).items():

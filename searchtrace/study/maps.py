@@ -30,6 +30,7 @@ class WinnerMap(NamedTuple):
     names: Sequence[str]  # Of all that compete
     cells: Sequence[Sequence[Sequence[Entry]]]  # By row and column: the winner, or those that tie, in the names' order
     failures: Sequence[Entry]
+    leads: Sequence[Sequence[float | None]]  # Like `cells`; see `lead`.
 
     def all_tie(self, cell: Sequence[Entry]) -> bool:
         return len(cell) == len(self.names) > 1
@@ -54,6 +55,13 @@ def winners(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry, ratio in ratios if ratio.median <= 1 + MODEL_ERROR or ratio.low < 1 / (1 + MODEL_ERROR)]
 
 
+def lead(entries: Sequence[Entry]) -> float | None:
+    """Return the share of time that the fastest saves against the best of those that it beats, if it beats any."""
+    won = winners(entries)
+    beaten_s = [entry.time_s for entry in entries if entry.prediction.runs and not any(entry is each for each in won)]
+    return 1 - min(entry.time_s for entry in won) / min(beaten_s) if beaten_s else None
+
+
 def winner_map(where: str, axes: Mapping[str, Sequence[Any]], entries: Sequence[Entry]) -> WinnerMap:
     axes = {key: sorted(of) if {*map(type, of)} <= {int, float} else of for key, of in axes.items()}
     at: dict[tuple[Any, ...], list[Entry]] = {point: [] for point in product(*axes.values())}
@@ -65,7 +73,8 @@ def winner_map(where: str, axes: Mapping[str, Sequence[Any]], entries: Sequence[
     cells = [
         [winners(sorted(at[x, *y], key=lambda entry: names.index(entry.name))) for x in across] for y in product(*up)
     ]
-    return WinnerMap(where, axes, names, cells, [entry for entry in entries if not entry.prediction.runs])
+    leads = [[lead(at[x, *y]) for x in across] for y in product(*up)]
+    return WinnerMap(where, axes, names, cells, [entry for entry in entries if not entry.prediction.runs], leads)
 
 
 def map_keys(grid: Grid) -> list[str]:

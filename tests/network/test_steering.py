@@ -87,7 +87,7 @@ def test_a_senseless_pace_is_an_error(rate):
         simulate(Bad)
 
 
-@pytest.mark.parametrize("window", [None, 0, 2.5])
+@pytest.mark.parametrize("window", ["17", 0, 2.5])
 def test_a_senseless_window_in_recovery_is_an_error(window):
     class Bad(Passive):
         def window_in_recovery(self, recovery):

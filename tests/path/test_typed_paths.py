@@ -25,7 +25,7 @@ def links(path, runs=9):
 
 EACH_KEY = "mbps=4 rtt_ms=80 queue_kb=9 queue_pipes=0.2 aqm=codel ecn=true rtt_spread_ms=9 rate_spread=0.4 "
 EACH_KEY += "random_loss=0.02 policer_mbps=2 policer_kb=500 rival=bbr rivals=3 rival_lead_s=0 receive_buffer_mb=0.05"
-EACH_KEY += " start_mbps=0.5 doubling_s=0.5"
+EACH_KEY += " start_mbps=0.5 doubling_s=0.5 first_receive_window_kb=3"
 
 
 @pytest.mark.parametrize("key", KEYS)

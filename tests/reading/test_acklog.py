@@ -180,6 +180,7 @@ def test_every_warning_about_a_flow_is_carried():
         "fragile-exit",
         "fragile-goodput",
         *("queue-unknown", "path-never-full", "self-check-off", "predicted-for-tcp", "not-rebuilt"),
+        "buffer-limited",
         "capacity-contradicted",
         "exit-before-bulk",
     }  # From the rows, by the reader or a replay

@@ -21,6 +21,7 @@ MOST_TICKS = 10
 MOST_MARKED = 20  # Cells along an axis. Smaller ones have no room for a marker.
 SPARE_COLOURS = [to_hex(colour) for colour in color_sequences["Set2"]]
 SIDE = 0.88  # Of a cell. With gaps, a tie's stripes are not taken for cells
+BEHIND_LEAD = {"facecolor": "white", "linewidth": 0, "pad": 0.6}
 FEW_RESENDS = 10  # Up to here the shades are linear.
 
 
@@ -45,7 +46,10 @@ def winner_maps(maps: Sequence[WinnerMap], what: str, target: Any) -> list[Axes]
     ]
     if any(one.all_tie(cell) for one in maps for row in one.cells for cell in row):
         entries.append((Patch(color=PALE), "all tie"))
-    canvas.legend(axes[0], entries, "Stripes are rules that tie, in this order:")
+    caption = "Stripes are rules that tie, in this order:"
+    if _has_room_for_leads(maps[0]):
+        caption = f"A percentage is the time saved against the next fastest. {caption}"
+    canvas.legend(axes[0], entries, caption)
     canvas.mark_predicted(axes)
     return axes
 
@@ -72,6 +76,10 @@ def _marker(look: Look) -> dict[str, Any]:
     return {"marker": look.marker, "markersize": 4, "markerfacecolor": "white", "markeredgewidth": 0}
 
 
+def _has_room_for_leads(one: WinnerMap) -> bool:
+    return max(len(one.cells), len(one.cells[0])) <= MOST_TICKS
+
+
 def _winners(ax: Axes, one: WinnerMap, looks: dict[str, Look]) -> None:
     """A sole winner also has its marker, which tells it in grey."""
     stripes = _stripes(one)
@@ -85,6 +93,10 @@ def _winners(ax: Axes, one: WinnerMap, looks: dict[str, Look]) -> None:
                 ax.plot(x, y, **_marker(looks[cell[0].name]))
             elif not cell:
                 ax.plot(x, y, marker="x", color=INK, markersize=3)
+            if (lead := one.leads[y][x]) and _has_room_for_leads(one):
+                ax.text(
+                    x, y - SIDE / 3.2, f"{lead:.0%}", color=INK, size=5.5, ha="center", va="center", bbox=BEHIND_LEAD
+                )
     _frame(ax, one)
 
 
