@@ -151,4 +151,4 @@ def test_an_ample_first_receive_window_lets_a_first_flight_carry_it_all():
 )
 def test_a_buffer_that_sets_the_time_is_named(path, sender, buffer):
     found = st.what_if(path, "none", sizes_mb=1, sender=sender, runs=1)
-    assert f"that is {buffer})" in " ".join(map(str, found.warnings))
+    assert [each.detail for each in found.warnings if each.code == "buffer-limited"] == [f"For none, that is {buffer}."]
