@@ -109,7 +109,7 @@ def test_every_public_name_loads_and_is_documented():
 
 
 def test_the_commands_read_no_private_field():
-    allowed = {"_asdict", "_replace", "_exit"}  # Public, in spite of their look
+    allowed = {"_asdict", "_replace", "_exit", "__init__"}  # Public, in spite of their look
     for file in (PACKAGE / "cli").glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Attribute) and node.attr.startswith("_") and node.attr not in allowed:

@@ -76,9 +76,7 @@ def page_of_flows(
     document, looks = Document(span), rule_looks(title(each.rule) for each in analyses[0].outcomes)
     for at, (flow, remarks) in enumerate(flows):
         analysis, view = flow.analysis, _view(flow.analysis, remarks)
-        has_namesake = sum(other.name == analysis.name for other in analyses) > 1
-        name = f"{analysis.name} {analysis.trace.source}" if has_namesake else analysis.name
-        number, rules = document.add_flow(flow, name, measured_look(at).colour), []
+        number, rules = document.add_flow(flow, _short_name(analysis, analyses), measured_look(at).colour), []
         trials = try_constants(analysis, predicts, sliders_s / len(flows))
         for outcome, cells, tried in zip(analysis.outcomes, view.table.rows if view.table else (), trials, strict=True):
             given = replace(outcome, replay=with_notes(analysis, outcome.rule).replay)
@@ -122,6 +120,15 @@ def page_of_runs(
     view = view._replace(footnotes=[*remarks, *view.footnotes])
     document.add_section(view, ["rule", "basis", *view.table.headings[1:]] if view.table else [], rules, None)
     return Page(document.html(found.name, Addresses(addresses)))
+
+
+def _short_name(analysis: Analysis, every: Sequence[Analysis]) -> str:
+    """Name a flow by its file, or by its receiver if the file gave several. The side bar has the whole name."""
+    receiver = analysis.trace.source.rpartition(" -> ")[2]
+    namesakes = sum(other.name == analysis.name for other in every)
+    if namesakes == 1:
+        return analysis.name
+    return receiver if namesakes == len(every) else f"{analysis.name} {receiver}"
 
 
 def _span_of(time_s: Any) -> Span:
