@@ -138,7 +138,7 @@ CODES = {
     ),
     "buffer-limited": (
         "A host's buffer, and not the rule alone, sets a predicted time.",
-        "Raise it with the sender's key send_buffer_mb, or a path's first_receive_window_kb or receive_buffer_mb.",
+        "Raise the sender's send_buffer_mb, or a typed path's first_receive_window_kb or receive_buffer_mb.",
     ),
     "self-check-off": (
         "Simulating the recorded sender does not give its own time, so the predicted ranges are widened by as much.",
