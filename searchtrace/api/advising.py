@@ -21,6 +21,7 @@ from searchtrace.present.advice_view import advice_view, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
 from searchtrace.reading.inputs.overwriting import check_outputs
+from searchtrace.reading.sources.column_map import ColumnMap, parse_map
 from searchtrace.reading.sources.given import path_names
 from searchtrace.rules.catalog import Rules, resolve, rule_files
 from searchtrace.run.settings import Settings
@@ -65,6 +66,7 @@ def advise(
     script: str | os.PathLike[str] | None = None,
     force: bool = False,
     runs: int | None = None,
+    column_map: ColumnMap | str | None = None,
 ) -> "pd.DataFrame":
     """Which settings a server should run: a row for each group of clients and candidate. `attrs["text"]` has the words.
 
@@ -80,12 +82,15 @@ def advise(
         script: Write a shell script here that applies the advice and undoes it, if there is something to change.
         force: Also take flows that were judged unfit, such as those captured without their handshakes.
         runs: As in `what_if`. By default there are as many as there, or five if there are over 200 connections.
+        column_map: As in `read`.
     """
     if script is not None:
         check_writable(os.fspath(script))
         paths = path_names(paths)
         check_outputs([*paths, *rule_files(rules)], [os.fspath(script)])
-    settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache, force=force)
+    settings = Settings(
+        labels, flow, jobs=jobs, scheduler=scheduler, cache=cache, force=force, column_map=parse_map(column_map)
+    )
     done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed, runs)
     for remark in done.remarks:
         warnings.warn(remark, stacklevel=2)

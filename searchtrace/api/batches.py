@@ -8,6 +8,7 @@ import pandas as pd
 
 from searchtrace.model.errors import UsageError
 from searchtrace.present.tables import to_frame
+from searchtrace.reading.sources.column_map import ColumnMap, parse_map
 from searchtrace.reading.sources.given import Paths, path_names
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.batch import Batch
@@ -38,6 +39,7 @@ def batch(
     scheduler: Any = None,
     cache: bool = True,
     predict: bool | None = None,
+    column_map: ColumnMap | str | None = None,
 ) -> pd.DataFrame:
     """One row for each file, flow and rule. A bad file gives `error` rows, and the rest goes on.
 
@@ -50,9 +52,19 @@ def batch(
         scheduler: A Dask scheduler's address, or a Client, to run on instead.
         cache: Whether to use the trace cache.
         predict: Whether to simulate what a replay cannot tell. By default it does, unless `flow` is "all".
+        column_map: As in `read`.
     """
     settings = Settings(
-        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, jitter_us=jitter_us, predict=predict
+        labels,
+        flow,
+        paced,
+        capacity_mbps,
+        jobs,
+        scheduler,
+        cache,
+        jitter_us=jitter_us,
+        predict=predict,
+        column_map=parse_map(column_map),
     )
     _tell(done := Batch(path_names(paths), [replays(resolve(rules), settings.predicts)], settings))
     return to_frame(done.columns(), done.rows())

@@ -26,8 +26,10 @@ from searchtrace.present.listings import ack_columns, known_rows
 from searchtrace.present.tables import to_frame
 from searchtrace.present.text import counted, printable, size
 from searchtrace.reading.acklog.write_log import log_columns
+from searchtrace.reading.acktable.flow_facts import facts_text
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.column_map import ColumnMap, parse_map
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.client_job import MEASURING, check_by, clients_among, left_out_note, served
@@ -57,7 +59,7 @@ class Flow:
         """Each ACK that gave an RTT sample."""
         import pandas as pd
 
-        table, known = pd.DataFrame(ack_columns(self._trace)), known_rows(self._trace)
+        table, known = pd.DataFrame(ack_columns(self._trace, facts_text(self._trace))), known_rows(self._trace)
         if self._trace.predicted:
             table["predicted"] = True
         nullable = table.astype({name: "boolean" if table[name].dtype == bool else "Int64" for name in known})
@@ -174,22 +176,27 @@ class Capture:
         return printable(f"<Capture {self._recording.name}, {counted(self._recording.connection_count, 'flow')}>")
 
 
-def recordings_of(source: Any) -> list[Recording]:
-    is_one = isinstance(source, str | bytes | os.PathLike) or hasattr(source, "read") or hasattr(source, "res")
+def recordings_of(source: Any, column_map: ColumnMap | str | None = None) -> list[Recording]:
+    is_one = isinstance(source, str | bytes | os.PathLike) or any(
+        hasattr(source, name) for name in ("read", "res", "to_csv")
+    )
     items = [source] if is_one or not hasattr(source, "__iter__") else list(source)
     if not items:
         raise InputError("The list of files is empty. Check the path or pattern that made it.")
-    recordings = []
-    for found in Run([items] if not is_one and hasattr(items[0], "time") else items, [], HERE).recordings():
+    recordings, settings = [], replace(HERE, column_map=parse_map(column_map))
+    for found in Run([items] if not is_one and hasattr(items[0], "time") else items, [], settings).recordings():
         if isinstance(found, SearchtraceError):
             raise found
         recordings.append(found)
     return recordings
 
 
-def read(source: Any) -> Capture:
-    """Read a path, an open binary file, a scapy packet list, or a list of a rotated capture's parts."""
-    first, *others = recordings_of(source)
+def read(source: Any, *, column_map: ColumnMap | str | None = None) -> Capture:
+    """Read a path, an open binary file, a DataFrame of ACKs, a scapy packet list, or a rotated capture's parts.
+
+    `column_map` names the columns of a table of ACKs, as in {"time_s": "t", "acked_bytes": "acked", "rtt_ms": "rtt"}.
+    """
+    first, *others = recordings_of(source, column_map)
     if others:
         raise UsageError(f"{others[0].name} does not continue {first.name}. Read each by itself, or use batch().")
     return Capture(first)
@@ -205,6 +212,7 @@ def analyze(
     jitter_us: int = 0,
     force: bool = False,
     predict: bool | None = None,
+    column_map: ColumnMap | str | None = None,
 ) -> Result:
     """Replay exit rules on a capture, a qlog or an ACK log, or on each of a list of them.
 
@@ -218,10 +226,12 @@ def analyze(
         jitter_us: Also replay under this much timing noise, for a range around each exit.
         force: Replay a flow that was judged unfit.
         predict: Simulate what the replay cannot tell. It is the default, except with flow="all".
+        column_map: As in `read`.
     """
     selection, chosen = Selection.parse(flow, force), resolve(rules)
     options = Options(paced, capacity_mbps, jitter_us, force)
-    recordings, settings = recordings_of(source), replace(HERE, flow=selection, predict=predict, **vars(options))
+    recordings = recordings_of(source, column_map)
+    settings = replace(HERE, flow=selection, predict=predict, **vars(options))
     result = _replayed(recordings, chosen, settings, Originals(recordings))
     for recording in recordings:  # The result keeps them for `explore`, which can read their packets again.
         recording.release()

@@ -28,6 +28,7 @@ from searchtrace.present.report_pages import (
 )
 from searchtrace.present.tables import to_frame
 from searchtrace.reading.inputs.overwriting import protecting
+from searchtrace.reading.sources.column_map import ColumnMap, parse_map
 from searchtrace.reading.sources.given import PathLike, Paths, path_names
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
@@ -68,6 +69,7 @@ def report(
     cache: bool = True,
     predict: bool | None = None,
     addresses: bool = False,
+    column_map: ColumnMap | str | None = None,
 ) -> Path:
     """Write one self-contained HTML page, and return its path. The other arguments are `batch`'s.
 
@@ -76,9 +78,12 @@ def report(
         by: The labels, or columns such as sender_rule, to group by; by default the first label.
         figures: A folder for each figure as PDF, with its data as CSV.
         addresses: Show whole addresses. By default the page and its figures show only their networks.
+        column_map: As in `read`.
     """
     given = source if isinstance(source, pd.DataFrame) else path_names(source)
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict)
+    settings = Settings(
+        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict, column_map=parse_map(column_map)
+    )
     options = {"by": by, "labels": labels, "flow": flow, "paced": paced, "capacity_mbps": capacity_mbps}
     if predict is not None:
         options["predict"] = predict

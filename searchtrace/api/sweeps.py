@@ -13,6 +13,7 @@ from searchtrace.model.columns import WHATIF
 from searchtrace.predict.senders import Senders
 from searchtrace.present.sweep_view import is_clear, sweep_text
 from searchtrace.present.tables import to_frame
+from searchtrace.reading.sources.column_map import ColumnMap, parse_map
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.capacities import Capacity
@@ -90,6 +91,7 @@ def sweep(
     test: Any = None,
     no_rebuild: bool = False,
     max_resent_rise: float = MOST_RESENT_RISE,
+    column_map: ColumnMap | str | None = None,
 ) -> Sweep:
     """Try a rule at the points of a grid, and rank the settings. The other arguments are `batch`'s.
 
@@ -105,10 +107,11 @@ def sweep(
         test: Captures or typed paths on which to test the winner.
         no_rebuild: Try only settings that the rule's module takes as parameters.
         max_resent_rise: In a ranking by download, the share of the data that the winner may add in resends.
+        column_map: As in `read`.
     """
     tests = files_and_paths(() if test is None else test, "test path")
     asked = Asked(rank_by, holdout, seed, size_mb, sender, queue_kb, runs, tests, no_rebuild, max_resent_rise)
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache)
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, column_map=parse_map(column_map))
     done = run_sweep(files_and_paths(paths), resolve(rule or "search"), grid, settings, asked)
     for remark in done.batch.remarks() if done.batch else ():
         warnings.warn(remark, stacklevel=2)

@@ -23,6 +23,7 @@ from searchtrace.predict.ranges import RulePrediction
 from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.present.terminal import view_as_text
+from searchtrace.reading.sources.column_map import ColumnMap, parse_map
 from searchtrace.reading.sources.discover import is_one_file
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
@@ -123,7 +124,7 @@ class WhatIf:
 
 def _read_again(source: Any, settings: Settings) -> tuple[Analysis, Originals]:
     """A what-if keeps the recorded ACKs only until the first loss, and its page shows them all."""
-    opened = _opened(source)
+    opened = _opened(source, settings)
     originals = source._originals if isinstance(source, Flow) else Originals(opened)
     return on_each_flow(opened, Job(lambda flow: flow.analysis(), past_loss=True), settings)[0], originals
 
@@ -161,6 +162,7 @@ def what_if(
     responses: bool = False,
     grid: Mapping[str, Any] | None = None,
     force: bool = False,
+    column_map: ColumnMap | str | None = None,
 ) -> WhatIf:
     """Predict each rule's download time and resends, by simulating a Linux sender over the flow's path.
 
@@ -178,8 +180,11 @@ def what_if(
         grid: Values to try, such as {"thresh": "0.2:0.4:0.05", "sender.paced": [False, True], "path.mbps": [5, 20]}.
         force: Predict for a flow that was judged unfit, such as one captured without its handshake.
         flow, labels, jobs, scheduler, cache: As in `batch`.
+        column_map: As in `read`.
     """
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, force=force)
+    settings = Settings(
+        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, force=force, column_map=parse_map(column_map)
+    )
     chosen, request = checked_request(rules, settings.options, sizes_mb, runs, seed, sender, queue_kb, responses)
     done = run(source, chosen, request, settings, grid)
     for remark in done.batch.remarks() if done.batch else (row["error"] for row in done.unread[:1]):
@@ -192,7 +197,8 @@ def run(
 ) -> Predicted:
     if isinstance(source, Iterator | set) and not hasattr(source, "read"):  # Such as Path.glob gives
         source = list(source)
-    is_many = isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
+    is_one = isinstance(source, str | bytes) or hasattr(source, "read") or hasattr(source, "to_csv")
+    is_many = isinstance(source, Iterable) and not is_one
     items = [path_if_typed(item) for item in (source if is_many else [source])]
     if len(items) > 1 or grid is not None:  # Each needs a name of its own.
         items = with_names(items)
@@ -224,7 +230,7 @@ def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Requ
             raise UsageError("labels and scheduler are for files. Give their paths, or leave those out.")
         if isinstance(source, Flow):  # It has been chosen already.
             settings = replace(settings, flow=Settings.flow)
-        opened = _opened(source)
+        opened = _opened(source, settings)
         found = on_each_flow(opened, job, replace(settings, cache=False))
         again = source if isinstance(source, Flow) else Capture(opened[0])  # An open file can be read only once.
         return Predicted(request, found, origin=_origin(again, settings))
@@ -238,9 +244,9 @@ def _run(source: Any, items: list[Any], rules: Sequence[ExitRule], request: Requ
         return Predicted(request, unread=error_rows(shown(paths[0]), rules, request, plain_text(str(error))))
 
 
-def _opened(source: Any) -> Sequence[Any]:
+def _opened(source: Any, settings: Settings) -> Sequence[Any]:
     if isinstance(source, Flow):
         if source._trace.predicted:
             raise UsageError("That flow is itself a prediction. Give the recorded flow, or the what-if's path.")
         return [source._file]
-    return [source._recording] if isinstance(source, Capture) else recordings_of(source)
+    return [source._recording] if isinstance(source, Capture) else recordings_of(source, settings.column_map)

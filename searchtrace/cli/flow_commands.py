@@ -57,7 +57,7 @@ def analyze(
 
     Each rule is replayed on the recorded ACKs, and what a replay cannot tell is predicted by simulation.
 
-    FILE is a pcap, a pcapng or a per-ACK kernel log, compressed or not; - is standard input.
+    FILE is a pcap, a pcapng, a qlog or a table of ACKs, compressed or not; - is standard input.
     The default rules are search, hystart, hystart++ and best.
     """
     from searchtrace.cli import console
@@ -146,6 +146,7 @@ def demo(**arguments: Any) -> None:
 def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
     """The rebuilt ACK stream, as CSV.
 
+    Every command reads that CSV as it is, and finds the same exits in it.
     kernel-log gives slow start in the layout of the SEARCH authors' per-ACK logs, with more columns after theirs.
     kernel-log-short gives theirs alone, which their harness can read.
     """
@@ -156,6 +157,7 @@ def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
     from searchtrace.present.listings import ack_rows
     from searchtrace.present.tables import as_rows
     from searchtrace.reading.acklog.write_log import AUTHORS, log_columns
+    from searchtrace.reading.acktable.flow_facts import facts_text
     from searchtrace.reading.inputs.selection import Selection
 
     done = Flows(files, if_fit(lambda one: (plain_text(one.name), one.trace), past_loss=True), **how)
@@ -170,7 +172,11 @@ def acks(files: tuple[str, ...], form: str, **how: Any) -> None:
             tell("This form holds no warnings, path or sender's exit. To read a log back, use --format kernel-log.")
         write("csv", [Column(name, int) for name in columns], as_rows(columns))
     elif found:
-        rows = (row | trace.endpoints._asdict() | {"file": name} for name, trace in found for row in ack_rows(trace))
+        rows = (
+            row | trace.endpoints._asdict() | {"file": name}
+            for name, trace in found
+            for row in ack_rows(trace, facts_text(trace))
+        )
         write(form, (*ACKS, *ENDS, FILE) if len(files) > 1 or Selection.parse(how["flow"]).every else ACKS, rows)
     done.finish()
 

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, redirect_stdout, 
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from searchtrace.model.notices import Notice
 from searchtrace.model.url_secrets import without_secrets
 from searchtrace.present.text import counted, printable
@@ -116,7 +118,9 @@ def running(doing: str, counts: bool = True, **how: Any) -> Iterator["Settings"]
         logging.disable(logging.CRITICAL)  # Dask logs tracebacks for what we report in a sentence.
     try:
         with users_rules(), progress(doing, counts) as update:
-            yield Settings(**how, progress=update, on_wait=tell)
+            context = click.get_current_context(silent=True)
+            column_map = context.meta.get("column_map") if context else None
+            yield Settings(**how, progress=update, on_wait=tell, column_map=column_map)
     except KeyboardInterrupt:
         if how["cache"]:
             tell("The same command will pick up from the cache.")

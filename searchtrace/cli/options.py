@@ -58,6 +58,13 @@ def _capacities(context: click.Context, option: click.Parameter, texts: tuple[st
     return parse_capacity(texts)
 
 
+def _keep_column_map(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> None:
+    if texts:
+        from searchtrace.reading.sources.column_map import parse_map
+
+        context.meta["column_map"] = parse_map(",".join(texts))
+
+
 # A file that could not be written is refused before any work is done.
 plot = partial(click.option, "--plot", metavar="OUT.png|pdf|svg", callback=_checked_picture)
 plot_or_page = partial(plot, metavar="OUT.png|pdf|svg|html", callback=_checked_picture_or_page)
@@ -89,7 +96,7 @@ rules = click.option(
     help="NAME[:key=value,...], all, or file.py:Class[:key=value,...]. Repeat it for several; "
     "'searchtrace algorithms' lists them.",
 )
-flow = click.option(
+_flow = click.option(
     "--flow",
     default="largest",
     metavar="WHICH",
@@ -174,6 +181,17 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
+# `messages.running` finds its value, so every command that chooses flows also reads a user's table.
+_column_map = click.option(
+    "--map",
+    multiple=True,
+    metavar="OURS=YOURS,...",
+    expose_value=False,
+    callback=_keep_column_map,
+    help="The columns of a table of ACKs, as in time_s=t,acked_bytes=acked,rtt_ms=rtt. Times may be in s, ms, us or "
+    "ns. sent_bytes, cwnd_segments, mss_bytes and lost give more.",
+)
+flow = together(_flow, _column_map)
 labels = click.option("--label", "labels", metavar="PATTERN", help="Turn paths into columns, as in '{link}/run{run}'.")
 workers = together(
     click.option("-j", "--jobs", type=int, metavar="N", help="Worker processes; by default up to one for each core."),

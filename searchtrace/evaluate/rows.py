@@ -107,6 +107,8 @@ def _outcome_columns(analysis: Analysis, outcome: Outcome, warnings: str | None)
     elif drove(trace, outcome.rule):
         end = seen_by(trace, outcome.rule).end
         row |= {"valid_until_s": seconds(end.time_us), "valid_until_reason": end.reason, "headroom_at_least_s": None}
+    if not trace.origin.shows_loss:  # A loss may have come at any time, so not even a bound holds.
+        row["headroom_at_least_s"] = None
     if found := outcome.range:
         row |= {"exit_low_s": seconds(found.low_us), "exit_high_s": seconds(found.high_us)}
         row["exit_share"] = rounded(found.exit_share)

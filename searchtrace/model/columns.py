@@ -251,6 +251,16 @@ ACKS = (
         for name in ("round", "delivered_segments", "in_flight_segments", "sample_segments", "sample_interval_us")
     ),
     Column("idle_restart", bool, "", ACK_FIELDS["idle_restart"].meaning),
+    *(
+        Column(name, bool, "", ACK_FIELDS[name].meaning)
+        for name in ("after_timeout", "app_limited", "sample_app_limited", "in_recovery")
+    ),
+    *(
+        Column(name, int, ACK_FIELDS[name].unit, ACK_FIELDS[name].meaning)
+        for name in ("lost_segments", "lost_ranges", "mss_bytes")
+    ),
+    Column("lost", int, "", "1 from the first loss on, and 0 before it"),
+    Column("flow_facts", str, "", "In the first row: what searchtrace needs of the whole flow to read the table back"),
 )
 SPECTRUM = _declare(
     FILE,

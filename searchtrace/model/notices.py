@@ -72,6 +72,10 @@ CODES = {
         "The recording missed packets, which give no RTT sample and are not counted as loss.",
         "Capture with tcpdump -s 128 -B 65536, or for a kernel log raise log_buf_len.",
     ),
+    "columns-missing": (
+        "The table lacks columns, so its exits are marked as estimates.",
+        "Log those too, and name them with --map; cwnd_segments gives the sender's own window in place of a model's.",
+    ),
     "truncated-file": (
         "The file ends inside a record, so only the whole ones were used.",
         "Stop tcpdump with Ctrl-C or SIGTERM, and check the disk and the copy.",

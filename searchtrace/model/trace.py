@@ -30,6 +30,7 @@ class Origin(NamedTuple):
     has_whole_transfer: bool = True
     states_exit: bool = False  # It says whether the sender left slow start, so that is not inferred.
     protocol: Literal["tcp", "quic"] = "tcp"
+    shows_loss: bool = True  # A user's table may have no column for it.
 
 
 CAPTURE = Origin("capture", has_addresses=True, has_sends=True, has_receive_window=True)

@@ -60,12 +60,15 @@ def _fit(trace: Trace, with_noise: bool) -> PathFacts:
 
 
 def _unknown(reason: str, carried_mbps: float | None, trace: Trace) -> PathFacts:
-    return changed(unknown_path(reason), loss_kind="unknown" if trace.loss else "none", proven_mbps=carried_mbps)
+    is_lossless = trace.origin.shows_loss and not trace.loss
+    return changed(unknown_path(reason), loss_kind="none" if is_lossless else "unknown", proven_mbps=carried_mbps)
 
 
 def _with_drops(line: Line, trace: Trace, others: list[Sends]) -> PathFacts:
     model = line.model
     if not len(trace.transfer.drops):
+        if not trace.origin.shows_loss:
+            return changed(model, loss_kind="unknown", reason=f"{model.reason}; the table does not show losses")
         if not trace.loss:
             return changed(model, reason=f"{model.reason}; nothing was lost")
         reason = f"{model.reason}; no ACKs around the loss are known"

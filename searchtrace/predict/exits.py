@@ -56,6 +56,8 @@ class Predictor:
         is_open = outcome.is_open or self._misses_flag(outcome)
         if not is_open and (outcome.rule.for_bbr or not lacks_headroom):
             return None
+        if not trace.origin.shows_loss:
+            return PredictedExit(reason="the table does not show losses. Give it the column lost")
         if trace.transfer.stated_path:
             return PredictedExit(reason="an exported log does not hold the path's queue and noise. Give the capture")
         if not (model.mbps or model.mbps_at_least or model.mbps_floor):

@@ -21,7 +21,11 @@ def flow_view(analysis: Analysis, among: str = "") -> View:
     if not analysis.fit:
         return View([heading, f"cannot be replayed: {analysis.notices[0].code}"])
     flow = flow_row(analysis)
-    facts = [heading, " ".join([_transfer(flow), *_events(flow)]), sender_line(analysis)]
+    facts = [
+        heading,
+        " ".join([_transfer(flow), *_events(flow, analysis.trace.origin.shows_loss)]),
+        sender_line(analysis),
+    ]
     table, notes = exit_table(analysis)
     if flow["capacity_unknown"]:
         notes.append(
@@ -41,14 +45,14 @@ def _transfer(flow: Row) -> str:
     return f"{size(flow['transfer_bytes'])} in {number(flow['transfer_s'], 's')}, over {path}."
 
 
-def _events(flow: Row) -> list[str]:
+def _events(flow: Row, shows_loss: bool) -> list[str]:
     events = []
     if flow["chokepoint_s"]:
         events.append(f"Slow start filled it at {number(flow['chokepoint_s'], 's')}.")
     if flow["valid_until_reason"] == "ecn":
         events.append(f"An ECN mark ended slow start at {number(flow['valid_until_s'], 's')}.")
     if "first_loss_s" not in flow:
-        return [*events, "Nothing was lost."]
+        return [*events, "Nothing was lost." if shows_loss else "The table does not show losses."]
     loss = f"The first loss came at {number(flow['first_loss_s'], 's')}"
     if flow["first_loss_sent_s"] is not None:
         loss += f", of a segment sent at {number(flow['first_loss_sent_s'], 's')}"

@@ -88,13 +88,20 @@ def known_rows(trace: Trace) -> dict[str, Array]:
     return known
 
 
-def ack_columns(trace: Trace) -> dict[str, Array]:
+def ack_columns(trace: Trace, flow_facts: str) -> dict[str, Array]:
     derived = {"time_s": trace.acks["time_us"] / 1e6, "valid": np.arange(len(trace.acks)) < trace.end.acks}
+    index = np.arange(len(trace.acks))
+    is_lost = np.zeros(len(index), bool)
+    if trace.loss:
+        is_lost = (index >= trace.end.acks) & (trace.acks["time_us"] >= trace.loss.time_us)
+    derived |= {"mss_bytes": np.full(len(index), trace.mss_bytes), "lost": is_lost.astype(np.int64)}
+    derived["flow_facts"] = np.full(len(index), None)
+    derived["flow_facts"][:1] = flow_facts
     return {name: derived[name] if name in derived else trace.acks[name] for name, *_ in ACKS}
 
 
-def ack_rows(trace: Trace) -> Iterator[Row]:
-    columns = ack_columns(trace)
+def ack_rows(trace: Trace, flow_facts: str) -> Iterator[Row]:
+    columns = ack_columns(trace, flow_facts)
     return as_rows(columns | {name: np.ma.array(columns[name], mask=~at) for name, at in known_rows(trace).items()})
 
 

@@ -1,7 +1,7 @@
 """One file through the pipeline: its flows, from the cache or a reader, and every job on each."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,6 +16,7 @@ from searchtrace.reading.inputs.readers import reader_for
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.rotation import Crossings
 from searchtrace.reading.inputs.selection import NOTHING, LeftOut, Selection
+from searchtrace.reading.inputs.table_recording import TableRecording
 from searchtrace.reading.sources.given import refusal
 from searchtrace.reading.sources.source import SourceMaker
 from searchtrace.rules.base import ExitRule
@@ -37,6 +38,7 @@ class Plan(NamedTuple):
     use_cache: bool = False
     options: Options = Options()
     capacities: Capacities | None = None
+    column_map: Mapping[str, str] | None = None
     workers: Workers = Workers()  # For the flows of one file
     progress: Callable[[int, int], None] | None = None  # Within one file
 
@@ -166,7 +168,9 @@ def each_flow(plan: Plan, file: File, done: FileResult) -> Iterator[tuple[int, F
 def _open(plan: Plan, file: File) -> tuple[Recording | Held, "Slot | None"]:
     """Open the file or its cache entry. Also return the slot in the cache that wants its flows, if one does."""
     sources, slot = [make() for make in file.parts], None
-    reader = reader_for(sources[0])  # Before hashing what may be a large file of another kind
+    reader = reader_for(sources[0], plan.column_map)  # Before hashing what may be a large file of another kind
+    if reader is TableRecording and plan.column_map:  # The cache knows a file by its bytes, and not by their map.
+        return TableRecording(sources, column_map=plan.column_map), None
     if plan.use_cache and not plan.past_loss and all(source.identity for source in sources):
         from searchtrace.run.cache import Slot  # Late, because start-up is half of a short run
 

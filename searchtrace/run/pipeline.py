@@ -37,7 +37,7 @@ class Run:
     def __init__(self, sources: Sequence[Any], jobs: Sequence[Job[Any]], settings: Settings) -> None:
         self.settings, self.label_names = settings, settings.pattern.names
         capacities = Capacities(settings.mbps_by_label, settings.pattern) if settings.mbps_by_label else None
-        self._plan = Plan(jobs, settings.selection, settings.cache, settings.options, capacities)
+        self._plan = Plan(jobs, settings.selection, settings.cache, settings.options, capacities, settings.column_map)
         if settings.cache:
             from searchtrace.run.cache import Cache  # Late, because start-up is half of a short run
 

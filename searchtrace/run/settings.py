@@ -1,7 +1,7 @@
 """How the pipeline is to run, whatever its jobs."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,6 +29,7 @@ class Settings:
     jitter_us: int = 0
     force: bool = False
     predict: bool | None = None  # Whether to simulate what a replay cannot tell. None leaves it to `predicts`.
+    column_map: Mapping[str, str] | None = None  # For tables of ACKs: from our name for a column to the table's
 
     def __post_init__(self) -> None:
         if self.jobs is not None and not (isinstance(self.jobs, int) and 1 <= self.jobs <= MOST_JOBS):

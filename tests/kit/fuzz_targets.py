@@ -15,12 +15,12 @@ SMALL = handshake(50_000) + download(segments=24, drop=[14])
 SMALL_IP = files.ip_frames(SMALL, timestamps=True)
 
 
-def survive(content):
+def survive(content, column_map=None):
     """Whether there was a result."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         try:
-            capture = st.read(io.BytesIO(content))
+            capture = st.read(io.BytesIO(content), column_map=column_map)
             flow = capture.flow()
             repr(flow.replay("all", force=True))
             flow.spectrum(force=True)
@@ -49,9 +49,17 @@ def options(data):
     return survive(files.pcap(frames, 101))
 
 
+def table(data):
+    """The table is tried under our names, and under a map."""
+    return survive(data) or survive(data, "time_ms=t,acked_bytes=acked,rtt_ms=rtt")
+
+
 def seeds():
     cut = [frame.cut(80) for frame in files.wrapped(SMALL_IP)]
     log = st.read(io.BytesIO(files.pcap(cut))).flow().kernel_log()
+    acks = st.read(io.BytesIO(files.pcap(cut))).flow().acks
+    users = acks.assign(t=acks.time_s * 1e3, acked=acks.acked_bytes, rtt=acks.rtt_us / 1e3)
+    tables = [acks, users[["t", "acked", "rtt"]], users[["t", "acked", "rtt", "sent_bytes", "cwnd_segments", "lost"]]]
     packet, udp = SMALL_IP[0].data, SMALL_IP[0].data[:9] + b"\x11" + SMALL_IP[0].data[10:20]
     tunnels = [
         udp + struct.pack("!4H", 1, port, 0, 0) + inner + packet
@@ -67,9 +75,11 @@ def seeds():
         "headers": [bytes([LINKS.index(1)]) + files.ETHERNET + inner for inner in (packet, *tunnels)],
         "options": [bytes([at]) + frame.data[40:80] for at, frame in enumerate(SMALL_IP)][::7],
         "log": [log.to_csv(index=False).encode(), log.iloc[:, :14].to_csv(index=False, sep=";").encode()],
+        "table": [each.to_csv(index=False).encode() for each in tables],
         "qlog": [form(qlogs.download(packets=16, lost=[12])) for form in qlogs.FORMS],
     }
 
 
 TARGETS = {"pcap": survive, "pcapng": survive, "headers": headers, "options": options, "log": survive}
+TARGETS["table"] = table
 TARGETS["qlog"] = survive

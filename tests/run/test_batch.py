@@ -80,7 +80,7 @@ def test_bad_files_give_error_rows_and_other_files_are_passed_over(small_campaig
         "unfit",
         "error",
     ]
-    assert "editcap" in rows["runs/broken.pcap"]["error"]
+    assert "not a pcap" in rows["runs/broken.pcap"]["error"]
     assert "3 of 9 files did not match the label pattern: runs/broken.pcap" in done.stderr
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from searchtrace.model import limits
 from searchtrace.model.arrays import Array, first_true
 from searchtrace.model.errors import InputError
+from searchtrace.reading.sources.column_map import what_is_missing
 from searchtrace.reading.sources.saved_table import Numerals, SavedTable, column_key, has_header
 from searchtrace.reading.sources.source import Source, Stream
 
@@ -122,7 +123,8 @@ def _numeric_cells(source: Source) -> Iterator[tuple[str, bool]]:
 def read_columns(source: Source, stream: Stream) -> Columns:
     table = SavedTable(stream.read, KNOWN)
     if missing := [name for name in REQUIRED if name not in table.names]:
-        raise InputError(f"the ACK log has no column {', '.join(missing)}. It needs {', '.join(REQUIRED)}.")
+        lack = f"the ACK log has no column {', '.join(missing)}. It needs {', '.join(REQUIRED)}."
+        raise InputError(f"{lack} Otherwise it is {what_is_missing(table.titles, {}) or 'read with --map.'}")
     if twice := [name for name in KNOWN if table.names.count(name) > 1]:
         raise InputError(f"the ACK log has two columns called {twice[0]}. Remove one.")
     rows = table.rows()

@@ -33,15 +33,16 @@ Log = dict[str, Array]
 def read_log(source: Source) -> Observations:
     with source.open() as stream:
         try:
-            return _observe(read_columns(source, stream))
+            return observe_log(read_columns(source, stream))
         except InputError as error:
             raise InputError(f"{source.name}: {error}") from None
 
 
-def _observe(columns: Columns) -> Observations:
+def observe_log(columns: Columns, checks_rows: bool = True) -> Observations:
+    """With `checks_rows`, look for a clock in other units and for missing rows. That needs the sender's own counts."""
     log, mss_bytes = columns.values, commonest(columns.values["mss"])
     origin, lost = _origin(columns), first_true(log["lost_pkt"] > 0)
-    acks = _acks(columns, mss_bytes, origin, lost)
+    acks = _acks(columns, mss_bytes, checks_rows and not origin.states_exit, lost)
     # What an exported log says of the whole flow. One that has lost its last row says nothing.
     last = {name: int(log[name][-1]) for name in log} if origin.states_exit and log["slow_start_end"][-1] else {}
     end, loss = SlowStartEnd("end", int(acks.time_us[-1]), len(acks.time_us)), None
@@ -50,7 +51,7 @@ def _observe(columns: Columns) -> Observations:
         loss = _loss(last, end)
     elif last.get("slow_start_end", 0) > 1:
         end = end._replace(reason=ENDINGS[last["slow_start_end"] - 1])
-    holes = Holes() if origin.states_exit else _holes(log, acks, end.acks + 1)
+    holes = Holes() if origin.states_exit or not checks_rows else _holes(log, acks, end.acks + 1)
     if holes.usable_rows:
         end = SlowStartEnd("end", int(acks.time_us[holes.usable_rows - 1]), holes.usable_rows)
         loss = loss and loss._replace(rebuilt=False)
@@ -65,6 +66,8 @@ def _observe(columns: Columns) -> Observations:
     carried = [Notice(code) for bit, code in enumerate(CARRIED) if last.get("warning_bits", 0) >> bit & 1]
     if columns.cut_short and Notice("truncated-file") not in carried:
         carried.append(Notice("truncated-file"))
+    if loss is None and Notice("columns-missing") in carried:  # Its table may have had no column for losses.
+        origin = origin._replace(shows_loss=False)
     doubts = [notice for notice in carried if notice.code in INEXACT and not last.get("exact")]
     limit = Notice("replay-limit", f"The limit is {limits.REPLAY_PACKETS:,} rows.") if columns.past_limit else None
     return Observations(
@@ -75,7 +78,7 @@ def _observe(columns: Columns) -> Observations:
         stated=recovery_columns(log, acks, mss_bytes) | _stated(log, origin, end.acks),
         logged_samples=logged_samples(log),
         states_bbr=bool(last.get("sender_is_bbr")),
-        stated_sender=_stated_sender(last),
+        stated_sender=stated_sender(last),
         unfit=_unfit(acks, mss_bytes, end),
         doubts=tuple(doubts),
         remarks=tuple(notice for notice in carried if notice not in doubts),
@@ -120,7 +123,7 @@ def _stated_path(log: Log, last: dict[str, int], time_us: Array) -> StatedPath |
     return StatedPath(last["path_kind"], *figures, *series, last.get("climbed_from_bps", 0) / 1e6)
 
 
-def _stated_sender(last: dict[str, int]) -> SenderExit:
+def stated_sender(last: dict[str, int]) -> SenderExit:
     rules = tuple(rule for bit, rule in enumerate(RULE_BITS) if last.get("sender_rule_bits", 0) >> bit & 1)
     return SenderExit(
         rules,
@@ -156,7 +159,7 @@ def _is_short_export(log: Log) -> bool:
     return bool((log["snd_una"] == log["bytes_acked"] % 2**32).all())
 
 
-def _acks(columns: Columns, mss_bytes: int, origin: Origin, lost: int | None) -> AckColumns:
+def _acks(columns: Columns, mss_bytes: int, checks_clock: bool, lost: int | None) -> AckColumns:
     log = columns.values
     rtt_us = np.maximum(log["rtt_us"], 1)
     acked = columns.rising("bytes_acked") + log["bytes_acked"][0]
@@ -166,7 +169,7 @@ def _acks(columns: Columns, mss_bytes: int, origin: Origin, lost: int | None) ->
     sent = columns.rising("snd_nxt") + first_sent
     if (bad := first_true((sent - acked > 1 << 31) | ((acked > sent) & ("snd_una" in log)))) is not None:
         raise columns.refuse(bad, "snd_nxt does not fit bytes_acked and snd_una. Check those columns")
-    if not origin.states_exit and acked[0] <= LATE_START_SEGMENTS * mss_bytes:
+    if checks_clock and acked[0] <= LATE_START_SEGMENTS * mss_bytes:
         check_clock(log["now_us"][:lost], rtt_us[:lost], acked[:lost], sent[:lost])
     time_us = columns.rising("now_us") + int(log.get("elapsed_us", rtt_us)[0])
     delivered = columns.rising("tp_delivered") + max(log["tp_delivered"][0] - 1, 0)  # It counts the SYN.

@@ -36,7 +36,7 @@ CARRIED = (
     *("shared-path", "mptcp", "clock-jump", "replay-limit"),
     *("truncated-file", "duplicates-dropped", "packets-skipped", "connections-forgotten"),
     *("send-times-recovered", "send-times-unknown", "path-mtu", "other-direction", "predicted"),
-    *("path-changed", "not-tcp"),
+    *("path-changed", "not-tcp", "columns-missing"),
 )
 RULE_BITS = (NO_RULE, BBR, *SENDER_RULES)  # Bit n of sender_rule_bits
 VERDICT_CODES = (None, "early", "at-chokepoint", "late", "unknown")  # Of sender_verdict
@@ -47,6 +47,7 @@ INEXACT = {
     "send-times-recovered",
     "send-times-unknown",
     "path-mtu",
+    "columns-missing",
 }  # Those that can make every exit inexact
 
 
@@ -104,7 +105,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         **{name: rows[name].astype(np.int64) for name in RATE_FIELDS},
         "climbed_from_bps": is_last * round(path.climbed_from_mbps * 1e6),
         "sender_is_bbr": is_last * int(trace.sender_is_bbr),
-        **{name: is_last * value for name, value in _of_sender(trace).items()},
+        **{name: is_last * value for name, value in sender_numbers(trace).items()},
         "is_quic": is_last * int(trace.origin.protocol == "quic"),
         "early_rtt_us": is_last * (trace.transfer.early_rtt_us or 0),
         "first_loss_us": at_last(loss and loss.time_us),
@@ -113,7 +114,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
     }
 
 
-def _of_sender(trace: Trace) -> dict[str, int]:
+def sender_numbers(trace: Trace) -> dict[str, int]:
     """The evidence for these lies after the log's last row. 0 is none."""
     sender = trace.sender
     return {

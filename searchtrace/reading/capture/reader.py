@@ -1,5 +1,6 @@
 """One capture file as a series of batches, read in chunks and resumable at any of them."""
 
+import codecs
 import copy
 import re
 import threading
@@ -41,6 +42,15 @@ OTHER_TEXTS = {
         "a Mahimahi trace, which describes a link and holds no flow. "
         "Predict on it with 'searchtrace whatif --path FILE:rtt_ms=50,queue_kb=500 --size-mb 5'."
     ),
+    rb"\brtt:[\d.]+/[\d.]+ |Recv-Q +Send-Q": (
+        "the output of 'ss', which samples a socket now and then and holds no ACKs. "
+        "Capture at the sender with 'tcpdump -s 128 -w FILE', or give a table with a row for each ACK."
+    ),
+    rb"\[ ID\] Interval|\"test_start\"": (
+        "a report of iperf, which has totals for each interval and no ACKs. "
+        "Capture the same test at the sender with 'tcpdump -s 128 -w FILE'."
+    ),
+    rb"icmp_seq=\d": "the output of ping, which has RTTs and no transfer. Capture one with 'tcpdump -s 128 -w FILE'.",
     rb"tcp[_:]probe:|snd_nxt=0x|(?m:^\d+\.\d+ \S+:\d+ \S+:\d+ +\d+ (0x[0-9a-f]+|0) 0x)": (
         "a tcp_probe log, which has a smoothed RTT and not each ACK's sample. "
         "Capture at the sender with 'tcpdump -s 128 -w FILE'."
@@ -84,7 +94,8 @@ def is_capture(head: bytes) -> bool:
     return head[:4] in pcap.MAGICS or head[:4] == pcapng.MAGIC
 
 
-def unknown_format(name: str, head: bytes) -> UnknownFormatError:
+def unknown_format(name: str, head: bytes, as_table: str | None = None) -> UnknownFormatError:
+    """Say what a file is that no reader takes. `as_table` says what it lacks, if it looks like a table."""
     if not head:
         return UnknownFormatError(f"{name} is empty. Capture again with 'tcpdump -s 128 -w FILE'.")
     what = next((text for magic, text in OTHER_FORMATS.items() if head.startswith(magic)), None)
@@ -94,9 +105,15 @@ def unknown_format(name: str, head: bytes) -> UnknownFormatError:
         what = text
     elif b" > " in head[:300] and b"IP" in head[:300]:
         what = "tcpdump's text output. Capture again with 'tcpdump -w FILE'."
+    what = what or as_table
+    if not what and (b"\0" not in head or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))):
+        what = (
+            "not a pcap, a pcapng or a qlog, and has no header that names columns. A table of ACKs needs one, "
+            "with a time, the bytes acknowledged and an RTT. Or capture with 'tcpdump -s 128 -w FILE'."
+        )
     what = what or (
-        "not a pcap, a pcapng or an ACK log, nor a qlog. Convert other captures with 'editcap -F pcap' "
-        "(ETL files with etl2pcapng), or capture with 'tcpdump -w FILE'."
+        "not a pcap, a pcapng or an ACK log, nor a qlog. If it is a capture in another format, "
+        "save it as pcap with Wireshark (an ETL file with etl2pcapng). Or capture with 'tcpdump -w FILE'."
     )
     return UnknownFormatError(f"{name} is {what}")
 

@@ -1,5 +1,6 @@
 """Turns what a user gives into names and Sources. A new kind of Source is recognised here."""
 
+import io
 import os
 import stat
 import sys
@@ -16,7 +17,10 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 
 
 def source_for(given: Any) -> Source:
-    """A path, a URL, `-`, an open binary file or a scapy packet list."""
+    """A path, a URL, `-`, an open binary file, a DataFrame or a scapy packet list."""
+    if hasattr(given, "to_csv"):
+        has_named_index = given.index.name is not None and given.index.name not in getattr(given, "columns", ())
+        return _spooled(io.BytesIO(given.to_csv(index=has_named_index).encode()), "<frame>")
     if not isinstance(given, str | bytes | os.PathLike):
         name = getattr(given, "name", None) if hasattr(given, "read") else "<packets>"
         return _spooled(given, name if isinstance(name, str) else "<file>")

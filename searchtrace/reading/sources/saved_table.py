@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from searchtrace.model import limits
@@ -63,6 +64,26 @@ def header_separator(line: str, known: Collection[str]) -> str | None:
 def has_header(head: bytes, known: Collection[str]) -> bool:
     lines = _text(io.BytesIO(head[:HEAD_BYTES]).read).read().splitlines()
     return any(header_separator(line, known) for line in lines[:100])
+
+
+def header_titles(head: bytes, known: Collection[str] = ()) -> list[str]:
+    """Return the cells of the line that names known columns, or else of the first with words above numbers."""
+    text = _text(io.BytesIO(head[:HEAD_BYTES]).read).read()
+    lines = [line for line in text.splitlines()[:100] if line.strip(SEPARATORS)]
+    for line in lines:
+        if separator := header_separator(line, known):
+            return [cell.strip() for cell in _cells(line, separator)]
+    for line, below in pairwise(lines):
+        for separator in "\t;|, ":  # A comma or a space may also lie within a cell, so they come last.
+            titles, cells = ([cell.strip() for cell in _cells(each.strip(" "), separator)] for each in (line, below))
+            are_words = "".join(titles).isprintable() and not any(map(_is_number, titles))
+            if are_words and len(titles) == len(cells) and sum(map(_is_number, cells)) >= 2:
+                return titles
+    return []
+
+
+def _is_number(cell: str) -> bool:
+    return bool(PLAIN.fullmatch(_tidy(cell)))
 
 
 def _lines(read: Read) -> Iterator[str]:
