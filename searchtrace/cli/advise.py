@@ -30,6 +30,7 @@ from searchtrace.cli.messages import apart, running, tell
 @options.plot(help="Also draw gain against cost, and the gain by kind of visit.")
 @options.script
 @options.together(options.workers, options.no_cache)
+@options.column_map
 def advise(
     paths: tuple[str, ...], form: str, output: str | None, plot: str | None, script: str | None, **given: Any
 ) -> None:

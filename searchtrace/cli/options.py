@@ -182,7 +182,7 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 
 # `messages.running` finds its value, so every command that chooses flows also reads a user's table.
-_column_map = click.option(
+column_map = click.option(
     "--map",
     multiple=True,
     metavar="OURS=YOURS,...",
@@ -191,7 +191,7 @@ _column_map = click.option(
     help="The columns of a table of ACKs, as in time_s=t,acked_bytes=acked,rtt_ms=rtt. Times may be in s, ms, us or "
     "ns. sent_bytes, cwnd_segments, mss_bytes and lost give more.",
 )
-flow = together(_flow, _column_map)
+flow = together(_flow, column_map)
 labels = click.option("--label", "labels", metavar="PATTERN", help="Turn paths into columns, as in '{link}/run{run}'.")
 workers = together(
     click.option("-j", "--jobs", type=int, metavar="N", help="Worker processes; by default up to one for each core."),
