@@ -1,4 +1,4 @@
-"""Fuzz the readers with atheris: fuzz.py SECONDS [pcap] [pcapng] [headers] [options] [log] [table] [qlog]
+"""Fuzz the readers with atheris: fuzz.py SECONDS [pcap] [pcapng] [headers] [options] [log] [table] [qlog] [siftr]
 
 Each target gets so many seconds. A finding is left in the current folder as crash-*, timeout-* or oom-*;
 make it a test in test_hostile_input.py.
@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-TARGETS = ("pcap", "pcapng", "headers", "options", "log", "table", "qlog")
+TARGETS = ("pcap", "pcapng", "headers", "options", "log", "table", "qlog", "siftr")
 ROUND_S = 30  # Instrumented code grows by some kB a run, so each round is a new process on the same corpus.
 
 

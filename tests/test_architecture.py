@@ -14,7 +14,7 @@ from searchtrace.rules.catalog import NAMED
 # Each may import only those before it.
 LAYERS = """version probe native model system rules network sender reading path evaluate predict deploy stats run study
 present api plot cli __init__ __main__""".split()  # noqa: SIM905
-READERS = ["sources", "capture", "tcp", "acklog", "acktable", "qlog", "inputs"]
+READERS = ["sources", "capture", "tcp", "acklog", "acktable", "qlog", "siftr", "inputs"]
 PACKAGE = ROOT / "searchtrace"
 
 

@@ -155,7 +155,7 @@ def _exit_columns(analysis: Analysis, index: int, window_after: int | None) -> R
         row["exit_queue_ms"] = rounded(standing_queue_ms(path, ack["time_us"], window * trace.mss_bytes))
     if (sent_us := lost_sent_us(trace)) is not None:
         row["avoids_loss"] = int(ack["time_us"]) < sent_us
-    room_us = trace.end.time_us - int(ack["time_us"])
+    room_us = max(0, trace.end.time_us - int(ack["time_us"]))
     if trace.end.reason != "loss":
         return row | {"headroom_at_least_s": seconds(room_us)}
     return row | {

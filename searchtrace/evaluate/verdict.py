@@ -41,6 +41,8 @@ def judge(trace: Trace, path: PathEstimate, rule: ExitRule, run: RuleRun) -> Jud
 
 def _judge_no_exit(trace: Trace, done: RuleRun) -> tuple[str, str, str]:
     status, end = STATUS_AT_END[trace.end.reason], f"{trace.end.time_us / 1e6:.4g} s"
+    if trace.has("no-slow-start"):
+        return status, "unknown", "a preset ssthresh left the recorded sender no slow start"
     if status == "censored":
         which = "simulated" if trace.predicted else "recorded"
         return status, "unknown", f"the {which} sender left slow start first, by {end}"

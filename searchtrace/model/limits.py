@@ -11,6 +11,7 @@ COMPANIONS = 8  # Other flows to its receiver that are fitted with a flow: the l
 VISIT_CONNECTIONS = 16  # Connections that advise simulates as one visit; the next one begins another visit
 COMPANION_ACKS = 25_000  # ACKs kept of each companion: a slow start to 36 MB
 LOG_LINE_BYTES = 65_536  # One line of an ACK log
+SIFTR_LINES = 2_000_000  # Packets read from a siftr log, over all its connections
 QLOG_DEPTH = 64  # Levels of JSON in a qlog; an ACK range is at the tenth
 QLOG_ACK_RANGES = 32_768  # Ranges in one ACK frame: all that the largest datagram can hold
 QLOG_ACKS = 250_000  # ACKs of a QUIC connection replayed; the rest add to totals and first loss

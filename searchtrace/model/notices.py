@@ -120,6 +120,22 @@ CODES = {
         "The QUIC connection moved to another path during slow start, so the replay ends there.",
         "Exits before the move hold; to replay further, record a transfer that stays on one path.",
     ),
+    "no-slow-start": (
+        "The sender began with an ssthresh no larger than its first window, so there is no slow start to replay.",
+        "Set net.inet.tcp.hostcache.enable=0, so that FreeBSD does not reuse an earlier connection's ssthresh.",
+    ),
+    "siftr-estimates": (
+        "A siftr log has no sequence numbers, so exits and sizes are estimates, and a loss may be only reordering.",
+        "For exact results, capture with tcpdump too.",
+    ),
+    "siftr-gaps": (
+        "The siftr log lacks some of the connection's packets, so nothing is reported after that.",
+        "Log every packet, with net.inet.siftr.ppl=1 and no filter on the window.",
+    ),
+    "siftr-late": (
+        "The connection was running before the siftr log began, so the start of slow start is unknown.",
+        "Enable siftr before the connection opens.",
+    ),
     "other-direction": (
         "Data went both ways, and the chosen direction was captured at its receiver, so the other was replayed.",
         "Name the sender with --flow ADDR:PORT, or use --flow all for both directions.",

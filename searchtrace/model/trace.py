@@ -253,6 +253,8 @@ class Trace(FlowFacts):
     @property
     def why_untimed(self) -> Notice | None:
         """Say why its responses' times need not be the sender's. Too little data for a replay is no such reason."""
+        if self.has("siftr-estimates"):  # Its ACKs stop at the first resend, so later waits cannot be explained.
+            return Notice("siftr-estimates")
         if self.unfit is None or self.unfit.code != "too-little-data":
             return self.unfit
         return Notice("not-sender-side") if self.transfer.is_at_receiver else None

@@ -60,6 +60,8 @@ class Predictor:
             return PredictedExit(reason="the table does not show losses. Give it the column lost")
         if trace.transfer.stated_path:
             return PredictedExit(reason="an exported log does not hold the path's queue and noise. Give the capture")
+        if trace.has("siftr-estimates"):
+            return PredictedExit(reason="a siftr log does not show which data the path dropped. Give a capture")
         if not (model.mbps or model.mbps_at_least or model.mbps_floor):
             return NO_RATE
         try:

@@ -126,7 +126,7 @@ class Search31(_Version3):
 
 @dataclass
 class SearchFreeBSD(_Version3):
-    """The FreeBSD poster's SEARCH, approximated: 3.0 on Linux's smoothed RTT, with no gap restart."""
+    """The FreeBSD poster's SEARCH, approximated: 3.0 on the smoothed RTT, with no gap restart."""
 
     name = "search-freebsd"
     exact = False

@@ -5,7 +5,7 @@ import struct
 import warnings
 
 import searchtrace as st
-from kit import files, qlogs
+from kit import files, qlogs, siftr_logs
 from kit.script import handshake
 from kit.simulate import download
 from searchtrace.reading.capture.layers import LINK_TYPES
@@ -77,9 +77,10 @@ def seeds():
         "log": [log.to_csv(index=False).encode(), log.iloc[:, :14].to_csv(index=False, sep=";").encode()],
         "table": [each.to_csv(index=False).encode() for each in tables],
         "qlog": [form(qlogs.download(packets=16, lost=[12])) for form in qlogs.FORMS],
+        "siftr": [siftr_logs.log(SMALL, is_old=is_old).encode() for is_old in (False, True)],
     }
 
 
 TARGETS = {"pcap": survive, "pcapng": survive, "headers": headers, "options": options, "log": survive}
 TARGETS["table"] = table
-TARGETS["qlog"] = survive
+TARGETS |= {"qlog": survive, "siftr": survive}

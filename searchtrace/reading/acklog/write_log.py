@@ -37,6 +37,7 @@ CARRIED = (
     *("truncated-file", "duplicates-dropped", "packets-skipped", "connections-forgotten"),
     *("send-times-recovered", "send-times-unknown", "path-mtu", "other-direction", "predicted"),
     *("path-changed", "not-tcp", "columns-missing"),
+    *("no-slow-start", "siftr-estimates", "siftr-gaps", "siftr-late"),
 )
 RULE_BITS = (NO_RULE, BBR, *SENDER_RULES)  # Bit n of sender_rule_bits
 VERDICT_CODES = (None, "early", "at-chokepoint", "late", "unknown")  # Of sender_verdict
@@ -48,6 +49,7 @@ INEXACT = {
     "send-times-unknown",
     "path-mtu",
     "columns-missing",
+    "siftr-estimates",
 }  # Those that can make every exit inexact
 
 

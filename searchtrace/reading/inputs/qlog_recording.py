@@ -10,7 +10,7 @@ from searchtrace.model.columns import Row, plain_text, seconds
 from searchtrace.model.errors import InputError
 from searchtrace.model.notices import Notice
 from searchtrace.model.single_packets import SinglePackets
-from searchtrace.model.trace import Endpoints, Trace
+from searchtrace.model.trace import Trace
 from searchtrace.reading.capture.survey import Progress
 from searchtrace.reading.inputs.recording import Recording, trace_columns
 from searchtrace.reading.inputs.selection import LeftOut, Selection
@@ -76,9 +76,7 @@ class QlogRecording(Recording):
 
     def _split(self, selection: Selection) -> tuple[list[int], list[int]]:
         """The matches that are chosen, and the others."""
-        matches = [at for at in self._largest_first() if _matches(self._ends[at], selection)]
-        bulk = [at for at in matches if self._size_bytes(at) >= selection.least_bytes and selection.every]
-        return matches[: len(bulk) or 1], matches[len(bulk) or 1 :]
+        return selection.split([(at, self._ends[at], self._size_bytes(at)) for at in self._largest_first()])
 
     def _size_bytes(self, at: int) -> int:
         """0 for a receiver, so that where both ends are logged, the sender is chosen."""
@@ -106,11 +104,3 @@ class QlogRecording(Recording):
                 "duration_s": seconds(round((connection.now - connection.opened) * connection.unit_us)),
                 **trace_columns(self._trace(at, past_loss=False)),
             }
-
-
-def _matches(ends: Endpoints, selection: Selection) -> bool:
-    return not selection.names_an_end or any(
-        selection.matches(host, port)
-        for host, port in ((ends.src, ends.sport), (ends.dst, ends.dport))
-        if isinstance(host, str) and not host.startswith("connection ")
-    )

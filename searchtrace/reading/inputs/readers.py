@@ -8,12 +8,13 @@ from searchtrace.reading.inputs.capture_recording import CaptureRecording
 from searchtrace.reading.inputs.log_recording import LogRecording
 from searchtrace.reading.inputs.qlog_recording import QlogRecording
 from searchtrace.reading.inputs.recording import Recording
+from searchtrace.reading.inputs.siftr_recording import SiftrRecording
 from searchtrace.reading.inputs.table_recording import TableRecording
 from searchtrace.reading.sources.compression import TAR_BLOCK_BYTES, is_archive
 from searchtrace.reading.sources.source import Source
 
 # Tried in order, so the cheapest and surest test comes first.
-READERS: tuple[type[Recording], ...] = (CaptureRecording, QlogRecording, TableRecording, LogRecording)
+READERS: tuple[type[Recording], ...] = (CaptureRecording, QlogRecording, SiftrRecording, TableRecording, LogRecording)
 HEAD_BYTES = 65_536  # A format has to show within these.
 MAGIC_BYTES = 4
 

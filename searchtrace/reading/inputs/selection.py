@@ -1,6 +1,7 @@
 """--flow: which flows of a capture to replay."""
 
 import ipaddress
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from searchtrace.model.arrays import Array
 from searchtrace.model.errors import UsageError
+from searchtrace.model.trace import Endpoints
 from searchtrace.reading.capture.connections import BULK_BYTES, Directions
 
 IPV4 = bytes(10) + b"\xff\xff"  # What comes before an IPv4 address in 16 bytes
@@ -81,6 +83,20 @@ class Selection:
     def matches(self, host: str, port: int | None) -> bool:
         address = np.frombuffer(_mapped(ipaddress.ip_address(host)), np.uint8)
         return self.port in (None, port) and bool(self._holds(address))
+
+    def split(self, largest_first: Sequence[tuple[int, Endpoints, int]]) -> tuple[list[int], list[int]]:
+        """Return the matches that are chosen, and the others. A log lists each flow's number, ends and bytes."""
+        sizes_bytes = {at: size_bytes for at, ends, size_bytes in largest_first if self._matches_an_end(ends)}
+        matches = list(sizes_bytes)
+        bulk = [at for at in matches if self.every and sizes_bytes[at] >= self.least_bytes]
+        return matches[: len(bulk) or 1], matches[len(bulk) or 1 :]
+
+    def _matches_an_end(self, ends: Endpoints) -> bool:
+        return not self.names_an_end or any(
+            self.matches(host, port)
+            for host, port in ((ends.src, ends.sport), (ends.dst, ends.dport))
+            if isinstance(host, str) and not host.startswith("connection ")
+        )
 
     def _holds(self, addresses: Array) -> Array:
         """Along the last axis, of 16 bytes."""

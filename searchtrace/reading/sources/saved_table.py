@@ -86,7 +86,7 @@ def _is_number(cell: str) -> bool:
     return bool(PLAIN.fullmatch(_tidy(cell)))
 
 
-def _lines(read: Read) -> Iterator[str]:
+def text_lines(read: Read) -> Iterator[str]:
     text = _text(read)
     while line := text.readline(limits.LOG_LINE_BYTES + 1):
         if len(line.removesuffix("\n")) > limits.LOG_LINE_BYTES:
@@ -100,7 +100,7 @@ class SavedTable:
     """The header is the first line that names known columns. Empty rows and repeated headers are skipped."""
 
     def __init__(self, read: Read, known: Collection[str]) -> None:
-        self._lines, self._header_line = _lines(read), 0
+        self._lines, self._header_line = text_lines(read), 0
         self.ends_mid_line = False
         for line in self._lines:
             self._header_line += 1
