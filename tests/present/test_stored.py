@@ -15,6 +15,7 @@ RESULTS = [
     "0.1.0.csv",
     *(f"0.2.0-{command}.{form}" for command in ("batch", "sweep", "whatif") for form in ("csv", "json", "parquet")),
     *(f"0.2.0-{kind}" for kind in ("analyze.csv", "analyze.json", "whatif-declined.csv")),
+    *("0.4.0-batch.csv", "0.4.0-what-if.csv"),
 ]
 READERS = {".csv": pd.read_csv, ".json": pd.read_json, ".parquet": pd.read_parquet}
 
@@ -55,6 +56,12 @@ def test_a_group_of_advice_with_the_name_of_a_later_column_is_renamed():
     assert (old.my_visits[0], recommended[0][0]) == ("all", {"my_visits": "all"})
 
 
+def test_stored_advice_opens_whole():
+    plain, loaded = pd.read_csv(STORED / "0.4.0-advise.csv"), st.load_results(STORED / "0.4.0-advise.csv")
+    assert loaded[list(plain)].notna().equals(plain.notna())
+    assert list(loaded.busy_change.dropna()) == pytest.approx(list(plain.busy_change.dropna()))
+
+
 def test_a_command_says_that_it_renamed_a_label():
     said = searchtrace("compare", STORED / "0.2.0-whatif.csv", "--by", "my_sender").stderr
     assert said.startswith("warning: The label 'sender'")
@@ -66,10 +73,11 @@ def test_the_first_releases_rows_get_the_columns_that_follow_from_theirs():
     assert (row.rule, row.avoids_loss, row.window_fit) == ("search", True, "over")
 
 
-def test_a_stored_log_gives_its_captures_exits():
+@pytest.mark.parametrize("name", ["0.2.0-kernel-log.csv.gz", "0.4.0-acks.csv.gz"])
+def test_a_stored_log_gives_its_captures_exits(name):
     from_log, from_capture = (
         st.analyze(file).table[["rule", "status", "exit_s", "verdict"]]
-        for file in (STORED / "0.2.0-kernel-log.csv.gz", FLOWS / "wired-random-loss.pcap.gz")
+        for file in (STORED / name, FLOWS / "wired-random-loss.pcap.gz")
     )
     pd.testing.assert_frame_equal(from_log, from_capture)
 
