@@ -42,8 +42,11 @@ class Recovery(NamedTuple):
 class _BorrowedSignals:
     """The `_host` of a rule that no driver has given one: that of the rule which is calling it, or else its own."""
 
-    def __get__(self, rule: "ExitRule | None", owner: type) -> RuleSignals:
-        return RUNNING.get() or (rule._by_hand if rule else RuleSignals())
+    def __get__(self, rule: "ExitRule | None", owner: type["ExitRule"]) -> RuleSignals:
+        if (signals := RUNNING.get()) is None:
+            return RuleSignals() if rule is None else rule._by_hand
+        signals.calls_inexact_rule |= owner.reads_app_limited or owner.for_bbr or not owner.exact
+        return signals
 
 
 class ExitRule:
@@ -158,7 +161,7 @@ class RuleRun:
     why_not: str
     notes: list[tuple[int, dict[str, Any]]]
     change: str = "slowed the sender"  # How, in words
-    partial: bool = False  # It has a part that only a simulation runs.
+    partial: bool = False  # It has a part that only a simulation runs, or runs exactly.
 
 
 def rule_name(rule: object) -> str:

@@ -188,8 +188,9 @@ class RuleDriver:
         unheeded = not self.signals.simulated if self.departed_index is not None else self.signals.slows_sender
         change = "set the pacing rate" if self.departed_index is not None else "slowed the sender"
         change = "set the window" if self._sets_window else change
+        partial = self._partial or (self.signals.calls_inexact_rule and not self.signals.simulated)
         return RuleRun(
-            self.exit, self._exit_index, action, action_index, unheeded, why_not, self._notes, change, self._partial
+            self.exit, self._exit_index, action, action_index, unheeded, why_not, self._notes, change, partial
         )
 
     def _failure(self, error: BaseException, where: str = "") -> RuleError:

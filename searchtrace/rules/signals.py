@@ -19,6 +19,7 @@ class RuleSignals:
         self.action: Any = None
         self.slows_sender: Any = False
         self.wake_us: Any = None  # Set on this ACK
+        self.calls_inexact_rule = False  # A rule inside this one may need something that a replay lacks.
         self.rule_id = 0  # The `id` of the rule that is driven, which may call others
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
+from kit.commands import FLOWS
 from kit.network import INSTANT, MSS, flow_of, simulate
 
 import searchtrace as st
+from searchtrace.rules.catalog import resolve
 
 LONG = "wired:mbps=100,rtt_ms=600"
 
@@ -79,6 +81,13 @@ def test_a_replay_marks_the_estimate_of_a_rule_inside_another():
     table = flow_of(*simulate(segments=5000)).replay([Wraps, "hystart++"], predict=False).table
     assert table.first_action_s[0] == table.first_action_s[1] > 0
     assert list(table.exact) == [False, False]
+
+
+@pytest.mark.parametrize(("inner", "exact"), [("search", True), ("search-3.1", False), ("search-freebsd", False)])
+def test_a_rule_is_no_more_exact_than_the_one_inside_it(inner, exact):
+    table = st.analyze(FLOWS / "wired.pcap.gz", [Wraps(resolve(inner)[0]), inner], predict=False).table
+    assert table.exit_s[0] == table.exit_s[1]
+    assert list(table.exact) == [exact, exact]
 
 
 def test_a_rule_inside_another_cannot_make_it_miss_acks():
