@@ -21,7 +21,7 @@ from searchtrace.present.advice_view import advice_view, show
 from searchtrace.present.tables import to_frame
 from searchtrace.present.terminal import Screen
 from searchtrace.reading.inputs.overwriting import check_outputs
-from searchtrace.reading.sources.column_map import ColumnMap, parse_map
+from searchtrace.reading.sources.column_map import ColumnMap
 from searchtrace.reading.sources.given import path_names
 from searchtrace.rules.catalog import Rules, resolve, rule_files
 from searchtrace.run.settings import Settings
@@ -88,9 +88,7 @@ def advise(
         check_writable(os.fspath(script))
         paths = path_names(paths)
         check_outputs([*paths, *rule_files(rules)], [os.fspath(script)])
-    settings = Settings(
-        labels, flow, jobs=jobs, scheduler=scheduler, cache=cache, force=force, column_map=parse_map(column_map)
-    )
+    settings = Settings(labels, flow, jobs=jobs, scheduler=scheduler, cache=cache, force=force, column_map=column_map)
     done = run(path_names(paths), settings, rules, sender, by, max_resent_rise, sample, seed, runs)
     for remark in done.remarks:
         warnings.warn(remark, stacklevel=2)

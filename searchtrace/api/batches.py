@@ -8,7 +8,7 @@ import pandas as pd
 
 from searchtrace.model.errors import UsageError
 from searchtrace.present.tables import to_frame
-from searchtrace.reading.sources.column_map import ColumnMap, parse_map
+from searchtrace.reading.sources.column_map import ColumnMap
 from searchtrace.reading.sources.given import Paths, path_names
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.batch import Batch
@@ -64,7 +64,7 @@ def batch(
         cache,
         jitter_us=jitter_us,
         predict=predict,
-        column_map=parse_map(column_map),
+        column_map=column_map,
     )
     _tell(done := Batch(path_names(paths), [replays(resolve(rules), settings.predicts)], settings))
     return to_frame(done.columns(), done.rows())

@@ -29,7 +29,7 @@ from searchtrace.reading.acklog.write_log import log_columns
 from searchtrace.reading.acktable.flow_facts import facts_text
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.selection import Selection
-from searchtrace.reading.sources.column_map import ColumnMap, parse_map
+from searchtrace.reading.sources.column_map import ColumnMap
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.client_job import MEASURING, check_by, clients_among, left_out_note, served
@@ -183,7 +183,7 @@ def recordings_of(source: Any, column_map: ColumnMap | str | None = None) -> lis
     items = [source] if is_one or not hasattr(source, "__iter__") else list(source)
     if not items:
         raise InputError("The list of files is empty. Check the path or pattern that made it.")
-    recordings, settings = [], replace(HERE, column_map=parse_map(column_map))
+    recordings, settings = [], replace(HERE, column_map=column_map)
     for found in Run([items] if not is_one and hasattr(items[0], "time") else items, [], settings).recordings():
         if isinstance(found, SearchtraceError):
             raise found

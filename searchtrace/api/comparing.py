@@ -15,7 +15,7 @@ from searchtrace.model.compared import checked_values
 from searchtrace.model.errors import UsageError
 from searchtrace.present.compare_view import prediction_caveats
 from searchtrace.present.tables import to_frame
-from searchtrace.reading.sources.column_map import ColumnMap, parse_map
+from searchtrace.reading.sources.column_map import ColumnMap
 from searchtrace.reading.sources.given import PathLike, Paths
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.rules.parameters import title
@@ -81,10 +81,9 @@ def compare(
         max_resent_rise: With `after`: the share of the data that the change may add in resends.
 
     The other arguments are those of `batch`.
-        column_map: As in `read`.
     """
     settings = Settings(
-        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict, column_map=parse_map(column_map)
+        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict, column_map=column_map
     )
     done = run(source, settings, rules, values, by, seed, after, advice, max_resent_rise)
     for remark in (*(done.batch.remarks() if done.batch else ()), *done.warnings):

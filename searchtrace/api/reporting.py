@@ -28,7 +28,7 @@ from searchtrace.present.report_pages import (
 )
 from searchtrace.present.tables import to_frame
 from searchtrace.reading.inputs.overwriting import protecting
-from searchtrace.reading.sources.column_map import ColumnMap, parse_map
+from searchtrace.reading.sources.column_map import ColumnMap
 from searchtrace.reading.sources.given import PathLike, Paths, path_names
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
@@ -82,7 +82,7 @@ def report(
     """
     given = source if isinstance(source, pd.DataFrame) else path_names(source)
     settings = Settings(
-        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict, column_map=parse_map(column_map)
+        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, predict=predict, column_map=column_map
     )
     options = {"by": by, "labels": labels, "flow": flow, "paced": paced, "capacity_mbps": capacity_mbps}
     if predict is not None:

@@ -13,7 +13,7 @@ from searchtrace.model.columns import WHATIF
 from searchtrace.predict.senders import Senders
 from searchtrace.present.sweep_view import is_clear, sweep_text
 from searchtrace.present.tables import to_frame
-from searchtrace.reading.sources.column_map import ColumnMap, parse_map
+from searchtrace.reading.sources.column_map import ColumnMap
 from searchtrace.rules.base import ExitRule
 from searchtrace.rules.catalog import Rules, resolve
 from searchtrace.run.capacities import Capacity
@@ -111,7 +111,7 @@ def sweep(
     """
     tests = files_and_paths(() if test is None else test, "test path")
     asked = Asked(rank_by, holdout, seed, size_mb, sender, queue_kb, runs, tests, no_rebuild, max_resent_rise)
-    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, column_map=parse_map(column_map))
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, column_map=column_map)
     done = run_sweep(files_and_paths(paths), resolve(rule or "search"), grid, settings, asked)
     for remark in done.batch.remarks() if done.batch else ():
         warnings.warn(remark, stacklevel=2)

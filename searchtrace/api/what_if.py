@@ -23,7 +23,7 @@ from searchtrace.predict.ranges import RulePrediction
 from searchtrace.predict.senders import SenderLike, Senders, resolve_senders
 from searchtrace.predict.what_if_request import checked_request
 from searchtrace.present.terminal import view_as_text
-from searchtrace.reading.sources.column_map import ColumnMap, parse_map
+from searchtrace.reading.sources.column_map import ColumnMap
 from searchtrace.reading.sources.discover import is_one_file
 from searchtrace.reading.sources.url import shown
 from searchtrace.rules.base import ExitRule
@@ -182,9 +182,7 @@ def what_if(
         flow, labels, jobs, scheduler, cache: As in `batch`.
         column_map: As in `read`.
     """
-    settings = Settings(
-        labels, flow, paced, capacity_mbps, jobs, scheduler, cache, force=force, column_map=parse_map(column_map)
-    )
+    settings = Settings(labels, flow, paced, capacity_mbps, jobs, scheduler, cache, force=force, column_map=column_map)
     chosen, request = checked_request(rules, settings.options, sizes_mb, runs, seed, sender, queue_kb, responses)
     done = run(source, chosen, request, settings, grid)
     for remark in done.batch.remarks() if done.batch else (row["error"] for row in done.unread[:1]):

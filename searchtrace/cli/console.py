@@ -58,6 +58,8 @@ def opened(files: Sequence[str], labels: str | None = None) -> tuple[list[Record
 class Pictures:
     """This keeps the flows that --plot is to draw, and then writes an overlay, or a figure for each."""
 
+    most_flows = MOST_FIGURES
+
     def __init__(self, path: str | None, kind: str, time_s: str | None = None) -> None:
         self.path, self.kind, self._time_s = path, kind, time_s
         if path is None and time_s is not None:
@@ -72,7 +74,7 @@ class Pictures:
 
     def offer(self, analysis: Analysis) -> None:
         if self.path is not None and analysis.fit:
-            if len(self._analyses) < MOST_FIGURES:
+            if len(self._analyses) < self.most_flows:
                 self._analyses.append(analysis)
             else:
                 self._left_out += 1

@@ -10,6 +10,7 @@ from searchtrace.model.columns import Column, Row, plain_text, with_labels
 from searchtrace.model.errors import InputError, SearchtraceError
 from searchtrace.reading.inputs.recording import Recording
 from searchtrace.reading.inputs.rotation import group_parts
+from searchtrace.reading.sources.column_map import parse_map
 from searchtrace.reading.sources.given import already_made, source_for
 from searchtrace.reading.sources.url import parse_url, shown
 from searchtrace.run.capacities import Capacities
@@ -37,7 +38,8 @@ class Run:
     def __init__(self, sources: Sequence[Any], jobs: Sequence[Job[Any]], settings: Settings) -> None:
         self.settings, self.label_names = settings, settings.pattern.names
         capacities = Capacities(settings.mbps_by_label, settings.pattern) if settings.mbps_by_label else None
-        self._plan = Plan(jobs, settings.selection, settings.cache, settings.options, capacities, settings.column_map)
+        column_map = parse_map(settings.column_map)
+        self._plan = Plan(jobs, settings.selection, settings.cache, settings.options, capacities, column_map)
         if settings.cache:
             from searchtrace.run.cache import Cache  # Late, because start-up is half of a short run
 

@@ -1,7 +1,7 @@
 """How the pipeline is to run, whatever its jobs."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from searchtrace.evaluate.analysis import Options
 from searchtrace.model.errors import UsageError
 from searchtrace.reading.inputs.selection import Selection
+from searchtrace.reading.sources.column_map import ColumnMap, parse_map
 from searchtrace.run.capacities import Capacity, split_capacity
 from searchtrace.run.labels import LabelPattern
 
@@ -29,9 +30,10 @@ class Settings:
     jitter_us: int = 0
     force: bool = False
     predict: bool | None = None  # Whether to simulate what a replay cannot tell. None leaves it to `predicts`.
-    column_map: Mapping[str, str] | None = None  # For tables of ACKs: from our name for a column to the table's
+    column_map: ColumnMap | str | None = None  # For tables of ACKs: from our name for a column to the table's
 
     def __post_init__(self) -> None:
+        parse_map(self.column_map)  # A bad map is refused before any work.
         if self.jobs is not None and not (isinstance(self.jobs, int) and 1 <= self.jobs <= MOST_JOBS):
             raise UsageError(f"The number of jobs is {self.jobs!r}. Give 1 to {MOST_JOBS}, or none for one a core.")
 

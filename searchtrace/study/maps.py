@@ -55,9 +55,8 @@ def winners(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry, ratio in ratios if ratio.median <= 1 + MODEL_ERROR or ratio.low < 1 / (1 + MODEL_ERROR)]
 
 
-def lead(entries: Sequence[Entry]) -> float | None:
+def lead(entries: Sequence[Entry], won: Sequence[Entry]) -> float | None:
     """Return the share of time that the fastest saves against the best of those that it beats, if it beats any."""
-    won = winners(entries)
     beaten_s = [entry.time_s for entry in entries if entry.prediction.runs and not any(entry is each for each in won)]
     return 1 - min(entry.time_s for entry in won) / min(beaten_s) if beaten_s else None
 
@@ -73,7 +72,10 @@ def winner_map(where: str, axes: Mapping[str, Sequence[Any]], entries: Sequence[
     cells = [
         [winners(sorted(at[x, *y], key=lambda entry: names.index(entry.name))) for x in across] for y in product(*up)
     ]
-    leads = [[lead(at[x, *y]) for x in across] for y in product(*up)]
+    leads = [
+        [lead(at[x, *y], won) for x, won in zip(across, row, strict=True)]
+        for y, row in zip(product(*up), cells, strict=True)
+    ]
     return WinnerMap(where, axes, names, cells, [entry for entry in entries if not entry.prediction.runs], leads)
 
 

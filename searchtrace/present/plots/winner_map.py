@@ -21,7 +21,7 @@ MOST_TICKS = 10
 MOST_MARKED = 20  # Cells along an axis. Smaller ones have no room for a marker.
 SPARE_COLOURS = [to_hex(colour) for colour in color_sequences["Set2"]]
 SIDE = 0.88  # Of a cell. With gaps, a tie's stripes are not taken for cells
-BEHIND_LEAD = {"facecolor": "white", "linewidth": 0, "pad": 0.6}
+BEHIND_LEAD = canvas.CLEAR | {"pad": 0.6}
 FEW_RESENDS = 10  # Up to here the shades are linear.
 
 

@@ -16,13 +16,13 @@ from searchtrace.reading.acklog.faults import Holes, check_clock, find_holes, un
 from searchtrace.reading.acklog.log_table import RATE_FIELDS, Columns, read_columns
 from searchtrace.reading.acklog.write_log import (
     AUTHORS,
-    CARRIED,
     ENDINGS,
     GROWTH_CODES,
     INEXACT,
     RESTART_CODES,
     RULE_BITS,
     VERDICT_CODES,
+    carried_notices,
 )
 from searchtrace.reading.sources.source import Source
 
@@ -63,7 +63,7 @@ def observe_log(columns: Columns, checks_rows: bool = True) -> Observations:
         unlogged_bytes=0 if origin.states_exit else unlogged_bytes(acks, holes.usable_rows, mss_bytes),
     )
     clock_origin_us = int(log["now_us"][0] - acks.time_us[0])
-    carried = [Notice(code) for bit, code in enumerate(CARRIED) if last.get("warning_bits", 0) >> bit & 1]
+    carried = carried_notices(last.get("warning_bits", 0))
     if columns.cut_short and Notice("truncated-file") not in carried:
         carried.append(Notice("truncated-file"))
     if loss is None and Notice("columns-missing") in carried:  # Its table may have had no column for losses.

@@ -20,6 +20,7 @@ logs, so no code ever changes its meaning.
 import numpy as np
 
 from searchtrace.model.arrays import Array, previous
+from searchtrace.model.notices import Notice
 from searchtrace.model.trace import BBR, NO_RULE, SENDER_RULES, Ending, GrowthKind, StatedPath, Trace
 from searchtrace.reading.acklog.log_table import RATE_FIELDS
 
@@ -92,7 +93,7 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         "cwnd_growth": rows["cwnd_growth"],
         "idle_restart": rows["idle_restart"].astype(np.int64),
         "slow_start_end": is_last * (ENDINGS.index(trace.end.reason) + 1),
-        "warning_bits": is_last * sum(1 << at for at, code in enumerate(CARRIED) if code in codes),
+        "warning_bits": is_last * warning_bits(codes),
         "timed_bytes": rows["timed_bytes"],
         "exact": is_last * int(trace.exact),
         "bulk_start_us": is_last * trace.bulk_start_us,
@@ -114,6 +115,16 @@ def log_columns(trace: Trace, path: StatedPath) -> dict[str, Array]:
         "first_loss_sent_us": at_last(loss and loss.sent_us),
         "frame": np.where(is_last & closing, loss.frame if loss else 0, rows["frame"]),
     }
+
+
+def warning_bits(codes: set[str]) -> int:
+    """Pack those of these codes that a stored table carries."""
+    return sum(1 << bit for bit, code in enumerate(CARRIED) if code in codes)
+
+
+def carried_notices(bits: int) -> list[Notice]:
+    """Undo `warning_bits`."""
+    return [Notice(code) for bit, code in enumerate(CARRIED) if bits >> bit & 1]
 
 
 def sender_numbers(trace: Trace) -> dict[str, int]:

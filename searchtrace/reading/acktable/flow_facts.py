@@ -12,7 +12,7 @@ from searchtrace.model.notices import Notice
 from searchtrace.model.trace import Loss, SlowStartEnd, Trace
 from searchtrace.reading.acklog.log_table import COUNTER_RANGE, RANGES
 from searchtrace.reading.acklog.read_log import stated_sender
-from searchtrace.reading.acklog.write_log import CARRIED, ENDINGS, sender_numbers
+from searchtrace.reading.acklog.write_log import ENDINGS, carried_notices, sender_numbers, warning_bits
 
 LIMITS = RANGES | {"clock_origin_us": (0, 1 << 62), "bbr_end": RANGES["slow_start_end"]}
 DAMAGED = "flow_facts is not as 'searchtrace acks' wrote it. Write the table again, or remove that column."
@@ -26,7 +26,7 @@ def facts_text(trace: Trace) -> str:
         "clock_origin_us": trace.clock_origin_us if trace.clock_origin_us > 0 else trace.clock_origin_us % 1000,
         **_end_numbers("slow_start_end", trace.end),
         "exact": trace.exact,
-        "warning_bits": sum(1 << at for at, code in enumerate(CARRIED) if code in codes),
+        "warning_bits": warning_bits(codes),
         "bulk_start_us": trace.bulk_start_us,
         "first_ecn_us": trace.first_ecn_us,
         "early_rtt_us": trace.transfer.early_rtt_us,
@@ -80,7 +80,6 @@ def with_facts(trace: Trace, facts: dict[str, int]) -> Trace:
     if "first_loss_us" in facts:
         sent = facts.get("first_loss_sent_us"), facts.get("lost_from_bytes")
         loss = Loss(facts["first_loss_us"], facts.get("first_loss_frame", 0), *sent, "loss_after_rows" not in facts)
-    codes = [code for bit, code in enumerate(CARRIED) if facts.get("warning_bits", 0) >> bit & 1]
     origin = trace.origin._replace(
         has_whole_transfer=False,
         has_app_limited="has_app_limited" in facts,
@@ -98,7 +97,7 @@ def with_facts(trace: Trace, facts: dict[str, int]) -> Trace:
         end=_end(facts, "slow_start_end"),
         bulk_start_us=facts.get("bulk_start_us", 0),
         exact="exact" in facts,
-        notices=tuple(map(Notice, codes)),
+        notices=tuple(carried_notices(facts.get("warning_bits", 0))),
         unfit=None if facts.get("slow_start_end_rows") else Notice("too-little-data"),
         sender=stated_sender(facts),
         sender_is_bbr="sender_is_bbr" in facts,
