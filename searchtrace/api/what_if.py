@@ -132,7 +132,7 @@ def _read_again(source: Any, settings: Settings) -> tuple[Analysis, Originals]:
 def _origin(source: Any, settings: Settings) -> tuple[Any, Settings]:
     """The same flow is to be chosen. It is forced, since one that is too small to replay is still predicted."""
     options: dict[str, Any] = vars(settings.options) | {"force": True}
-    return source, replace(HERE, flow=settings.selection, **options)
+    return source, replace(HERE, flow=settings.selection, column_map=settings.column_map, **options)
 
 
 def _find(wanted: RuleLike, found: Sequence[RulePrediction]) -> RulePrediction:

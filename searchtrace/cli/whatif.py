@@ -11,6 +11,7 @@ from searchtrace.cli.messages import account, apart, complain, running, tell, wa
 
 if TYPE_CHECKING:
     from searchtrace.api.predicted import Predicted
+    from searchtrace.run.settings import Settings
 
 ONE_FLOW = "A page shows the runs on one flow or path. Give one, with no --label, or end the name in .png."
 SLOW_DEMO = {"sizes_mb": 10, "runs": 1}  # A few seconds as plain Python
@@ -71,12 +72,12 @@ def whatif(
     given["cache"] &= bool(paths)  # Nothing of a typed path is kept.
     time_s, addresses = given.pop("plot_time"), given.pop("addresses")
     source: Any = paths or list(map(typed_path, typed))
-    if options.is_page(plot):
-        source = _for_a_page(source, bool(paths), given["labels"], time_s)
-    elif time_s is not None:
+    if time_s is not None and not options.is_page(plot):
         raise click.UsageError("--plot-time is the time range of a page. Name its file, as in --plot runs.html.")
     how, asked = apart(given)
     with running("Simulating", **how) as settings:
+        if options.is_page(plot):
+            source = _for_a_page(source, bool(paths), settings, time_s)
         rules, request = checked_request(options=settings.options, **asked)
         check_grouping(by, settings.pattern.names, [column.name for column in WHATIF])
         if not grid:  # A grid adds columns of its own.
@@ -100,16 +101,16 @@ def whatif(
         raise click.exceptions.Exit(1)
 
 
-def _for_a_page(sources: Sequence[Any], are_files: bool, labels: str | None, time_s: str | None) -> Any:
+def _for_a_page(sources: Sequence[Any], are_files: bool, settings: "Settings", time_s: str | None) -> Any:
     """Refuse before any work what a page cannot show. A file is opened here, since a pipe can be read only once."""
     from searchtrace.api.captures import read
     from searchtrace.present.plots.span import TimeRange
     from searchtrace.reading.sources.discover import is_one_file
 
     TimeRange.of(time_s)
-    if sources[1:] or labels or (are_files and not is_one_file(sources[0])):
+    if sources[1:] or settings.labels or (are_files and not is_one_file(sources[0])):
         raise click.UsageError(ONE_FLOW)
-    return read(sources[0]) if are_files else sources
+    return read(sources[0], column_map=settings.column_map) if are_files else sources
 
 
 def _account(done: "Predicted", form: str, output: str | None) -> None:

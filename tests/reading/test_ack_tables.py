@@ -134,6 +134,16 @@ def test_the_cache_does_not_answer_for_another_map(tmp_path):
     assert least_ms == pytest.approx([table.rtt_ms.min(), table.rtt_ms.min() + 1, table.rtt_ms.min()])
 
 
+def test_the_page_of_a_what_if_takes_the_map(tmp_path):
+    log, page, acks = tmp_path / "log.csv", tmp_path / "runs.html", captured().acks
+    users_table().assign(sent_bytes=acks.sent_bytes, lost=acks.lost).to_csv(log, index=False)
+    done = command("whatif", log, "--map", MAP, "-a", "search", "--size-mb", 1, "--runs", 1, "--plot", page)
+    assert done.returncode == 0, done.stderr
+    assert '"name":"recorded"' in page.read_text()
+    found = st.what_if(log, "search", sizes_mb=1, runs=1, column_map=MAP)
+    assert '"name":"recorded"' in found.explore().save(page).read_text()
+
+
 def test_a_command_takes_the_map(tmp_path):
     users_table().to_csv(tmp_path / "log.csv", index=False)
     done = command("analyze", tmp_path / "log.csv", "--map", MAP, "-a", "search", "--format", "csv")
